@@ -1,0 +1,45 @@
+"""Axes, and text that matplotlib must not read as maths."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class Display:
+    """The base of every display."""
+
+    ax_: Axes
+    figure_: Figure
+
+    def _open(self, ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+        """Set ``ax_`` and ``figure_``, with a new figure unless there are axes."""
+        if ax is None:
+            _, ax = pyplot.subplots(figsize=size, layout="constrained")
+        elif not isinstance(ax, Axes):
+            raise TypeError(f"ax must be one matplotlib Axes; got {ax!r}.")
+        self.ax_, self.figure_ = ax, ax.figure.figure
+        return ax
+
+
+def count_ticks(axis: Axis) -> None:
+    whole = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    axis.set_major_locator(whole)
+
+
+def name_ticks(axis: Axis, places: Any, names: Any, **style: Any) -> None:
+    axis.set_ticks(places, [str(name) for name in names], **PLAIN, **style)
+
+
+def add_legend(ax: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:
+    # A legend drops labels that start with an underscore, so the names go in later.
+    legend = ax.legend(lines, [""] * len(lines), ncols=1 + (len(lines) - 1) // 6)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN)
