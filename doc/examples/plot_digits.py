@@ -8,11 +8,10 @@ search, and draw what the models have learned.
 
 from time import perf_counter
 
-import numpy as np
-from matplotlib.figure import Figure
+import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 
 from skboltz import (
@@ -21,10 +20,12 @@ from skboltz import (
     DBNTransformer,
     GenerativeBayesClassifier,
 )
+from skboltz.plotting import FilterDisplay, SampleDisplay
 
 X, y = load_digits(return_X_y=True)
-X /= 16
-folds = StratifiedKFold(3, shuffle=True, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(
+    X / 16, y, test_size=0.5, stratify=y, random_state=0
+)
 
 
 def with_classifier(features):
@@ -41,22 +42,18 @@ models = {
     "DBMTransformer": with_classifier(DBMTransformer(random_state=0)),
     "GenerativeBayesClassifier": GenerativeBayesClassifier(random_state=0),
 }
-fitted = {}
-print(f"{'Digits, three folds':<28}{'Accuracy':>9}{'Seconds':>9}")
+print(f"{'Digits, half held out':<28}{'Accuracy':>9}{'Seconds':>9}")
 for name, model in models.items():
     start = perf_counter()
-    result = cross_validate(model, X, y, cv=folds, return_estimator=True)
-    fitted[name] = result["estimator"][0]
-    print(
-        f"{name:<28}{result['test_score'].mean():>9.3f}{perf_counter() - start:>9.1f}"
-    )
+    accuracy = model.fit(X_train, y_train).score(X_test, y_test)
+    print(f"{name:<28}{accuracy:>9.3f}{perf_counter() - start:>9.1f}")
 
 # %%
 # A grid search reaches the options of the RBM and of the classifier together.
 
-grid = {"bernoullirbm__n_components": [16, 64, 256], "logisticregression__C": [1, 10]}
-search = GridSearchCV(models["BernoulliRBM"], grid, cv=folds).fit(X, y)
-print(f"\n{'Grid search':<28}{'Accuracy':>9}")
+grid = {"bernoullirbm__n_components": [16, 64], "logisticregression__C": [1, 10]}
+search = GridSearchCV(models["BernoulliRBM"], grid, cv=2).fit(X_train, y_train)
+print(f"\n{'Grid search, two folds':<28}{'Accuracy':>9}")
 results = search.cv_results_
 for options, score in zip(results["params"], results["mean_test_score"], strict=True):
     label = "n_components={}, C={}".format(*options.values())
@@ -66,29 +63,28 @@ for options, score in zip(results["params"], results["mean_test_score"], strict=
 # Filters of a small RBM, and rows that the models make up. Samples are binary, so
 # each is drawn as its mean reconstruction.
 
-filters = BernoulliRBM(40, random_state=0).fit(X).components_
+
+def smooth_samples(model, n_samples):
+    return model.inverse_transform(model.transform(model.sample(n_samples)))
+
+
+small = BernoulliRBM(40, l2_decay=0.002, random_state=0).fit(X_train)
 panels = {
-    "Training rows": X[:40],
-    "Filters of a BernoulliRBM(40)": filters / abs(filters).max(axis=1, keepdims=True),
+    "Training rows": SampleDisplay(X_train[:40]),
+    "BernoulliRBM filters": FilterDisplay(small.components_),
 }
 for name in "BernoulliRBM", "DBNTransformer", "DBMTransformer":
-    model = fitted[name][0]
-    panels[f"{name} samples"] = model.inverse_transform(
-        model.transform(model.sample(40))
-    )
-bayes = fitted["GenerativeBayesClassifier"]
+    panels[f"{name} samples"] = SampleDisplay(smooth_samples(models[name][0], 40))
 by_class = [
-    rbm.inverse_transform(rbm.transform(rbm.sample(4))) for rbm in bayes.estimators_
+    smooth_samples(rbm, 4) for rbm in models["GenerativeBayesClassifier"].estimators_
 ]
-panels["GenerativeBayesClassifier samples, by class"] = np.stack(by_class, axis=1)
+panels["GenerativeBayesClassifier samples, by class"] = SampleDisplay(
+    [rows[line] for line in range(4) for rows in by_class]
+)
 
-figure = Figure(figsize=(10, 7), layout="constrained")
-for ax, (title, rows) in zip(figure.subplots(3, 2).flat, panels.items(), strict=True):
-    margins = [(0, 0), (0, 0), (1, 1), (1, 1)]
-    tiles = np.pad(rows.reshape(4, 10, 8, 8), margins, constant_values=np.nan)
-    colours, low = ("RdBu_r", -1) if title.startswith("Filters") else ("gray_r", 0)
-    ax.imshow(tiles.swapaxes(1, 2).reshape(40, 100), cmap=colours, vmin=low, vmax=1)
+figure, axes = plt.subplots(3, 2, figsize=(9, 6.2), layout="constrained")
+for ax, (title, display) in zip(axes.flat, panels.items(), strict=True):
+    display.plot(ax, image_shape=(8, 8))
     ax.set_title(title)
-    ax.set_axis_off()
 figure.savefig("digits.png")
 print("\nSaved filters and samples to digits.png")
