@@ -7,8 +7,6 @@ upwards. In a deep Boltzmann machine each layer also hears the one above, so its
 features take several sweeps, and its layers are trained together at the end.
 """
 
-from time import perf_counter
-
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
@@ -27,15 +25,14 @@ models = {
 
 # %%
 # ``score`` is a lower bound on the log-likelihood, so a higher one suggests a better
-# density but does not prove it.
+# density but does not prove it. Gaps as small as these change sign with the layers'
+# sizes.
 
-print(f"{'':<5}{'Seconds':>9}{'Accuracy':>10}{'Bound':>8}")
+print(f"{'':<5}{'Accuracy':>10}{'Bound':>8}")
 for name, model in models.items():
-    start = perf_counter()
     pipeline = make_pipeline(model, LogisticRegression(max_iter=1000))
     accuracy = pipeline.fit(X_train, y_train).score(X_test, y_test)
-    seconds = perf_counter() - start
-    print(f"{name:<5}{seconds:>9.1f}{accuracy:>10.3f}{model.score(X_test):>8.1f}")
+    print(f"{name:<5}{accuracy:>10.3f}{model.score(X_test):>8.1f}")
 
 # %%
 # The second layer's filters are sums of the first layer's.
