@@ -23,10 +23,13 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 from skboltz import (
     BernoulliRBM,
     BoltzmannMachine,
+    DBMClassifier,
     DBMTransformer,
+    DBNClassifier,
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    RBMClassifier,
     RBMImputer,
 )
 from skboltz.plotting import (
@@ -174,6 +177,42 @@ def test_filters_of_higher_layers_are_projected_to_the_input(dbn):
     dbm = DBMTransformer((5, 4), **QUICK).fit(X)
     filters = FilterDisplay.from_estimator(dbm, layer=2).filters
     assert_allclose(filters, (dbm.coefs_[0] @ dbm.coefs_[1]).T)
+
+
+def test_filters_after_up_down_are_those_that_transform_uses():
+    dbn = DBNTransformer((5, 4), fine_tune="up-down", **QUICK).fit(X)
+    filters = FilterDisplay.from_estimator(dbn, layer=2).filters
+    assert_allclose(filters, dbn.rbms_[1].components_ @ dbn.recognition_coefs_[0].T)
+
+
+def test_a_fine_tuned_network_shows_its_tuned_hidden_layers():
+    model = DBNClassifier(DBNTransformer((5, 4), n_iter=2), **QUICK)
+    model.set_output(transform="pandas").fit(X, CLASSES)
+    assert_array_equal(FilterDisplay.from_estimator(model).filters, model.coefs_[0].T)
+    with pytest.raises(ValueError, match="top hidden layer of this DBNClassifier is 2"):
+        FilterDisplay.from_estimator(model, layer=3)
+    first = ActivityDisplay.from_estimator(model, X).activities
+    assert_allclose(first, expit(X @ model.coefs_[0] + model.intercepts_[0]))
+    assert HistoryDisplay.from_estimator(model).ax_.get_ylabel() == "Loss"
+
+
+def test_activity_of_a_tuned_dbm_includes_the_top_down_input():
+    model = DBMClassifier(DBMTransformer((5, 4), n_iter=2), **QUICK).fit(X, CLASSES)
+    first, top = (
+        ActivityDisplay.from_estimator(model, X, layer=layer).activities
+        for layer in (1, 2)
+    )
+    assert_allclose(top, model.transform(X))
+    assert_allclose(top, expit(first @ model.coefs_[1] + model.intercepts_[1]))
+
+
+def test_an_rbm_classifier_has_filters_samples_and_activity():
+    model = RBMClassifier(4, **QUICK).fit(X, CLASSES)
+    assert_array_equal(FilterDisplay.from_estimator(model).filters, model.components_)
+    display = SampleDisplay.from_estimator(model, n_samples=3)
+    assert_array_equal(display.labels, model.classes_)
+    display = ActivityDisplay.from_estimator(model, X)
+    assert_array_equal(display.activities, model.transform(X))
 
 
 def test_filters_of_an_unrestricted_machine():

@@ -1,6 +1,5 @@
 """How much hidden units move."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -82,13 +81,7 @@ class ActivityDisplay(Display):
         -------
         display : ActivityDisplay
         """
-        subject = find_subject(estimator)
-        *below, size = (each.shape[1] for each in subject.weights_up_to(layer))
-        model = subject.model
-        if hasattr(model, "output"):
-            model = copy.copy(model).set_params(output="all")
-        features = np.asarray(model.transform(subject.inputs(X)))
-        return cls(features[:, sum(below) :][:, :size]).plot(ax)
+        return cls(find_subject(estimator).hidden_means(X, layer)).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the activity.

@@ -1,8 +1,10 @@
 """Finding the model to draw inside whatever holds it, and reading its layers."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -48,7 +50,7 @@ class Subject:
 
     def weights_up_to(self, layer: Any) -> list[Array]:
         """List the weights (below x above) from the input to a hidden layer."""
-        layer, weights = check_count(layer, "layer"), self.upward_weights()
+        layer, weights = check_count(layer, "layer"), self._upward_weights()
         if layer > len(weights):
             raise ValueError(
                 f"layer is {layer}, but the top hidden layer of this {self.name} is "
@@ -56,14 +58,31 @@ class Subject:
             )
         return weights[:layer]
 
-    def upward_weights(self) -> list[Array]:
+    def hidden_means(self, X: Any, layer: Any) -> Array:
+        """Compute one hidden layer's means, even if ``transform`` leaves it out."""
+        sizes = [each.shape[1] for each in self.weights_up_to(layer)]
+        model, start = copy.copy(self.model), 0
+        if hasattr(model, "output"):
+            model.output, start = "all", sum(sizes[:-1])
+        elif self._is_fine_tuned:  # It transforms to the layer under its last.
+            model.coefs_ = model.coefs_[: layer + 1]
+            model.intercepts_ = model.intercepts_[: layer + 1]
+        features = np.asarray(model.transform(self.inputs(X)))
+        return features[:, start : start + sizes[-1]]
+
+    @property
+    def _is_fine_tuned(self) -> bool:
+        return hasattr(self.model, "coefs_") and hasattr(self.model, "estimator_")
+
+    def _upward_weights(self) -> list[Array]:
         model = self.model
         if hasattr(model, "components_"):
             return [model.components_.T]
         if hasattr(model, "rbms_"):
-            return [rbm.components_.T for rbm in model.rbms_]
+            untied = getattr(model, "recognition_coefs_", [])
+            return [*untied, *(rbm.components_.T for rbm in model.rbms_[len(untied) :])]
         if hasattr(model, "coefs_"):
-            return list(model.coefs_)
+            return list(model.coefs_[:-1] if self._is_fine_tuned else model.coefs_)
         if not hasattr(model, "weights_"):
             raise self._lacks("hidden units")
         n_visible = model.n_features_in_
