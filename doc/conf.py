@@ -21,6 +21,8 @@ extensions = [
 exclude_patterns = ["_build", "_templates", "examples"]
 templates_path = ["_templates"]
 default_role = "py:obj"
+# Options such as "auto" must keep their straight quotes.
+smartquotes = False
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
