@@ -3,10 +3,13 @@
 from ._estimators.bayes import GenerativeBayesClassifier
 from ._estimators.dbm import DBMTransformer
 from ._estimators.dbn import DBNTransformer
+from ._estimators.deep_classifiers import DBMClassifier, DBNClassifier
 from ._estimators.gaussian import GaussianRBM
 from ._estimators.imputer import RBMImputer
 from ._estimators.machine import BoltzmannMachine
 from ._estimators.rbm import BernoulliRBM
+from ._estimators.rbm_classifier import RBMClassifier
+from ._estimators.regressor import DBNRegressor
 from ._estimators.scoring import log_likelihood_scorer
 from ._evaluation.partition import LogPartition
 
@@ -15,11 +18,15 @@ __version__ = "0.1.0"
 __all__ = [
     "BernoulliRBM",
     "BoltzmannMachine",
+    "DBMClassifier",
     "DBMTransformer",
+    "DBNClassifier",
+    "DBNRegressor",
     "DBNTransformer",
     "GaussianRBM",
     "GenerativeBayesClassifier",
     "LogPartition",
+    "RBMClassifier",
     "RBMImputer",
     "log_likelihood_scorer",
 ]

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from estimators import BINARY, CAPABLE, ESTIMATORS, TRANSFORMERS, each_of
+from estimators import BINARY, CAPABLE, DENSITIES, ESTIMATORS, TRANSFORMERS, each_of
 from sklearn.datasets import load_digits
 
-from skboltz._backend import Backend, compiled_backend
+from skboltz._backend import backend_for
 
 model = each_of(ESTIMATORS)
+density = each_of(DENSITIES)
 binary = each_of(BINARY)
 transformer = each_of(TRANSFORMERS)
 capable = each_of(CAPABLE)
@@ -20,9 +21,24 @@ def digits():
     return X, y
 
 
-@pytest.fixture(params=["plain", "compiled"])
+@pytest.fixture
+def device(monkeypatch):
+    """Name a GPU, or else PyTorch's CPU device made as strict as one."""
+    torch = pytest.importorskip("torch")
+
+    def refuse(*arguments, **options):
+        raise TypeError("NumPy cannot read a tensor on a GPU.")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    return "cuda" if torch.cuda.is_available() else "torch-cpu"
+
+
+@pytest.fixture(params=["plain", "compiled", "torch"])
 def ops(request):
-    backend = Backend(np.float64) if request.param == "plain" else compiled_backend()
+    if request.param == "torch":
+        backend = backend_for(np.float32, request.getfixturevalue("device"))
+    else:
+        backend = backend_for(np.float64 if request.param == "plain" else np.float32)
     backend.seed(np.random.default_rng(0))
     return backend
 

@@ -91,6 +91,18 @@ def log_marginal(network):
     return logsumexp(total, axis=1) - logsumexp(total)
 
 
+def finite_differences(objective, network):
+    gradients = [np.zeros_like(values) for values in network.parameters]
+    for values, gradient in zip(network.parameters, gradients, strict=True):
+        for index in np.ndindex(values.shape):
+            for sign in 1, -1:
+                kept = values[index]
+                values[index] += sign * 1e-5
+                gradient[index] += sign * objective(network) / 2e-5
+                values[index] = kept
+    return gradients
+
+
 def codes(rows):
     return np.asarray(rows, int) @ 2 ** np.arange(rows.shape[1])[::-1]
 

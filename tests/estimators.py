@@ -10,10 +10,14 @@ from sklearn.linear_model import LogisticRegression
 from skboltz import (
     BernoulliRBM,
     BoltzmannMachine,
+    DBMClassifier,
     DBMTransformer,
+    DBNClassifier,
+    DBNRegressor,
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    RBMClassifier,
     RBMImputer,
 )
 
@@ -22,6 +26,7 @@ BINARY_TRANSFORMERS = [
     DBNTransformer((8, 4), n_iter=5, random_state=0),
     DBMTransformer((8, 4), n_iter=5, random_state=0),
     BoltzmannMachine(8, n_iter=5, random_state=0),
+    DBNTransformer((8, 4), fine_tune="up-down", n_iter=5, random_state=0),
 ]
 REAL_TRANSFORMERS = [
     GaussianRBM(8, n_iter=5, random_state=0),
@@ -29,7 +34,7 @@ REAL_TRANSFORMERS = [
     DBMTransformer((8, 4), visible="gaussian", n_iter=5, random_state=0),
 ]
 TRANSFORMERS = BINARY_TRANSFORMERS + REAL_TRANSFORMERS
-BINARY, REAL = (
+BINARY_DENSITIES, REAL_DENSITIES = (
     [
         *transformers,
         GenerativeBayesClassifier(rbm(4, n_iter=10), random_state=0),
@@ -40,6 +45,15 @@ BINARY, REAL = (
         (REAL_TRANSFORMERS, GaussianRBM),
     ]
 )
+DENSITIES = BINARY_DENSITIES + REAL_DENSITIES
+SUPERVISED = [
+    RBMClassifier(8, visible="bernoulli", n_iter=5, random_state=0),
+    DBNClassifier(DBNTransformer((8, 4), n_iter=5), n_iter=5, random_state=0),
+    DBMClassifier(DBMTransformer((8, 4), n_iter=5), n_iter=5, random_state=0),
+    RBMClassifier(8, visible="gaussian", n_iter=5, random_state=0),
+    DBNRegressor(GaussianRBM(8, n_iter=5), n_iter=5, random_state=0),
+]
+BINARY, REAL = BINARY_DENSITIES + SUPERVISED[:3], REAL_DENSITIES + SUPERVISED[3:]
 ESTIMATORS = BINARY + REAL
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
@@ -50,6 +64,8 @@ CAPABLE = [
     GenerativeBayesClassifier(BernoulliRBM(10), random_state=0),
     GaussianRBM(64, random_state=0),
     RBMImputer(BernoulliRBM(32), random_state=0),
+    RBMClassifier(64, visible="bernoulli", random_state=0),
+    DBNClassifier(BernoulliRBM(64), random_state=0),
 ]
 
 
@@ -63,7 +79,8 @@ def is_imputer(model):
 
 
 def name_of(model):
-    return type(model).__name__ + "-real" * is_real(model)
+    is_tuned = getattr(model, "fine_tune", None) is not None
+    return type(model).__name__ + "-real" * is_real(model) + "-tuned" * is_tuned
 
 
 def each_of(estimators):
@@ -77,8 +94,21 @@ def each_of(estimators):
 
 
 def set_training(model, **options):
-    prefix = "estimator__" if hasattr(model, "estimator") else ""
-    return model.set_params(**{prefix + name: each for name, each in options.items()})
+    """Set each option on the model and on its inner estimator, where they have it."""
+    known = model.get_params()
+    for name, value in options.items():
+        names = [each for each in (name, f"estimator__{name}") if each in known]
+        if value == "pt" and isinstance(model, RBMClassifier):
+            value = "cd"
+        if not names:
+            pytest.skip(f"It has no {name}.")
+        model.set_params(**dict.fromkeys(names, value))
+    return model
+
+
+def size_option(model):
+    inner = getattr(model, "estimator", model)
+    return "n_components" if hasattr(inner, "n_components") else "hidden_layer_sizes"
 
 
 def feed(model, X, y, **options):
@@ -102,6 +132,8 @@ def drawn(model, n_samples=4, **options):
     if is_imputer(model):
         empty = np.full((n_samples, model.n_features_in_), np.nan)
         return copy.copy(model).set_params(sample_posterior=True).transform(empty)
+    if not hasattr(model, "sample"):
+        model = model.estimator_
     rows = model.sample(n_samples, **options)
     return rows[0] if is_classifier(model) else rows
 
@@ -109,9 +141,8 @@ def drawn(model, n_samples=4, **options):
 def output(model, X):
     if is_imputer(model):
         return model.transform(with_gaps(X))
-    return (
-        model.predict_joint_log_proba(X) if is_classifier(model) else model.transform(X)
-    )
+    names = "predict_joint_log_proba", "predict_log_proba", "predict", "transform"
+    return next(getattr(model, name) for name in names if hasattr(model, name))(X)
 
 
 def methods(model):

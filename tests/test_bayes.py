@@ -3,18 +3,21 @@ import numpy as np
 import pytest
 from enumeration import all_states, assert_drawn_from
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax, softmax
 from sklearn import neural_network
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skboltz import BernoulliRBM, GenerativeBayesClassifier
+from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
 
 IRIS = load_iris(return_X_y=True)
 
@@ -169,3 +172,71 @@ def test_parallel_fits_give_the_same_model(small, backend):
             bayes(n_jobs=n).fit(*small).predict_proba(small[0]) for n in (1, 2)
         )
     assert_array_equal(serial, parallel)
+
+
+def test_calibration_lowers_the_held_out_log_loss(digits):
+    X, y = digits
+    model = GenerativeBayesClassifier(
+        GaussianMixture(covariance_type="diag", reg_covar=1e-3)
+    )
+    plain, mended = (
+        clone(model).set_params(calibrate=flag).fit(X[:1200], y[:1200])
+        for flag in (False, True)
+    )
+    before, after = (
+        log_loss(y[1200:], m.predict_proba(X[1200:])) for m in (plain, mended)
+    )
+    assert after < before / 2
+    assert (mended.temperatures_ > 1).all()
+    bayes = log_softmax(mended.predict_joint_log_proba(X), axis=1)
+    expected = softmax(bayes / mended.temperatures_ + mended.offsets_, axis=1)
+    assert_allclose(mended.predict_proba(X), expected)
+    assert not hasattr(mended.set_params(calibrate=False).fit(X, y), "offsets_")
+
+
+def test_calibration_undoes_a_wrong_log_z(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    X = rng.random((4000, 6)) < np.where(y, 0.7, 0.3)[:, None]
+    model = GenerativeBayesClassifier(BernoulliRBM(2, n_iter=3), random_state=0)
+    exact = BernoulliRBM._normalizer
+
+    def shifted(rbm, rough=False):
+        found = exact(rbm, rough)
+        return found._replace(
+            estimate=found.estimate + 3 * (rbm._state().base_rates.mean() > 0.5)
+        )
+
+    right = model.fit(X, y).score(X, y)
+    monkeypatch.setattr(BernoulliRBM, "_normalizer", shifted)
+    assert model.fit(X, y).score(X, y) < right - 0.05
+    assert model.set_params(calibrate=True).fit(X, y).score(X, y) > right - 0.01
+
+
+def test_calibration_keeps_given_priors():
+    X, y = np.ones((400, 1)), np.arange(400) % 2
+    model = GenerativeBayesClassifier(
+        BernoulliRBM(2, n_iter=1), priors=[0.9, 0.1], calibrate=True
+    )
+    assert_allclose(model.fit(X, y).predict_proba([[1]]), [[0.9, 0.1]], atol=0.02)
+
+
+def test_calibration_that_cannot_work_is_refused(small):
+    model = GenerativeBayesClassifier(calibrate=True)
+    with pytest.raises(ValueError, match="partial_fit cannot calibrate"):
+        model.partial_fit(*small, classes=range(10))
+    with pytest.raises(ValueError, match="2 labelled rows"):
+        model.fit(small[0][:2], [0, 1])
+
+
+@pytest.mark.parametrize(
+    "density",
+    [GaussianMixture(reg_covar=1.0), KernelDensity(), GaussianRBM(2, n_iter=10)],
+)
+def test_em_moves_any_density_to_its_cluster(density):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = rng.normal(size=(300, 1)) + 6 * y[:, None]
+    X[:4, 0] = -2, 3.5, -1.5, 4
+    model = GenerativeBayesClassifier(density, unlabeled=-1, random_state=0)
+    model.fit(X, np.where(np.arange(300) < 4, y, -1))
+    assert model.score(X, y) > 0.96
+    assert model.sample(200, y=1)[0].mean() == pytest.approx(6, abs=0.5)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from enumeration import all_states, random_network
+from enumeration import all_states, finite_differences, random_network
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, softmax
@@ -12,7 +12,7 @@ from sklearn import datasets
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
-from test_gradient import BATCH, finite_differences
+from test_gradient import BATCH
 
 from skboltz import (
     BernoulliRBM,
@@ -22,8 +22,8 @@ from skboltz import (
     GenerativeBayesClassifier,
 )
 from skboltz._model.units import GaussianUnits, Units
+from skboltz._training.generative import train
 from skboltz._training.journal import Journal
-from skboltz._training.loop import train
 from skboltz._training.options import Options
 from skboltz._training.rows import Rows
 from skboltz._training.state import State

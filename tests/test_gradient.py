@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from enumeration import all_states, codes, log_marginal, log_weights, random_network
+from enumeration import (
+    all_states,
+    codes,
+    finite_differences,
+    log_marginal,
+    log_weights,
+    random_network,
+)
 from numpy.testing import assert_allclose
 from scipy.special import entr, expit, softmax
 
@@ -12,8 +19,8 @@ from skboltz._backend import Backend, compiled_backend
 from skboltz._inference.mean_field import hidden_means
 from skboltz._model.network import Network
 from skboltz._model.units import Units
+from skboltz._training.generative import train
 from skboltz._training.journal import Journal
-from skboltz._training.loop import train
 from skboltz._training.options import Options
 from skboltz._training.pretraining import join_rbms
 from skboltz._training.rows import Rows
@@ -27,18 +34,6 @@ NOISE = 0.007  # Over four standard errors of a mean of BATCH binary draws.
 
 def parameters(network):
     return network.parameters
-
-
-def finite_differences(objective, network):
-    gradients = [np.zeros_like(values) for values in parameters(network)]
-    for values, gradient in zip(parameters(network), gradients, strict=True):
-        for index in np.ndindex(values.shape):
-            for sign in 1, -1:
-                kept = values[index]
-                values[index] += sign * 1e-5
-                gradient[index] += sign * objective(network) / 2e-5
-                values[index] = kept
-    return gradients
 
 
 def mean_log_likelihood(network):

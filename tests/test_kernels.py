@@ -58,6 +58,17 @@ def test_matmul_stays_inside_its_operands(rows, columns):
             assert np.isfinite(fence).sum() == out.size
 
 
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+def test_one_of_many(rows, columns):
+    def compute(ops, rng):
+        field, drawn = 3 * noise(ops, rng, rows, columns), ops.zeros(rows, columns)
+        ops.activate_one_of(field, mean=field, sample=drawn)
+        assert_array_equal(drawn.sum(axis=1), 1)
+        return field, drawn
+
+    assert_backends_agree(compute)
+
+
 @pytest.mark.parametrize("depth", [70, 256, 333])
 def test_dividing_by_units_computes_the_same(depth):
     def compute(ops, rng):
@@ -231,11 +242,11 @@ def test_scan_moves_along_its_streams_and_the_random_stream():
 
 
 def test_draws_are_independent_along_rows_columns_and_calls(ops):
-    draws = np.zeros((200, 50, 64), ops.dtype)
+    draws = ops.load(np.zeros((200, 50, 64), ops.dtype))
     chance = ops.copy(np.full(64, 0.5))
     ops.scanner(lambda out: ops.draw(out, chance))(draws)
     for axis in range(3):
-        lines = np.moveaxis(draws, axis, -1)
+        lines = np.moveaxis(ops.fetch(draws), axis, -1)
         patterns = lines[..., : lines.shape[-1] // 8 * 8].reshape(
             -1, 8
         ) @ 2 ** np.arange(8)

@@ -30,7 +30,7 @@ from skboltz import (
     GenerativeBayesClassifier,
     log_likelihood_scorer,
 )
-from skboltz._estimators import undirected
+from skboltz._estimators import progress
 from skboltz._evaluation import annealing, bounds
 
 NETWORKS = {
@@ -192,7 +192,7 @@ def test_reverse_annealing_finds_a_mode_that_forward_chains_miss():
 
 
 def test_long_annealing_shows_progress_if_verbose(monkeypatch, capsys):
-    monkeypatch.setattr(undirected, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     for verbose in 0, 1:
         rbm = model_of(NETWORKS["wide rbm"]).set_params(verbose=verbose)
         rbm.log_partition("ais", n_steps=2000)

@@ -27,7 +27,7 @@ def test_mean_field_is_the_closest_factorised_posterior(ops, sizes, coupled):
 
     start = [ops.copy(np.full(size, 0.5)) for size in sizes]
     found = hidden_means(ops, network.copy_to(ops), ops.copy(visible), start, 30)
-    means = np.hstack(found, dtype=float)
+    means = np.hstack(list(map(ops.fetch, found)), dtype=float)
     tolerance = 1e-6 if network.is_restricted else 0.05
     assert_allclose(means, np.exp(log_posterior) @ hidden, atol=tolerance)
     for nudge in 1e-3 * np.vstack([np.eye(means.shape[1]), -np.eye(means.shape[1])]):

@@ -365,7 +365,7 @@ def test_a_single_epoch_is_visible():
 def test_history_of_a_bayes_classifier_names_the_classes(bayes):
     display = HistoryDisplay.from_estimator(bayes)
     assert len(display.lines_) == 3
-    assert set(bayes.classes_) <= plain_texts(display)
+    assert {f"class {label}" for label in bayes.classes_} <= plain_texts(display)
     foreign = GenerativeBayesClassifier(GaussianMixture()).fit(X, CLASSES)
     with pytest.raises(ValueError, match="history is empty"):
         HistoryDisplay.from_estimator(foreign)

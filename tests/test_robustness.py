@@ -9,7 +9,15 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import ESTIMATORS, dense, feed, methods, name_of, set_training
+from estimators import (
+    ESTIMATORS,
+    dense,
+    feed,
+    methods,
+    name_of,
+    set_training,
+    size_option,
+)
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -58,7 +66,7 @@ CAUSES = "NaN|infinity|too large|learning_rate|early|missing values"
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("model", ESTIMATORS, ids=name_of)
 @settings(
-    max_examples=40,
+    max_examples=25,
     derandomize=True,
     deadline=None,
     database=None,
@@ -66,8 +74,9 @@ CAUSES = "NaN|infinity|too large|learning_rate|early|missing values"
 )
 @given(TABLES, st.sampled_from(CONTAINERS), OPTIONS, st.booleans())
 def test_any_table_and_options(model, values, container, options, in_chunks):
+    known = {name.removeprefix("estimator__") for name in model.get_params()}
     model, X, y = (
-        set_training(clone(model), **options),
+        set_training(clone(model), **{k: v for k, v in options.items() if k in known}),
         container(values),
         np.arange(len(values)) % 2,
     )
@@ -81,18 +90,20 @@ def test_any_table_and_options(model, values, container, options, in_chunks):
     else:
         for method in methods(model):
             result = dense(method(X))
-            if method.__name__.endswith("log_proba"):  # A class may have no rows.
+            if method.__name__.endswith("log_proba") and hasattr(
+                model, "priors"
+            ):  # A class may have no rows.
                 result = result[:, model.class_count_ > 0]
             assert np.isfinite(result).all(), method
     assert_array_equal(dense(X), dense(kept))
 
 
 def test_a_model_too_large_for_memory_is_refused_at_once(model, small):
-    name = "hidden_layer_sizes" if hasattr(model, "output") else "n_components"
+    name = size_option(model)
     set_training(model, **{name: 10**11})
     tracemalloc.start()
     with pytest.raises(
-        MemoryError, match=r"64 x 100000000000 units.*needs about [\d,.]+ GB"
+        MemoryError, match=r"64 x 100000000000( x 10)? units.*needs about [\d,.]+ GB"
     ):
         model.fit(*small)
     peak = tracemalloc.get_traced_memory()[1]

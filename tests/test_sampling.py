@@ -35,7 +35,10 @@ def test_chains_reach_the_joint_distribution(ops, network):
     states, copy = network.new_states(ops, 20_000), network.copy_to(ops)
     for parity in [0, 1] * 20:
         resample(ops, copy, states, parity)
-    assert_drawn_from(np.hstack(states), softmax(enumeration.log_weights(network)[1]))
+    assert_drawn_from(
+        np.hstack(list(map(ops.fetch, states))),
+        softmax(enumeration.log_weights(network)[1]),
+    )
 
 
 @networks

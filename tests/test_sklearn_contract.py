@@ -1,7 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import BINARY, REAL, TRANSFORMERS, name_of, output
+from estimators import (
+    BINARY_DENSITIES,
+    REAL_DENSITIES,
+    SUPERVISED,
+    TRANSFORMERS,
+    name_of,
+    output,
+)
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -12,10 +19,14 @@ from sklearn.utils import estimator_checks
 
 from skboltz import (
     BernoulliRBM,
+    DBMClassifier,
     DBMTransformer,
+    DBNClassifier,
+    DBNRegressor,
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    RBMClassifier,
 )
 
 # The checks feed data of any range.
@@ -36,8 +47,12 @@ def expected_failures(estimator):
         *TRANSFORMERS,
         GenerativeBayesClassifier(BernoulliRBM(8, n_iter=30)),
         GenerativeBayesClassifier(GaussianRBM(4, n_iter=5)),
-        BINARY[-1],
-        REAL[-1],
+        BINARY_DENSITIES[-1],
+        REAL_DENSITIES[-1],
+        RBMClassifier(8, n_iter=30, learning_rate=0.02),
+        DBNClassifier(BernoulliRBM(8, n_iter=2), n_iter=30, learning_rate=0.02),
+        DBMClassifier(DBMTransformer((8, 8), n_iter=2), n_iter=30, learning_rate=0.02),
+        DBNRegressor(GaussianRBM(16, n_iter=2), n_iter=30, learning_rate=0.02),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -62,7 +77,9 @@ def test_column_names_are_checked(model):
         estimator_checks.check_set_output_transform_polars,
     ],
 )
-@pytest.mark.parametrize("model", [*TRANSFORMERS, BINARY[-1]], ids=name_of)
+@pytest.mark.parametrize(
+    "model", [*TRANSFORMERS, BINARY_DENSITIES[-1], *SUPERVISED[:3]], ids=name_of
+)
 def test_feature_names_and_set_output(model, check):
     check(type(model).__name__, clone(model))
 

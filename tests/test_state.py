@@ -84,6 +84,7 @@ def test_models_from_released_formats_open_whole(path):
         )
     assert drawn(model).shape == (4, X.shape[1])
     assert clone(model).get_params().keys() == model.get_params().keys()
+    assert model.history_
     before = output(model, X)
     assert not np.array_equal(output(model.partial_fit(X, y), X), before)
 

@@ -3,7 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import accuracy, drawn, feed, is_real, output, set_training
+from estimators import (
+    ESTIMATORS,
+    accuracy,
+    drawn,
+    feed,
+    is_real,
+    output,
+    set_training,
+    size_option,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -105,7 +114,7 @@ def test_verbose_changes_nothing_but_the_output(model, small, capsys):
 
 def test_changing_the_size_between_chunks_is_an_error(model, small):
     before = output(feed(model, *small), small[0])
-    name = "hidden_layer_sizes" if hasattr(model, "output") else "n_components"
+    name = size_option(model)
     with pytest.raises(ValueError, match=f"{name} is now 5"):
         feed(set_training(model, **{name: 5}), *small)
     assert_array_equal(output(model, small[0]), before)
@@ -120,7 +129,8 @@ def test_rows_of_no_weight_play_no_part(model, small):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-def test_samples_follow_the_sample_weights(model, streaming):
+def test_samples_follow_the_sample_weights(density, streaming):
+    model = density
     X = np.repeat([[0.0], [1.0]], 100, axis=0)
     y, weight = np.zeros(200, int), np.repeat([1.0, 4.0], 100)
     if streaming:
@@ -161,12 +171,23 @@ def test_bad_sample_weights(model, small, weight, message):
         ("dropout", 1),
         ("center", "yes"),
         ("verbose", -1),
+        ("input_dropout", 1),
+        ("device", "gpu"),
+        ("objective", "both"),
+        ("generative_weight", -1),
+        ("fine_tune", True),
+        ("class_weight", "even"),
+        ("unlabeled", 0.5),
+        ("calibrate", 1),
+        ("n_em_iter", -1),
         ("n_temperatures", 1),
         ("early_stopping", 1),
         ("validation_fraction", 1.0),
         ("n_iter_no_change", 0),
     ],
 )
-def test_bad_options_are_named(model, small, name, value):
-    with pytest.raises((ValueError, TypeError), match=name):
-        set_training(model, **{name: value}).fit(*small)
+def test_bad_options_are_named(small, name, value):
+    for model in ESTIMATORS:
+        if {name, f"estimator__{name}"} & set(model.get_params()):
+            with pytest.raises((ValueError, TypeError), match=name):
+                set_training(clone(model), **{name: value}).fit(*small)

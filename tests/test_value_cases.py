@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from estimators import (
+    ESTIMATORS,
     accuracy,
     dense,
     drawn,
@@ -17,6 +18,7 @@ from estimators import (
     is_imputer,
     is_real,
     methods,
+    name_of,
     output,
     set_training,
 )
@@ -185,8 +187,17 @@ def assert_same_results(model, given, X, y):
         assert_allclose(dense(method(given)), expected(X), rtol=1e-10)
 
 
-@pytest.mark.parametrize("convert", CONTAINERS.values(), ids=CONTAINERS)
-def test_containers_give_the_dense_result_and_stay_unchanged(model, small, convert):
+@pytest.mark.parametrize(
+    ("model", "container"),
+    # All estimators read through the same checks, so each takes a third of these.
+    [
+        pytest.param(model, name, id=f"{name_of(model)}-{name}")
+        for index, model in enumerate(ESTIMATORS)
+        for name in list(CONTAINERS)[index % 3 :: 3]
+    ],
+)
+def test_containers_give_the_dense_result_and_stay_unchanged(model, small, container):
+    model, convert = clone(model), CONTAINERS[container]
     X, y = small[0].round(), small[1]
     given = convert(X)
     kept = copy.deepcopy(given)

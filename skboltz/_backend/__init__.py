@@ -11,18 +11,36 @@ __all__ = [
     "Backend",
     "Operand",
     "StepRule",
+    "backend_at_hand",
     "backend_for",
     "compiled_backend",
 ]
 
 
-def compiled_backend() -> Backend:
+def compiled_backend(n_threads: int | None = None) -> Backend:
     """Get the float32 kernels; numba is imported only now."""
     from .compiled.backend import CompiledBackend
 
-    return CompiledBackend()
+    return CompiledBackend(n_threads)
 
 
-def backend_for(dtype: DTypeLike) -> Backend:
-    """Get the fastest backend that computes in this precision."""
-    return compiled_backend() if dtype == np.float32 else Backend(dtype)
+def backend_for(dtype: DTypeLike = np.float32, device: str = "cpu") -> Backend:
+    """Get the fastest backend that computes in this precision, on this device."""
+    if device == "cpu":
+        return compiled_backend() if dtype == np.float32 else Backend(dtype)
+    try:
+        from .tensors import TorchBackend
+    except ImportError as error:
+        raise ImportError(
+            f"device={device!r} needs PyTorch. Install skboltz's extra 'gpu' (or "
+            "torch), or set device='cpu'."
+        ) from error
+    return TorchBackend(dtype, device.removeprefix("torch-"))
+
+
+def backend_at_hand(dtype: DTypeLike, device: str) -> Backend:
+    """Fall back on the CPU, so that a fitted model works on any machine."""
+    try:
+        return backend_for(dtype, device)
+    except (ImportError, RuntimeError):
+        return backend_for(dtype)

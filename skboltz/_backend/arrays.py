@@ -1,4 +1,8 @@
-"""The backend's operations as plain array code, which defines what they mean."""
+"""The backend's operations as plain array code, which defines what they mean.
+
+PyTorch runs this same code, so it keeps to what both libraries spell alike, and
+never branches on an array's values.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -12,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | float
 
 ADAM_EPSILON = 1e-8
+_FLIPS_AT_ONCE = 2**25
 LEAST_GAIN = 1e-12  # For Gaussian units, whose variance would be infinite at 0.
 
 
@@ -40,6 +45,10 @@ class Anchor(NamedTuple):
 class Backend:
     """Operations on two-dimensional arrays; each writes into its first argument."""
 
+    xp: Any = np
+    # Bytes of training rows worth keeping on a device; None if arrays are NumPy's.
+    device_memory: int | None = None
+
     def __init__(self, dtype: DTypeLike = np.float64) -> None:
         self.dtype = np.dtype(dtype)
         self._key = 0
@@ -58,6 +67,20 @@ class Backend:
         out[...] = values
         return out
 
+    def load(self, values: Array) -> Array:
+        """Bring a NumPy array within reach as it is. The two may share memory."""
+        return values
+
+    def fetch(self, values: Array) -> Array:
+        """Copy one of the backend's arrays into a new NumPy array."""
+        return np.array(values)
+
+    def on_numpy(self, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        """Let a function of the backend's arrays take and return NumPy's."""
+        if self.device_memory is None:
+            return function
+        return lambda values: self.fetch(function(self.load(values)))
+
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:
@@ -65,6 +88,7 @@ class Backend:
 
         A backend may record one call and replay it ever after. So ``step`` must do
         the same each time, and touch arrays only through this backend's operations.
+        A stream that it writes to must come from `load`.
 
         ``by_units`` asks threads to divide the units rather than the rows, which
         pays when the weights change after every few products.
@@ -85,7 +109,7 @@ class Backend:
 
         Outside a scan, ``a`` may be a CSR matrix.
         """
-        np.add(a @ b, 0 if add is None else add, out=out)
+        out[...] = a @ b if add is None else a @ b + add
 
     def multiply_add(self, out: Array, a: Array, b: Operand, c: Operand = 0.0) -> None:
         """Compute ``a * b + c`` with broadcasting."""
@@ -103,11 +127,26 @@ class Backend:
 
         ``gain`` is one value, or a column with one for each row.
         """
-        probability = sigmoid(gain * field)
+        probability = self._sigmoid(gain * field)
         if sample is not None:
             self.draw(sample, probability)
         if mean is not None:
             mean[...] = probability
+
+    def activate_one_of(
+        self, field: Array, *, mean: Array | None = None, sample: Array | None = None
+    ) -> None:
+        """Write each row's softmax to ``mean``, and a one-hot draw to ``sample``."""
+        xp = self.xp
+        chances = xp.exp(field - xp.amax(field, axis=1, keepdims=True))
+        chances /= chances.sum(axis=1, keepdims=True)
+        if sample is not None:
+            # The last unit takes whatever rounding has left over.
+            noise = self._noise((len(field), 1))
+            passed = (chances[:, :-1].cumsum(1) <= noise).sum(axis=1, keepdims=True)
+            sample[...] = xp.ones_like(chances[:1]).cumsum(1) - 1 == passed
+        if mean is not None:
+            mean[...] = chances
 
     def draw(self, out: Array, probability: Array) -> None:
         """Set each entry to 1 with the given probability, else to 0."""
@@ -128,23 +167,19 @@ class Backend:
         """
         centre = field / precision
         if sample is not None:
-            noise = normal_quantiles()[
-                (self._noise(field.shape) * N_QUANTILES).astype(int)
-            ]
-            sample[...] = centre + noise / np.sqrt(
-                precision * np.maximum(gain, LEAST_GAIN)
-            )
+            tempered = self.xp.maximum(precision * gain, precision * LEAST_GAIN)
+            sample[...] = centre + self._normal(field.shape) / self.xp.sqrt(tempered)
         if mean is not None:
             mean[...] = centre
 
     def maximum(self, values: Array, floor: float) -> None:
         """Raise the entries that are under ``floor`` to it."""
-        np.maximum(values, floor, out=values)
+        values[...] = values.clip(floor)
 
     def find_gaps(self, gaps: Array, values: Array) -> None:
         """Mark the NaN in ``values`` with 1 in ``gaps``, and replace them by 0."""
-        gaps[...] = missing = np.isnan(values)
-        values[missing] = 0
+        gaps[...] = missing = self.xp.isnan(values)
+        values[...] = self.xp.where(missing, 0, values)
 
     def activate_in_turn(
         self,
@@ -162,15 +197,15 @@ class Backend:
         Each change reaches ``field`` through ``weights`` before the next column's
         turn. Entries stay as they are where ``free`` is 0.
         """
-        noise = self._noise(states.shape) if draws else None
+        xp, noise = self.xp, self._noise(states.shape) if draws else None
         gains, bases, frees = (
-            np.broadcast_to(each, states.shape).T for each in (gain, base, free)
+            (xp.zeros_like(states) + each).T for each in (gain, base, free)
         )
         for unit, state in enumerate(states.T):
-            new = sigmoid(bases[unit] + gains[unit] * field[:, unit])
+            new = self._sigmoid(bases[unit] + gains[unit] * field[:, unit])
             new = new if noise is None else noise[:, unit] < new
-            new = np.where(frees[unit], new, state)
-            field += np.outer(new - state, weights[unit])
+            new = xp.where(frees[unit] != 0, new, state)
+            field += xp.outer(new - state, weights[unit])
             state[...] = new
 
     def swap_rungs(
@@ -182,14 +217,16 @@ class Backend:
         ``betas`` the rungs. Adds each pair's chance to ``swaps``, and writes each
         chain's new inverse temperature to ``beta``.
         """
-        noise, gaps = self._noise(swaps.shape), np.diff(betas).T
+        xp = self.xp
+        noise, gaps = self._noise(swaps.shape), xp.diff(betas).T
         for pairs in slice(0, None, 2), slice(1, None, 2):
             hot, cold = holders[:-1][pairs], holders[1:][pairs]
             gain = gaps[pairs] * (harmony[hot, 0] - harmony[cold, 0])
-            chance = np.exp(np.minimum(gain, 0))
+            chance = xp.exp(gain.clip(None, 0))
             swaps[pairs] += chance
-            taken = noise[pairs] < chance
-            hot[taken], cold[taken] = cold[taken], hot[taken]
+            shift = (cold - hot) * (noise[pairs] < chance)
+            hot += shift
+            cold -= shift
         beta[holders, 0] = betas.T
 
     def add_row_products(self, out: Array, a: Array, b: Array) -> None:
@@ -198,7 +235,7 @@ class Backend:
 
     def sum_softplus(self, out: Array, field: Array) -> None:
         """Sum ``log(1 + exp(field))`` along each row, into a column."""
-        out[...] = softplus(field).sum(axis=1, keepdims=True)
+        out[...] = self._softplus(field).sum(axis=1, keepdims=True)
 
     def ascend(
         self,
@@ -215,13 +252,14 @@ class Backend:
         the field that it gets from the other layer's mean state.
         """
         step = below.T @ above
-        step -= rule.l2_decay * weights + rule.l1_decay * np.sign(weights)
+        if rule.l1_decay or rule.l2_decay:
+            step -= rule.l2_decay * weights + rule.l1_decay * self.xp.sign(weights)
         if rule.power is not None:
             rule.power[...] = rule.power_memory * rule.power + step**2
         if rule.velocity is not None:
             rule.velocity[...] = step = rule.velocity_memory * rule.velocity + step
         if rule.power is not None:
-            step /= np.sqrt(rule.power) + ADAM_EPSILON
+            step /= self.xp.sqrt(rule.power) + ADAM_EPSILON
         step *= rate
         weights += step
         if anchors is not None:
@@ -235,15 +273,29 @@ class Backend:
         """Sum over units of the log-probability of a state against its flip.
 
         ``field`` is what ``states`` send through ``weights`` to a layer that is
-        summed out. Returns one float64 a row, and cannot be part of a scan.
+        summed out. Returns one value a row, and cannot be part of a scan.
         """
-        field = field.astype(np.float64)
-        unflipped = softplus(field).sum(axis=1)
-        total = np.zeros(len(states))
-        for unit, change in enumerate(1 - 2 * states.T.astype(np.float64)):
-            flipped = softplus(field + np.outer(change, weights[unit])).sum(axis=1)
-            total -= softplus(change * bias[0, unit] + flipped - unflipped)
+        unflipped, changes = self._softplus(field).sum(axis=1), 1 - 2 * states.T
+        total: Array = self.xp.zeros_like(unflipped)
+        count = max(1, _FLIPS_AT_ONCE // (len(field) * field.shape[1]))
+        for first in range(0, len(weights), count):
+            units = slice(first, first + count)
+            moved = field + changes[units, :, None] * weights[units, None]
+            gain = self._softplus(moved).sum(axis=2) - unflipped
+            total -= self._softplus(changes[units] * bias.T[units] + gain).sum(axis=0)
         return total
+
+    def _sigmoid(self, x: Array) -> Array:
+        return sigmoid(x)
+
+    def _softplus(self, x: Array) -> Array:
+        return softplus(x)
+
+    def _normal(self, shape: tuple[int, ...]) -> Array:
+        noise: Array = normal_quantiles()[
+            (self._noise(shape) * N_QUANTILES).astype(int)
+        ]
+        return noise
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
         self._key = key = (self._key + KEY_STEP) % 2**64

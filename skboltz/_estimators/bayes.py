@@ -1,36 +1,38 @@
 """The generative Bayes classifier."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array
-from .._training.journal import Journal
+from .._training.journal import Figures, Journal
 from .._training.rows import stack_blocks
-from .base import Estimator, resumed
+from .base import Estimator
+from .calibration import (
+    balancing_offsets,
+    calibrated,
+    fit_calibration,
+    hold_out_by_class,
+)
 from .class_densities import (
     RealDensities,
     check_density,
     densities_like,
-    fit_classes,
     sample_density,
 )
 from .default_models import fitting_rbm_type
 from .density import DensityModel
-from .options import check_count, check_flag
-from .validation import (
-    check_labelled_table,
-    check_sample_weight,
-    check_table,
-    draw_seed,
-)
+from .labels import Classifier
+from .lazy import lazy_on_dask
+from .mixture import Mixture
+from .options import check_count, check_flag, check_number
+from .validation import check_labelled_table, check_sample_weight, check_table
 
 # The default density. Its smallest size is quick to normalise exactly.
 _FEATURES_PER_UNIT, _ROWS_PER_UNIT = 4, 30
@@ -41,7 +43,7 @@ def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
     return classifier.estimator is None or hasattr(classifier.estimator, "partial_fit")
 
 
-class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class GenerativeBayesClassifier(Classifier, Estimator):
     """Classifier that fits one density for each class and applies Bayes' rule.
 
     Parameters
@@ -54,11 +56,28 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         if many values are 0 or at an end of their column's range, else a `GaussianRBM`.
     priors : array-like of shape (n_classes,), default=None
         Probabilities of the classes, in the order of ``classes_``. By default their
-        weighted shares of the training rows.
+        weighted shares of the labelled rows.
+    calibrate : bool, default=False
+        Whether `fit` holds labelled rows out of the densities, and learns from them
+        a temperature and an offset for each class. Plain Bayes' rule is overconfident
+        with many features, and an error in a log Z shifts a whole class. It is also
+        quicker, since a short annealing will then do for classifying.
+    validation_fraction : float, default=0.1
+        The share of each class to hold out for that; at least one row, and never all.
+    unlabeled : int or str, default=None
+        The label, usually -1, of rows that have none. They join by EM: each round
+        shares them out by the posterior, and trains the densities further. With
+        None, -1 is a class like any other.
+    n_em_iter : int, default=10
+        The most rounds of EM. Each costs about as much as a fit on all rows.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted densities, if they are this package's.
     n_jobs : int, default=None
         Classes to fit at once, through joblib. It does not change the result.
+    device : str, default="cpu"
+        As on `BernoulliRBM`. Any other than "cpu" overrides that of ``estimator``.
+    verbose : int or bool, default=0
+        Whether to show the progress of training.
     random_state : int, RandomState or Generator, default=None
         Seeds sampling and each class's density. With None, a seed that
         ``estimator`` has is kept.
@@ -73,6 +92,12 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         The probability of each class.
     estimators_ : list of estimator
         The density of each class; it takes X in the input's units.
+    temperatures_, offsets_ : ndarray of shape (n_classes,)
+        With ``calibrate``, p(y | x) is the softmax of plain Bayes' log-posterior
+        divided by the first, plus the second. EM also sets them, if log Z needs
+        annealing: to 1, and to what gives each class its prior's share of the rows.
+    history_ : list of dict
+        The densities' histories, with ``stage`` set to "class" and the label.
     input_range_ : ndarray of shape (2, n_features) or None
         For binary units, the input values that stand for 0 and for 1 in all classes.
     random_state_ : RandomState
@@ -92,19 +117,33 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
            [0.5, 0.5]])
     """
 
+    estimators_: list[Any]
+
     def __init__(
         self,
         estimator: Any = None,
         *,
         priors: Any = None,
+        calibrate: bool = False,
+        validation_fraction: float = 0.1,
+        unlabeled: int | str | None = None,
+        n_em_iter: int = 10,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.priors = priors
+        self.calibrate = calibrate
+        self.validation_fraction = validation_fraction
+        self.unlabeled = unlabeled
+        self.n_em_iter = n_em_iter
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -123,17 +162,7 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         self : object
         """
-        resume = check_flag(self.warm_start, "warm_start") and hasattr(self, "classes_")
-        with self._fitting(Journal()) as journal:
-            X, y = check_labelled_table(self, X, y, reset=not resume)
-            check_classification_targets(y)
-            if resume:
-                self._follow_estimator()
-                self.class_count_ = np.zeros(len(self.classes_))
-            else:
-                self._start(X, np.unique(y), len(y))
-            self._learn(X, y, sample_weight, journal, streaming=False)
-        return self
+        return self._fit(X, y, sample_weight, None, streaming=False)
 
     @available_if(_learns_in_chunks)  # type: ignore[untyped-decorator]
     def partial_fit(
@@ -156,30 +185,11 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         self : object
         """
-        with self._fitting(Journal()) as journal:
-            is_first = not hasattr(self, "classes_")
-            X, y = check_labelled_table(self, X, y, reset=is_first)
-            check_classification_targets(y)
-            if is_first and classes is None:
-                raise ValueError(
-                    "classes must be passed on the first call to partial_fit."
-                )
-            if is_first:
-                self._start(X, unique_labels(classes))
-            elif classes is not None and not np.array_equal(
-                unique_labels(classes), self.classes_
-            ):
-                raise ValueError(
-                    f"classes={classes!r} is not the same as on the first call: "
-                    f"{self.classes_!r}."
-                )
-            else:
-                self._follow_estimator()
-            self._learn(X, y, sample_weight, journal, streaming=True)
-        return self
+        return self._fit(X, y, sample_weight, classes, streaming=True)
 
+    @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Array:
-        """Compute log p(x, y) for each row and class.
+        """Compute log p(x, y) for each row and class, which is never calibrated.
 
         Parameters
         ----------
@@ -190,8 +200,9 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         joint : ndarray of shape (n_samples, n_classes)
         """
-        return self._from_joint(X, np.asarray)
+        return self._by_blocks(X, Mixture.joint)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """Compute log p(y | x) for each row and class.
 
@@ -204,10 +215,11 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         log_proba : ndarray of shape (n_samples, n_classes)
         """
-        return self._from_joint(X, self._log_posterior)
+        return self._from_posterior(X, np.asarray)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
-        """Compute p(y | x), which with many features tends to be overconfident.
+        """Compute p(y | x), which without ``calibrate`` tends to be overconfident.
 
         Parameters
         ----------
@@ -218,8 +230,9 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         proba : ndarray of shape (n_samples, n_classes)
         """
-        return self._from_joint(X, lambda joint: np.exp(self._log_posterior(joint)))
+        return self._from_posterior(X, np.exp)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Find the most probable class of each row.
 
@@ -232,10 +245,9 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._from_joint(
-            X, lambda joint: self.classes_[self._log_posterior(joint).argmax(axis=1)]
-        )
+        return self._from_posterior(X, lambda each: self.classes_[each.argmax(axis=1)])
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """Compute log p(x), summed over the classes. (`score` is the accuracy.)
 
@@ -248,7 +260,9 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         -------
         log_density : ndarray of shape (n_samples,)
         """
-        return self._from_joint(X, lambda joint: logsumexp(joint, axis=1))
+        return self._by_blocks(
+            X, lambda *block: logsumexp(Mixture.joint(*block), axis=1)
+        )
 
     def sample(
         self, n_samples: int = 1, *, y: Any = None, random_state: Any = None
@@ -272,17 +286,8 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
             Their labels.
         """
         check_is_fitted(self)
-        n_samples = check_count(n_samples, "n_samples")
         rng = self._sampling_stream(random_state)
-        if y is None:
-            prior = self._usable_prior()
-            codes = rng.choice(len(prior), n_samples, p=prior / prior.sum())
-        else:
-            codes = self._encode(np.full(n_samples, y) if np.ndim(y) == 0 else y)
-            if codes.ndim != 1 or n_samples not in (1, len(codes)):
-                raise ValueError(
-                    f"y has shape {codes.shape}, but n_samples is {n_samples}."
-                )
+        codes = self._codes_to_draw(n_samples, y, self._usable_prior(), rng)
         X = np.empty((len(codes), self.n_features_in_))
         for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
             if not self.class_count_[code]:
@@ -298,89 +303,167 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
             tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
 
-    def _from_joint(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        """Apply a function to log p(x, y), block by block."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "classes_" in state and "history_" not in state:  # Format 1.
+            self.history_ = self._history()
+
+    def _from_posterior(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        is_mended = hasattr(self, "offsets_")
+
+        def on_block(mixture: Mixture, part: slice, log_z: Array) -> Array:
+            found = mixture.posterior(part, log_z)
+            if is_mended:
+                found = calibrated(self.temperatures_, self.offsets_, found)
+            return function(found)
+
+        return self._by_blocks(X, on_block, rough=is_mended)
+
+    def _by_blocks(
+        self,
+        X: Any,
+        function: Callable[[Mixture, slice, Array], Array],
+        rough: bool = False,
+    ) -> Array:
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
-        densities = densities_like(self.estimators_[0])(X, None, self.input_range_)
+        mixture = self._mixture(X, None)
+        if isinstance(mixture.densities, RealDensities):
+            mixture.densities.check_units(mixture.in_use)
+        log_z = mixture.log_partitions(rough=rough)
+        width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
+        return stack_blocks(
+            lambda part: function(mixture, part, log_z), X.shape[0], width
+        )
+
+    def _mixture(self, X: Any, weight: Array | None) -> Mixture:
+        densities = densities_like(self.estimators_[0])(X, weight, self.input_range_)
         prior = self._usable_prior()
-        if isinstance(densities, RealDensities):
-            densities.check_units(
-                [self.estimators_[code] for code in np.flatnonzero(prior)]
+        return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, streaming: bool
+    ) -> Self:
+        resume = self._resumes(streaming)
+
+        def work(journal: Journal) -> None:
+            table, labels = check_labelled_table(
+                self, X, y, reset=not resume, shards=True
             )
+            weight = check_sample_weight(sample_weight, len(labels))
+            codes = self._learn_labels(
+                labels, classes, resume=resume, streaming=streaming
+            )
+            if not resume:
+                self._start(table, None if streaming else len(labels))
+            else:
+                self.estimators_ = [
+                    self._resumed(each, self.estimator) for each in self.estimators_
+                ]
+            self._learn(table, codes, weight, journal, streaming)
 
-        def on_block(part: slice) -> Array:
-            joint = np.full((part.stop - part.start, len(prior)), -np.inf)
-            for code in np.flatnonzero(prior):
-                joint[:, code] = densities.log_density(self.estimators_[code], part)
-                joint[:, code] += np.log(prior[code])
-            return function(joint)
+        fitted: Self = self._fit_safely(work, X, y, resume)
+        return fitted
 
-        # logsumexp makes several copies of its input.
-        return stack_blocks(on_block, X.shape[0], 8 * len(prior))
-
-    def _log_posterior(self, joint: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            joint[np.isneginf(joint).all(axis=1)] = np.log(self._usable_prior())
-        joint -= logsumexp(joint, axis=1, keepdims=True)
-        return joint
-
-    def _start(self, X: Any, classes: Array, n_rows: int | None = None) -> None:
+    def _start(self, X: Any, n_rows: int | None) -> None:
+        n_classes = len(self.classes_)
         if self.estimator is None:
             n_units = self.n_features_in_ // _FEATURES_PER_UNIT
             if n_rows is not None:
-                n_units = min(n_units, n_rows // len(classes) // _ROWS_PER_UNIT)
+                n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
             template = fitting_rbm_type(X)(min(max(n_units, _MIN_UNITS), _MAX_UNITS))
         else:
             template = check_density(self.estimator)
         if isinstance(template, DensityModel):
-            template._check_memory(X.shape[1], len(classes))
+            template._check_memory(X.shape[1], n_classes)
         rng = self._start_streams()
-        self.classes_ = classes
-        self.class_count_ = np.zeros(len(classes))
+        self.class_count_ = np.zeros(n_classes)
         self.input_range_: Array | None = None
-        self.estimators_ = [clone(template) for _ in classes]
-        for density in self.estimators_:
-            seeds = {
-                name: draw_seed(rng)
-                for name, value in density.get_params().items()
-                if _is_seed(name) and (value is None or self.random_state is not None)
-            }
-            density.set_params(**seeds)
-
-    def _follow_estimator(self) -> None:
-        self.estimators_ = [resumed(each, self.estimator) for each in self.estimators_]
+        self.estimators_ = [self._inner(template, rng) for _ in range(n_classes)]
 
     def _learn(
-        self, X: Any, y: Array, sample_weight: Any, journal: Journal, *, streaming: bool
+        self,
+        X: Any,
+        codes: Array,
+        weight: Array | None,
+        journal: Journal,
+        streaming: bool,
     ) -> None:
-        weight, codes = check_sample_weight(sample_weight, len(y)), self._encode(y)
-        counts = np.bincount(codes, weight, len(self.classes_))
-        self.class_count_ = self.class_count_ + counts
-        self.class_prior_ = self._prior()
-        densities = densities_like(self.estimators_[0])(X, weight, self.input_range_)
-        self.input_range_ = densities.input_range
-
-        densities_by_code = fit_classes(
-            densities,
-            {code: self.estimators_[code] for code in np.flatnonzero(counts).tolist()},
-            codes,
-            journal,
-            streaming=streaming,
-            n_jobs=self.n_jobs,
+        n_rounds, n_classes = (
+            check_count(self.n_em_iter, "n_em_iter", 0),
+            len(self.classes_),
         )
-        for code, density in densities_by_code.items():
-            self.estimators_[code] = density
+        counts = np.bincount(codes, weight, n_classes + 1)[:-1]
+        self.class_count_ = counts + streaming * self.class_count_
+        if not self.class_count_.any():
+            raise ValueError("No row so far has both a label and some weight.")
+        self.class_prior_ = self._prior()
+        mixture = self._mixture(X, weight)
+        self.input_range_ = mixture.densities.input_range
 
-    def _encode(self, y: Any) -> Array:
-        labels, inverse = np.unique(y, return_inverse=True)
-        codes = {label: code for code, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in codes]:
-            raise ValueError(
-                f"y has labels {unknown} that are not in classes {list(codes)}."
-            )
-        encoded: Array = np.array([codes[each] for each in labels.tolist()], int)
-        return np.take(encoded, inverse)
+        # A row that no density learns from gets the code -1.
+        own = codes.copy() if weight is None else np.where(weight > 0, codes, -1)
+        held_out = self._hold_out(own, streaming)
+        own[held_out] = -1
+        unknown = np.flatnonzero((own == n_classes) & (n_rounds > 0))
+
+        def weight_of(index: Array) -> Array | None:
+            return None if weight is None else weight[index]
+
+        def finish() -> None:
+            if len(unknown) and not journal.is_interrupted:
+                rounds = 1 if streaming else n_rounds
+                mixture.run_em(
+                    own, unknown, weight_of(unknown), rounds, journal, streaming
+                )
+            if streaming or journal.is_interrupted:  # log Z waits until it is needed.
+                return
+            if not (len(held_out) or (len(unknown) and not mixture.is_exact)):
+                mixture.normalize(rough=False)
+                return
+            mixture.normalize(rough=True)
+            index = held_out if len(held_out) else unknown
+            plain = mixture.posterior(index, mixture.log_partitions(rough=True))
+            if len(held_out):
+                found = fit_calibration(
+                    plain, codes[index], weight_of(index), mixture.prior
+                )
+            else:
+                found = (
+                    np.ones(n_classes),
+                    balancing_offsets(plain, mixture.prior, weight_of(index)),
+                )
+            self.temperatures_, self.offsets_ = found
+
+        mixture.train(partial(np.equal, own), journal, streaming)
+        journal.see_through(finish)
+        self.estimators_ = mixture.models
+        self.history_ = self._history()
+
+    def _history(self) -> list[Figures]:
+        return [
+            {
+                **figures,
+                "stage": ", ".join(
+                    [f"class {label}", *filter(None, [figures.get("stage")])]
+                ),
+            }
+            for label, density in zip(self.classes_, self.estimators_, strict=True)
+            for figures in getattr(density, "history_", [])
+        ]
+
+    def _hold_out(self, codes: Array, streaming: bool) -> Array:
+        """Pick the rows for calibration, and forget any that was made before."""
+        fraction = check_number(
+            self.validation_fraction, "validation_fraction", positive=True, below=1
+        )
+        for name in "temperatures_", "offsets_":
+            self.__dict__.pop(name, None)
+        if not check_flag(self.calibrate, "calibrate"):
+            return np.zeros(0, int)
+        if streaming:
+            raise ValueError("partial_fit cannot calibrate. Set calibrate=False.")
+        return hold_out_by_class(codes, len(self.classes_), fraction)
 
     def _prior(self) -> Array:
         if self.priors is None:
@@ -410,7 +493,3 @@ class GenerativeBayesClassifier(ClassifierMixin, Estimator):  # type: ignore[mis
         if not prior.any():
             raise ValueError("Every class seen so far has a prior of 0.")
         return prior
-
-
-def _is_seed(name: str) -> bool:
-    return name.rpartition("__")[2] == "random_state"

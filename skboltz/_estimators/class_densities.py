@@ -2,20 +2,21 @@
 
 import copy
 import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import neural_network
 from sklearn.base import BaseEstimator, is_outlier_detector
 from sklearn.pipeline import Pipeline
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._backend import Array
 from .._training.journal import Journal
-from .._training.rows import Rows
+from .._training.rows import Rows, blocks
+from .._training.shards import map_parts
 from .density import DensityModel
 from .rbm import BernoulliRBM
 from .standardization import apply_standard_map, column_moments, standard_rows
@@ -32,33 +33,45 @@ class BoltzmannDensities:
         else:
             self._rows = apply_map(X, input_range, weight)
         self.input_range: Array | None = input_range
+        self.table = X
 
     def fit(self, model: Any, members: Array, journal: Journal, streaming: bool) -> Any:
-        model, weight = copy.copy(model), self._rows.weight
-        weight = members if weight is None else members * weight
-        rows, input_range = self._training_rows(model, weight, streaming)
+        """Train on the rows, each with its share in ``members``."""
+        model = copy.copy(model)
+        rows, input_range = self._training_rows(
+            model, self._rows.only(members), streaming
+        )
         rows = rows.few() if journal.is_interrupted else rows
         # Posteriors hang on differences of large numbers, so scoring is in float64.
-        model._train_as_part(
+        return model._train_as_part(
             rows, input_range, np.float64, journal, streaming=streaming
         )
-        try:
-            if not (streaming or journal.is_interrupted):  # Else it waits until needed.
-                model._normalizer()
-        except KeyboardInterrupt:
-            journal.note_interruption()
-        return model
 
-    def log_density(self, model: Any, part: slice) -> Array:
-        density: Array = model._log_density(
-            replace(self._rows, table=self._rows.table[part])
-        )
-        return density
+    def usable(self, model: Any, shares: Array) -> Array:
+        """Turn rows' shares in the classes into what `fit` can take."""
+        return shares
+
+    def log_numerators(self, models: Sequence[Any], index: Array | slice) -> Array:
+        """Get log p(x) + log Z of rows in rising order, in a column for each model."""
+        pairs = [(model, self._reader(model)) for model in models]
+
+        def score(table: Any) -> Array:
+            return np.column_stack(
+                [
+                    model._log_density(replace(rows, table=table), 0.0)
+                    for model, rows in pairs
+                ]
+            )
+
+        return _score_rows(score, self.table, index)
+
+    def _reader(self, model: Any) -> Rows:
+        return replace(self._rows, table=None, weight=None)
 
     def _training_rows(
-        self, model: Any, weight: Array, streaming: bool
+        self, model: Any, rows: Rows, streaming: bool
     ) -> tuple[Rows, Any]:
-        return replace(self._rows, weight=weight), self.input_range
+        return rows, self.input_range
 
 
 class RealDensities(BoltzmannDensities):
@@ -70,32 +83,31 @@ class RealDensities(BoltzmannDensities):
     def __init__(self, X: Any, weight: Array | None, input_range: Array | None) -> None:
         value_range(X)
         self._rows, self.input_range = Rows(X, X.shape[1], weight=weight), None
-
-    def log_density(self, model: Any, part: slice) -> Array:
-        rows = standard_rows(self._rows.table[part], model.input_range_)
-        density: Array = model._log_density(rows)
-        return density
+        self.table = X
 
     def check_units(self, models: list[Any]) -> None:
         """Warn if the rows lie far from all classes."""
         means, ends = np.stack([model.input_range_ for model in models], axis=1)
         spread = (ends - means).max(axis=0) + means.std(axis=0)
         centre = means.mean(axis=0)
-        apply_standard_map(self._rows.table, np.array([centre, centre + spread]))
+        apply_standard_map(self.table, np.array([centre, centre + spread]))
 
     @cached_property
     def _variance(self) -> Any:
-        return column_moments(self._rows.table, self._rows.weight)[-1]
+        return column_moments(self.table, self._rows.weight)[-1]
+
+    def _reader(self, model: Any) -> Rows:
+        return replace(standard_rows(self.table, model.input_range_), table=None)
 
     def _training_rows(
-        self, model: Any, weight: Array, streaming: bool
+        self, model: Any, rows: Rows, streaming: bool
     ) -> tuple[Rows, Any]:
-        resume, X = model.__sklearn_is_fitted__(), self._rows.table
+        resume, X = model.__sklearn_is_fitted__(), self.table
         if resume and not streaming:  # Other classes' rows would look like other units.
-            rows = standard_rows(X, model.input_range_, weight)
+            rows = standard_rows(X, model.input_range_, rows.weight)
         else:
             rows = model._learn_scale(
-                X, weight, resume=resume, streaming=streaming, wider=self._variance
+                X, rows.weight, resume=resume, streaming=streaming, wider=self._variance
             )
         return rows, model.input_range_
 
@@ -107,74 +119,63 @@ class OtherDensities:
 
     def __init__(self, X: Any, weight: Array | None, input_range: Array | None) -> None:
         value_range(X)
-        self._X, self._weight = X, weight
+        self.table, self._weight = X, weight
 
     def fit(
         self, density: Any, members: Array, journal: Journal, streaming: bool
     ) -> Any:
+        density = copy.deepcopy(density)  # A fit that fails must leave it as it was.
         method = density.partial_fit if streaming else density.fit
-        if self._weight is None:
-            method(self._X[members])
+        weight = members if self._weight is None else members * self._weight
+        index = np.flatnonzero(weight)
+        if self._weight is None and (weight[index] == 1).all():
+            method(self.table[index])
         elif has_fit_parameter(density, "sample_weight"):
-            members = members & (self._weight > 0)
-            method(self._X[members], sample_weight=self._weight[members])
+            method(self.table[index], sample_weight=weight[index])
         else:
             raise ValueError(f"{type(density).__name__} does not take sample_weight.")
         return density
 
-    def log_density(self, density: Any, part: slice) -> Array:
-        return np.asarray(density.score_samples(self._X[part]))
+    def usable(self, density: Any, shares: Array) -> Array:
+        if has_fit_parameter(density, "sample_weight"):
+            return shares
+        whole: Array = np.eye(shares.shape[1])[shares.argmax(axis=1)]
+        return whole
+
+    def log_numerators(self, models: Sequence[Any], index: Array | slice) -> Array:
+        def score(table: Any) -> Array:
+            return np.column_stack([model.score_samples(table) for model in models])
+
+        return _score_rows(score, self.table, index)
 
 
-def densities_like(estimator: Any) -> type[BoltzmannDensities | OtherDensities]:
+Densities: TypeAlias = BoltzmannDensities | OtherDensities
+
+
+def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> Array:
+    """Score rows where they are, and never copy many at once."""
+    if isinstance(index, slice):
+        return score(X[index])
+
+    def score_part(table: Any, is_wanted: Any) -> list[Array]:
+        picks = np.flatnonzero(is_wanted)
+        return [
+            score(table[picks[part]]) for part in blocks(len(picks), table.shape[1])
+        ]
+
+    is_wanted = np.zeros(X.shape[0], bool)
+    is_wanted[index] = True
+    return np.vstack(
+        [each for part in map_parts(score_part, X, is_wanted) for each in part]
+    )
+
+
+def densities_like(estimator: Any) -> type[Densities]:
     if not isinstance(estimator, DensityModel):
         return OtherDensities
     is_fitted = estimator.__sklearn_is_fitted__()
     is_real = estimator._is_real if is_fitted else estimator._wants_real_units()
     return RealDensities if is_real else BoltzmannDensities
-
-
-def fit_classes(
-    densities: BoltzmannDensities | OtherDensities,
-    models: dict[int, Any],
-    codes: Array,
-    journal: Journal,
-    *,
-    streaming: bool,
-    n_jobs: int | None,
-) -> dict[int, Any]:
-    """Fit each class's model on the rows that have its code."""
-    fitted: dict[int, Any] = {}
-
-    def fit_the_rest() -> dict[int, Any]:
-        # The kernels release the GIL, and threads need no copies of X.
-        tasks = (
-            delayed(_fit_class)(
-                fitted, code, densities, model, codes, journal, streaming
-            )
-            for code, model in models.items()
-            if code not in fitted
-        )
-        returned = dict(Parallel(n_jobs, prefer="threads")(tasks))
-        return fitted | returned
-
-    if isinstance(densities, OtherDensities):  # These cannot stop half way.
-        return fit_the_rest()
-    return journal.see_through(fit_the_rest)
-
-
-def _fit_class(
-    fitted: dict[int, Any],
-    code: int,
-    densities: BoltzmannDensities | OtherDensities,
-    model: Any,
-    codes: Array,
-    journal: Journal,
-    streaming: bool,
-) -> tuple[int, Any]:
-    # Ctrl-C discards what joblib would return; a thread can leave its result here.
-    fitted[code] = densities.fit(model, codes == code, journal, streaming)
-    return code, fitted[code]
 
 
 def check_density(estimator: Any) -> Any:

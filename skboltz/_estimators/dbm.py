@@ -1,21 +1,24 @@
 """The deep Boltzmann machine."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._backend import Array, Backend
 from .._inference.mean_field import pass_down
 from .._model.network import Network
+from .._model.perceptron import Perceptron
 from .._training.defaults import resolve_joint
+from .._training.generative import train
 from .._training.journal import Journal
-from .._training.loop import train
 from .._training.pretraining import pretrain_dbm
 from .._training.rows import Rows
+from .._training.starts import with_idle_layer
+from .._training.state import State
+from .base import BlockFunction
 from .deep import HiddenLayers, PerLayer
 from .options import check_auto_or_count, check_auto_or_rate, check_count
-from .transformer import BlockFunction
 from .undirected import UndirectedModel
 
 
@@ -54,8 +57,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         "cd" applies to pretraining alone, and "pt" to joint training alone.
     warm_start : bool, default=False
         Whether `fit` goes on with the joint training of the fitted model.
-    verbose : int or bool, default=0
-        Whether to print a line for each epoch.
+    device, verbose
+        As on `BernoulliRBM`.
     random_state : int, RandomState or Generator, default=None
         Seeds training and sampling.
 
@@ -127,6 +130,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         validation_fraction: PerLayer[float] = 0.1,
         n_iter_no_change: PerLayer[int] = 20,
         warm_start: bool = False,
+        device: str = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -157,6 +161,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.warm_start = warm_start
+        self.device = device
         self.verbose = verbose
         self.random_state = random_state
 
@@ -176,33 +181,33 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         if resume:
             state = self._state().having_seen(rows, add=streaming)
         else:
-            state = pretrain_dbm(
-                rows,
-                sizes,
-                layers,
+            rng, depth = (
                 self._start_streams(),
-                journal,
-                streaming=streaming,
-                first_only=self._starts_as_rbm(),
+                1 if self._starts_as_rbm() else len(sizes),
             )
+            state = pretrain_dbm(
+                rows, sizes[:depth], layers[:depth], rng, journal, streaming=streaming
+            )
+            for size in sizes[depth:]:
+                state = with_idle_layer(state, size, rng)
         layers = resolve_joint(layers, rate, n_iter, state, streaming)
-        stage = journal.for_stage("joint")
-        state = journal.see_through(
-            partial(
-                train,
-                state,
-                rows,
-                layers,
-                stage,
-                streaming=streaming,
-                n_mean_field=n_steps,
-            )
-        )
 
-        self.coefs_ = [np.array(each, dtype) for each in state.network.weights]
-        self.intercepts_ = [np.array(each[0], dtype) for each in state.network.biases]
-        self._store_precision(state, dtype)
-        self._store(state, journal.history, layers[0])
+        def store(model: Self, state: State) -> None:
+            network = state.network
+            model.coefs_ = [np.array(each, dtype) for each in network.weights]
+            model.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
+            model._store_precision(network, dtype)
+            model._store(state, journal.history, layers[0])
+
+        keep, stage = self._keeping(journal, store), journal.for_stage("joint")
+        jointly = partial(
+            train, state, rows, layers, stage, streaming=streaming, n_mean_field=n_steps
+        )
+        keep(journal.see_through(jointly))
+
+    def _unrolled(self) -> Perceptron:
+        biases = [each[None] for each in self.intercepts_[1:]]
+        return Perceptron(self.coefs_, biases, [each.T for each in self.coefs_[1:]])
 
     def _n_steps(self) -> int:
         return check_count(self.n_mean_field_steps, "n_mean_field_steps")
@@ -212,7 +217,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     def _encoder(self, ops: Backend) -> BlockFunction:
         _, infer = self._inferrer(ops)
-        return lambda visible: self._select(infer(visible)[1:])
+        return lambda visible: self._select(infer(visible)[1:], ops.xp)
 
     def _decoder(self, ops: Backend) -> BlockFunction:
         if not self._outputs_all():

@@ -1,9 +1,10 @@
 """The deep belief network."""
 
 import copy
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,18 +14,39 @@ from .._evaluation.partition import LogPartition
 from .._inference.gibbs import sample_above
 from .._inference.mean_field import pass_down, pass_up
 from .._model.network import Network
+from .._model.perceptron import Perceptron
+from .._model.units import Units
+from .._training.defaults import resolve_up_down
 from .._training.journal import Journal
-from .._training.pretraining import rows_above
+from .._training.options import Options
+from .._training.pretraining import train_layers
 from .._training.rows import Rows, blocks
 from .._training.starts import mirrored_state
+from .._training.up_down import Untied, train_up_down
+from .base import BlockFunction
 from .deep import HiddenLayers, PerLayer
 from .density import DensityModel
 from .gaussian import GaussianRBM
+from .options import (
+    LAYER_OPTIONS,
+    check_auto_or_count,
+    check_auto_or_rate,
+    check_choice,
+)
 from .rbm import BernoulliRBM
 from .restricted import RestrictedModel
-from .transformer import BlockFunction
+from .scaled import START_ANEW
 from .unit_interval import unit_map
 from .validation import draw_seed
+
+_UNTIED = (
+    "recognition_coefs_",
+    "recognition_intercepts_",
+    "generative_coefs_",
+    "generative_intercepts_",
+    "precision_",
+    "_n_up_down_epochs",
+)
 
 
 class DBNTransformer(HiddenLayers, DensityModel):
@@ -46,26 +68,43 @@ class DBNTransformer(HiddenLayers, DensityModel):
         starts it as the one below upside down, so that the likelihood bound rises
         from that RBM's; each layer must be as large as the one two below it,
         and the visible units binary.
+    fine_tune : {None, "up-down"}, default=None
+        "up-down" then tunes all layers together by wake-sleep. Below the top RBM, it
+        unties the recognition weights, which `transform` uses, from the generative
+        ones, which `inverse_transform` and `sample` use. It takes its other options
+        from the top layer; with ``algorithm="cd"`` dreams start at the data.
+    n_joint_iter : int or "auto", default="auto"
+        Epochs of up-down. "auto" is as many as the top layer gets.
+    joint_learning_rate : float or "auto", default="auto"
+        The rate of up-down. "auto" is a tenth of the top layer's.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         As on `BernoulliRBM`, with the same defaults. Each is one value for all
         layers, or a sequence with one for each.
     warm_start : bool, default=False
-        Whether `fit` goes on from the fitted layers.
-    verbose : int or bool, default=0
-        Whether to print a line for each epoch.
+        Whether `fit` goes on from the fitted layers; after up-down, with that alone.
+    device, verbose
+        As on `BernoulliRBM`.
     random_state : int, RandomState or Generator, default=None
         Seeds training and sampling.
 
     Attributes
     ----------
     rbms_ : list of BernoulliRBM or GaussianRBM
-        The layers from the bottom up, each with its resolved options.
+        The layers from the bottom up, each with its resolved options. Up-down changes
+        only the top one.
+    recognition_coefs_, generative_coefs_ : list of ndarray of shape (n_below, n_above)
+        After up-down, the weights of each layer under the top RBM.
+    recognition_intercepts_, generative_intercepts_ : list of ndarray
+        With them, the biases of the units above, and of those below.
+    precision_ : ndarray of shape (n_features,)
+        After up-down with Gaussian visible units, as on `GaussianRBM`.
     n_iter_ : int
-        Epochs of the layer that had the most.
+        Epochs of up-down if there are any, and otherwise of the layer that had most.
     history_ : list of dict
-        The layers' histories, with ``stage`` set to "layer 1", "layer 2" and so on.
+        The layers' histories, with ``stage`` set to "layer 1", "layer 2" and so on,
+        and then that of "up-down".
     input_range_ : ndarray of shape (2, n_features)
         The input values that stand for 0 and for 1 in each column.
     random_state_ : RandomState
@@ -84,6 +123,14 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
     (1797, 32)
     """
 
+    rbms_: list[RestrictedModel]
+    recognition_coefs_: list[Array]
+    recognition_intercepts_: list[Array]
+    generative_coefs_: list[Array]
+    generative_intercepts_: list[Array]
+    n_iter_: int
+    _n_up_down_epochs = 0
+
     def __init__(
         self,
         hidden_layer_sizes: PerLayer[int] = (512, 256),
@@ -91,6 +138,9 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         output: str = "all",
         visible: str = "bernoulli",
         init: str = "layerwise",
+        fine_tune: str | None = None,
+        n_joint_iter: int | str = "auto",
+        joint_learning_rate: float | str = "auto",
         learning_rate: PerLayer[float | str] = "auto",
         batch_size: PerLayer[int | str] = "auto",
         n_iter: PerLayer[int | str] = "auto",
@@ -111,6 +161,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         validation_fraction: PerLayer[float] = 0.1,
         n_iter_no_change: PerLayer[int] = 20,
         warm_start: bool = False,
+        device: str = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -118,6 +169,9 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         self.output = output
         self.visible = visible
         self.init = init
+        self.fine_tune = fine_tune
+        self.n_joint_iter = n_joint_iter
+        self.joint_learning_rate = joint_learning_rate
         self.learning_rate = learning_rate
         self.batch_size = batch_size
         self.n_iter = n_iter
@@ -138,6 +192,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.warm_start = warm_start
+        self.device = device
         self.verbose = verbose
         self.random_state = random_state
 
@@ -149,6 +204,46 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         *,
         resume: bool,
         streaming: bool,
+    ) -> None:
+        sizes, layers = self._check_layers()
+        n_iter = check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0)
+        rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
+        if tunes := self.fine_tune is not None:
+            check_choice(self.fine_tune, "fine_tune", ["up-down"])
+        if not resume:
+            for name in _UNTIED:
+                self.__dict__.pop(name, None)
+        if self._is_untied and not tunes:
+            raise ValueError(
+                f"The model was tuned by up-down, but fine_tune is None. {START_ANEW}"
+            )
+        if not self._is_untied:
+            self._pretrain(rows, dtype, journal, resume, streaming)
+        if not tunes or len(sizes) == 1:  # One RBM has nothing to untie.
+            return
+
+        top = self.rbms_[-1]._state()
+        options = resolve_up_down(layers[-1], rate, n_iter, top, streaming)
+        offsets = [rbm._state().offsets[0] for rbm in self.rbms_]
+        dbn = Untied(
+            self._networks("up")[:-1], self._networks("down")[:-1], top, offsets
+        )
+        keep = self._keeping(
+            journal, partial(type(self)._store_untied, dtype=dtype, journal=journal)
+        )
+        tune = partial(
+            train_up_down,
+            dbn,
+            rows,
+            options,
+            journal.for_stage("up-down"),
+            n_epochs=self._n_up_down_epochs,
+            streaming=streaming,
+        )
+        keep(journal.see_through(tune))
+
+    def _pretrain(
+        self, rows: Rows, dtype: type, journal: Journal, resume: bool, streaming: bool
     ) -> None:
         sizes, layers = self._check_layers()
         if self._starts_as_rbm() and rows.is_real:
@@ -168,51 +263,93 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
                 (BernoulliRBM if index else first)(size, random_state=draw_seed(rng))
                 for index, size in enumerate(sizes)
             ]
-        rbms: list[RestrictedModel] = []
 
-        def train_next(below: Rows) -> tuple[RestrictedModel, Rows]:
-            index, how = len(rbms), dict[str, Any](streaming=streaming)
-            rows = below.few() if journal.is_interrupted else below
-            input_range = self.input_range_
-            if rbms:
-                rows = rows_above(rows, rbms[-1]._network())
-                input_range = unit_map(rows.n_features)
-                if self._starts_as_rbm():
-                    how["start"] = partial(mirrored_state, rbms[-1]._state())
-            rbm = copy.copy(starts[index]).set_params(**asdict(layers[index]))
-            stage = journal.for_stage(f"layer {index + 1}")
-            return rbm._train_as_part(rows, input_range, dtype, stage, **how), rows
+        def store(model: Self, rbms: list[RestrictedModel]) -> None:
+            model.rbms_, model.history_ = rbms, journal.history
+            model.n_iter_ = max(rbm.n_iter_ for rbm in rbms)
 
-        for _ in sizes:
-            rbm, rows = journal.see_through(partial(train_next, rows))
-            rbms.append(rbm)
-        self.rbms_: list[RestrictedModel] = rbms
-        self.n_iter_, self.history_ = max(rbm.n_iter_ for rbm in rbms), journal.history
+        def train_layer(
+            below: Sequence[RestrictedModel], rows: Rows, stage: Journal
+        ) -> RestrictedModel:
+            how: dict[str, Any] = {"streaming": streaming}
+            if below and self._starts_as_rbm():
+                how["start"] = partial(mirrored_state, below[-1]._state())
+            rbm = _with_options(starts[len(below)], layers[len(below)])
+            if len(below) == len(sizes) - 1:  # From here on, the model is whole.
+                self._keeping(
+                    journal,
+                    lambda model, top: store(model, [*below, rbm._holding(top, dtype)]),
+                )
+            input_range = unit_map(rows.n_features) if below else self.input_range_
+            return rbm._train_as_part(rows, input_range, dtype, stage, **how)
 
-    def _networks(self, ops: Backend) -> list[Network]:
-        return [rbm._network().copy_to(ops) for rbm in self.rbms_]
+        store(
+            self,
+            train_layers(rows, layers, journal, train_layer, RestrictedModel._network),
+        )
+
+    def _store_untied(
+        self, result: tuple[Untied, int], *, dtype: type, journal: Journal
+    ) -> None:
+        dbn, self._n_up_down_epochs = result
+        self.rbms_ = [*self.rbms_[:-1], self.rbms_[-1]._holding(dbn.top, dtype)]
+        self.recognition_coefs_ = [np.array(up.weights[0], dtype) for up in dbn.up]
+        self.recognition_intercepts_ = [
+            np.array(up.biases[1][0], dtype) for up in dbn.up
+        ]
+        self.generative_coefs_ = [
+            np.array(down.weights[0], dtype, order="C") for down in dbn.down
+        ]
+        self.generative_intercepts_ = [
+            np.array(down.biases[0][0], dtype) for down in dbn.down
+        ]
+        self._store_precision(dbn.down[0], dtype)
+        self.n_iter_ = self._n_up_down_epochs or self.n_iter_
+        self.history_ = journal.history
+
+    @property
+    def _is_untied(self) -> bool:
+        return hasattr(self, "recognition_coefs_")
+
+    def _networks(self, way: str, ops: Backend | None = None) -> list[Network]:
+        """List the layers from the bottom, with the weights for "up" or "down"."""
+        networks = [rbm._network() for rbm in self.rbms_]
+        if self._is_untied:
+            weights = self.recognition_coefs_ if way == "up" else self.generative_coefs_
+            for index, each in enumerate(weights):
+                below, above = self.generative_intercepts_, self.recognition_intercepts_
+                networks[index] = Network(
+                    [each], [below[index][None], above[index][None]]
+                )
+            networks[0] = replace(networks[0], units=[self._visible_units(), Units()])
+        return networks if ops is None else [each.copy_to(ops) for each in networks]
+
+    def _unrolled(self) -> Perceptron:
+        up = self._networks("up")
+        return Perceptron(
+            [each.weights[0] for each in up], [each.biases[1] for each in up]
+        )
 
     def _encoder(self, ops: Backend) -> BlockFunction:
-        rbms = self._networks(ops)
-        return lambda visible: self._select(pass_up(ops, rbms, visible))
+        up = self._networks("up", ops)
+        return lambda visible: self._select(pass_up(ops, up, visible), ops.xp)
 
     def _decoder(self, ops: Backend) -> BlockFunction:
-        rbms = self._networks(ops)
+        down = self._networks("down", ops)
         if self._outputs_all():
             return lambda features: pass_down(
-                ops, rbms[:1], self._first_layer(features)
+                ops, down[:1], self._first_layer(features)
             )
-        return lambda top: pass_down(ops, rbms, top)
+        return lambda top: pass_down(ops, down, top)
 
     def _numerator(self, ops: Backend) -> BlockFunction:
-        return partial(belief_bound, ops, self._networks(ops))
+        up, down = self._networks("up", ops), self._networks("down", ops)
+        return partial(belief_bound, ops, up, down)
 
-    def _normalizer(self) -> LogPartition:
-        # The copy shares its cache with the original.
-        top: RestrictedModel = copy.copy(self.rbms_[-1]).set_params(
-            verbose=self.verbose
-        )
-        return top.log_partition()
+    def _normalizer(self, rough: bool = False) -> LogPartition:
+        top = copy.copy(self.rbms_[-1])  # It shares its cache with the original.
+        top.verbose, top.device = self.verbose, self.device
+        return top._normalizer(rough)
 
     def _draw(
         self, ops: Backend, out: Array, n_steps: int, given: Array | None
@@ -220,17 +357,23 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         if given is not None:
             self.rbms_[0]._draw(ops, out, n_steps, given)
             return
-        top, descent = self.rbms_[-1], self._networks(ops)[-2::-1]
+        top, descent = self.rbms_[-1], self._networks("down", ops)[-2::-1]
         drawn = np.empty(
             (len(out), top.n_features_in_), np.uint8 if descent else out.dtype
         )
         top._draw(ops, drawn, n_steps, None)
         for part in blocks(len(out), sum(rbm.n_features_in_ for rbm in self.rbms_)):
             states = ops.copy(drawn[part])
-            for rbm in descent:
-                states = sample_above(ops, rbm.flipped(), states)
-            out[part] = states
+            for layer in descent:
+                states = sample_above(ops, layer.flipped(), states)
+            out[part] = ops.fetch(states)
 
     @property
     def _hidden_biases(self) -> list[Array]:
         return [rbm.intercept_hidden_ for rbm in self.rbms_]
+
+
+def _with_options(rbm: RestrictedModel, options: Options) -> RestrictedModel:
+    values = {name: getattr(options, name) for name in [*LAYER_OPTIONS, "device"]}
+    changed: RestrictedModel = copy.copy(rbm).set_params(**values)
+    return changed

@@ -38,8 +38,8 @@ class HiddenLayers:
     def _outputs_all(self) -> bool:
         return check_choice(self.output, "output", ["last", "all"]) == "all"
 
-    def _select(self, layers: Sequence[Array]) -> Array:
-        return np.hstack(layers) if self._outputs_all() else layers[-1]
+    def _select(self, layers: Sequence[Array], xp: Any = np) -> Array:
+        return xp.hstack(layers) if self._outputs_all() else layers[-1]
 
     def _first_layer(self, features: Array) -> Array:
         """Cut "all" features down to the layer that determines the visible means."""

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Array, Backend, compiled_backend
+from .._backend import Array, Backend
 from .._evaluation import bounds
 from .._evaluation.partition import LogPartition
 from .._training.rows import Rows
+from .base import BlockFunction
+from .lazy import lazy_on_dask
 from .options import check_count, check_finite
 from .standardization import log_volume
-from .transformer import BlockFunction, Transformer
+from .transformer import Transformer
 from .unit_interval import to_input_units
 from .validation import check_given
 
@@ -20,6 +22,7 @@ from .validation import check_given
 class DensityModel(Transformer):
     """The base of every model of rows without labels."""
 
+    @lazy_on_dask
     def log_likelihood(self, X: Any, *, log_partition: float | None = None) -> Array:
         """Compute the normalised log p(x) of each row, or a lower bound on it.
 
@@ -109,7 +112,7 @@ default=None
             given = check_given(self, given, n_samples)
             n_samples = max(n_samples, len(given))
             mapped = self._apply_scale(given, gaps=True).read(slice(None))
-        ops = compiled_backend()
+        ops = self._backend()
         ops.seed(self._sampling_stream(random_state))
         X: Array = np.empty((n_samples, self.n_features_in_), self._dtype)
         self._draw(ops, X, n_steps, mapped)
@@ -123,8 +126,8 @@ default=None
         """Build the function from mapped rows to ``log p(x) + log Z``, or a bound."""
 
     @abstractmethod
-    def _normalizer(self) -> LogPartition:
-        """Find the log Z that goes with `_numerator`."""
+    def _normalizer(self, rough: bool = False) -> LogPartition:
+        """Find the log Z that goes with `_numerator`; a ``rough`` one is quick."""
 
     @abstractmethod
     def _draw(

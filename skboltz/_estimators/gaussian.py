@@ -24,7 +24,7 @@ class GaussianRBM(RestrictedModel):
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
-warm_start, verbose, random_state
+warm_start, device, verbose, random_state
         As on `BernoulliRBM`.
 
     Attributes

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,12 +16,13 @@ from .._messages import warn
 from .._training.journal import Journal
 from .._training.rows import Rows, blocks
 from .._training.starts import initial_state
-from .base import Estimator, resumed
+from .base import Estimator
 from .default_models import fitting_rbm_type
+from .lazy import lazy_on_dask
 from .options import check_flag
 from .restricted import RestrictedModel
 from .unit_interval import to_input_units
-from .validation import check_sample_weight, check_table, draw_seed, float_type
+from .validation import check_sample_weight, check_table, float_type
 
 
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -44,6 +45,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         0. By default `transform` drops them, with a warning.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted RBM.
+    device : str, default="cpu"
+        As on `BernoulliRBM`. Any other than "cpu" overrides that of ``estimator``.
+        Only training runs there.
+    verbose : int or bool, default=0
+        Whether to show the progress of training.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws and the RBM. With None, a seed that ``estimator`` has is kept.
 
@@ -81,12 +87,16 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         sample_posterior: bool = False,
         keep_empty_features: bool = False,
         warm_start: bool = False,
+        device: str = "cpu",
+        verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.sample_posterior = sample_posterior
         self.keep_empty_features = keep_empty_features
         self.warm_start = warm_start
+        self.device = device
+        self.verbose = verbose
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -105,10 +115,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         -------
         self : object
         """
-        resume = check_flag(self.warm_start, "warm_start") and hasattr(
-            self, "estimator_"
-        )
-        return self._fit(X, sample_weight, resume=resume, streaming=False)
+        return self._fit(X, y, sample_weight, streaming=False)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
@@ -126,9 +133,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         -------
         self : object
         """
-        resume = hasattr(self, "estimator_")
-        return self._fit(X, sample_weight, resume=resume, streaming=True)
+        return self._fit(X, y, sample_weight, streaming=True)
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Any:
         """Fill the missing values. An empty row's means are the columns' means.
 
@@ -210,46 +217,53 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         kept: Array = (self.n_observed_ > 0) | keeps_all
         return kept
 
-    def _fit(
-        self, X: Any, sample_weight: Any, *, resume: bool, streaming: bool
-    ) -> Self:
-        with self._fitting(Journal()) as journal:
-            X = check_table(self, X, reset=not resume)
-            weight = check_sample_weight(sample_weight, X.shape[0])
-            rbm = (
-                resumed(self.estimator_, self.estimator) if resume else self._new_rbm(X)
-            )
-            rbm._check_memory(X.shape[1])
-            table = Rows(X, X.shape[1], weight=weight)
-            counts = table.observed_counts()
-            self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
-            self._draws(), self._kept_columns()  # Check the options before the work.
-            gaps = bool((counts < len(table)).any())
-            rows = rbm._learn_scale(
-                X, weight, resume=resume, streaming=streaming, gaps=True
-            )
-            rows = replace(rows, has_gaps=gaps)
-            dtype = rbm._dtype if resume else float_type(X)
-            # From large weights, a binary value would hardly move from its first guess.
-            start = partial(initial_state, large_weights=rows.is_real)
-            rbm._train_as_part(
-                rows, rbm.input_range_, dtype, journal, streaming=streaming, start=start
-            )
-            self.estimator_: RestrictedModel = rbm
-            self.n_iter_, self.history_ = rbm.n_iter_, rbm.history_
-        return self
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool) -> Self:
+        resume = self._resumes(streaming)
+        work = partial(
+            self._train, X, sample_weight, resume=resume, streaming=streaming
+        )
+        fitted: Self = self._fit_safely(work, X, y, resume)
+        return fitted
 
-    def _new_rbm(self, X: Any) -> RestrictedModel:
-        if self.estimator is None:
-            rbm = fitting_rbm_type(X)()
-        elif isinstance(self.estimator, RestrictedModel):
-            rbm = clone(self.estimator)
-        else:
+    def _train(
+        self,
+        X: Any,
+        sample_weight: Any,
+        journal: Journal,
+        *,
+        resume: bool,
+        streaming: bool,
+    ) -> None:
+        X = check_table(self, X, reset=not resume)
+        weight = check_sample_weight(sample_weight, X.shape[0])
+        rbm = (
+            self._resumed(self.estimator_, self.estimator)
+            if resume
+            else self._new_rbm(X)
+        )
+        rbm._check_memory(X.shape[1])
+        table = Rows(X, X.shape[1], weight=weight)
+        counts = table.observed_counts()
+        self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
+        self._draws(), self._kept_columns()  # Check the options before the work.
+        rows = rbm._learn_scale(
+            X, weight, resume=resume, streaming=streaming, gaps=True
+        )
+        rows = replace(rows, has_gaps=bool((counts < len(table)).any()))
+        dtype = rbm._dtype if resume else float_type(X)
+        # From large weights, a binary value would hardly move from its first guess.
+        start = partial(initial_state, large_weights=rows.is_real)
+        rbm._train_as_part(
+            rows, rbm.input_range_, dtype, journal, streaming=streaming, start=start
+        )
+        self.estimator_: RestrictedModel = rbm
+        self.n_iter_, self.history_ = rbm.n_iter_, rbm.history_
+
+    def _new_rbm(self, X: Any) -> Any:
+        template = fitting_rbm_type(X)() if self.estimator is None else self.estimator
+        if not isinstance(template, RestrictedModel):
             raise TypeError(
                 "estimator must be skboltz's BernoulliRBM or GaussianRBM; got "
-                f"{self.estimator!r}."
+                f"{template!r}."
             )
-        seed = draw_seed(self._start_streams())
-        if rbm.random_state is None or self.random_state is not None:
-            rbm.random_state = seed
-        return rbm
+        return self._inner(template, self._start_streams())

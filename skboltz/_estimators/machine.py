@@ -1,6 +1,6 @@
 """The unrestricted Boltzmann machine."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,13 +10,14 @@ from .._backend import Array, Backend
 from .._model.network import Network
 from .._model.units import CoupledUnits
 from .._training.defaults import resolve
+from .._training.generative import train
 from .._training.journal import Journal
-from .._training.loop import train
 from .._training.options import Options
 from .._training.rows import Rows
 from .._training.starts import initial_coupled_state
+from .._training.state import State
+from .base import BlockFunction
 from .options import check_count, check_options
-from .transformer import BlockFunction
 from .undirected import UndirectedModel
 from .validation import draw_seed
 
@@ -35,7 +36,7 @@ class BoltzmannMachine(UndirectedModel):
         Sweeps over the hidden units, in training and in `transform`.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, center, shuffle, early_stopping, \
-validation_fraction, n_iter_no_change, warm_start, verbose, random_state
+validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
         As on `BernoulliRBM`. Adam with some ``l1_decay`` often gives the best density.
 
     Attributes
@@ -85,6 +86,7 @@ feature_names_in_
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         warm_start: bool = False,
+        device: str = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -107,6 +109,7 @@ feature_names_in_
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.warm_start = warm_start
+        self.device = device
         self.verbose = verbose
         self.random_state = random_state
 
@@ -151,17 +154,27 @@ feature_names_in_
             seed = draw_seed(self._start_streams())
             state = initial_coupled_state(rows, n_hidden, seed)
         options = resolve(options, state, streaming)
-        state = train(
-            state, rows, [options], journal, streaming=streaming, n_mean_field=n_steps
-        )
 
-        network, n_visible = state.network, rows.n_features
-        weights = block_diag(*(units.parameters[0] / 2 for units in network.units))
-        if n_hidden:
-            weights[:n_visible, n_visible:] = network.weights[0]
-        self.weights_ = (weights + weights.T).astype(dtype)
-        self.intercept_ = np.hstack(network.biases)[0].astype(dtype)
-        self._store(state, journal.history, options)
+        def store(model: Self, state: State) -> None:
+            network, n_visible = state.network, rows.n_features
+            weights = block_diag(*(units.parameters[0] / 2 for units in network.units))
+            if n_hidden:
+                weights[:n_visible, n_visible:] = network.weights[0]
+            model.weights_ = (weights + weights.T).astype(dtype)
+            model.intercept_ = np.hstack(network.biases)[0].astype(dtype)
+            model._store(state, journal.history, options)
+
+        keep = self._keeping(journal, store)
+        keep(
+            train(
+                state,
+                rows,
+                [options],
+                journal,
+                streaming=streaming,
+                n_mean_field=n_steps,
+            )
+        )
 
     def _n_steps(self) -> int:
         return check_count(self.n_mean_field_steps, "n_mean_field_steps")
@@ -177,7 +190,7 @@ feature_names_in_
 
     def _encoder(self, ops: Backend) -> BlockFunction:
         if not self._n_features_out:
-            return lambda visible: np.zeros((visible.shape[0], 0))
+            return lambda visible: ops.zeros(visible.shape[0], 1)[:, :0]
         return super()._encoder(ops)
 
     @property

@@ -1,6 +1,7 @@
 """Checks of the estimators' options."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from numbers import Integral, Real
@@ -13,7 +14,12 @@ from sklearn.utils import check_scalar
 from .._training.optimizers import SCHEDULES
 from .._training.options import Options
 
-TRAINING_OPTIONS = [each.name for each in fields(Options)]
+# What a deep model takes once, or once for each layer.
+LAYER_OPTIONS = [
+    each.name
+    for each in fields(Options)
+    if each.name not in ("input_dropout", "device")
+]
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:
@@ -60,6 +66,15 @@ def check_verbose(value: Any) -> bool:
     return check_count(value, "verbose", 0) > 0
 
 
+def check_device(value: Any) -> str:
+    if not re.fullmatch(r"cpu|torch-cpu|cuda(:\d+)?", str(value)):
+        raise ValueError(
+            "device must be 'cpu', 'cuda', 'cuda:N' for one of several GPUs, or "
+            f"'torch-cpu'; got {value!r}."
+        )
+    return str(value)
+
+
 def check_auto_or_count(value: Any, name: str, minimum: int = 1) -> Any:
     return value if _is_auto(value, name) else check_count(value, name, minimum)
 
@@ -98,6 +113,7 @@ def check_options(values: dict[str, Any]) -> Options:
         else checked("sparsity_target", check_number, positive=True, below=1),
         sparsity_cost=checked("sparsity_cost", check_number),
         dropout=checked("dropout", check_number, below=1),
+        input_dropout=checked("input_dropout", check_number, below=1),
         center=checked("center", check_flag),
         shuffle=checked("shuffle", check_flag),
         early_stopping=checked("early_stopping", check_flag),
@@ -105,6 +121,7 @@ def check_options(values: dict[str, Any]) -> Options:
             "validation_fraction", check_number, positive=True, below=1
         ),
         n_iter_no_change=checked("n_iter_no_change", check_count),
+        device=check_device(values["device"]),
     )
     if options.dropout and options.algorithm == "pt":
         raise ValueError("dropout cannot be combined with algorithm='pt'.")
@@ -120,8 +137,10 @@ def check_layer_sizes(sizes: Any) -> list[int]:
 
 def options_by_layer(estimator: BaseEstimator, n_layers: int) -> list[Options]:
     """Check training options that are given once, or once for each layer."""
-    layers: list[dict[str, Any]] = [{} for _ in range(n_layers)]
-    for name in TRAINING_OPTIONS:
+    layers: list[dict[str, Any]] = [
+        {"device": estimator.device} for _ in range(n_layers)
+    ]
+    for name in LAYER_OPTIONS:
         value = getattr(estimator, name)
         values = list(value) if _is_sequence(value) else [value] * n_layers
         if len(values) != n_layers:

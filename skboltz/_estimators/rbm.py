@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from .._backend import Array
 from .._evaluation.pseudo_likelihood import pseudo_likelihood
+from .lazy import lazy_on_dask
 from .restricted import RestrictedModel
 
 
@@ -72,8 +73,12 @@ class BernoulliRBM(RestrictedModel):
         weights and goes on at a third of the rate. The fourth time, it stops.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted model. The schedule starts again.
+    device : {"cpu", "cuda", "cuda:N", "torch-cpu"}, default="cpu"
+        "cpu" runs compiled kernels, and the others run PyTorch. Where the device is
+        missing, `fit` raises an error but a fitted model's methods use the CPU.
     verbose : int or bool, default=0
-        Whether to print a line for each epoch. It changes nothing else.
+        Whether to show progress: a bar on a terminal or in a notebook, and otherwise
+        a line for each epoch. It changes nothing else.
     random_state : int, RandomState or Generator, default=None
         Seeds training and sampling.
 
@@ -149,6 +154,7 @@ class BernoulliRBM(RestrictedModel):
         """
         return cls._adopt(components, intercept_visible, intercept_hidden, visible_mean)
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """Compute each row's log pseudo-likelihood, exactly.
 

@@ -1,5 +1,6 @@
 """What restricted Boltzmann machines share, whatever their visible units."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,19 +9,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_array
 
-from .._backend import Array, Backend, backend_for
+from .._backend import Array, Backend
 from .._inference.gibbs import sample_above
 from .._model.network import Network, free_energy
+from .._model.perceptron import Perceptron
 from .._model.units import Units, visible_units
 from .._training.defaults import resolve
+from .._training.generative import train
 from .._training.journal import Journal
-from .._training.loop import train
 from .._training.options import Options
 from .._training.rows import Rows
 from .._training.starts import adopted_state, initial_state
 from .._training.state import State
+from .base import BlockFunction
+from .lazy import lazy_on_dask
 from .options import check_count, check_options
-from .transformer import BlockFunction
 from .undirected import UndirectedModel
 from .unit_interval import is_identity, to_input_units, unit_map
 from .validation import draw_seed
@@ -58,6 +61,7 @@ class RestrictedModel(UndirectedModel):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         warm_start: bool = False,
+        device: str = "cpu",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -82,9 +86,11 @@ class RestrictedModel(UndirectedModel):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.warm_start = warm_start
+        self.device = device
         self.verbose = verbose
         self.random_state = random_state
 
+    @lazy_on_dask
     def free_energy(self, X: Any) -> Array:
         """Compute F(x), where p(x) = exp(-F(x)) / Z.
 
@@ -115,14 +121,14 @@ class RestrictedModel(UndirectedModel):
             In the input's units; boolean for binary units on data in [0, 1].
         """
         rows = self._read(v)
-        ops = backend_for(self._dtype)
+        ops = self._backend(self._dtype)
         ops.seed(self._sampling_stream(None))
         rbm = self._network().copy_to(ops)
 
         def step(visible: Array) -> Array:
             return sample_above(ops, rbm.flipped(), sample_above(ops, rbm, visible))
 
-        states = rows.apply(step, self._dtype, rbm.sizes[1])
+        states = rows.apply(ops.on_numpy(step), self._dtype, rbm.sizes[1])
         if is_identity(self.input_range_) and not self._is_real:
             return states.astype(bool)
         return to_input_units(states, self.input_range_)
@@ -181,9 +187,20 @@ class RestrictedModel(UndirectedModel):
         else:
             state = start(rows, n_hidden, draw_seed(self._start_streams()))
         options = resolve(options, state, streaming)
-        state = train(state, rows, [options], journal, streaming=streaming)
-        self._store_network(state, dtype)
-        self._store(state, journal.history, options)
+
+        def store(model: Self, state: State) -> None:
+            model._store_network(state, dtype)
+            model._store(state, journal.history, options)
+
+        keep = self._keeping(journal, store)
+        keep(train(state, rows, [options], journal, streaming=streaming))
+
+    def _holding(self, state: State, dtype: type) -> Self:
+        """Copy the model, with a state that was trained elsewhere."""
+        model = copy.copy(self)
+        model._store_network(state, dtype)
+        model._store(state, getattr(self, "history_", []))
+        return model
 
     def _store_network(self, state: State, dtype: type) -> None:
         (weights,), (visible, hidden) = state.network.weights, state.network.biases
@@ -191,7 +208,7 @@ class RestrictedModel(UndirectedModel):
         self.intercept_visible_ = np.array(visible[0], dtype)
         self.intercept_hidden_ = np.array(hidden[0], dtype)
         self.h_samples_ = np.array(state.chains[1], dtype)
-        self._store_precision(state, dtype)
+        self._store_precision(state.network, dtype)
 
     def _state(self) -> State:
         state = super()._state()
@@ -200,6 +217,9 @@ class RestrictedModel(UndirectedModel):
     def _network(self) -> Network:
         biases = [self.intercept_visible_, self.intercept_hidden_]
         return self._layered_network([self.components_.T], biases)
+
+    def _unrolled(self) -> Perceptron:
+        return Perceptron([self.components_.T], [self.intercept_hidden_[None]])
 
     def _on_backend(
         self, function: Callable[[Backend, Network, Array], Array]

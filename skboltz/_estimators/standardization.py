@@ -5,7 +5,7 @@ and the mean plus a standard deviation. Moments are an array of four rows: each
 column's count of values, their total weight, their mean and their variance.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from .._backend import Array
 from .._messages import warn
 from .._training.rows import Rows
+from .._training.shards import map_parts
 from .unit_interval import span_of_constant, value_range
 
 # Below this share of its mean, a column's spread is rounding error.
@@ -28,23 +29,34 @@ def column_moments(
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
     value_range(X, gaps)
-    moments = np.zeros((4, X.shape[1])) if before is None else before
-    count, total, mean, variance = moments
-    rows = Rows(X, X.shape[1], weight=weight)
-    for block, weights in rows.weighted_blocks(np.float64):
-        # Measured from one of its own values, a constant column has no rounding error.
-        mean = np.where(count > 0, mean, np.nan_to_num(np.fmax.reduce(block)))
+    parts = map_parts(_part_moments, X, weight)
+    return reduce(_merged, parts if before is None else [before, *parts])
+
+
+def _part_moments(X: Any, weight: Array | None) -> Array:
+    moments = np.zeros((4, X.shape[1]))
+    for block, weights in Rows(X, X.shape[1], weight=weight).weighted_blocks(
+        np.float64
+    ):
         seen = ~np.isnan(block)
         shares = seen * (1.0 if weights is None else weights[:, None])
-        count = count + seen.sum(axis=0)
-        earlier, total = total, total + shares.sum(axis=0)
-        divisor = np.where(total > 0, total, 1)
-        block, shares = np.where(seen, block, mean), shares / divisor
-        shift = (shares * (block - mean)).sum(axis=0)
-        mean = mean + shift
-        variance = earlier / divisor * (variance + shift**2)
-        variance += (shares * (block - mean) ** 2).sum(axis=0)
-    return np.array([count, total, mean, variance])
+        total = shares.sum(axis=0)
+        shares = shares / np.where(total > 0, total, 1)
+        # Measured from one of its own values, a constant column has no rounding error.
+        origin = np.nan_to_num(np.fmax.reduce(block))
+        block = np.where(seen, block - origin, 0)
+        mean = (shares * block).sum(axis=0)
+        variance = (shares * (block - mean) ** 2).sum(axis=0)
+        found = np.array([seen.sum(axis=0), total, origin + mean, variance])
+        moments = _merged(moments, found)
+    return moments
+
+
+def _merged(first: Array, second: Array) -> Array:
+    count, total = first[:2] + second[:2]
+    share, gap = second[1] / np.where(total > 0, total, 1), second[2] - first[2]
+    variance = (1 - share) * (first[3] + share * gap**2) + share * second[3]
+    return np.array([count, total, first[2] + share * gap, variance])
 
 
 def standard_map(moments: Array, wider: Array | float = 0.0) -> Array:

@@ -5,39 +5,22 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, Self
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array, Backend, backend_for
-from .._training.journal import Figures, Journal
+from .._training.journal import Journal
 from .._training.options import Options
 from .._training.rows import Rows
-from .base import Estimator
+from .base import BlockFunction, Features
+from .lazy import lazy_on_dask
 from .memory import check_memory
-from .options import check_flag, check_verbose
-from .standardization import (
-    apply_standard_map,
-    column_moments,
-    standard_map,
-    standard_rows,
-)
-from .unit_interval import apply_map, learn_map, to_input_units, unit_rows
+from .scaled import ScaledInput
+from .unit_interval import to_input_units, unit_rows
 from .validation import check_hidden_table, check_sample_weight, check_table, float_type
 
-BlockFunction = Callable[[Array], Array]
 
-
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, ABC):  # type: ignore[misc]
+class Transformer(Features, ScaledInput, ABC):
     """Checks and maps the input, and hands it to the model in blocks."""
-
-    warm_start: Any
-    verbose: Any
-    input_range_: Array
-    history_: list[Figures]
-    # Whether the visible units are Gaussian, and then what `input_range_` comes from.
-    _is_real = False
-    _moments: Array | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the model for ``n_iter`` epochs.
@@ -56,10 +39,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         -------
         self : object
         """
-        resume = (
-            check_flag(self.warm_start, "warm_start") and self.__sklearn_is_fitted__()
-        )
-        return self._fit(X, sample_weight, resume=resume, streaming=False)
+        return self._fit(X, y, sample_weight, streaming=False)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
@@ -77,10 +57,9 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         -------
         self : object
         """
-        return self._fit(
-            X, sample_weight, resume=self.__sklearn_is_fitted__(), streaming=True
-        )
+        return self._fit(X, y, sample_weight, streaming=True)
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Array:
         """Compute the probability that each hidden unit is on.
 
@@ -94,7 +73,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         features : ndarray of shape (n_samples, n_features_out)
             Deterministic, and each row independent of the others.
         """
-        return self._evaluate(self._read(X), self._encoder, takes_sparse=True)
+        rows = self._read(X)
+        return self._evaluate(rows, self._encoder, takes_sparse=True, on_device=True)
 
     def inverse_transform(self, X: Any) -> Array:
         """Compute the mean input that goes with hidden features.
@@ -111,16 +91,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         """
         check_is_fitted(self)
         rows = unit_rows(check_hidden_table(X, self._n_features_out))
-        means = self._evaluate(rows, self._decoder, extra_width=self.n_features_in_)
+        means = self._evaluate(
+            rows, self._decoder, extra_width=self.n_features_in_, on_device=True
+        )
         return to_input_units(means, self.input_range_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "history_")
 
     @abstractmethod
     def _check_layers(self) -> tuple[list[int], list[Options]]:
@@ -155,9 +129,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
     def _dtype(self) -> type:
         return float_type(*self._hidden_biases)
 
-    def _wants_real_units(self) -> bool:
-        return False
-
     def _n_weights(self, sizes: list[int]) -> int:
         return sum(below * above for below, above in pairwise(sizes))
 
@@ -166,19 +137,21 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         sizes = [n_features, *hidden]
         check_memory(sizes, self._n_weights(sizes), layers[0], n_models)
 
-    def _fit(
-        self, X: Any, sample_weight: Any, *, resume: bool, streaming: bool
-    ) -> Self:
-        with self._fitting(self._new_journal(resume)) as journal:
-            X = check_table(self, X, reset=not resume)
-            weight = check_sample_weight(sample_weight, X.shape[0])
-            self._check_memory(X.shape[1])
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool) -> Self:
+        resume = self._resumes(streaming)
+
+        def work(journal: Journal) -> None:
+            table = check_table(self, X, reset=not resume, shards=True)
+            weight = check_sample_weight(sample_weight, table.shape[0])
+            self._check_memory(table.shape[1])
             if resume:
                 self._check_shape_kept()
-            rows = self._learn_scale(X, weight, resume=resume, streaming=streaming)
-            dtype = self._dtype if resume else float_type(X)
+            rows = self._learn_scale(table, weight, resume=resume, streaming=streaming)
+            dtype = self._dtype if resume else float_type(table)
             self._train(rows, dtype, journal, resume=resume, streaming=streaming)
-        return self
+
+        fitted: Self = self._fit_safely(work, X, y, resume)
+        return fitted
 
     def _train_as_part(
         self, rows: Rows, input_range: Array, dtype: type, parent: Journal, **how: Any
@@ -188,64 +161,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
             self._check_shape_kept()
         self.n_features_in_, self.input_range_ = rows.n_features, input_range
         self._is_real = rows.is_real
-        self._train(
-            rows, dtype, self._new_journal(resume, parent), resume=resume, **how
-        )
+        journal = Journal(self.history_ if resume else [], self._listeners(), parent)
+        self._train(rows, dtype, journal, resume=resume, **how)
         return self
 
-    def _new_journal(self, resume: bool, parent: Journal | None = None) -> Journal:
-        speaker = type(self).__name__ if check_verbose(self.verbose) else None
-        return Journal(self.history_ if resume else [], speaker, parent)
-
     def _check_shape_kept(self) -> None:
-        advice = "Call fit with warm_start=False to start a new model."
-        fitted = [len(bias) for bias in self._hidden_biases]
-        if self._check_layers()[0] != fitted:
-            name = (
-                "n_components"
-                if hasattr(self, "n_components")
-                else "hidden_layer_sizes"
-            )
-            raise ValueError(
-                f"{name} is now {getattr(self, name)!r}, but the model was trained "
-                f"with {', '.join(map(str, fitted))} hidden units. {advice}"
-            )
-        if self._wants_real_units() != self._is_real:
-            raise ValueError(
-                f"visible has changed since the model was trained. {advice}"
-            )
-
-    def _learn_scale(
-        self,
-        X: Any,
-        weight: Array | None,
-        *,
-        resume: bool,
-        streaming: bool,
-        gaps: bool = False,
-        wider: Array | float = 0.0,
-    ) -> Rows:
-        """Set ``input_range_``, and map the rows. For real units, chunks refine it."""
-        if resume and not (streaming and self._is_real and self._moments is not None):
-            return self._apply_scale(X, weight, gaps=gaps)
-        self._is_real = self._wants_real_units()
-        if not self._is_real:
-            self.input_range_, rows = learn_map(X, weight, gaps=gaps)
-            return rows
-        before = self._moments if resume else None
-        self._moments = column_moments(X, weight, before, gaps=gaps)
-        self.input_range_ = standard_map(self._moments, wider)
-        return standard_rows(X, self.input_range_, weight)
-
-    def _apply_scale(
-        self, X: Any, weight: Array | None = None, *, gaps: bool = False
-    ) -> Rows:
-        apply = apply_standard_map if self._is_real else apply_map
-        return apply(X, self.input_range_, weight, gaps=gaps)
-
-    def _read(self, X: Any) -> Rows:
-        check_is_fitted(self)
-        return self._apply_scale(check_table(self, X, reset=False))
+        self._check_kept(list(map(len, self._hidden_biases)), self._check_layers()[0])
 
     def _evaluate(
         self,
@@ -254,9 +175,13 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator, 
         *,
         takes_sparse: bool = False,
         extra_width: int = 0,
+        on_device: bool = False,
     ) -> Array:
+        """Apply a function that, to run ``on_device``, uses only the backend."""
         dtype = float_type(rows.table, *self._hidden_biases)
+        ops = self._backend(dtype) if on_device else backend_for(dtype)
         width = sum(map(len, self._hidden_biases)) + extra_width
+        takes_sparse &= ops.device_memory is None
         return rows.apply(
-            build(backend_for(dtype)), dtype, width, takes_sparse=takes_sparse
+            ops.on_numpy(build(ops)), dtype, width, takes_sparse=takes_sparse
         )

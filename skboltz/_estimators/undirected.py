@@ -3,14 +3,14 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
-from time import perf_counter
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Array, Backend, compiled_backend
+from .._backend import Array, Backend
 from .._evaluation import annealing, partition
 from .._evaluation.bounds import undirected_bound
 from .._evaluation.partition import LogPartition
@@ -19,18 +19,18 @@ from .._inference.mean_field import hidden_means
 from .._inference.sampling import draw_rows
 from .._messages import warn
 from .._model.network import Network
-from .._model.units import Units, visible_units
+from .._model.units import Units
 from .._training.journal import Figures
 from .._training.options import Options
 from .._training.state import State
+from .base import BlockFunction
 from .density import DensityModel
 from .options import check_auto_or_count, check_choice, check_verbose
-from .transformer import BlockFunction
+from .progress import show_annealing
 from .validation import draw_seed
 
 # An estimate of log Z that stays this uncertain gets a warning.
 _POOR_STDERR = 0.3
-_SECONDS_BETWEEN_LINES = 2
 
 
 class UndirectedModel(DensityModel):
@@ -46,7 +46,7 @@ class UndirectedModel(DensityModel):
     ) -> LogPartition:
         """Compute log Z. The result is kept until the parameters change.
 
-        With ``verbose``, a long run prints its progress.
+        With ``verbose``, annealing shows its progress.
 
         Parameters
         ----------
@@ -76,7 +76,19 @@ class UndirectedModel(DensityModel):
             If the standard error is over 0.3, or the two directions disagree.
         """
         check_is_fitted(self)
-        state, n_steps = self._state(), check_auto_or_count(n_steps, "n_steps")
+        n_steps = check_auto_or_count(n_steps, "n_steps")
+        return self._log_partition(method, n_steps, X, random_state)
+
+    def _log_partition(
+        self,
+        method: str,
+        n_steps: int | str,
+        X: Any,
+        random_state: Any,
+        *,
+        warns: bool = True,
+    ) -> LogPartition:
+        state = self._state()
         if check_choice(method, "method", ["auto", "exact", "ais"]) == "auto":
             is_quick = partition.is_quick_to_enumerate(state.network)
             method = "exact" if is_quick else "ais"
@@ -91,12 +103,15 @@ class UndirectedModel(DensityModel):
         for values in (*state.network.parameters, *visible):
             digest.update(np.ascontiguousarray(values, "<f8").data)
         key = f"{method} {n_steps} {seed} {digest.hexdigest()}"
+        key += "" if warns or method == "exact" else " unchecked"
         if key not in self._log_partitions:
             if method == "exact":
                 found = partition.enumerate_partition(state.network)
             else:
                 length = None if n_steps == "auto" else int(n_steps)
                 found = self._anneal(state, rng, length, *visible)
+                if warns:
+                    _warn_if_unreliable(found)
             self._log_partitions[key] = list(found)
         return LogPartition(*self._log_partitions[key])
 
@@ -122,15 +137,8 @@ class UndirectedModel(DensityModel):
             self.learning_rate_ = options.learning_rate
             self.batch_size_ = options.batch_size
 
-    def _store_precision(self, state: State, dtype: type) -> None:
-        self.__dict__.pop("precision_", None)
-        if state.network.is_gaussian:
-            self.precision_: Array = np.array(
-                state.network.units[0].parameters[0][0], dtype
-            )
-
     def _layered_network(self, weights: list[Array], biases: list[Array]) -> Network:
-        visible = visible_units(self.precision_ if self._is_real else None)
+        visible = self._visible_units()
         rows = [np.atleast_2d(each) for each in biases]
         return Network(weights, rows, [visible, *[Units()] * len(weights)])
 
@@ -159,7 +167,11 @@ class UndirectedModel(DensityModel):
         network, infer = self._inferrer(ops)
         return lambda visible: undirected_bound(ops, network, infer(visible))
 
-    def _normalizer(self) -> LogPartition:
+    def _normalizer(self, rough: bool = False) -> LogPartition:
+        if rough:
+            return self._log_partition(
+                "auto", annealing.LENGTHS[0], None, None, warns=False
+            )
         return self.log_partition()
 
     def _draw(
@@ -175,34 +187,26 @@ class UndirectedModel(DensityModel):
         n_steps: int | None,
         visible: Array | None = None,
     ) -> LogPartition:
-        ops, starts = compiled_backend(), state.data_states
+        ops, starts = self._backend(), state.data_states
         ops.seed(rng)
         if visible is not None:
             network, infer = self._inferrer(ops)
-            starts = states_near(ops, network, infer(visible))
-        network, report = state.network.fixed_on(ops), self._annealing_reporter()
-        path = annealing.Path(ops, network, state.path_rates(), report)
-        result = annealing.estimate_partition(path, starts, n_steps)
-        gap = abs(result.pessimistic - result.estimate)
-        if not (result.stderr <= _POOR_STDERR and gap <= annealing.TARGET_GAP):
-            warn(
-                f"The estimate of log Z is unreliable: AIS gives {result.estimate:.2f} "
-                f"(standard error {result.stderr:.2f}) and reverse AIS "
-                f"{result.pessimistic:.2f}, so likelihoods may be too high. Call "
-                f"log_partition with n_steps over {result.n_steps}, or train a model "
-                "that mixes better: early_stopping=True, algorithm='pt', more "
-                "n_gibbs_steps or some l2_decay.",
-                ConvergenceWarning,
-            )
-        return result
+            starts = states_near(ops, network, infer(ops.load(visible)))
+        network, show = state.network.fixed_on(ops), show_annealing(type(self).__name__)
+        with show if check_verbose(self.verbose) else nullcontext() as report:
+            path = annealing.Path(ops, network, state.path_rates(), report)
+            return annealing.estimate_partition(path, starts, n_steps)
 
-    def _annealing_reporter(self) -> Callable[[str, int, int], None]:
-        verbose, printed = check_verbose(self.verbose), perf_counter()
 
-        def report(direction: str, done: int, n_steps: int) -> None:
-            nonlocal printed
-            if verbose and perf_counter() - printed >= _SECONDS_BETWEEN_LINES:
-                print(f"[{type(self).__name__}] {direction}: step {done} of {n_steps}")
-                printed = perf_counter()
-
-        return report
+def _warn_if_unreliable(found: LogPartition) -> None:
+    gap = abs(found.pessimistic - found.estimate)
+    if not (found.stderr <= _POOR_STDERR and gap <= annealing.TARGET_GAP):
+        warn(
+            f"The estimate of log Z is unreliable: AIS gives {found.estimate:.2f} "
+            f"(standard error {found.stderr:.2f}) and reverse AIS "
+            f"{found.pessimistic:.2f}, so likelihoods may be too high. Call "
+            f"log_partition with n_steps over {found.n_steps}, or train a model "
+            "that mixes better: early_stopping=True, algorithm='pt', more "
+            "n_gibbs_steps or some l2_decay.",
+            ConvergenceWarning,
+        )

@@ -3,6 +3,7 @@
 A map is an array of two rows: each column's values for 0 and for 1.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy import sparse
 from .._backend import Array
 from .._messages import warn
 from .._training.rows import Rows, blocks
+from .._training.shards import map_parts
 
 # Training values this close to [0, 1] are rounding errors.
 _SLACK = 0.01
@@ -67,10 +69,8 @@ def apply_map(
     margin = _FAR * (fitted_high - fitted_low)
     floor, ceiling = fitted_low - margin, fitted_high + margin
     if low < floor or high > ceiling:
-        n_far = n_nonzero = 0
-        for values in _stored_values(X):
-            n_far += int(np.count_nonzero((values < floor) | (values > ceiling)))
-            n_nonzero += int(np.count_nonzero(values))
+        n_far = _count(X, lambda values: (values < floor) | (values > ceiling))
+        n_nonzero = _count(X, np.asarray)
         in_other_units = n_far > _FAR_SHARE * n_nonzero
     else:
         is_tiny = fitted_high >= _WIDE and low >= 0 and high <= 1
@@ -113,13 +113,8 @@ def to_input_units(values: Array, input_map: Array) -> Array:
 
 def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
     """Find the least and greatest value. Refuse infinity, and NaN unless ``gaps``."""
-    has_unstored_zeros = sparse.issparse(X) and X.nnz < X.shape[0] * X.shape[1]
-    extremes = [0.0] if has_unstored_zeros else []
-    for values in _stored_values(X):
-        if gaps:
-            values = values[~np.isnan(values)]
-        if values.size:
-            extremes += float(values.min()), float(values.max())
+    parts = map_parts(lambda part, _: _extremes(part, gaps), X)
+    extremes = [value for part in parts for value in part]
     if np.isnan(extremes).any():
         raise ValueError(
             "Input X contains NaN. Fill missing values first, for example with "
@@ -160,16 +155,41 @@ def _stored_values(X: Any) -> list[Array]:
     return [values[part] for part in blocks(*values.shape)]
 
 
+def _extremes(X: Any, gaps: bool) -> list[float]:
+    has_unstored_zeros = sparse.issparse(X) and X.nnz < X.shape[0] * X.shape[1]
+    extremes = [0.0] if has_unstored_zeros else []
+    for values in _stored_values(X):
+        if gaps:
+            values = values[~np.isnan(values)]
+        if values.size:
+            extremes += float(values.min()), float(values.max())
+    return extremes
+
+
+def _count(X: Any, test: Callable[[Array], Array]) -> int:
+    """Count the stored values that pass a test."""
+
+    def count(part: Any, _: Any) -> int:
+        return sum(int(np.count_nonzero(test(each))) for each in _stored_values(part))
+
+    return sum(map_parts(count, X))
+
+
 def _has_fractions(X: Any) -> bool:
-    is_float = X.dtype.kind == "f"
-    return is_float and any((values % 1 > 0).any() for values in _stored_values(X))
+    return X.dtype.kind == "f" and _count(X, lambda values: values % 1 > 0) > 0
 
 
 def _column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:
-    lows, highs = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
-    for block, _ in Rows(X, X.shape[1], weight=weight).weighted_blocks(np.float64):
-        lows = np.fmin(lows, np.fmin.reduce(block))
-        highs = np.fmax(highs, np.fmax.reduce(block))
+    def ranges(part: Any, weight: Array | None) -> tuple[Array, Array]:
+        lows, highs = np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf)
+        rows = Rows(part, part.shape[1], weight=weight)
+        for block, _ in rows.weighted_blocks(np.float64):
+            lows = np.fmin(lows, np.fmin.reduce(block))
+            highs = np.fmax(highs, np.fmax.reduce(block))
+        return lows, highs
+
+    parts = np.array(map_parts(ranges, X, weight))
+    lows, highs = parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)
     empty = lows > highs
     lows[empty] = highs[empty] = 0 if empty.all() else lows.min()
     return lows, highs

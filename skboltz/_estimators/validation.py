@@ -1,14 +1,19 @@
 """Checks of data and of random states, the same for every estimator and method."""
 
+import copy
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._backend import Array
+from .._messages import warn
+from .._training.rows import WINDOW_ENTRIES
+from .._training.shards import Shards, is_dask
 
 # These are converted block by block; anything else becomes float64 at once.
 _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
@@ -18,16 +23,61 @@ _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
 _TABLE = {"accept_sparse": True, "dtype": _KEPT_DTYPES, "ensure_all_finite": False}
 
 
-def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
-    """Return X as an array or CSR matrix, and record or check its columns."""
+def check_table(
+    estimator: BaseEstimator, X: Any, *, reset: bool, shards: bool = False
+) -> Any:
+    """Return X as an array or CSR matrix, and record or check its columns.
+
+    A Dask array becomes `Shards` for an estimator that can use them.
+    """
+    if is_dask(X):
+        X = in_whole_rows(X)
+        if shards and isinstance(X := _sharded(X), Shards):
+            return validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = _gathered(estimator, X)
     return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
 
 
 def check_labelled_table(
-    estimator: BaseEstimator, X: Any, y: Any, *, reset: bool
+    estimator: BaseEstimator, X: Any, y: Any, *, reset: bool, shards: bool = False
 ) -> tuple[Any, Array]:
-    X, y = validate_data(estimator, X, y, reset=reset, **_TABLE)
-    return _canonical(X), y
+    y = y.compute() if is_dask(y) else y
+    options = {"multi_output": is_regressor(estimator), "reset": reset, **_TABLE}
+    if not is_dask(X):
+        X, y = validate_data(estimator, X, y, **options)
+        return _canonical(X), y
+    X = check_table(estimator, X, reset=reset, shards=shards)
+    # The labels are checked beside a stand-in that takes no memory.
+    stand_in = np.broadcast_to(0.0, X.shape)
+    return X, validate_data(copy.copy(estimator), stand_in, y, **options)[1]
+
+
+def in_whole_rows(X: Any) -> Any:
+    """Check a Dask collection, and make it an array whose blocks hold whole rows."""
+    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+    if getattr(X, "ndim", None) != 2 or X.dtype not in _KEPT_DTYPES:
+        raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.")
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
+def _sharded(X: Any) -> Any:
+    shards = Shards(X)
+    if not min(shards.shape):
+        raise ValueError(f"X has shape {shards.shape}; it needs rows and columns.")
+    # With no cluster, what fits in one window would be read whole in every epoch.
+    is_small = shards.client is None and math.prod(shards.shape) <= WINDOW_ENTRIES
+    return X.compute() if is_small else shards
+
+
+def _gathered(estimator: BaseEstimator, X: Any) -> Any:
+    if not is_dask(X):
+        return X
+    warn(
+        f"{type(estimator).__name__} does not do this block by block, so it gathers "
+        "the whole Dask array in this process. Pass X.compute() to silence this, or a "
+        "memmap if X is too large for that."
+    )
+    return X.compute()
 
 
 def check_hidden_table(X: Any, n_features: int) -> Any:
@@ -77,6 +127,8 @@ def float_type(*arrays: Any) -> type[np.floating]:
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
+    if is_dask(sample_weight):
+        sample_weight = sample_weight.compute()
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weight: Array = check_array(

@@ -6,6 +6,7 @@ low. Reverse chains (RAISE) start at the data, and tend to put it too high.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
@@ -37,7 +38,7 @@ class Path:
     ops: Backend
     network: Network
     rates: Sequence[Array]
-    report: Callable[[str, int, int], None] = lambda *_: None
+    report: Callable[[str, int, int], None] | None = None
 
     def anneal(
         self, betas: Array, start: int | Sequence[Array]
@@ -51,8 +52,7 @@ class Path:
         n_chains = start if isinstance(start, int) else len(start[0])
         chains = TemperedChains(ops, self.network, self.rates, n_chains)
         if not isinstance(start, int):
-            for states, given in zip(chains.states, start, strict=True):
-                states[...] = given
+            chains.restart(start)
 
         def step(beta: Array, harmony: Array) -> None:
             chains.measure(harmony)
@@ -60,15 +60,19 @@ class Path:
 
         scan, betas = ops.scanner(step), betas.astype(ops.dtype)
         gains, n_steps = np.zeros((_N_STRETCHES, n_chains)), len(betas) - 1
+        report = partial(
+            self.report or (lambda *_: None), "AIS" if is_forward else "RAISE"
+        )
+        report(0, n_steps)
         for first in range(0, n_steps, _STEPS_PER_SCAN):
             part = betas[first : first + _STEPS_PER_SCAN + 1]
-            harmony = np.zeros((len(part) - 1, n_chains, 1), ops.dtype)
+            harmony = ops.load(np.zeros((len(part) - 1, n_chains, 1), ops.dtype))
             scan(part[1:].reshape(-1, 1, 1), harmony)
             widths = abs(np.diff(part.astype(np.float64)))
             stretch = ((part[1:] + part[:-1]) / 2 * _N_STRETCHES).astype(int)
             stretch = stretch.clip(max=_N_STRETCHES - 1)
-            np.add.at(gains, stretch, widths[:, None] * harmony[..., 0])
-            self.report("AIS" if is_forward else "RAISE", first + len(widths), n_steps)
+            np.add.at(gains, stretch, widths[:, None] * ops.fetch(harmony)[..., 0])
+            report(first + len(widths), n_steps)
         return chains.base_partition + gains.sum(axis=0), gains, chains.states
 
 
@@ -80,7 +84,7 @@ def estimate_partition(
     if n_steps is not None:  # Short runs still find out where the steps are needed.
         lengths = (*(each for each in LENGTHS if 4 * each <= n_steps), n_steps)
     shares = np.full(_N_STRETCHES, 1 / _N_STRETCHES)
-    work = sum(each.size for each in path.network.parameters)
+    work = path.network.n_parameters
     per_unit = _WORK_PER_COUPLED_UNIT if path.network.is_coupled else _WORK_PER_UNIT
     work += per_unit * sum(path.network.sizes)
     for length in lengths:

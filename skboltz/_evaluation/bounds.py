@@ -44,38 +44,32 @@ def undirected_bound(
     )
 
 
-def belief_bound(ops: Backend, rbms: Sequence[Network], visible: Array) -> Array:
-    """Bound a DBN, with the RBMs' upward conditionals as the posterior.
+def belief_bound(
+    ops: Backend, up: Sequence[Network], down: Sequence[Network], visible: Array
+) -> Array:
+    """Bound a DBN that generates through ``down``, with ``up`` as the posterior.
 
-    To the first RBM's likelihood, each later RBM adds the mean log-ratio of its own
-    distribution to the one that it replaces.
+    Both list the layers from the bottom, and end in the top RBM.
     """
-    replaced = [rbm.flipped().copy_to(ops) for rbm in rbms[:-1]]
     rng = np.random.default_rng(0)
-    gain = _gain_above(ops, rbms, replaced, visible, rng, N_DRAWS)
-    return gain - free_energy(ops, rbms[0], visible)
+    flipped = [layer.flipped().copy_to(ops) for layer in down[:-1]]
 
+    def bound(layer: int, below: Array, n_draws: int) -> Array:
+        if layer == len(flipped):
+            return -free_energy(ops, down[layer], below)
 
-def _gain_above(
-    ops: Backend,
-    rbms: Sequence[Network],
-    replaced: Sequence[Network],
-    below: Array,
-    rng: np.random.Generator,
-    n_draws: int,
-) -> Array | float:
-    if not replaced:
-        return 0.0
-    old, new = replaced[0], rbms[1]
+        def rest(states: Array, n_draws: int) -> Array:
+            # The free energy takes out the normaliser of p(below | states).
+            states = ops.copy(states)
+            energy: Array = free_energy(ops, flipped[layer], states)
+            return energy + bound(layer + 1, states, n_draws)
 
-    def gain(states: Array, n_draws: int) -> Array:
-        states = ops.copy(states)
-        ratio: Array = free_energy(ops, old, states) - free_energy(ops, new, states)
-        return ratio + _gain_above(ops, rbms[1:], replaced[1:], states, rng, n_draws)
+        (means,) = hidden_means(ops, up[layer], below)
+        slope = _slope(ops, down[layer + 1], means) - _slope(ops, flipped[layer], means)
+        linear: Array = down[layer].harmony(ops, [below, means]) + entropy(means)
+        return linear + _mean_over_states(rest, means, slope, rng, n_draws)
 
-    (means,) = hidden_means(ops, rbms[0], below)
-    slope = _slope(ops, new, means) - _slope(ops, old, means)
-    return _mean_over_states(gain, means, slope, rng, n_draws)
+    return bound(0, visible, N_DRAWS)
 
 
 def _coupled_bound(ops: Backend, network: Network, means: Sequence[Array]) -> Array:

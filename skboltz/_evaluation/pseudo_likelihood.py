@@ -7,6 +7,6 @@ from .._model.network import Network
 def pseudo_likelihood(ops: Backend, rbm: Network, visible: Array) -> Array:
     """Sum ``log p(v_i | the other features)`` over all features, for each row."""
     field = rbm.field_above(ops, visible)
-    # This kernel works in float64, so it serves either precision.
-    kernels = compiled_backend()
-    return kernels.sum_log_conditionals(visible, field, rbm.weights[0], rbm.biases[0])
+    # The kernel works in float64, so on the CPU it serves either precision.
+    ops = ops if ops.device_memory else compiled_backend()
+    return ops.sum_log_conditionals(visible, field, rbm.weights[0], rbm.biases[0])

@@ -32,7 +32,7 @@ def step(
 
 def impute(ops: Backend, rbm: Network, rows: Array, start: Array, draws: bool) -> Array:
     """Fill NaN with draws, or else with means that do not depend on the other rows."""
-    clamp = Clamp(ops.copy(np.isnan(rows)), ops.copy(np.nan_to_num(rows)))
+    clamp = Clamp.from_gaps(ops, rows)
     states = rbm.new_states(ops, len(rows))
     n_steps = _GAUSSIAN_MEAN_FIELD_STEPS if rbm.is_gaussian else 1
     fill_with_means(ops, rbm, states[0], clamp, start, n_steps)

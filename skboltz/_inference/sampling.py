@@ -39,8 +39,7 @@ def draw_rows(
         clamp = None
         if given is not None:
             rows = np.take(given, first + np.arange(n_ladders), axis=0, mode="wrap")
-            rows = np.tile(rows, (len(betas), 1))
-            clamp = Clamp(ops.copy(np.isnan(rows)), ops.copy(np.nan_to_num(rows)))
+            clamp = Clamp.from_gaps(ops, np.tile(rows, (len(betas), 1)))
         chains = TemperedChains(ops, network, rates, len(betas) * n_ladders, clamp)
         ladders = Ladders(ops, chains, betas)
         scan = ops.scanner(lambda _: ladders.sweep())
@@ -70,4 +69,4 @@ def draw_rows(
         else:
             run(n_steps // _ROWS_PER_WARM_UP)
         ladders.take_coldest([coldest])
-        part[...] = coldest[: len(part)]
+        part[...] = ops.fetch(coldest[: len(part)])

@@ -52,8 +52,16 @@ class TemperedChains:
     @property
     def base_partition(self) -> float:
         """The log partition function at beta = 0."""
-        pairs = zip(self._network.units, self._bases, strict=True)
-        return sum(units.base_partition(base) for units, base in pairs)
+        fetch = self._ops.fetch
+        return sum(
+            units.converted(fetch).base_partition(fetch(base))
+            for units, base in zip(self._network.units, self._bases, strict=True)
+        )
+
+    def restart(self, states: Sequence[Array]) -> None:
+        """Put the chains in these states."""
+        for own, given in zip(self.states, states, strict=True):
+            own[...] = self._ops.copy(given)
 
     def follow_biases(self) -> None:
         """Catch up with a network that is being trained."""
@@ -91,19 +99,29 @@ class Ladders:
     def __init__(self, ops: Backend, chains: TemperedChains, betas: Array) -> None:
         self._ops, self.chains = ops, chains
         n_rows = len(chains.states[0])
-        self.betas = ops.copy(betas)
+        self.rungs = ops.copy(betas)
         # For each rung and ladder, the row of the chain that is there.
-        self._holders = np.arange(n_rows, dtype=np.int64).reshape(len(betas), -1)
+        holders = np.arange(n_rows, dtype=np.int64).reshape(len(betas), -1)
+        self._holders = ops.load(holders)
         self._harmony, self._beta = ops.zeros(n_rows, 1), ops.zeros(n_rows, 1)
         # A row for each pair of rungs, and a last one that counts the tries.
         self._swaps = ops.zeros(*self._holders.shape)
+
+    @property
+    def betas(self) -> Array:
+        return self._ops.fetch(self.rungs[0])
+
+    @property
+    def contents(self) -> list[Array]:
+        """The arrays that `sweep` changes."""
+        return [*self.chains.states, self._holders, self._swaps]
 
     def sweep(self) -> None:
         ops, tries = self._ops, self._swaps[-1:]
         ops.multiply_add(self._harmony, ops.zeros(1, 1), 1.0)
         self.chains.measure(self._harmony)
         ops.swap_rungs(
-            self._holders, self._beta, self._swaps[:-1], self._harmony, self.betas
+            self._holders, self._beta, self._swaps[:-1], self._harmony, self.rungs
         )
         ops.multiply_add(tries, tries, 1.0, 1.0)
         self.chains.move(self._beta)
@@ -114,11 +132,12 @@ class Ladders:
             self._ops.take(target, states, self._holders[-1])
 
     def states_by_rung(self) -> list[Array]:
-        return [states[self._holders.ravel()] for states in self.chains.states]
+        rows = self._holders.ravel()
+        return [self._ops.fetch(states[rows]) for states in self.chains.states]
 
     def swap_rates(self) -> Array:
         """Get each neighbouring pair's mean chance to swap, since `respace`."""
-        totals = self._swaps.sum(axis=1, dtype=np.float64)
+        totals = self._ops.fetch(self._swaps).sum(axis=1, dtype=np.float64)
         rates: Array = totals[:-1] / max(totals[-1], 1)
         return rates
 
@@ -131,10 +150,11 @@ class Ladders:
         """Place rungs so that all neighbours swap about equally often."""
         distances = self.distances()
         places = np.linspace(0, distances[-1], n_rungs)
-        betas: Array = np.interp(places, distances, self.betas[0])
+        betas: Array = np.interp(places, distances, self.betas)
         return betas
 
     def respace(self) -> None:
         """Move the rungs half way to `even_betas`, since the rates are noisy."""
-        self.betas[0] = (self.betas[0] + self.even_betas(len(self._holders))) / 2
+        even = self.even_betas(len(self._holders))
+        self.rungs[...] = self._ops.copy((self.betas + even) / 2)
         self._swaps[...] = 0

@@ -1,6 +1,7 @@
 """Layers of units, each connected to its neighbours. An RBM has two."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .._backend import Array, Backend
@@ -47,12 +48,20 @@ class Network:
     def is_restricted(self) -> bool:
         return len(self.biases) == 2 and not self.is_coupled
 
-    def copy_to(self, ops: Backend) -> "Network":
+    @property
+    def n_parameters(self) -> int:
+        return sum(math.prod(each.shape) for each in self.parameters)
+
+    def converted(self, convert: Callable[[Array], Array]) -> "Network":
+        """Pass each parameter through a function."""
         return Network(
-            [ops.copy(each) for each in self.weights],
-            [ops.copy(each) for each in self.biases],
-            [each.copy_to(ops) for each in self.units],
+            list(map(convert, self.weights)),
+            list(map(convert, self.biases)),
+            [each.converted(convert) for each in self.units],
         )
+
+    def copy_to(self, ops: Backend) -> "Network":
+        return self.converted(ops.copy)
 
     def fixed_on(self, ops: Backend) -> "Network":
         """Copy for long runs of chains, during which the weights must not change."""

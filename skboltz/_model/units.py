@@ -1,5 +1,6 @@
 """Unit types: how a layer responds to the field that its neighbours send it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -18,6 +19,11 @@ class Clamp(NamedTuple):
 
     free: Array
     values: Array
+
+    @classmethod
+    def from_gaps(cls, ops: Backend, rows: Array) -> "Clamp":
+        """Leave the NaN of NumPy rows free."""
+        return cls(ops.copy(np.isnan(rows)), ops.copy(np.nan_to_num(rows)))
 
     def hold(self, ops: Backend, states: Array) -> None:
         ops.multiply_add(states, states, self.free, self.values)
@@ -46,7 +52,8 @@ class Units:
         """What the layer learns besides its bias."""
         return []
 
-    def copy_to(self, ops: Backend) -> Self:
+    def converted(self, convert: Callable[[Array], Array]) -> Self:
+        """Pass each of `parameters` through a function."""
         return self
 
     def room_for_field(self, ops: Backend, states: Array) -> Array:
@@ -131,8 +138,8 @@ class CoupledUnits(Units):
     def parameters(self) -> list[Array]:
         return [self.weights]
 
-    def copy_to(self, ops: Backend) -> Self:
-        return type(self)(weights=ops.copy(self.weights))
+    def converted(self, convert: Callable[[Array], Array]) -> Self:
+        return type(self)(weights=convert(self.weights))
 
     def room_for_field(self, ops: Backend, states: Array) -> Array:
         return ops.zeros(*states.shape)
@@ -205,8 +212,8 @@ class GaussianUnits(Units):
     def parameters(self) -> list[Array]:
         return [self.precision]
 
-    def copy_to(self, ops: Backend) -> Self:
-        return type(self)(precision=ops.copy(self.precision))
+    def converted(self, convert: Callable[[Array], Array]) -> Self:
+        return type(self)(precision=convert(self.precision))
 
     def activate(
         self,
@@ -269,6 +276,21 @@ class GaussianUnits(Units):
         ops.activate_gaussian(gap, self.precision, beta, sample=states)
         if clamp is not None:
             clamp.hold(ops, states)
+
+
+@dataclass(frozen=True)
+class LabelUnits(Units):
+    """Binary units of which exactly one is on. They are never tempered."""
+
+    def activate(
+        self,
+        ops: Backend,
+        field: Array,
+        *,
+        mean: Array | None = None,
+        sample: Array | None = None,
+    ) -> None:
+        ops.activate_one_of(field, mean=mean, sample=sample)
 
 
 def visible_units(precision: Array | None = None) -> Units:

@@ -8,6 +8,7 @@ model starts to memorise rows once ``rate * updates`` passes a few times
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from .options import Options
 from .state import State, total_variance
@@ -34,6 +35,12 @@ _CONSTANT_SHARE = 0.4
 _JOINT_SHARE = 0.02
 # Weights inside a layer learn, and memorise, sooner than those between layers.
 _COUPLED_SHARE = 0.3
+
+# With labels. Adam's rate does not depend on the data's scale.
+_LABEL_RATES = {"adam": 0.003, "sgd": 0.3}
+_LABEL_UPDATES, _MAX_LABEL_BATCH, _MIN_LABEL_EPOCHS = 3000, 128, 30
+# Up-down starts from a good model, and a dream is a noisy teacher.
+_UP_DOWN_SHARE = 0.1
 
 
 def resolve(options: Options, state: State, streaming: bool) -> Options:
@@ -86,6 +93,53 @@ def resolve_joint(
     return [first, *layers[1:]]
 
 
+def resolve_up_down(
+    options: Options,
+    learning_rate: float | str,
+    n_iter: int | str,
+    top: State,
+    streaming: bool,
+) -> Options:
+    """Derive the options of up-down from those for training the top RBM."""
+    resolved = resolve(options, top, streaming)
+    schedule = resolved.schedule
+    if learning_rate == "auto":
+        learning_rate = resolved.learning_rate * _UP_DOWN_SHARE
+    elif options.schedule == "auto":
+        schedule = "constant"
+    if streaming or n_iter == "auto":
+        n_iter = resolved.n_iter
+    return replace(
+        resolved, learning_rate=learning_rate, n_iter=n_iter, schedule=schedule
+    )
+
+
+def resolve_supervised(
+    options: Options, n_rows: int, n_weights: int, streaming: bool
+) -> Options:
+    """Replace each "auto" for training on labels."""
+    chosen: dict[str, Any] = {"n_gibbs_steps": 1}
+    is_steady = streaming or options.learning_rate != "auto"
+    chosen["schedule"] = "constant" if is_steady else "linear"
+    size = min(max(n_rows // _BATCHES_PER_EPOCH, _MIN_BATCH), _MAX_LABEL_BATCH)
+    chosen["batch_size"] = _MIN_BATCH if streaming else size
+    size = chosen["batch_size"] if options.batch_size == "auto" else options.batch_size
+    wanted = max(_LABEL_UPDATES * size / n_rows, _MIN_LABEL_EPOCHS)
+    wanted = _MAX_EPOCHS if options.early_stopping else min(wanted, _MAX_TINY_EPOCHS)
+    affordable = min(_MAX_VISITS, _MAX_WORK / n_weights) / n_rows
+    chosen["n_iter"] = max(math.ceil(min(wanted, affordable)), _MIN_EPOCHS)
+    rate = _LABEL_RATES[options.optimizer]
+    rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
+    is_constant = is_steady or options.schedule == "constant"
+    chosen["learning_rate"] = rate * (_CONSTANT_SHARE if is_constant else 1)
+    chosen = {
+        name: each for name, each in chosen.items() if getattr(options, name) == "auto"
+    }
+    if streaming:
+        chosen |= {"n_iter": 1, "schedule": "constant"}
+    return replace(options, **chosen)
+
+
 def _batch_size(options: Options, n_rows: int, streaming: bool) -> int:
     if streaming or (options.learning_rate != "auto" and options.optimizer == "sgd"):
         return _MIN_BATCH  # scikit-learn's, so the rate means the same.
@@ -104,7 +158,7 @@ def _n_epochs(options: Options, state: State, batch_size: int) -> int:
     n_updates = max(travel / _sgd_rate(state, batch_size), _MIN_UPDATES)
     # With early stopping, held-out rows will say when it is enough.
     wanted = math.inf if options.early_stopping else n_updates * batch_size / n_rows
-    n_weights = sum(each.size for each in network.bottom().parameters)
+    n_weights = network.bottom().n_parameters
     affordable = min(_MAX_VISITS, _MAX_WORK / n_weights) / n_rows
     fewest = _MIN_UPDATES * batch_size / n_rows
     ceiling = max(_MAX_EPOCHS, min(fewest, _MAX_TINY_EPOCHS))

@@ -1,55 +1,83 @@
-"""The record of a fit, and its memory of Ctrl-C."""
+"""The record of a fit, who listens to it, and its memory of Ctrl-C."""
 
-from collections.abc import Callable
-from time import perf_counter
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Figures: TypeAlias = dict[str, Any]
 Result = TypeVar("Result")
+# Builds the attributes that the estimator would have if training ended now.
+Preview: TypeAlias = Callable[[], dict[str, Any]] | None
+
+
+class Hooks(NamedTuple):
+    """What a listener does around each epoch; ``end`` may return True, to stop."""
+
+    begin: Callable[[], object]
+    end: Callable[[Figures, Preview], bool]
+
+
+# Is told a stage's name and its number of epochs, and lasts as long as the stage.
+Listener: TypeAlias = Callable[[str, int], AbstractContextManager[Hooks]]
 
 
 class Journal:
     """Collects each epoch's figures, and passes them on to a ``parent``.
 
-    With a ``speaker``, it prints a line for each in that name. Once a fit is
-    interrupted, its stages train no further but still give a whole model.
+    Once a fit is interrupted, its stages train no further but still give a whole
+    model. ``preview`` turns the result of a stage so far into fitted attributes.
     """
 
     def __init__(
         self,
         history: list[Figures] | None = None,
-        speaker: str | None = None,
+        listeners: Sequence[Listener] = (),
         parent: "Journal | None" = None,
         stage: str | None = None,
     ) -> None:
         self.history = list(history or [])
-        self._speaker, self._parent, self._stage = speaker, parent, stage
-        self._root: Journal = self if parent is None else parent._root
-        self._is_interrupted, self._last_time = False, perf_counter()
+        self.preview: Callable[[Any], dict[str, Any]] | None = None
+        self._listeners, self._stage = listeners, stage
+        self._line: list[Journal] = [self, *(parent._line if parent else [])]
+        self._is_interrupted = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the listeners behind, when a class is fitted in another process."""
+        return vars(self) | {"_listeners": (), "preview": None}
 
     def for_stage(self, stage: str) -> "Journal":
         return Journal(parent=self, stage=stage)
 
-    def record(self, figures: Figures) -> None:
-        if self._stage is not None:
-            figures = {"stage": self._stage, **figures}
-        self.history.append(figures)
-        if self._parent is not None:
-            self._parent.record(figures)
-        if self._speaker is not None:
-            now = perf_counter()
-            print(_describe(self._speaker, figures, now - self._last_time))
-            self._last_time = now
+    @contextmanager
+    def stage(self, n_epochs: int, result: Callable[[], Any]) -> Iterator[Hooks]:
+        """Get the hooks for a run of epochs, whose model so far is ``result()``."""
+        names = [each._stage for each in reversed(self._line) if each._stage]
+        listeners = [each for journal in self._line for each in journal._listeners]
+        build = self._line[-1].preview
+
+        with ExitStack() as stack:
+            hooks = [
+                stack.enter_context(listener(", ".join(names), n_epochs))
+                for listener in (listeners if n_epochs else [])
+            ]
+
+            def end(figures: Figures, _: Preview = None) -> bool:
+                self._record(figures)
+                preview = None if build is None else lambda: build(result())
+                stops = [each.end(figures, preview) for each in hooks]
+                return any(stops)
+
+            yield Hooks(lambda: [each.begin() for each in hooks], end)
 
     @property
     def is_interrupted(self) -> bool:
-        return self._root._is_interrupted
+        return self._line[-1]._is_interrupted
 
     def note_interruption(self) -> None:
         """Remember a first Ctrl-C; a second one ends the fit at once."""
         if self.is_interrupted:
             raise KeyboardInterrupt
-        self._root._is_interrupted = True
+        self._line[-1]._is_interrupted = True
 
     def see_through(self, stage: Callable[[], Result]) -> Result:
         """Run a stage, and after Ctrl-C once more, when it will skip the training."""
@@ -59,16 +87,8 @@ class Journal:
             self.note_interruption()
             return stage()
 
-
-def _describe(name: str, figures: Figures, seconds: float) -> str:
-    """Word an epoch's line, which for an RBM is scikit-learn's."""
-    stage = f"{figures['stage'].capitalize()}: " if "stage" in figures else ""
-    if "pseudo_likelihood" in figures:
-        score = f"pseudo-likelihood = {figures['pseudo_likelihood']:.2f}"
-    else:
-        score = f"reconstruction error = {figures['reconstruction_error']:.4f}"
-    if "validation_score" in figures:
-        score += f", validation score = {figures['validation_score']:.2f}"
-    return (
-        f"[{name}] {stage}Iteration {figures['epoch']}, {score}, time = {seconds:.2f}s"
-    )
+    def _record(self, figures: Figures) -> None:
+        for journal in self._line:
+            if journal._stage is not None:
+                figures = {"stage": journal._stage, **figures}
+            journal.history.append(figures)

@@ -39,13 +39,12 @@ class Monitor:
         rng: np.random.Generator,
     ) -> None:
         size = min(max(len(rows) // _ROWS_PER_SAMPLED, _MIN_ROWS), _MAX_ROWS, len(rows))
-        order = rows.order(rng, len(rows), shuffle=False)
-        sample = np.sort(rng.choice(order, min(size, len(order)), replace=False))
-        visible = rows.read(sample, ops.dtype)
-        self._visible = visible = np.where(np.isnan(visible), offsets[0], visible)
-        self._ops, self._network, self._rates = ops, network, offsets[0]
+        self._ops, self._network, self._rates = ops, network, ops.fetch(offsets[0])
+        sample = rows.read(rows.sample(rng, size), ops.dtype)
+        self._visible = np.where(np.isnan(sample), self._rates, sample)
+        visible = ops.load(self._visible)
         reconstruction, *hidden = network.new_states(ops, len(sample))
-        self._reconstruction, self._hidden = reconstruction, hidden
+        self._means = visible, reconstruction, *hidden
 
         def infer(_: Array) -> None:
             settle(ops, network, [visible, *hidden], offsets, n_mean_field)
@@ -59,23 +58,23 @@ class Monitor:
         self._infer = ops.scanner(infer)
 
     def measure(self) -> Figures:
-        self._infer(np.zeros((1, 1)))
-        network = self._network
+        self._refresh()
+        ops, network = self._ops, self._network
         error = np.square(self._reconstruction - self._visible, dtype=np.float64)
         self._figures = {"reconstruction_error": float(error.mean())}
         if self._hidden:
             self._figures["hidden_activity"] = float(np.hstack(self._hidden).mean())
         if list(network.units) == [Units(), Units()]:
-            scores = pseudo_likelihood(self._ops, network, self._visible)
+            scores = pseudo_likelihood(ops, network, self._means[0])
             self._figures["pseudo_likelihood"] = float(scores.mean())
         return self._figures
 
     def data_states(self, n_rows: int) -> list[Array]:
         """Draw states of all layers close to some of the rows."""
-        self._infer(np.zeros((1, 1)))
+        self._refresh()
         stride = max(1, len(self._visible) // n_rows)
         means = [each[::stride][:n_rows] for each in (self._visible, *self._hidden)]
-        return states_near(self._ops, self._network, means)
+        return list(map(self._ops.fetch, states_near(self._ops, self._network, means)))
 
     def warn_if_collapsed(self, options: Options) -> None:
         """Judge what was last measured."""
@@ -104,6 +103,10 @@ class Monitor:
             remedies.append("center=True")
         advice = ", or ".join(remedies)
         warn(f"Training collapsed: {symptom}. Try {advice}.", ConvergenceWarning)
+
+    def _refresh(self) -> None:
+        self._infer(np.zeros((1, 1)))
+        self._reconstruction, *self._hidden = map(self._ops.fetch, self._means[1:])
 
     def _is_worse_than_column_means(self) -> bool:
         visible, rates = self._visible, np.clip(self._rates, 0.01, 0.99)

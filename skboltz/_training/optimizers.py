@@ -50,6 +50,9 @@ class Optimizer:
             rates *= np.sqrt((1 - _ADAM_POWER_MEMORY**count) / (1 - _ADAM_POWER_MEMORY))
         return rates
 
+    def export(self) -> dict[str, Array]:
+        return {name: self._ops.fetch(each) for name, each in self.running_sums.items()}
+
     @property
     def is_fresh(self) -> bool:
         return self.running_sums.keys() != self._saved.keys()
@@ -57,6 +60,6 @@ class Optimizer:
     def _running_sum(self, name: str, values: Array) -> Array:
         total = self._ops.zeros(*values.shape)
         if name in self._saved:
-            total[...] = self._saved[name]
+            total[...] = self._ops.copy(self._saved[name])
         self.running_sums[name] = total
         return total

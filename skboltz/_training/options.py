@@ -22,8 +22,10 @@ class Options:
     sparsity_target: float | None = None
     sparsity_cost: float = 1.0
     dropout: float = 0.0
+    input_dropout: float = 0.0
     center: bool = True
     shuffle: bool = True
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
+    device: str = "cpu"

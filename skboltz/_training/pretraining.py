@@ -1,30 +1,69 @@
 """Greedy pretraining: each RBM learns from the means of the one below."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backend import compiled_backend
+from .._backend import Array, backend_at_hand
 from .._inference.mean_field import hidden_means
 from .._model.network import Network
 from .._model.units import Units
 from .defaults import resolve
+from .generative import train
 from .journal import Journal
-from .loop import train
 from .options import Options
 from .rows import Rows
-from .starts import initial_state, with_idle_layer
+from .starts import initial_state
 from .state import State
 
+Layer = TypeVar("Layer")
 
-def rows_above(rows: Rows, rbm: Network) -> Rows:
-    """View rows as an RBM's hidden means, which are computed block by block."""
-    ops = compiled_backend()
-    rbm = rbm.copy_to(ops)
-    return rows.then(lambda block: hidden_means(ops, rbm, block)[0], rbm.sizes[1])
+
+class _Encoder:
+    """An RBM's hidden means, on a backend that each process makes for itself."""
+
+    def __init__(self, rbm: Network, device: str) -> None:
+        self._rbm, self._device = rbm, device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._rbm, self._device)
+
+    @cached_property
+    def _encode(self) -> Callable[[Array], Array]:
+        ops = backend_at_hand(np.float32, self._device)
+        rbm = self._rbm.copy_to(ops)
+        return ops.on_numpy(lambda block: hidden_means(ops, rbm, block)[0])
+
+    def __call__(self, block: Array) -> Array:
+        return self._encode(block)
+
+
+def train_layers(
+    rows: Rows,
+    layers: Sequence[Options],
+    journal: Journal,
+    train_layer: Callable[[Sequence[Layer], Rows, Journal], Layer],
+    network_of: Callable[[Layer], Network],
+) -> list[Layer]:
+    """Call ``train_layer`` with the layers so far, and their top one's means."""
+    trained: list[Layer] = []
+
+    def train_next(below: Rows) -> tuple[Layer, Rows]:
+        rows = below.few() if journal.is_interrupted else below
+        if trained:
+            rbm = network_of(trained[-1])
+            rows = rows.then(_Encoder(rbm, layers[len(trained)].device), rbm.sizes[1])
+        stage = journal.for_stage(f"layer {len(trained) + 1}")
+        return train_layer(trained, rows, stage), rows
+
+    for _ in layers:
+        layer, rows = journal.see_through(partial(train_next, rows))
+        trained.append(layer)
+    return trained
 
 
 def pretrain_dbm(
@@ -35,43 +74,25 @@ def pretrain_dbm(
     journal: Journal,
     *,
     streaming: bool,
-    first_only: bool = False,
 ) -> State:
     """Train a stack of RBMs whose weights can be joined into a DBM.
 
     An inner layer of a DBM hears two neighbours, but in an RBM only one. Doubling
     that input lets the two RBMs around the layer each supply half of its field.
-    With ``first_only`` there is one plain RBM, under layers that do nothing yet.
     """
-    if first_only:
-        state = pretrain_dbm(
-            rows, sizes[:1], layers[:1], rng, journal, streaming=streaming
-        )
-        for size in sizes[1:]:
-            state = with_idle_layer(state, size, rng)
-        return state
     gains = list(pairwise([1.0, *[2.0] * (len(sizes) - 1), 1.0]))
-    rbms: list[State] = []
 
-    def pretrain_next(below: Rows) -> tuple[State, Rows]:
-        index, options = len(rbms), layers[len(rbms)]
-        rows = below.few() if journal.is_interrupted else below
-        if rbms:
-            rows = rows_above(rows, rbms[-1].network)
-        state = initial_state(
-            rows, sizes[index], int(rng.integers(2**31)), gains[index]
-        )
+    def pretrain(below: Sequence[State], rows: Rows, stage: Journal) -> State:
+        index, options = len(below), layers[len(below)]
+        seed = int(rng.integers(2**31))
+        state = initial_state(rows, sizes[index], seed, gains[index])
         if options.algorithm == "pt" and len(sizes) > 1:
-            options = replace(
-                options, algorithm="pcd"
-            )  # A gain has no energy to temper.
+            # A gain has no energy to temper.
+            options = replace(options, algorithm="pcd")
         options = resolve(options, state, streaming)
-        stage = journal.for_stage(f"layer {index + 1}")
-        return train(state, rows, [options], stage, streaming=streaming), rows
+        return train(state, rows, [options], stage, streaming=streaming)
 
-    for _ in sizes:
-        rbm, rows = journal.see_through(partial(pretrain_next, rows))
-        rbms.append(rbm)
+    rbms = train_layers(rows, layers, journal, pretrain, lambda state: state.network)
     return join_rbms(rbms, int(rng.integers(2**31)))
 
 

@@ -1,5 +1,6 @@
 """Reading a table in blocks, so that no step needs a dense copy of all of it."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +10,12 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._backend import Array
+from .shards import Shards, map_parts
 
-_BLOCK_ENTRIES = 2**20
+BLOCK_ENTRIES = 2**20
+# A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
+WINDOW_ENTRIES, _MAX_WINDOW_ROWS = 2**26, 2**21
+_RUNS_PER_WINDOW, _MIN_SHARDS_PER_WINDOW = 1024, 16
 _MIN_BLOCK_ROWS = 64
 _MAX_KEPT_ENTRIES = 2**22
 _FEW_ROWS = 256
@@ -18,11 +23,12 @@ _FEW_ROWS = 256
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a dense or CSR table, as ``n_features`` values in [0, 1] each.
+    """Rows of a dense, CSR or sharded table, as ``n_features`` values in [0, 1] each.
 
     ``prepare`` turns a dense float block of the table into those values, and must
     not change its argument. A ``weight`` of 0 hides a row. With ``is_real`` the values
     are standardised measurements instead, and with ``has_gaps`` some may be NaN.
+    ``labels`` has an int64 for each row.
     """
 
     table: Any
@@ -31,6 +37,7 @@ class Rows:
     weight: Array | None = None
     is_real: bool = False
     has_gaps: bool = False
+    labels: Array | None = None
 
     def __len__(self) -> int:
         if self.weight is None:
@@ -40,6 +47,27 @@ class Rows:
     @property
     def total_weight(self) -> float:
         return len(self) if self.weight is None else float(self.weight.sum())
+
+    @property
+    def width(self) -> int:
+        """The most values that a row has, on its way through ``prepare``."""
+        return int(max(self.n_features, self.table.shape[1]))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether kernels can read the table as it is."""
+        table = self.table
+        return (
+            self.prepare is None
+            and isinstance(table, np.ndarray)
+            and table.dtype in (np.float32, np.float64)
+            and table.flags.c_contiguous
+            and table.flags.aligned
+        )
+
+    @property
+    def is_on_cluster(self) -> bool:
+        return isinstance(self.table, Shards) and self.table.client is not None
 
     def read(self, index: Array | slice, dtype: DTypeLike = np.float32) -> Array:
         block = self.table[index]
@@ -71,20 +99,41 @@ class Rows:
             )
             return function(block).astype(dtype, copy=False)
 
-        row_size = self.table.nnz // n_rows if stay_sparse else self._width
+        row_size = self.table.nnz // n_rows if stay_sparse else self.width
         return stack_blocks(on_block, n_rows, width + row_size)
 
-    def then(self, function: Callable[[Array], Array], n_features: int) -> "Rows":
-        """Pass the rows through a float32 function whenever they are read."""
+    def then(
+        self, function: Callable[[Array], Array], n_features: int, *, keep: bool = False
+    ) -> "Rows":
+        """Pass the rows through a float32 function, whenever they are read.
+
+        Small results are computed once, and so are those that you ask to ``keep``.
+        """
+        earlier = self.prepare
 
         def prepare(block: Array) -> Array:
-            block = block if self.prepare is None else self.prepare(block)
+            block = block if earlier is None else earlier(block)
             return function(np.require(block, np.float32, ["C", "A"]))
 
         rows = replace(self, n_features=n_features, prepare=prepare, is_real=False)
-        if self.table.shape[0] * n_features > _MAX_KEPT_ENTRIES:
-            return rows
-        return Rows(rows.apply(np.asarray, np.float32), n_features, weight=self.weight)
+        is_small = self.table.shape[0] * n_features <= _MAX_KEPT_ENTRIES
+        if keep:
+            return rows._kept()
+        if is_small and not isinstance(self.table, Shards):
+            return replace(rows, table=rows.apply(np.asarray, np.float32), prepare=None)
+        return rows
+
+    def fetched(self) -> "Rows":
+        """Bring the rows that are not hidden into this process, if they are sharded."""
+        if self.weight is None or not isinstance(self.table, Shards):
+            return self
+        return self._moved(self.table[np.flatnonzero(self.weight)])
+
+    def only(self, members: Array) -> "Rows":
+        """Multiply the weights by a mask, or by other weights."""
+        return replace(
+            self, weight=members if self.weight is None else members * self.weight
+        )
 
     def split(self, n_held_out: int, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
         """Divide the rows at random into those to keep and those held out."""
@@ -100,30 +149,24 @@ class Rows:
     def weighted_blocks(self, dtype: DTypeLike) -> Iterator[tuple[Array, Array | None]]:
         """Yield the rows that are not hidden, with their weights if they have any."""
         if self.weight is None:
-            for part in blocks(len(self), self._width):
+            for part in blocks(len(self), self.width):
                 yield self.read(part, dtype), None
         else:
             index = np.flatnonzero(self.weight)
-            for part in blocks(len(index), self._width):
+            for part in blocks(len(index), self.width):
                 yield self.read(index[part], dtype), self.weight[index[part]]
 
     def column_means(self) -> Array:
         """Average the values that are not NaN; an empty column gets the mean of all."""
-        sums = np.zeros(self.n_features)
-        totals = np.full(self.n_features, self.total_weight)
-
-        def column_sums(block: Array, weight: Array | None) -> Any:
-            return (
-                block.sum(0)
-                if weight is None
-                else np.einsum("i,ij", weight.astype(float), block)
-            )
-
-        for block, weight in self.weighted_blocks(np.float32):
-            if self.has_gaps:
-                totals -= column_sums(np.isnan(block), weight)
-                block = np.nan_to_num(block)
-            sums += column_sums(block, weight)
+        template = replace(self, table=None, weight=None, labels=None)
+        sums, totals = sum(
+            map_parts(
+                lambda X, weight: replace(template, table=X, weight=weight)._sums(),
+                self.table,
+                self.weight,
+            ),
+            np.zeros((2, self.n_features)),
+        )
         seen = totals > 1e-9 * self.total_weight
         usual = sums.sum() / totals.sum() if seen.any() else 0.0
         means: Array = np.divide(
@@ -137,47 +180,119 @@ class Rows:
             counts += np.count_nonzero(~np.isnan(block), axis=0)
         return counts
 
+    def sample(self, rng: np.random.Generator, size: int) -> Array:
+        """Pick some rows by weight, in the table's order."""
+        pool = len(self) if self.weight is None else self.order(rng, len(self), False)
+        size = min(size, pool if isinstance(pool, int) else len(pool))
+        return np.sort(rng.choice(pool, size, replace=False))
+
     def order(self, rng: np.random.Generator, n_draws: float, shuffle: bool) -> Array:
-        """List the rows of one epoch, each about as often as its weight asks."""
-        if self.weight is None and n_draws == len(self):
-            order = np.arange(len(self))
-        else:
-            # Systematic resampling: a count is never off by a whole row.
-            weight = np.ones(len(self)) if self.weight is None else self.weight
-            edges = np.cumsum(weight * (n_draws / self.total_weight)) + rng.random()
-            counts: Array = np.diff(edges.astype(np.int64), prepend=0)
-            order = np.repeat(np.arange(len(weight)), counts)
-        if shuffle:
-            rng.shuffle(order)
-        return order.astype(np.int64, copy=False)
+        """List the rows, each about as often as its weight asks."""
+        share = n_draws / self.total_weight
+        return _drawn(self.table.shape[0], self.weight, share, rng, shuffle)
 
-    def batches(self, order: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield a dense array, and batches of its rows that follow ``order``."""
-        table = self.table
-        if (
-            self.prepare is None
-            and isinstance(table, np.ndarray)
-            and table.dtype in (np.float32, np.float64)
-            and table.flags.c_contiguous
-            and table.flags.aligned
-        ):
-            yield table, order
-            return
-        n_batches, batch_size = order.shape
-        per_block = max(1, _BLOCK_ENTRIES // (self._width * batch_size))
-        for first in range(0, n_batches, per_block):
-            part = order[first : first + per_block]
-            positions = np.arange(part.size, dtype=np.int64).reshape(part.shape)
-            yield self.read(part.ravel()), positions
+    def epoch(
+        self,
+        rng: np.random.Generator,
+        n_draws: float,
+        shuffle: bool,
+        spans: Array | None = None,
+    ) -> Iterator[Array]:
+        """Yield an `order` in windows, each of which reads long runs of rows.
 
-    @property
-    def _width(self) -> int:
-        return int(max(self.n_features, self.table.shape[1]))
+        ``spans`` has the starts and stops of the only stretches to use.
+        """
+        n_rows, width = self.table.shape
+        if spans is None:
+            if n_rows * width <= WINDOW_ENTRIES or sparse.issparse(self.table):
+                yield self.order(rng, n_draws, shuffle)
+                return
+            spans = np.array([[0, n_rows]])
+        per_window = _RUNS_PER_WINDOW
+        if isinstance(
+            self.table, Shards
+        ):  # Any of a block's rows costs as much as all.
+            per_window = max(
+                len(self.table.blocks) * WINDOW_ENTRIES // (n_rows * width),
+                _MIN_SHARDS_PER_WINDOW,
+            )
+        size = max(1, min(WINDOW_ENTRIES // width, _MAX_WINDOW_ROWS) // per_window)
+        starts = [np.arange(start, stop, size) for start, stop in spans]
+        runs = np.concatenate(
+            [
+                np.column_stack([each, np.minimum(each + size, stop)])
+                for each, (_, stop) in zip(starts, spans, strict=True)
+            ]
+        )
+        runs = rng.permutation(runs) if shuffle else runs
+        share = n_draws / self.total_weight
+        n_windows = -(-np.diff(runs).sum() // (size * per_window))
+        for some in np.array_split(runs, n_windows):
+            window = np.concatenate([np.arange(*run) for run in some])
+            weight = None if self.weight is None else self.weight[window]
+            yield window[_drawn(len(window), weight, share, rng, shuffle)]
+
+    def _moved(self, table: Any) -> "Rows":
+        """Swap the table for one that has only the rows that are not hidden."""
+        if self.weight is None:
+            return replace(self, table=table)
+        index = np.flatnonzero(self.weight)
+        labels = None if self.labels is None else self.labels[index]
+        return replace(self, table=table, weight=self.weight[index], labels=labels)
+
+    def _kept(self) -> "Rows":
+        """Prepare the rows once. Many go to a temporary file, which has no name."""
+        parts = (block for block, _ in self.weighted_blocks(np.float32))
+        shape = len(self), self.n_features
+        if shape[0] * shape[1] <= _MAX_KEPT_ENTRIES:
+            return replace(self._moved(np.vstack(list(parts))), prepare=None)
+        with tempfile.TemporaryFile() as file:
+            file.writelines(block.data for block in parts)
+            file.flush()
+            table = np.memmap(file, np.float32, "r", shape=shape)
+        return replace(self._moved(table), prepare=None)
+
+    def _sums(self) -> Array:
+        """Sum each column's values that are not NaN, and their weights."""
+        sums = np.zeros(self.n_features)
+        totals = np.full(self.n_features, self.total_weight, float)
+
+        def column_sums(block: Array, weight: Array | None) -> Any:
+            if weight is None:
+                return block.sum(0)
+            return np.einsum("i,ij", weight.astype(float), block)
+
+        for block, weight in self.weighted_blocks(np.float32):
+            if self.has_gaps:
+                totals -= column_sums(np.isnan(block), weight)
+                block = np.nan_to_num(block)
+            sums += column_sums(block, weight)
+        return np.array([sums, totals])
+
+
+def _drawn(
+    n_rows: int,
+    weight: Array | None,
+    share: float,
+    rng: np.random.Generator,
+    shuffle: bool,
+) -> Array:
+    """List each row about ``share`` times its weight."""
+    order = np.arange(n_rows, dtype=np.int64)
+    if weight is not None or share != 1:
+        # Systematic resampling: a count is never off by a whole row.
+        weight = np.ones(n_rows) if weight is None else weight
+        edges = np.cumsum(weight * share) + rng.random()
+        counts: Array = np.diff(edges.astype(np.int64), prepend=0)
+        order = np.repeat(order, counts)
+    if shuffle:
+        rng.shuffle(order)
+    return order
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Cut rows of this width into blocks of a few megabytes."""
-    size = max(_MIN_BLOCK_ROWS, _BLOCK_ENTRIES // width)
+    size = max(_MIN_BLOCK_ROWS, BLOCK_ENTRIES // width)
     for first in range(0, n_rows, size):
         yield slice(first, min(first + size, n_rows))
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Array, compiled_backend
 from .._evaluation.annealing import Path
 from .._model.network import Network
-from .._model.units import CoupledUnits, GaussianUnits, Units, log_odds
+from .._model.units import CoupledUnits, GaussianUnits, LabelUnits, Units, log_odds
 from .rows import Rows
 from .state import State, smoothed_rates, total_variance
 
@@ -77,6 +77,21 @@ def initial_coupled_state(rows: Rows, n_hidden: int, seed: int) -> State:
     ]
     network = Network(rbm.weights[: n_layers - 1], rbm.biases[:n_layers], units)
     return replace(state, network=network, offsets=state.offsets[:n_layers])
+
+
+def initial_labelled_state(
+    rows: Rows, n_hidden: int, shares: Array, seed: int
+) -> State:
+    """Start an RBM, and a label above it that does not yet depend on it."""
+    state = initial_state(rows, n_hidden, seed)
+    # A class with no row yet must still be possible.
+    rbm, shares = state.network, smoothed_rates(shares[None], len(rows))
+    network = Network(
+        [*rbm.weights, np.zeros((n_hidden, shares.size), np.float32)],
+        [*rbm.biases, np.log(shares)],
+        [*rbm.units, LabelUnits()],
+    )
+    return replace(state, network=network, offsets=[*state.offsets, shares])
 
 
 def with_idle_layer(state: State, size: int, rng: np.random.Generator) -> State:

@@ -12,6 +12,8 @@ from .._inference.gibbs import resample
 from .._inference.mean_field import settle
 from .._inference.tempering import Ladders, TemperedChains
 from .._model.units import Batch, Clamp
+from .dropout import draw_kept
+from .learner import Learner
 from .optimizers import Optimizer
 from .options import Options
 from .state import State
@@ -22,12 +24,13 @@ _OFFSET_RATE = 0.01
 _GAP_STEPS = 2
 
 
-class Update:
+class Update(Learner):
     """Working copies of a `State` on a backend, and the step that improves them.
 
     Each layer has one table: the batch's rows, the chains' rows, and its offset.
     The gradient is a signed sum over those rows, and so a single product.
     ``layers`` has options for each hidden layer; the first also sets what they share.
+    ``n_spare`` rows before the offset have no sign, and are a subclass's to use.
     """
 
     def __init__(
@@ -37,19 +40,23 @@ class Update:
         layers: Sequence[Options],
         n_mean_field: int,
         has_gaps: bool = False,
+        n_spare: int = 0,
     ) -> None:
-        self._ops, self._layers, self._n_mean_field = ops, layers, n_mean_field
+        self.ops, self._layers, self._n_mean_field = ops, layers, n_mean_field
         self._has_gaps, options = has_gaps, layers[0]
         self._options = options
         self.network = network = state.network.copy_to(ops)
         size = options.batch_size
+        is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
+        self.by_units = network.is_restricted and is_light
 
-        self._tables = network.new_states(ops, 2 * size + 1)
+        n_rows = 2 * size + n_spare + 1
+        self._tables = network.new_states(ops, n_rows)
         self._data = [table[:size] for table in self._tables]
-        self._model = [table[size:-1] for table in self._tables]
+        self._model = [table[size : 2 * size] for table in self._tables]
         self.offsets = [table[-1:] for table in self._tables]
         for offset, saved in zip(self.offsets, state.offsets, strict=True):
-            offset[...] = saved
+            offset[...] = ops.copy(saved)
         # Odd layers enter the gradient as means, so their draws need their own room.
         self.chains = [
             ops.zeros(*states.shape) if layer % 2 else states
@@ -58,15 +65,15 @@ class Update:
         for layer, chains in enumerate(self.chains):
             if state.chains:
                 saved = state.chains[layer]
-                chains[...] = saved[np.arange(size) % len(saved)]
+                chains[...] = ops.copy(saved[np.arange(size) % len(saved)])
             else:
                 ops.draw(chains, self.offsets[layer])
         self.ladders = (
             self._resume_ladders(state) if options.algorithm == "pt" else None
         )
 
-        self._signs = np.zeros((2 * size + 1, 1), ops.dtype)
-        self._offset_mix = np.zeros((1, 2 * size + 1), ops.dtype)
+        self._signs = ops.load(np.zeros((n_rows, 1), ops.dtype))
+        self._offset_mix = ops.load(np.zeros((1, n_rows), ops.dtype))
         self.optimizer = optimizer = Optimizer(ops, options, state.running_sums)
         self._weight_rules = [
             optimizer.rule(f"weights {index}", weights, layer.l1_decay, layer.l2_decay)
@@ -86,26 +93,36 @@ class Update:
         ]
 
     @property
+    def parameters(self) -> list[Array]:
+        return self.network.parameters
+
+    @property
     def learned(self) -> list[Array]:
-        """The arrays to copy, and write back, to return to an earlier model."""
-        return [*self.network.parameters, *self.offsets, *self.chains]
+        return [*self.parameters, *self.offsets, *self.chains]
+
+    @property
+    def shared(self) -> list[Array]:
+        rungs = [self.ladders.rungs] if self.ladders else []
+        return [*self.parameters, *self.offsets[1:], *rungs]
+
+    @property
+    def private(self) -> list[Array]:
+        ladders = self.ladders.contents if self.ladders else []
+        return [*super().private, *self.chains, *ladders]
 
     def export(self, state: State) -> State:
         """Put what has been learned into the state that this began with."""
-        ladders, sums = self.ladders, self.optimizer.running_sums
+        ladders, fetch = self.ladders, self.ops.fetch
         return replace(
             state,
-            network=self.network,
-            offsets=[state.offsets[0], *(each.copy() for each in self.offsets[1:])],
-            chains=[each.copy() for each in self.chains],
-            ladders=[ladders.betas[0].copy(), *ladders.states_by_rung()]
-            if ladders
-            else [],
-            running_sums={name: each.copy() for name, each in sums.items()},
+            network=self.network.converted(fetch),
+            offsets=[state.offsets[0], *map(fetch, self.offsets[1:])],
+            chains=list(map(fetch, self.chains)),
+            ladders=[ladders.betas, *ladders.states_by_rung()] if ladders else [],
+            running_sums=self.optimizer.export(),
         )
 
     def count_rows(self, n_rows: int) -> None:
-        """Let only the first rows of each batch count; the rest are padding."""
         size = self._options.batch_size
         n_chains = n_rows if self._options.algorithm == "cd" else size
         self._signs[...] = self._offset_mix[...] = 0
@@ -114,8 +131,10 @@ class Update:
         self._offset_mix[0, :n_rows] = _OFFSET_RATE / size
         self._offset_mix[0, -1] = 1 - _OFFSET_RATE * n_rows / size
 
-    def __call__(self, source: Array, batch: Array, rate: Array) -> None:
-        ops, data = self._ops, self._data
+    def __call__(
+        self, source: Array, batch: Array, rate: Array, *labels: Array
+    ) -> None:
+        ops, data = self.ops, self._data
         ops.take(data[0], source, batch)
         if self._has_gaps:
             self._observe_with_gaps()
@@ -131,7 +150,7 @@ class Update:
 
     def _observe_with_gaps(self) -> None:
         """Draw an RBM's missing values, given the rest of their rows."""
-        ops, rbm, (visible, _) = self._ops, self.network, self._data
+        ops, rbm, (visible, _) = self.ops, self.network, self._data
         clamp = Clamp(ops.zeros(*visible.shape), ops.zeros(*visible.shape))
         ops.find_gaps(clamp.free, visible)
         rbm.units[0].observe(ops, visible)
@@ -143,7 +162,7 @@ class Update:
             imputation.step(ops, rbm, self._data, clamp, draws=True)
 
     def _run_chains(self) -> None:
-        ops, network, kept = self._ops, self.network, self._draw_dropout_mask()
+        ops, network, kept = self.ops, self.network, self._draw_dropout_mask()
         if self._options.algorithm == "cd":
             if network.is_coupled:
                 ops.multiply_add(self.chains[0], self._data[0], 1.0)
@@ -161,45 +180,43 @@ class Update:
         for _ in range(self._options.n_gibbs_steps):
             ladders.sweep()
         ladders.take_coldest(self.chains)
-        resample(self._ops, self.network, self.chains, 1, self._model)
+        resample(self.ops, self.network, self.chains, 1, self._model)
 
     def _resume_ladders(self, state: State) -> Ladders:
         n_rungs = self._options.n_temperatures
         n_chains = n_rungs * self._options.batch_size
-        chains = TemperedChains(self._ops, self.network, state.path_rates(), n_chains)
+        chains = TemperedChains(self.ops, self.network, state.path_rates(), n_chains)
         betas, *saved = state.ladders or [np.zeros(0)]
         if len(betas) != n_rungs or len(saved[0]) != n_chains:
             betas = np.linspace(0, 1, n_rungs)
-            saved = [np.tile(each, (n_rungs, 1)) for each in self.chains]
-        for states, each in zip(chains.states, saved, strict=True):
-            states[...] = each
-        return Ladders(self._ops, chains, betas)
+            saved = [
+                np.tile(self.ops.fetch(each), (n_rungs, 1)) for each in self.chains
+            ]
+        chains.restart(saved)
+        return Ladders(self.ops, chains, betas)
 
     def _move_offsets(self) -> None:
         for table, offset in zip(self._tables[1:], self.offsets[1:], strict=True):
-            moved = self._ops.zeros(*offset.shape)
-            self._ops.matmul(moved, self._offset_mix, table)
-            self._ops.multiply_add(offset, moved, 1.0)
+            moved = self.ops.zeros(*offset.shape)
+            self.ops.matmul(moved, self._offset_mix, table)
+            self.ops.multiply_add(offset, moved, 1.0)
 
     def _draw_dropout_mask(self) -> Array | None:
-        if not self._options.dropout:
-            return None
-        ops, shape = self._ops, self._data[1].shape
-        kept = ops.zeros(*shape)
-        ops.draw(kept, ops.copy(np.full(shape[1], 1 - self._options.dropout)))
-        return kept
+        chance = self._options.dropout
+        return draw_kept(self.ops, self._data[1], chance) if chance else None
 
     def _drop(self, layers: Sequence[Array], kept: Array | None) -> None:
         """Put dropped units at their mean, so the full model needs no rescaling."""
         if kept is not None:
             self._subtract(layers[1], layers[1], self.offsets[1])
-            self._ops.multiply_add(layers[1], layers[1], kept, self.offsets[1])
+            self.ops.multiply_add(layers[1], layers[1], kept, self.offsets[1])
 
     def _ascend(self, rate: Array) -> None:
-        ops, network, tables = self._ops, self.network, self._tables
+        ops, network, tables = self.ops, self.network, self._tables
         slopes = network.new_states(ops, 1)
         for slope, table in zip(slopes, tables, strict=True):
             ops.matmul(slope, self._signs.T, table)
+        self._add_spare_slopes(slopes)
 
         anchors = list(pairwise(map(Anchor, self.offsets, network.biases)))
         for below, weights in enumerate(network.weights):
@@ -213,6 +230,7 @@ class Update:
                 ops.multiply_add(signed[-1:], slopes[above], -1.0)
             else:
                 ops.multiply_add(signed, tables[above], self._signs)
+            self._sign_spare_rows(below, signed)
             pair = anchors[below] if self._options.center else None
             ops.ascend(
                 weights, tables[below], signed, rate, self._weight_rules[below], pair
@@ -235,5 +253,11 @@ class Update:
         ):
             ops.ascend(bias, one, slope, rate, rule)
 
+    def _add_spare_slopes(self, slopes: Sequence[Array]) -> None:
+        """Add what the spare rows mean for the gradient of each bias."""
+
+    def _sign_spare_rows(self, below: int, signed: Array) -> None:
+        """Fill the rows that multiply a layer's spare ones in its weights' gradient."""
+
     def _subtract(self, out: Array, states: Array, offset: Array) -> None:
-        self._ops.multiply_add(out, offset, -1.0, states)
+        self.ops.multiply_add(out, offset, -1.0, states)

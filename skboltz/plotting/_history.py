@@ -83,7 +83,7 @@ class HistoryDisplay(Display):
         -------
         display : HistoryDisplay
         """
-        history = _history(find_subject(estimator).model)
+        history = list(find_subject(estimator).model.history_)
         return cls(history).plot(ax, metric=metric, stage=stage)
 
     def plot(
@@ -124,19 +124,6 @@ class HistoryDisplay(Display):
         if any(curves):
             add_legend(ax, self.lines_, list(curves))
         return self
-
-
-def _history(model: Any) -> list[Epoch]:
-    if hasattr(model, "history_"):
-        return list(model.history_)
-    return [
-        {
-            **each,
-            "stage": f"{label}, {each['stage']}" if "stage" in each else f"{label}",
-        }
-        for label, density in zip(model.classes_, model.estimators_, strict=True)
-        for each in getattr(density, "history_", [])
-    ]
 
 
 def _check_epochs(history: Sequence[Epoch], stage: str | None) -> Sequence[Epoch]:

@@ -23,9 +23,9 @@ _MIN_HALVED_DEPTH = 4 * PANEL
 class CompiledBackend(Backend):
     """Runs each operation as a kernel, and a whole scan in compiled code."""
 
-    def __init__(self) -> None:
+    def __init__(self, n_threads: int | None = None) -> None:
         super().__init__(np.float32)
-        self._n_threads = team.thread_limit()
+        self._n_threads = n_threads or team.thread_limit()
         self._tape: Tape | None = None
         self._by_units = False
 
@@ -121,6 +121,20 @@ class CompiledBackend(Backend):
     ) -> None:
         tables = _checked(precision, (1, field.shape[1])), normal_quantiles()[None]
         self._activate(elementwise.gaussian_kernel, field, gain, mean, sample, *tables)
+
+    def activate_one_of(
+        self, field: Array, *, mean: Array | None = None, sample: Array | None = None
+    ) -> None:
+        operands = [_checked(field, field.shape)]
+        results = [_optional(each, field.shape) for each in (mean, sample)]
+        self._call(
+            elementwise.one_of_kernel,
+            [*operands, *results],
+            n_tasks=min(self._n_threads, len(field)),
+            work=field.size * _SIGMOID_WORK,
+            scratch_floats=field.shape[1],
+            draws=sample is not None,
+        )
 
     def maximum(self, values: Array, floor: float) -> None:
         operands = [_output(values), _any(floor, (1, 1))]

@@ -100,6 +100,31 @@ def gaussian_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
                 states[j] = centre[j] + noise / np.sqrt(precision[j] * gain)
 
 
+def one_of_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    field, mean, sample = operand(frame, 0), operand(frame, 1), operand(frame, 2)
+    chances, size = floats(scratch), field.columns
+    top, bottom = share(field.rows, task, n_tasks)
+    for i in range(top, bottom):
+        values, total = row(field, i), _ZERO
+        highest = values[0]
+        for j in range(size):
+            highest = max(highest, values[j])
+        for j in range(size):
+            chances[j] = exp32(_clamp(values[j] - highest))
+            total += chances[j]
+        for j in range(size):
+            chances[j] /= total
+        if mean.address != 0:
+            copy_row(row(mean, i), chances, size)
+        if sample.address != 0:
+            left, chosen = noise_at(i, words(frame)[KEY]), 0
+            while chosen < size - 1 and left >= chances[chosen]:
+                left -= chances[chosen]
+                chosen += 1
+            for j in range(size):
+                row(sample, i)[j] = _ONE if j == chosen else _ZERO
+
+
 def maximum_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     out, floor = operand(frame, 0), row(operand(frame, 1), 0)[0]
     top, bottom, left, size = portion(frame, out, task, n_tasks)

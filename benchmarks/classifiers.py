@@ -1,0 +1,159 @@
+"""Test errors on MNIST with no augmentation, after training on all 60,000 rows.
+
+The settings were chosen with the labels of 50,000 rows, on the other 10,000.
+"""
+
+import functools
+import time
+import warnings
+from pathlib import Path
+
+import joblib
+import numpy as np
+from common import load, run_sections
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC, LinearSVC
+
+from skboltz import (
+    BernoulliRBM,
+    DBMClassifier,
+    DBMTransformer,
+    DBNClassifier,
+    DBNTransformer,
+    GenerativeBayesClassifier,
+    RBMClassifier,
+)
+
+DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", random_state=0)
+DBM = DBMTransformer(
+    (500, 1000), n_iter=30, n_joint_iter=10, output="last", random_state=0
+)
+TUNING = {"learning_rate": 0.003, "schedule": "linear", "random_state": 0}
+
+# The baselines run at their defaults, whether or not they converge.
+warnings.filterwarnings("ignore", message="Stochastic Optimizer")
+
+
+@functools.cache
+def mnist(folder: Path) -> tuple[np.ndarray, ...]:
+    data = load(folder, "mnist")
+    X = np.vstack([data["train"], data["valid"]]) / np.float32(255)
+    y = np.concatenate([data["train_labels"], data["valid_labels"]]).astype(int)
+    return X, y, data["test"] / np.float32(255), data["test_labels"]
+
+
+def report(name: str, model, X, y, X_test, y_test) -> None:
+    start = time.perf_counter()
+    model.fit(X, y)
+    seconds, error = time.perf_counter() - start, 1 - model.score(X_test, y_test)
+    print(f"{name}: {error:.2%} ({seconds:.0f} s)", flush=True)
+
+
+def timed_fit(model, X):
+    start = time.perf_counter()
+    return model.fit(X), time.perf_counter() - start
+
+
+def pretrained(folder: Path, model) -> FrozenEstimator:
+    """Train once for all sections. Delete the cache when the code changes."""
+    fit = joblib.Memory(folder / "cache", verbose=0).cache(timed_fit)
+    model, seconds = fit(clone(model), mnist(folder)[0])
+    print(f"pretraining a {type(model).__name__}: {seconds:.0f} s", flush=True)
+    return FrozenEstimator(model)
+
+
+def features(folder: Path) -> None:
+    """classifiers on 1,024 RBM features"""
+    X, y, X_test, y_test = mnist(folder)
+    rbm = pretrained(
+        folder, BernoulliRBM(1024, n_iter=20, sparsity_target=0.05, random_state=0)
+    )
+    data = rbm.transform(X), y, rbm.transform(X_test), y_test
+    for model in LogisticRegression(max_iter=1000), LinearSVC(C=0.1), SVC(C=10):
+        report(repr(model), model, *data)
+
+
+def dbn(folder: Path) -> None:
+    """784-500-500-2000, pretrained and from random weights"""
+    model = DBNClassifier(n_iter=40, dropout=0.3, input_dropout=0.2, **TUNING)
+    starts = {
+        "pretrained": pretrained(folder, DBN),
+        "random": clone(DBN).set_params(n_iter=0),
+    }
+    for name, start in starts.items():
+        report(name, model.set_params(estimator=start), *mnist(folder))
+
+
+def dbm(folder: Path) -> None:
+    """784-500-1000 with top-down input, pretrained and from random weights"""
+    model = DBMClassifier(n_iter=60, dropout=0.4, input_dropout=0.3, **TUNING)
+    random = clone(DBM).set_params(n_iter=0, n_joint_iter=0)
+    for name, start in {
+        "pretrained": pretrained(folder, DBM),
+        "random": random,
+    }.items():
+        report(name, model.set_params(estimator=start), *mnist(folder))
+
+
+def hybrid(folder: Path) -> None:
+    """an RBMClassifier of 1,500 hidden units"""
+    model = RBMClassifier(
+        1500, generative_weight=0.002, algorithm="cd", n_iter=40, input_dropout=0.3
+    )
+    report(
+        "hybrid", model.set_params(**TUNING | {"learning_rate": 0.006}), *mnist(folder)
+    )
+
+
+def bayes(folder: Path) -> None:
+    """ten RBMs of 500 hidden units, and what calibration does for the same ten"""
+    _, _, X_test, y_test = data = mnist(folder)
+    rbm = BernoulliRBM(500, n_iter=60, l2_decay=2e-4)
+    model = GenerativeBayesClassifier(
+        rbm, calibrate=True, validation_fraction=0.05, random_state=0
+    )
+    report("calibrated", model, *data)
+    print(f"log loss {log_loss(y_test, model.predict_proba(X_test)):.3f}")
+    # Without its corrections, and with the same short annealing.
+    model.temperatures_[:], model.offsets_[:] = 1, 0
+    error, loss = (
+        1 - model.score(X_test, y_test),
+        log_loss(y_test, model.predict_proba(X_test)),
+    )
+    print(f"plain Bayes' rule: {error:.2%}, log loss {loss:.3f}")
+
+
+def up_down(folder: Path) -> None:
+    """a 784-256-256 DBN's bound on 2,000 binarised test rows, by AIS and RAISE"""
+    data = load(folder, "mnist_binarized")
+    for fine_tune, n_iter in (None, 20), (None, (20, 40)), ("up-down", 20):
+        model = DBNTransformer(
+            (256, 256), n_iter=n_iter, fine_tune=fine_tune, random_state=0
+        )
+        found = model.fit(data["train"]).rbms_[-1].log_partition(n_steps=8000)
+        bound = model.log_likelihood(
+            data["test"][:2000], log_partition=found.estimate
+        ).mean()
+        worse = bound + found.estimate - found.pessimistic
+        print(f"{fine_tune=}, {n_iter=}: {bound:.2f}, {worse:.2f}", flush=True)
+
+
+def defaults(folder: Path) -> None:
+    """accuracy at the defaults: digits in three folds, and 10,000 MNIST rows"""
+    X, y, X_test, y_test = mnist(folder)
+    digits, labels = load_digits(return_X_y=True)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    for kind in MLPClassifier, RBMClassifier, DBNClassifier, DBMClassifier:
+        small = cross_val_score(kind(random_state=0), digits / 16, labels, cv=folds)
+        large = kind(random_state=0).fit(X[:10_000], y[:10_000]).score(X_test, y_test)
+        print(f"{kind.__name__}: {small.mean():.3f}, {large:.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, [features, dbn, dbm, hybrid, bayes, up_down, defaults])

@@ -1,0 +1,89 @@
+"""Estimators that map the input to the scale of their visible units."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._backend import Array
+from .._model.network import Network
+from .._model.units import Units, visible_units
+from .._training.rows import Rows
+from .base import Estimator
+from .standardization import (
+    apply_standard_map,
+    column_moments,
+    standard_map,
+    standard_rows,
+)
+from .unit_interval import apply_map, learn_map
+from .validation import check_table
+
+START_ANEW = "Call fit with warm_start=False to start a new model."
+
+
+class ScaledInput(Estimator):
+    input_range_: Array
+    # Whether the visible units are Gaussian, and then what `input_range_` comes from.
+    _is_real = False
+    _moments: Array | None = None
+
+    def _wants_real_units(self) -> bool:
+        return False
+
+    def _visible_units(self) -> Units:
+        return visible_units(self.precision_ if self._is_real else None)
+
+    def _store_precision(self, network: Network, dtype: type) -> None:
+        self.__dict__.pop("precision_", None)
+        if network.is_gaussian:
+            self.precision_: Array = np.array(network.units[0].parameters[0][0], dtype)
+
+    def _check_kept(self, fitted: list[int], wanted: list[int]) -> None:
+        """Refuse to go on training a model whose layers' options have changed."""
+        if wanted != fitted:
+            name = (
+                "n_components"
+                if hasattr(self, "n_components")
+                else "hidden_layer_sizes"
+            )
+            raise ValueError(
+                f"{name} is now {getattr(self, name)!r}, but the model was trained "
+                f"with {', '.join(map(str, fitted))} hidden units. {START_ANEW}"
+            )
+        if self._wants_real_units() != self._is_real:
+            raise ValueError(
+                f"visible has changed since the model was trained. {START_ANEW}"
+            )
+
+    def _learn_scale(
+        self,
+        X: Any,
+        weight: Array | None,
+        *,
+        resume: bool,
+        streaming: bool,
+        gaps: bool = False,
+        wider: Array | float = 0.0,
+    ) -> Rows:
+        """Set ``input_range_``, and map the rows. For real units, chunks refine it."""
+        if resume and not (streaming and self._is_real and self._moments is not None):
+            return self._apply_scale(X, weight, gaps=gaps)
+        self._is_real = self._wants_real_units()
+        if not self._is_real:
+            self.input_range_, rows = learn_map(X, weight, gaps=gaps)
+            return rows
+        before = self._moments if resume else None
+        self._moments = column_moments(X, weight, before, gaps=gaps)
+        self.input_range_ = standard_map(self._moments, wider)
+        return standard_rows(X, self.input_range_, weight)
+
+    def _apply_scale(
+        self, X: Any, weight: Array | None = None, *, gaps: bool = False
+    ) -> Rows:
+        apply = apply_standard_map if self._is_real else apply_map
+        return apply(X, self.input_range_, weight, gaps=gaps)
+
+    def _read(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return self._apply_scale(check_table(self, X, reset=False))

@@ -1,0 +1,107 @@
+"""A Dask array as a table whose blocks stay where they are."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._backend import Array
+
+Result = TypeVar("Result")
+
+
+def is_dask(X: Any) -> bool:
+    """Say whether X is a Dask collection, without importing Dask."""
+    dask = sys.modules.get("dask")
+    return dask is not None and bool(dask.is_dask_collection(X))
+
+
+class Shards:
+    """Blocks of whole rows: futures if there is a ``client``, else delayed values."""
+
+    def __init__(self, array: Any) -> None:
+        self.client = _current_client()
+        blocks = list(array.to_delayed().ravel())
+        self.blocks = blocks if self.client is None else self.client.compute(blocks)
+        lengths = array.chunks[0]
+        if np.isnan(lengths).any():
+            lengths = self._run(
+                [lambda block: block.shape[0]] * len(blocks), self.blocks
+            )
+        self.blocks = [each for each, n in zip(self.blocks, lengths, strict=True) if n]
+        self.edges = np.cumsum([0, *filter(None, lengths)])
+        self.shape, self.dtype = (int(self.edges[-1]), array.shape[1]), array.dtype
+
+    def __getitem__(self, index: Array) -> Any:
+        """Fetch a few rows."""
+        owners, places, order = self.locate(index)
+        tasks = [partial(_take, each) for each in places]
+        return stack(self._run(tasks, [self.blocks[each] for each in owners]))[order]
+
+    def locate(self, index: Array) -> tuple[Array, list[Array], Array]:
+        """Find the blocks that hold some rows, and the rows' places in each.
+
+        The third result puts the rows, stacked block after block, in their order.
+        """
+        ranks = np.argsort(index, kind="stable")
+        parts = np.split(index[ranks], np.searchsorted(index[ranks], self.edges[1:-1]))
+        owners = np.flatnonzero([len(part) for part in parts])
+        places = [parts[each] - self.edges[each] for each in owners]
+        return owners, places, np.argsort(ranks)
+
+    def map(
+        self, function: Callable[[Any, Array | None], Result], weight: Array | None
+    ) -> list[Result]:
+        tasks = [
+            partial(_call, function, None if weight is None else weight[start:stop])
+            for start, stop in pairwise(self.edges)
+        ]
+        return self._run(tasks, self.blocks)
+
+    def _run(
+        self, tasks: Sequence[Callable[[Any], Result]], blocks: Sequence[Any]
+    ) -> list[Result]:
+        """Call each task on its block, where the block is."""
+        import dask
+
+        pairs = zip(tasks, blocks, strict=True)
+        if self.client is None:
+            return list(dask.compute(*(dask.delayed(f)(block) for f, block in pairs)))
+        futures = [self.client.submit(f, block, pure=False) for f, block in pairs]
+        return list(self.client.gather(futures))
+
+
+def map_parts(
+    function: Callable[[Any, Array | None], Result], X: Any, weight: Array | None = None
+) -> list[Result]:
+    """Call a function on a table and its weights, or on each shard and its own."""
+    return X.map(function, weight) if isinstance(X, Shards) else [function(X, weight)]
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    is_sparse = sparse.issparse(parts[0])
+    return sparse.vstack(parts, format="csr") if is_sparse else np.concatenate(parts)
+
+
+def as_table(block: Any) -> Any:
+    return block.tocsr() if hasattr(block, "tocsr") else np.asarray(block)
+
+
+def _take(rows: Array, block: Any) -> Any:
+    return as_table(block)[rows]
+
+
+def _call(function: Callable[..., Result], weight: Array | None, block: Any) -> Result:
+    return function(as_table(block), weight)
+
+
+def _current_client() -> Any:
+    """Get the client that Dask would compute with, if any."""
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "who_has") else None

@@ -1,0 +1,260 @@
+"""Dask arrays, on the local scheduler and on a cluster of two processes."""
+
+import os
+
+import dask
+import dask.array as da
+import joblib
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster, wait
+from estimators import (
+    DENSITIES,
+    SUPERVISED,
+    is_imputer,
+    methods,
+    name_of,
+    output,
+    set_training,
+)
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+
+from skboltz import (
+    BernoulliRBM,
+    GaussianRBM,
+    GenerativeBayesClassifier,
+    RBMClassifier,
+    RBMImputer,
+)
+from skboltz._training import cluster
+from skboltz._training.shards import Shards
+
+pytestmark = [
+    pytest.mark.xdist_group("dask"),
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),
+]
+
+
+@pytest.fixture(scope="module")
+def workers():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, **options) as running,
+        Client(running, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(workers):
+    with workers.as_current(), dask.config.set(scheduler=workers):
+        yield workers
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    monkeypatch.setattr(cluster, "_MIN_ROUNDS", 1)
+
+
+def placed(client, X, cuts):
+    """Cut X into blocks, and put the first half of them on one worker."""
+    addresses, parts = sorted(client.nthreads()), np.split(X, cuts)
+    blocks = [
+        client.submit(
+            np.copy,
+            part,
+            workers=addresses[2 * index // len(parts)],
+            allow_other_workers=True,
+            pure=False,
+        )
+        for index, part in enumerate(parts)
+    ]
+    wait(blocks)
+    return da.concatenate(
+        [
+            da.from_delayed(b, p.shape, X.dtype)
+            for b, p in zip(blocks, parts, strict=True)
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def binary_digits(digits):
+    X, y = digits[0].round(), digits[1]
+    rbm = BernoulliRBM(12, n_iter=30, random_state=0)
+    return (
+        X[:1500],
+        y[:1500],
+        X[1500:],
+        rbm,
+        clone(rbm).fit(X[:1500]).log_likelihood(X[1500:]).mean(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("is_sorted", "cuts", "slack"),
+    [
+        (False, [400, 750, 1100], 0.02),
+        (True, [400, 750, 1100], 0.05),
+        (True, [0, 3, 90, 200, 1400], 0.05),
+    ],
+)
+def test_two_workers_learn_what_one_process_does(
+    client, binary_digits, is_sorted, cuts, slack
+):
+    X, y, held_out, rbm, expected = binary_digits
+    rbm = clone(rbm).fit(placed(client, X[np.argsort(y)] if is_sorted else X, cuts))
+    assert rbm.log_likelihood(held_out).mean() > (1 + slack) * expected
+
+
+@pytest.mark.parametrize(
+    "model", [each for each in DENSITIES if not is_imputer(each)], ids=name_of
+)
+def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypatch):
+    X, y, fetch, fetched = digits[0][:, 18:30], digits[1] % 2, Shards.__getitem__, []
+    monkeypatch.setattr(
+        Shards,
+        "__getitem__",
+        lambda *given: fetched.append(len(given[1])) or fetch(*given),
+    )
+    model = set_training(clone(model), n_iter=2, optimizer="adam", algorithm="pt")
+    model.fit(
+        placed(client, X, [900]), da.from_array(y), da.from_array(np.arange(len(y)) % 3)
+    )
+    assert max(fetched) <= 256
+    untrained = set_training(clone(model), n_iter=0).fit(X, y)
+    scores = [
+        getattr(each, "log_likelihood", each.score_samples)(X.round())
+        for each in (model, untrained)
+    ]
+    assert not np.allclose(*scores, atol=1e-3)
+    assert scores[0].mean() > scores[1].mean() - 0.5
+
+
+def test_early_stopping_em_and_calibration_on_a_cluster(client, few_rounds, digits):
+    X, y = digits[0][digits[1] < 2], digits[1][digits[1] < 2]
+    rbm = BernoulliRBM(4, n_iter=3, early_stopping=True)
+    model = GenerativeBayesClassifier(
+        rbm, calibrate=True, unlabeled=-1, n_em_iter=1, n_jobs=2, random_state=0
+    )
+    lazy = placed(client, X, [150])
+    model.fit(lazy, np.where(np.arange(len(y)) % 4, -1, y))
+    assert model.score(lazy, y) > 0.97
+    assert GenerativeBayesClassifier(GaussianMixture()).fit(lazy, y).score(X, y) > 0.97
+
+
+def test_scales_are_learned_from_all_blocks(client, few_rounds):
+    X = np.random.default_rng(0).normal(size=(90, 5)).cumsum(axis=0) * [
+        1,
+        1,
+        1,
+        10,
+        1000,
+    ]
+    lazy = da.from_array(X, (20, 2))
+    lazy = lazy[lazy[:, 0] < np.inf]  # The lengths of its blocks are now unknown.
+    assert_allclose(
+        *(GaussianRBM(2, n_iter=1).fit(each).input_range_ for each in (lazy, X))
+    )
+    with pytest.warns(UserWarning, match="each column.*GaussianRBM"):
+        found = BernoulliRBM(2, n_iter=1).fit(lazy).input_range_
+    assert_array_equal(found, [X.min(axis=0), X.max(axis=0)])
+    with pytest.raises(ValueError, match="NaN"):
+        GaussianRBM().fit(da.where(lazy > 0, np.nan, lazy))
+
+
+def test_sparse_blocks_and_chunks(client, few_rounds, small):
+    lazy = da.from_array(small[0], (50, -1))
+    blocks = lazy.map_blocks(sparse.csr_matrix)
+    rbm = BernoulliRBM(4, random_state=0).partial_fit(blocks).partial_fit(blocks)
+    assert rbm.n_iter_ == 2
+    assert_allclose(rbm.transform(blocks).compute(), rbm.transform(small[0]))
+
+
+def test_searches_and_classes_run_through_joblib(client, small):
+    bayes = GenerativeBayesClassifier(
+        BernoulliRBM(4, n_iter=3), n_jobs=2, random_state=0
+    )
+    search = GridSearchCV(
+        BernoulliRBM(4, random_state=0), {"n_iter": [0, 20]}, cv=2, n_jobs=2
+    )
+    expected = output(bayes.fit(*small), small[0])
+    with joblib.parallel_config("dask"):
+        assert search.fit(small[0]).best_params_ == {"n_iter": 20}
+        assert_array_equal(output(bayes.fit(*small), small[0]), expected)
+
+
+def test_a_worker_is_killed(client, binary_digits, monkeypatch):
+    """This comes last of the tests that need two workers."""
+    X, _, held_out, rbm, expected = binary_digits
+    lazy, train = placed(client, X, [400, 750, 1100]), cluster.ClusterPasses._train
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def train_after_a_death(passes, *arguments):
+        if passes.n_updates > 100 and victims:
+            psutil.Process(victims.pop()).kill()
+        return train(passes, *arguments)
+
+    monkeypatch.setattr(cluster.ClusterPasses, "_train", train_after_a_death)
+    assert clone(rbm).fit(lazy).log_likelihood(held_out).mean() > 1.05 * expected
+    assert not victims
+
+
+@pytest.mark.parametrize("window", [2**26, 64 * 400])
+def test_without_a_client(binary_digits, monkeypatch, window):
+    for module in "_training.rows", "_training.passes", "_estimators.validation":
+        monkeypatch.setattr(f"skboltz.{module}.WINDOW_ENTRIES", window)
+    X, y, held_out, rbm, expected = binary_digits
+    rbm = clone(rbm).fit(da.from_array(X[np.argsort(y)], (170, 40)))
+    assert rbm.log_likelihood(held_out).mean() > 1.02 * expected
+
+
+def test_results_are_lazy_and_equal(model, small):
+    X, y = small
+    lazy, computed = da.from_array(X, ((50, 0, 70), (60, 4))), []
+    lazy = lazy.map_blocks(lambda block: computed.append(1) or block, meta=X[:0])
+    calls = [each for each in methods(model.fit(X, y)) if each.__name__ != "gibbs"]
+    results, expected = [each(lazy) for each in calls], [each(X) for each in calls]
+    assert not computed
+    model.fit(1 - X, y)
+    for result, values in zip(results, expected, strict=True):
+        assert (result.shape, result.dtype) == (values.shape, values.dtype)
+        assert_allclose(result.compute(), values)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*SUPERVISED[:3], RBMImputer(BernoulliRBM(4, n_iter=2), random_state=0)],
+    ids=name_of,
+)
+def test_the_others_say_that_they_gather(model, small):
+    X, y = small
+    with pytest.warns(UserWarning, match=f"{type(model).__name__}.*gathers"):
+        found = clone(model).fit(da.from_array(X, 50), da.from_array(y))
+    assert_array_equal(output(found, X), output(clone(model).fit(X, y), X))
+
+
+def test_arrays_that_are_no_tables_are_refused():
+    for array in da.ones(5), da.ones((5, 2), dtype=complex):
+        with pytest.raises(ValueError, match="2D Dask array of numbers"):
+            BernoulliRBM().fit(array)
+    with pytest.raises(ValueError, match="needs rows and columns"):
+        BernoulliRBM().fit(da.ones((0, 3)))
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        GenerativeBayesClassifier().fit(da.ones((4, 3)), [0, 1])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_dask_ml_feeds_the_blocks_in_turn(digits):
+    Incremental = pytest.importorskip("dask_ml.wrappers").Incremental
+    X, y = da.from_array(digits[0], (600, -1)), da.from_array(digits[1], 600)
+    wrapped = Incremental(BernoulliRBM(8, random_state=0)).fit(X)
+    assert wrapped.estimator_.n_iter_ == 3
+    assert_allclose(wrapped.transform(X), wrapped.estimator_.transform(digits[0]))
+    wrapped = Incremental(RBMClassifier(random_state=0), scoring="accuracy")
+    assert wrapped.fit(X, y, classes=range(10)).score(X, y) > 0.8
