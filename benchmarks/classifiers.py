@@ -72,7 +72,7 @@ def features(folder: Path) -> None:
     """classifiers on 1,024 RBM features"""
     X, y, X_test, y_test = mnist(folder)
     rbm = pretrained(
-        folder, BernoulliRBM(1024, n_iter=20, sparsity_target=0.05, random_state=0)
+        folder, BernoulliRBM(1024, n_iter=40, sparsity_target=0.06, random_state=0)
     )
     data = rbm.transform(X), y, rbm.transform(X_test), y_test
     for model in LogisticRegression(max_iter=1000), LinearSVC(C=0.1), SVC(C=10):
@@ -129,6 +129,47 @@ def bayes(folder: Path) -> None:
     print(f"plain Bayes' rule: {error:.2%}, log loss {loss:.3f}")
 
 
+def few_labels(folder: Path) -> None:
+    """100 and 1,000 labels, as many for each class; three draws and their mean"""
+    X, y, X_test, y_test = mnist(folder)
+    stack = DBNTransformer(
+        (1024, 512, 512, 256), n_iter=20, output="last", random_state=0
+    )
+    stack.set_params(sparsity_target=(0.05, 0.1, 0.1, 0.1), l2_decay=2e-4)
+    frozen = pretrained(folder, stack)
+    pixels, top = (X, X_test), (frozen.transform(X), frozen.transform(X_test))
+    tuning = TUNING | {"learning_rate": 0.002, "dropout": 0.3, "input_dropout": 0.2}
+    for n_labels, n_hidden in (100, 16), (1000, 50):
+        runs = {
+            "DBNClassifier": (DBNClassifier(frozen, n_iter=60, **tuning), pixels),
+            "from random weights": (
+                DBNClassifier(clone(stack).set_params(n_iter=0), n_iter=60, **tuning),
+                pixels,
+            ),
+            "EM on the top layer": (
+                GenerativeBayesClassifier(
+                    BernoulliRBM(n_hidden, n_iter=2), random_state=0
+                ),
+                top,
+            ),
+        }
+        for name, (model, (train, test)) in runs.items():
+            model.set_params(unlabeled=-1)
+            errors = [
+                1 - model.fit(train, with_few(y, n_labels, draw)).score(test, y_test)
+                for draw in (1, 2, 3)
+            ]
+            listed = ", ".join(f"{each:.2%}" for each in errors)
+            print(f"{n_labels}, {name}: {np.mean(errors):.2%} ({listed})", flush=True)
+
+
+def with_few(y: np.ndarray, n_labels: int, seed: int) -> np.ndarray:
+    rng, marked = np.random.default_rng(seed), np.full(len(y), -1)
+    for label in range(10):
+        marked[rng.choice(np.flatnonzero(y == label), n_labels // 10, False)] = label
+    return marked
+
+
 def up_down(folder: Path) -> None:
     """a 784-256-256 DBN's bound on 2,000 binarised test rows, by AIS and RAISE"""
     data = load(folder, "mnist_binarized")
@@ -156,4 +197,6 @@ def defaults(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [features, dbn, dbm, hybrid, bayes, up_down, defaults])
+    run_sections(
+        __doc__, [features, dbn, dbm, hybrid, bayes, few_labels, up_down, defaults]
+    )

@@ -70,10 +70,8 @@ def memmap(folder: Path) -> None:
         for name, in_memory in ("memmap", False), ("memory", True):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 rbm, taken = pool.submit(fit_file, path, in_memory).result()
-            print(
-                f"{name}: {taken:.0f} s, {likelihood(rbm, binarised(folder, 'test')[0])}",
-                flush=True,
-            )
+            score = likelihood(rbm, binarised(folder, "test")[0])
+            print(f"{name}: {taken:.0f} s, {score}", flush=True)
 
 
 def cluster(n_workers: int) -> Client:

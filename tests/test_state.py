@@ -24,6 +24,7 @@ from skboltz import (
 )
 from skboltz._estimators import base
 from skboltz._training.monitor import Monitor
+from skboltz._training.passes import Passes
 from skboltz._training.rows import Rows
 
 SAVED = sorted(Path(__file__).with_name("saved").glob("*.pickle"))
@@ -142,18 +143,18 @@ def test_ctrl_c_leaves_a_model_that_warm_start_continues(
     model, small, count, monkeypatch
 ):
     X, y = small
-    interrupt_at(monkeypatch, Monitor, "measure", count)
+    interrupt_at(monkeypatch, Passes, "run", count)
     with pytest.raises(KeyboardInterrupt):
         set_training(model, n_iter=10**6).fit(X, y)
     before = output(model, X)
     assert np.isfinite(before).all()
     assert drawn(model).shape == (4, 64)
-    inner = model.estimators_[0] if hasattr(model, "classes_") else model
+    inner = model.estimators_[0] if hasattr(model, "estimators_") else model
     history = inner.history_
     assert len(history) == count - 1
 
     set_training(model, n_iter=3).set_params(warm_start=True).fit(X, y)
-    inner = model.estimators_[0] if hasattr(model, "classes_") else model
+    inner = model.estimators_[0] if hasattr(model, "estimators_") else model
     assert inner.history_[: len(history)] == history != inner.history_
     assert not np.array_equal(output(model, X), before)
 
@@ -168,7 +169,10 @@ def test_ctrl_c_between_layers_keeps_the_lower_ones(deep, small, monkeypatch):
     assert model.transform(small[0]).shape == (120, 18)
 
 
-def test_ctrl_c_stops_classes_that_train_in_threads(small):
+def test_ctrl_c_stops_classes_that_train_in_threads(small, request):
+    # A job that a shell starts in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     model = GenerativeBayesClassifier(BernoulliRBM(4, n_iter=10**7), n_jobs=2)
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):

@@ -33,6 +33,13 @@ class LogPartition(NamedTuple):
         It tends to err high.
     n_steps : int
         The length of the annealing; 0 if exact.
+
+    Examples
+    --------
+    >>> from skboltz import BernoulliRBM
+    >>> found = BernoulliRBM.from_parameters([[0.0]], [0.0], [0.0]).log_partition()
+    >>> round(found.estimate, 3), found.method  # Four states of no energy: log 4.
+    (1.386, 'exact')
     """
 
     estimate: float
