@@ -110,4 +110,5 @@ def codes(rows):
 def assert_drawn_from(rows, probability):
     counts = np.bincount(codes(rows), minlength=len(probability))
     expected = len(rows) * probability / probability.sum()
-    assert chisquare(counts, expected).pvalue > 1e-3
+    # About a hundred tests draw on this, so one in a thousand would come up by chance.
+    assert chisquare(counts, expected).pvalue > 1e-4

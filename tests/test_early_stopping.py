@@ -12,6 +12,7 @@ from skboltz import BernoulliRBM, BoltzmannMachine, DBMTransformer, DBNTransform
 from skboltz._backend import Backend
 from skboltz._model.units import Units
 from skboltz._training import early_stopping
+from skboltz._training.held_out import _without_gains
 from skboltz._training.rows import Rows
 
 
@@ -72,7 +73,7 @@ def test_held_out_rows_are_not_trained_on(monkeypatch):
 
 def test_gains_unfold_to_the_same_fields():
     network = replace(random_network([4, 3]), units=[Units(2), Units(1)])
-    unfolded, copies = early_stopping._without_gains(network)
+    unfolded, copies = _without_gains(network)
     states = [np.ones((1, 4)), np.ones((1, 3))]
     for layer, size in enumerate(network.sizes):
         field, tiled = np.zeros((1, size)), np.zeros((1, size * copies[layer]))

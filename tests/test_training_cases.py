@@ -17,8 +17,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
 
-from skboltz import BoltzmannMachine
+from skboltz import BoltzmannMachine, DBNClassifier
 
 GOOD = 0.94
 
@@ -52,6 +53,10 @@ def test_inverted_data(capable, digits):
 def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
     X, y = digits[0][:1000].astype(np.float32), digits[1][:1000]
     whole = set_training(clone(capable), n_iter=1).fit(X[:500], y[:500])
+    if isinstance(capable, DBNClassifier) and chunk < 100:
+        with pytest.warns(UserWarning, match=f"only {chunk} rows.*FrozenEstimator"):
+            feed(clone(capable), X[:chunk], y[:chunk])
+        capable.set_params(estimator=FrozenEstimator(whole.estimator_))
     for first in range(0, 500, chunk):
         part = slice(first, first + chunk)
         assert feed(capable, X[part], y[part]) is capable

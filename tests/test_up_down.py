@@ -85,3 +85,13 @@ def test_a_given_rate_is_constant(small):
     assert [(each["stage"], each["learning_rate"]) for each in history[2:]] == [
         ("up-down", 0.01)
     ] * 3
+
+
+def test_chunks_turn_to_up_down_once_the_layers_are_trained(digits):
+    X = digits[0][:1000]
+    dbn = DBNTransformer((8, 4), fine_tune="up-down", batch_size=1, random_state=0)
+    assert not hasattr(dbn.partial_fit(X), "recognition_coefs_")
+    greedy = dbn.partial_fit(X).rbms_[0].components_.copy()
+    before = dbn.recognition_coefs_[0].copy()
+    assert_array_equal(dbn.partial_fit(X).rbms_[0].components_, greedy)
+    assert not np.array_equal(dbn.recognition_coefs_[0], before)

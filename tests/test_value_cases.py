@@ -228,4 +228,4 @@ def test_sparse_input_is_never_dense_as_a_whole(model):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 80_000 * 500  # One byte an entry.
+    assert peak < 80_000 * 500 * 4 / 3  # A third of a dense copy in float32.

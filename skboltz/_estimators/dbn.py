@@ -16,7 +16,7 @@ from .._inference.mean_field import pass_down, pass_up
 from .._model.network import Network
 from .._model.perceptron import Perceptron
 from .._model.units import Units
-from .._training.defaults import resolve_up_down
+from .._training.defaults import is_pretrained, resolve_up_down
 from .._training.journal import Journal
 from .._training.options import Options
 from .._training.pretraining import train_layers
@@ -73,6 +73,7 @@ class DBNTransformer(HiddenLayers, DensityModel):
         unties the recognition weights, which `transform` uses, from the generative
         ones, which `inverse_transform` and `sample` use. It takes its other options
         from the top layer; with ``algorithm="cd"`` dreams start at the data.
+        `partial_fit` turns to it once the top layer has had 1,500 updates.
     n_joint_iter : int or "auto", default="auto"
         Epochs of up-down. "auto" is as many as the top layer gets.
     joint_learning_rate : float or "auto", default="auto"
@@ -223,6 +224,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
             return
 
         top = self.rbms_[-1]._state()
+        if streaming and not (self._is_untied or is_pretrained(top)):
+            return
         options = resolve_up_down(layers[-1], rate, n_iter, top, streaming)
         offsets = [rbm._state().offsets[0] for rbm in self.rbms_]
         dbn = Untied(

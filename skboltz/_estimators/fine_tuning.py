@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array, Backend
+from .._messages import warn
 from .._model.perceptron import Perceptron
 from .._training.backpropagation import Backpropagation, Tuning
 from .._training.defaults import resolve_supervised
@@ -24,6 +25,8 @@ from .gaussian import GaussianRBM
 from .options import check_options
 from .supervised import SupervisedNetwork
 from .validation import draw_seed, float_type
+
+_FEWEST_PRETRAINING_ROWS = 100
 
 
 class FineTuned(SupervisedNetwork):
@@ -145,14 +148,21 @@ class FineTuned(SupervisedNetwork):
             self._check_same_columns(template)
             self.estimator_ = copy.deepcopy(template)
             return self._mapped(X)
+        if streaming and X.shape[0] < _FEWEST_PRETRAINING_ROWS:
+            warn(
+                f"partial_fit pretrains on its first chunk alone, which has only "
+                f"{X.shape[0]} rows. Start with a larger one, or pretrain the "
+                "estimator yourself and pass it in a FrozenEstimator."
+            )
         if template is None:
             is_real = fitting_rbm_type(X) is GaussianRBM
             template = self._kinds[0](visible="gaussian" if is_real else "bernoulli")
         self.estimator_ = inner = self._inner(template, rng)
         inner._check_memory(X.shape[1])
         rows: Rows = inner._learn_scale(X, weight, resume=False, streaming=streaming)
+        # In full even on a chunk: later ones cannot add to the pretraining.
         inner._train_as_part(
-            rows, inner.input_range_, float_type(X), journal, streaming=streaming
+            rows, inner.input_range_, float_type(X), journal, streaming=False
         )
         if hasattr(self, "feature_names_in_"):
             inner.feature_names_in_ = self.feature_names_in_

@@ -258,7 +258,10 @@ device, verbose, random_state
             state = self._state().having_seen(rows, add=streaming)
         else:
             seed = draw_seed(self._start_streams())
-            state = initial_labelled_state(rows, n_hidden, self._class_shares(), seed)
+            # One chunk says little about the classes, and biases move slowly.
+            even = np.full(n_classes, 1 / n_classes)
+            shares = even if streaming else self._class_shares()
+            state = initial_labelled_state(rows, n_hidden, shares, seed)
         options = resolve_supervised(options, len(rows), n_weights, streaming)
         dtype = float_type(self.components_ if resume else X)
 

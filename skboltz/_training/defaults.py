@@ -93,6 +93,11 @@ def resolve_joint(
     return [first, *layers[1:]]
 
 
+def is_pretrained(state: State) -> bool:
+    """Tell whether chunks have given an RBM as many updates as the shortest fit."""
+    return state.n_updates >= _MIN_UPDATES
+
+
 def resolve_up_down(
     options: Options,
     learning_rate: float | str,
@@ -130,7 +135,7 @@ def resolve_supervised(
     chosen["n_iter"] = max(math.ceil(min(wanted, affordable)), _MIN_EPOCHS)
     rate = _LABEL_RATES[options.optimizer]
     rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
-    is_constant = is_steady or options.schedule == "constant"
+    is_constant = options.schedule == "constant" and not streaming
     chosen["learning_rate"] = rate * (_CONSTANT_SHARE if is_constant else 1)
     chosen = {
         name: each for name, each in chosen.items() if getattr(options, name) == "auto"

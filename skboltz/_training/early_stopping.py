@@ -13,10 +13,14 @@ _SHARES_OF_THE_RATE = 1, 1 / 3, 1 / 9, 1 / 27, 0
 _MAX_FETCHED_ENTRIES = 2**23
 
 
-def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
-    """Split the same way every time, so that no layer or warm start sees those rows."""
+def refuse_chunks(streaming: bool) -> None:
     if streaming:
         raise ValueError("partial_fit cannot stop early. Set early_stopping=False.")
+
+
+def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
+    """Split the same way every time, so that no layer or warm start sees those rows."""
+    refuse_chunks(streaming)
     if rows.has_gaps:
         raise ValueError("early_stopping cannot score rows that have missing values.")
     if len(rows) < 2:

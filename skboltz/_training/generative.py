@@ -10,7 +10,7 @@ from .._backend import Backend
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .early_stopping import EarlyStopping, hold_out
 from .held_out import HeldOutLikelihood
-from .journal import Figures, Journal
+from .journal import Journal
 from .loop import passes_over, run_epochs, training_backend, training_stream
 from .monitor import Monitor
 from .options import Options
@@ -67,7 +67,7 @@ def train(
         journal,
         rng,
         n_epochs=state.n_epochs,
-        measure=lambda: monitor.measure() | _respace_ladders(update),
+        measure=lambda: monitor.measure() | update.respace_ladders(),
         stopping=stopping,
         # With no draws, which would change the training that follows.
         result=lambda count: _with_some_data_states(result(count)),
@@ -85,11 +85,3 @@ def train(
 
 def _with_some_data_states(state: State) -> State:
     return replace(state, data_states=state.data_states or state.chains)
-
-
-def _respace_ladders(update: Update) -> Figures:
-    if update.ladders is None:
-        return {}
-    rates = update.ladders.swap_rates()
-    update.ladders.respace()
-    return {"swap_rate": float(rates.mean()), "lowest_swap_rate": float(rates.min())}

@@ -11,6 +11,7 @@ from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
 from .._model.network import Network
 from .._model.units import Batch
+from .early_stopping import refuse_chunks
 from .journal import Figures, Journal
 from .learner import Learner
 from .loop import passes_over, run_epochs, training_backend, training_stream
@@ -150,6 +151,8 @@ def train_up_down(
     ops: Backend | None = None,
 ) -> tuple[Untied, int]:
     """Return the tuned DBN and its new count of epochs."""
+    if options.early_stopping:
+        refuse_chunks(streaming)
     rng = training_stream(dbn.top.seed + 1, n_epochs)
     ops = ops or training_backend(rows, options)
     ops.seed(rng)
@@ -167,6 +170,7 @@ def train_up_down(
         return {
             "reconstruction_error": float(np.square(back - watched).mean()),
             "hidden_activity": float(np.hstack(list(map(ops.fetch, hidden))).mean()),
+            **learner.top.respace_ladders(),
         }
 
     def result(n_epochs: int) -> tuple[Untied, int]:

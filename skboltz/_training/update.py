@@ -13,6 +13,7 @@ from .._inference.mean_field import settle
 from .._inference.tempering import Ladders, TemperedChains
 from .._model.units import Batch, Clamp
 from .dropout import draw_kept
+from .journal import Figures
 from .learner import Learner
 from .optimizers import Optimizer
 from .options import Options
@@ -121,6 +122,15 @@ class Update(Learner):
             ladders=[ladders.betas, *ladders.states_by_rung()] if ladders else [],
             running_sums=self.optimizer.export(),
         )
+
+    def respace_ladders(self) -> Figures:
+        """Even out the swaps between temperatures, and report how they have been."""
+        if self.ladders is None:
+            return {}
+        rates = self.ladders.swap_rates()
+        self.ladders.respace()
+        mean, lowest = float(rates.mean()), float(rates.min())
+        return {"swap_rate": mean, "lowest_swap_rate": lowest}
 
     def count_rows(self, n_rows: int) -> None:
         size = self._options.batch_size
