@@ -122,10 +122,8 @@ def bayes(folder: Path) -> None:
     print(f"log loss {log_loss(y_test, model.predict_proba(X_test)):.3f}")
     # Without its corrections, and with the same short annealing.
     model.temperatures_[:], model.offsets_[:] = 1, 0
-    error, loss = (
-        1 - model.score(X_test, y_test),
-        log_loss(y_test, model.predict_proba(X_test)),
-    )
+    error = 1 - model.score(X_test, y_test)
+    loss = log_loss(y_test, model.predict_proba(X_test))
     print(f"plain Bayes' rule: {error:.2%}, log loss {loss:.3f}")
 
 

@@ -36,10 +36,8 @@ def _rbms(
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.training.pcd import fit_batch_pcd
 
-    data, weights = (
-        torch.from_numpy(X).to(device),
-        torch.ones(batch_size, device=device),
-    )
+    data = torch.from_numpy(X).to(device)
+    weights = torch.ones(batch_size, device=device)
     start = 0.01 * torch.randn(X.shape[1], n_hidden, device=device)
     model = BBRBM(start, start.new_zeros(X.shape[1]), start.new_zeros(n_hidden))
     model.init_grad()

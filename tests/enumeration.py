@@ -36,10 +36,8 @@ def two_modes(n_units=6, strength=3.0):
 def model_of(network, **options):
     """Make a fitted estimator that has this network's parameters."""
     n_visible, *sizes = network.sizes
-    biases, X = (
-        [each[0] for each in network.biases],
-        np.tri(2 * n_visible, n_visible, -n_visible // 2),
-    )
+    biases = [each[0] for each in network.biases]
+    X = np.tri(2 * n_visible, n_visible, -n_visible // 2)
     if network.is_restricted:
         return BernoulliRBM.from_parameters(network.weights[0].T, *biases, **options)
     if not network.is_coupled:

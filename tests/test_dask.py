@@ -207,7 +207,7 @@ def test_a_worker_is_killed(client, binary_digits, monkeypatch):
 
 @pytest.mark.parametrize("window", [2**26, 64 * 400])
 def test_without_a_client(binary_digits, monkeypatch, window):
-    for module in "_training.rows", "_training.passes", "_estimators.validation":
+    for module in "_training.ordering", "_training.passes", "_estimators.validation":
         monkeypatch.setattr(f"skboltz.{module}.WINDOW_ENTRIES", window)
     X, y, held_out, rbm, expected = binary_digits
     rbm = clone(rbm).fit(da.from_array(X[np.argsort(y)], (170, 40)))

@@ -6,6 +6,7 @@ from pathlib import Path
 import skboltz
 
 LAYERS = [
+    "plotting",
     "_estimators",
     "_training",
     "_evaluation",
@@ -24,7 +25,7 @@ def test_importing_loads_nothing_heavy():
 
 def test_imports_point_down_and_use_public_scikit_learn():
     root = Path(skboltz.__file__).parent
-    for path in root.glob("_*/**/*.py"):
+    for path in root.glob("*/**/*.py"):
         parts = path.relative_to(root).parts
         for node in ast.walk(ast.parse(path.read_text())):
             if not isinstance(node, ast.ImportFrom):

@@ -145,10 +145,8 @@ def test_activate_in_turn(rows, columns, draws):
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
 def test_gaussian_units_floors_and_gaps(rows, columns):
     def compute(ops, rng):
-        field, precision = (
-            noise(ops, rng, rows, columns),
-            ops.copy(0.5 + rng.random(columns)),
-        )
+        field = noise(ops, rng, rows, columns)
+        precision = ops.copy(0.5 + rng.random(columns))
         mean, gaps = ops.zeros(rows, columns), ops.zeros(rows, columns)
         for gain in 1.0, ops.copy(rng.random((rows, 1))), 0.0:
             ops.activate_gaussian(field, precision, gain, mean=mean, sample=field)

@@ -9,14 +9,14 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from skboltz import BernoulliRBM
-from skboltz._training import rows
+from skboltz._training import ordering, rows
 from skboltz._training.rows import Rows
 
 
 @pytest.fixture
 def small_windows(monkeypatch):
-    monkeypatch.setattr(rows, "WINDOW_ENTRIES", 64 * 256)
-    monkeypatch.setattr(rows, "_RUNS_PER_WINDOW", 32)
+    monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 64 * 256)
+    monkeypatch.setattr(ordering, "_RUNS_PER_WINDOW", 32)
 
 
 def on_disk(X, folder):
@@ -27,7 +27,7 @@ def on_disk(X, folder):
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_an_epoch_reads_each_row_once_in_runs(small_windows, shuffle):
     table, rng = Rows(np.zeros((2001, 64)), 64), np.random.default_rng(0)
-    windows = list(table.epoch(rng, 2001, shuffle))
+    windows = list(ordering.draw_windows(table, rng, 2001, shuffle))
     order = np.concatenate(windows)
     assert_array_equal(np.sort(order) if shuffle else order, np.arange(2001))
     for window in windows:
@@ -40,7 +40,10 @@ def test_windows_follow_the_weights(small_windows):
     weight = np.arange(1800) % 3.0
     table, rng = Rows(np.zeros((1800, 64)), 64, weight=weight), np.random.default_rng(0)
     assert_array_equal(
-        np.bincount(np.concatenate(list(table.epoch(rng, 1800, True)))), weight
+        np.bincount(
+            np.concatenate(list(ordering.draw_windows(table, rng, 1800, True)))
+        ),
+        weight,
     )
 
 
@@ -55,7 +58,7 @@ def test_rows_sorted_by_class_on_disk(small_windows, digits, tmp_path):
 def test_a_memmap_is_never_copied_and_gives_the_same_model(
     model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(rows, "WINDOW_ENTRIES", 2**19)
+    monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 2**19)
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
     for module in "rows", "passes":
         monkeypatch.setattr(f"skboltz._training.{module}.BLOCK_ENTRIES", 2**14)

@@ -75,11 +75,11 @@ CAUSES = "NaN|infinity|too large|learning_rate|early|missing values"
 @given(TABLES, st.sampled_from(CONTAINERS), OPTIONS, st.booleans())
 def test_any_table_and_options(model, values, container, options, in_chunks):
     known = {name.removeprefix("estimator__") for name in model.get_params()}
-    model, X, y = (
-        set_training(clone(model), **{k: v for k, v in options.items() if k in known}),
-        container(values),
-        np.arange(len(values)) % 2,
+    model = set_training(
+        clone(model), **{k: v for k, v in options.items() if k in known}
     )
+    X = container(values)
+    y = np.arange(len(values)) % 2
     kept, refusal = copy.deepcopy(X), ""
     try:
         feed(feed(model, X, y), X, y) if in_chunks else model.fit(X, y)

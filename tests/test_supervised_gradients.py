@@ -258,10 +258,8 @@ def up_down_step(ops, up, down, top, table, data):
     offsets = [np.zeros((1, size)) for size in (4, 3, 2)]
     chains = [all_states(3)[h], all_states(2)[g]]
     state = State(top, 0, offsets[1:], chains, n_rows=MANY, total_weight=MANY)
-    dbn, options = (
-        Untied([up], [down], state, offsets[:2]),
-        one_step(MANY, center=False),
-    )
+    dbn = Untied([up], [down], state, offsets[:2])
+    options = one_step(MANY, center=False)
     rows = Rows(np.tile(data, (MANY // 4, 1)), 4)
     return train_up_down(dbn, rows, options, Journal(), n_epochs=0, ops=ops)[0]
 

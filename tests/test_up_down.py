@@ -69,10 +69,8 @@ def test_it_raises_the_held_out_bound(digits, options):
 
 
 def test_untied_weights_are_never_dropped_or_left_behind(small):
-    X, dbn = (
-        small[0],
-        DBNTransformer((8, 4), fine_tune="up-down", n_iter=2, random_state=0),
-    )
+    X = small[0]
+    dbn = DBNTransformer((8, 4), fine_tune="up-down", n_iter=2, random_state=0)
     with pytest.raises(ValueError, match="tuned by up-down"):
         dbn.fit(X).set_params(fine_tune=None).partial_fit(X)
     assert_array_equal(dbn.fit(X).transform(X), clone(dbn).fit(X).transform(X))

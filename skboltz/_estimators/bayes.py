@@ -14,12 +14,7 @@ from .._backend import Array
 from .._training.journal import Figures, Journal
 from .._training.rows import stack_blocks
 from .base import Estimator
-from .calibration import (
-    balancing_offsets,
-    calibrated,
-    fit_calibration,
-    hold_out_by_class,
-)
+from .calibration import calibrated, hold_out_by_class
 from .class_densities import (
     RealDensities,
     check_density,
@@ -389,10 +384,8 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         journal: Journal,
         streaming: bool,
     ) -> None:
-        n_rounds, n_classes = (
-            check_count(self.n_em_iter, "n_em_iter", 0),
-            len(self.classes_),
-        )
+        n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
+        n_classes = len(self.classes_)
         counts = np.bincount(codes, weight, n_classes + 1)[:-1]
         self.class_count_ = counts + streaming * self.class_count_
         if not self.class_count_.any():
@@ -407,32 +400,19 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         own[held_out] = -1
         unknown = np.flatnonzero((own == n_classes) & (n_rounds > 0))
 
-        def weight_of(index: Array) -> Array | None:
-            return None if weight is None else weight[index]
-
         def finish() -> None:
             if len(unknown) and not journal.is_interrupted:
                 rounds = 1 if streaming else n_rounds
-                mixture.run_em(
-                    own, unknown, weight_of(unknown), rounds, journal, streaming
-                )
+                mixture.run_em(own, unknown, weight, rounds, journal, streaming)
             if streaming or journal.is_interrupted:  # log Z waits until it is needed.
                 return
-            if not (len(held_out) or (len(unknown) and not mixture.is_exact)):
+            if len(held_out):
+                found = mixture.calibration(held_out, codes, weight)
+            elif len(unknown) and not mixture.is_exact:
+                found = mixture.balance(unknown, weight)
+            else:
                 mixture.normalize(rough=False)
                 return
-            mixture.normalize(rough=True)
-            index = held_out if len(held_out) else unknown
-            plain = mixture.posterior(index, mixture.log_partitions(rough=True))
-            if len(held_out):
-                found = fit_calibration(
-                    plain, codes[index], weight_of(index), mixture.prior
-                )
-            else:
-                found = (
-                    np.ones(n_classes),
-                    balancing_offsets(plain, mixture.prior, weight_of(index)),
-                )
             self.temperatures_, self.offsets_ = found
 
         mixture.train(partial(np.equal, own), journal, streaming)
@@ -441,16 +421,12 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         self.history_ = self._history()
 
     def _history(self) -> list[Figures]:
-        return [
-            {
-                **figures,
-                "stage": ", ".join(
-                    [f"class {label}", *filter(None, [figures.get("stage")])]
-                ),
-            }
-            for label, density in zip(self.classes_, self.estimators_, strict=True)
-            for figures in getattr(density, "history_", [])
-        ]
+        history = []
+        for label, density in zip(self.classes_, self.estimators_, strict=True):
+            for figures in getattr(density, "history_", []):
+                inner = f", {figures['stage']}" if "stage" in figures else ""
+                history.append(figures | {"stage": f"class {label}{inner}"})
+        return history
 
     def _hold_out(self, codes: Array, streaming: bool) -> Array:
         """Pick the rows for calibration, and forget any that was made before."""

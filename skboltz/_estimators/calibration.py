@@ -71,10 +71,8 @@ def balancing_offsets(
 ) -> Array:
     """Find the offsets with which each class gets its prior's share of the rows."""
     used = prior > 0
-    scores, wanted = (
-        np.maximum(log_posterior[:, used], _FLOOR),
-        prior[used] / prior.sum(),
-    )
+    scores = np.maximum(log_posterior[:, used], _FLOOR)
+    wanted = prior[used] / prior.sum()
 
     def mismatch(offsets: Array, scores: Array) -> tuple[float, Array]:
         totals = logsumexp(scores + offsets, axis=1)

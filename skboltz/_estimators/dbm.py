@@ -181,10 +181,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         if resume:
             state = self._state().having_seen(rows, add=streaming)
         else:
-            rng, depth = (
-                self._start_streams(),
-                1 if self._starts_as_rbm() else len(sizes),
-            )
+            rng = self._start_streams()
+            depth = 1 if self._starts_as_rbm() else len(sizes)
             state = pretrain_dbm(
                 rows, sizes[:depth], layers[:depth], rng, journal, streaming=streaming
             )

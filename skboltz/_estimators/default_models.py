@@ -29,7 +29,6 @@ def fitting_rbm_type(X: Any) -> type[RestrictedModel]:
         for end in (np.fmin, np.fmax)
     )
     n_at_ends = max(n_repeats, np.sum(values == 0))
-    is_binary = np.isin(values, [-1, 0, 1]).all() or n_at_ends > _BINARY_SHARE * len(
-        values
-    )
+    is_flags = np.isin(values, [-1, 0, 1]).all()
+    is_binary = is_flags or n_at_ends > _BINARY_SHARE * len(values)
     return BernoulliRBM if is_binary else GaussianRBM

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._backend import Array
 from .._training.journal import Journal
 from .._training.shards import Shards
-from .calibration import balancing_offsets
+from .calibration import balancing_offsets, fit_calibration
 from .class_densities import Densities, OtherDensities
 from .density import DensityModel
 
@@ -115,7 +115,7 @@ class Mixture:
             log_z = 0.0 if balances else self.log_partitions(rough=True)
             scores = self.posterior(unknown, log_z)
             if balances:
-                scores += balancing_offsets(scores, self.prior, weight)
+                scores += balancing_offsets(scores, self.prior, _at(weight, unknown))
             shares = softmax(scores, axis=1)
             if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
                 return
@@ -125,6 +125,29 @@ class Mixture:
             )
             members = partial(_members, codes, unknown, shares)
             self.train(members, journal.for_stage(f"EM round {count}"), streaming)
+
+    def calibration(
+        self, held_out: Array, codes: Array, weight: Array | None
+    ) -> tuple[Array, Array]:
+        """Find the temperatures and offsets that suit some labelled rows."""
+        plain = self._rough_posterior(held_out)
+        return fit_calibration(
+            plain, codes[held_out], _at(weight, held_out), self.prior
+        )
+
+    def balance(self, unknown: Array, weight: Array | None) -> tuple[Array, Array]:
+        """Find those with which each class gets its prior's share of some rows."""
+        plain = self._rough_posterior(unknown)
+        offsets = balancing_offsets(plain, self.prior, _at(weight, unknown))
+        return np.ones(len(offsets)), offsets
+
+    def _rough_posterior(self, index: Array) -> Array:
+        self.normalize(rough=True)
+        return self.posterior(index, self.log_partitions(rough=True))
+
+
+def _at(weight: Array | None, index: Array) -> Array | None:
+    return None if weight is None else weight[index]
 
 
 def _members(codes: Array, unknown: Array, shares: Array, code: int) -> Array:

@@ -197,10 +197,8 @@ device, verbose, random_state
             Their labels.
         """
         check_is_fitted(self)
-        rng, n_steps = (
-            self._sampling_stream(random_state),
-            check_count(n_steps, "n_steps"),
-        )
+        rng = self._sampling_stream(random_state)
+        n_steps = check_count(n_steps, "n_steps")
         codes = self._codes_to_draw(n_samples, y, self._class_shares(), rng)
         ops, state = self._backend(), self._state()
         ops.seed(rng)
@@ -225,10 +223,8 @@ device, verbose, random_state
         resume: bool,
         streaming: bool,
     ) -> None:
-        n_hidden, n_classes = (
-            check_count(self.n_components, "n_components"),
-            len(self.classes_),
-        )
+        n_hidden = check_count(self.n_components, "n_components")
+        n_classes = len(self.classes_)
         check_choice(self.algorithm, "algorithm", ["cd", "pcd"])
         options, terms = check_options(self.get_params()), self._terms()
         sizes = [X.shape[1], n_hidden, n_classes]
@@ -344,10 +340,8 @@ device, verbose, random_state
         posterior = self._posterior(ops)
 
         def encode(visible: Array) -> Array:
-            found, means = (
-                posterior(visible),
-                ops.zeros(len(visible), self._n_features_out),
-            )
+            found = posterior(visible)
+            means = ops.zeros(len(visible), self._n_features_out)
             ops.activate_one_of(found.scores, mean=found.scores)
             found.mix_means(means, found.scores)
             return means

@@ -44,10 +44,8 @@ def learn_map(
     if shared:
         input_map[0], input_map[1] = (low, high) if low < high else sorted((0, high))
     else:
-        input_map[0], input_map[1] = (
-            lows,
-            np.where(highs > lows, highs, lows + span_of_constant(lows)),
-        )
+        input_map[0] = lows
+        input_map[1] = np.where(highs > lows, highs, lows + span_of_constant(lows))
     advice = "Scale X to [0, 1] yourself to choose the map and silence this warning."
     if low < 0 and _has_fractions(X):
         advice += " X looks real-valued, which a GaussianRBM would model better."

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from .._backend import Array
 from .._messages import warn
-from .._training.rows import WINDOW_ENTRIES
+from .._training.ordering import WINDOW_ENTRIES
 from .._training.shards import Shards, is_dask
 
 # These are converted block by block; anything else becomes float64 at once.

@@ -19,6 +19,7 @@ import numpy as np
 from .._backend import Array, Backend, backend_for, compiled_backend
 from .learner import Learner
 from .options import Options
+from .ordering import draw_windows
 from .passes import Passes
 from .rows import Rows
 from .shards import Shards, as_table, stack
@@ -82,10 +83,10 @@ class ClusterPasses:
         self._private = {each: self._private.get(each, private) for each in holdings}
         # All replicas take as many steps, and then count by their rows. Steps in
         # proportion to the rows would count a large worker's rows twice over.
-        n_draws = self._n_draws / len(holdings)
+        rows, n_draws = self._rows, self._n_draws / len(holdings)
         orders = [
             np.concatenate(
-                list(self._rows.epoch(rng, n_draws / weight, options.shuffle, spans))
+                list(draw_windows(rows, rng, n_draws / weight, options.shuffle, spans))
             )
             for spans, weight in zip(holdings.values(), weights, strict=True)
         ]

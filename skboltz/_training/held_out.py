@@ -20,6 +20,7 @@ from .._inference.mean_field import hidden_means
 from .._model.network import Network
 from .._model.units import Units, visible_units
 from .options import Options
+from .ordering import draw_order
 from .rows import Rows
 from .state import State
 from .update import Update
@@ -75,7 +76,7 @@ class HeldOutLikelihood:
         rates = list(map(np.tile, self._state.path_rates(offsets), copies))
         path = Path(ops, network if ops is host else network.fixed_on(ops), rates)
         forward = logsumexp(path.anneal(betas, _N_CHAINS)[0], b=1 / _N_CHAINS)
-        picks = self._held_out.order(self._rng, _N_CHAINS, shuffle=False)
+        picks = draw_order(self._held_out, self._rng, _N_CHAINS, shuffle=False)
         start = states_near(host, network, infer(self._held_out.read(picks)))
         return float(total - max(forward, path.anneal(betas[::-1], start)[0].mean()))
 

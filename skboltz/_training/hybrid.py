@@ -49,10 +49,8 @@ class HybridUpdate(Update):
         self._rows = slice(2 * size, 3 * size)
         self._classes = slice(2 * size, 2 * size + n_classes)
         # The slopes of log p(y | x) by each row's label scores, and hidden field.
-        self._errors, self._pulls = (
-            ops.zeros(size, n_classes),
-            ops.zeros(size, n_hidden),
-        )
+        self._errors = ops.zeros(size, n_classes)
+        self._pulls = ops.zeros(size, n_hidden)
 
     def outputs(self, rows: Array) -> Array:
         field = self.network.field_above(self.ops, rows)

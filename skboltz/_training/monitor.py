@@ -14,6 +14,7 @@ from .._model.network import Network
 from .._model.units import CoupledUnits, Units
 from .journal import Figures
 from .options import Options
+from .ordering import sample_rows
 from .rows import Rows
 
 # The sample grows with the data, so that it costs a small share of an epoch.
@@ -40,7 +41,7 @@ class Monitor:
     ) -> None:
         size = min(max(len(rows) // _ROWS_PER_SAMPLED, _MIN_ROWS), _MAX_ROWS, len(rows))
         self._ops, self._network, self._rates = ops, network, ops.fetch(offsets[0])
-        sample = rows.read(rows.sample(rng, size), ops.dtype)
+        sample = rows.read(sample_rows(rows, rng, size), ops.dtype)
         self._visible = np.where(np.isnan(sample), self._rates, sample)
         visible = ops.load(self._visible)
         reconstruction, *hidden = network.new_states(ops, len(sample))

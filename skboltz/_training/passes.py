@@ -9,7 +9,8 @@ import numpy as np
 from .._backend import Array
 from .learner import Learner
 from .options import Options
-from .rows import BLOCK_ENTRIES, WINDOW_ENTRIES, Rows, blocks
+from .ordering import WINDOW_ENTRIES, draw_order, draw_windows
+from .rows import BLOCK_ENTRIES, Rows, blocks
 from .shards import Shards
 
 # A copy to a GPU makes it wait, so those blocks are larger.
@@ -48,7 +49,7 @@ class Passes:
         options, n_seen = self._options, 0
         size = options.batch_size
         n_batches = math.ceil(self._n_draws / size)
-        for order in self._rows.epoch(rng, self._n_draws, options.shuffle):
+        for order in draw_windows(self._rows, rng, self._n_draws, options.shuffle):
             batch = n_seen / size + np.arange(-(-len(order) // size))
             self.feed(order, (epoch + batch / n_batches) / options.n_iter, share, rng)
             n_seen += len(order)
@@ -76,7 +77,7 @@ class Passes:
             streams = [rates.astype(self._ops.dtype).reshape(-1, 1, 1)]
         order = order.reshape(-1, self._options.batch_size)
         if self._beside is not None:
-            extra = self._beside.order(rng, order.size, shuffle=True)
+            extra = draw_order(self._beside, rng, order.size, shuffle=True)
             order = np.hstack([order, np.resize(extra, order.shape)])
         if self._rows.labels is not None:
             streams.append(self._rows.labels[order])

@@ -13,9 +13,6 @@ from .._backend import Array
 from .shards import Shards, map_parts
 
 BLOCK_ENTRIES = 2**20
-# A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
-WINDOW_ENTRIES, _MAX_WINDOW_ROWS = 2**26, 2**21
-_RUNS_PER_WINDOW, _MIN_SHARDS_PER_WINDOW = 1024, 16
 _MIN_BLOCK_ROWS = 64
 _MAX_KEPT_ENTRIES = 2**22
 _FEW_ROWS = 256
@@ -180,58 +177,6 @@ class Rows:
             counts += np.count_nonzero(~np.isnan(block), axis=0)
         return counts
 
-    def sample(self, rng: np.random.Generator, size: int) -> Array:
-        """Pick some rows by weight, in the table's order."""
-        pool = len(self) if self.weight is None else self.order(rng, len(self), False)
-        size = min(size, pool if isinstance(pool, int) else len(pool))
-        return np.sort(rng.choice(pool, size, replace=False))
-
-    def order(self, rng: np.random.Generator, n_draws: float, shuffle: bool) -> Array:
-        """List the rows, each about as often as its weight asks."""
-        share = n_draws / self.total_weight
-        return _drawn(self.table.shape[0], self.weight, share, rng, shuffle)
-
-    def epoch(
-        self,
-        rng: np.random.Generator,
-        n_draws: float,
-        shuffle: bool,
-        spans: Array | None = None,
-    ) -> Iterator[Array]:
-        """Yield an `order` in windows, each of which reads long runs of rows.
-
-        ``spans`` has the starts and stops of the only stretches to use.
-        """
-        n_rows, width = self.table.shape
-        if spans is None:
-            if n_rows * width <= WINDOW_ENTRIES or sparse.issparse(self.table):
-                yield self.order(rng, n_draws, shuffle)
-                return
-            spans = np.array([[0, n_rows]])
-        per_window = _RUNS_PER_WINDOW
-        if isinstance(
-            self.table, Shards
-        ):  # Any of a block's rows costs as much as all.
-            per_window = max(
-                len(self.table.blocks) * WINDOW_ENTRIES // (n_rows * width),
-                _MIN_SHARDS_PER_WINDOW,
-            )
-        size = max(1, min(WINDOW_ENTRIES // width, _MAX_WINDOW_ROWS) // per_window)
-        starts = [np.arange(start, stop, size) for start, stop in spans]
-        runs = np.concatenate(
-            [
-                np.column_stack([each, np.minimum(each + size, stop)])
-                for each, (_, stop) in zip(starts, spans, strict=True)
-            ]
-        )
-        runs = rng.permutation(runs) if shuffle else runs
-        share = n_draws / self.total_weight
-        n_windows = -(-np.diff(runs).sum() // (size * per_window))
-        for some in np.array_split(runs, n_windows):
-            window = np.concatenate([np.arange(*run) for run in some])
-            weight = None if self.weight is None else self.weight[window]
-            yield window[_drawn(len(window), weight, share, rng, shuffle)]
-
     def _moved(self, table: Any) -> "Rows":
         """Swap the table for one that has only the rows that are not hidden."""
         if self.weight is None:
@@ -268,26 +213,6 @@ class Rows:
                 block = np.nan_to_num(block)
             sums += column_sums(block, weight)
         return np.array([sums, totals])
-
-
-def _drawn(
-    n_rows: int,
-    weight: Array | None,
-    share: float,
-    rng: np.random.Generator,
-    shuffle: bool,
-) -> Array:
-    """List each row about ``share`` times its weight."""
-    order = np.arange(n_rows, dtype=np.int64)
-    if weight is not None or share != 1:
-        # Systematic resampling: a count is never off by a whole row.
-        weight = np.ones(n_rows) if weight is None else weight
-        edges = np.cumsum(weight * share) + rng.random()
-        counts: Array = np.diff(edges.astype(np.int64), prepend=0)
-        order = np.repeat(order, counts)
-    if shuffle:
-        rng.shuffle(order)
-    return order
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:

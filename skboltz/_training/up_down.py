@@ -16,6 +16,7 @@ from .journal import Figures, Journal
 from .learner import Learner
 from .loop import passes_over, run_epochs, training_backend, training_stream
 from .options import Options
+from .ordering import sample_rows
 from .rows import Rows
 from .state import State
 from .update import Update
@@ -162,7 +163,7 @@ def train_up_down(
     passes = passes_over(
         learner, make_learner, rows, options, dbn.top.n_updates, mean_weight
     )
-    watched = rows.read(rows.sample(rng, _N_WATCHED))
+    watched = rows.read(sample_rows(rows, rng, _N_WATCHED))
 
     def measure() -> Figures:
         hidden = pass_up(ops, learner.up, ops.copy(watched))
