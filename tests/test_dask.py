@@ -4,8 +4,10 @@ import os
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, wait
@@ -52,7 +54,7 @@ def workers():
 
 @pytest.fixture
 def client(workers):
-    with workers.as_current(), dask.config.set(scheduler=workers):
+    with workers.as_current(), dask.config.set(scheduler="distributed"):
         yield workers
 
 
@@ -190,7 +192,6 @@ def test_searches_and_classes_run_through_joblib(client, small):
 
 
 def test_a_worker_is_killed(client, binary_digits, monkeypatch):
-    """This comes last of the tests that need two workers."""
     X, _, held_out, rbm, expected = binary_digits
     lazy, train = placed(client, X, [400, 750, 1100]), cluster.ClusterPasses._train
     victims = list(client.run(os.getpid).values())[:1]
@@ -203,11 +204,12 @@ def test_a_worker_is_killed(client, binary_digits, monkeypatch):
     monkeypatch.setattr(cluster.ClusterPasses, "_train", train_after_a_death)
     assert clone(rbm).fit(lazy).log_likelihood(held_out).mean() > 1.05 * expected
     assert not victims
+    client.wait_for_workers(2, timeout=120)
 
 
 @pytest.mark.parametrize("window", [2**26, 64 * 400])
 def test_without_a_client(binary_digits, monkeypatch, window):
-    for module in "_training.ordering", "_training.passes", "_estimators.validation":
+    for module in "_training.ordering", "_training.passes", "_estimators.dask_input":
         monkeypatch.setattr(f"skboltz.{module}.WINDOW_ENTRIES", window)
     X, y, held_out, rbm, expected = binary_digits
     rbm = clone(rbm).fit(da.from_array(X[np.argsort(y)], (170, 40)))
@@ -237,6 +239,16 @@ def test_the_others_say_that_they_gather(model, small):
     with pytest.warns(UserWarning, match=f"{type(model).__name__}.*gathers"):
         found = clone(model).fit(da.from_array(X, 50), da.from_array(y))
     assert_array_equal(output(found, X), output(clone(model).fit(X, y), X))
+
+
+@pytest.mark.filterwarnings("ignore:.*gathers")
+def test_the_columns_of_dataframes_are_checked(model, small):
+    frame = pd.DataFrame(small[0]).add_prefix("pixel")
+    lazy = dd.from_pandas(frame, npartitions=2)
+    assert_array_equal(model.fit(lazy, small[1]).feature_names_in_, frame.columns)
+    assert_allclose(output(model, lazy).compute(), output(model, frame))
+    with pytest.raises(ValueError, match="same order"):
+        output(model, lazy[list(frame.columns[::-1])])
 
 
 def test_arrays_that_are_no_tables_are_refused():

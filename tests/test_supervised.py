@@ -8,6 +8,7 @@ import pytest
 from enumeration import all_states, assert_drawn_from
 from estimators import SUPERVISED, each_of, feed, output
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_wine, make_friedman1
@@ -125,6 +126,41 @@ def test_class_weights_move_the_probabilities(
     assert proba[0, 1] == pytest.approx(expected, abs=0.07)
 
 
+def test_class_weights_are_those_of_scikit_learn():
+    X, y, weight = np.ones((30, 2)), np.arange(30) % 3, np.arange(30) % 3 + 1
+    model = RBMClassifier(2, n_iter=1, class_weight="balanced")
+    assert_allclose(model.fit(X, y, weight).class_count_, [20, 20, 20])
+    model.set_params(class_weight={0: 1, 1: 2, 2: 1, "not in this fold": 9})
+    assert_allclose(model.fit(X, y, weight).class_count_, [10, 40, 30])
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e3])
+def test_chunks_refine_the_scale_of_the_targets(scale):
+    X, y = make_friedman1(400, 5, random_state=0)
+    frozen = FrozenEstimator(GaussianRBM(16, n_iter=5, random_state=0).fit(X))
+    model = DBNRegressor(frozen, dropout=0, random_state=0)
+    model.partial_fit(X[:1], scale * y[:1])
+    for _ in range(30):
+        model.partial_fit(X, scale * y)
+    assert model.score(X, scale * y) > 0.6
+    before = model.predict(X)
+    model.set_params(learning_rate=1e-12).partial_fit(X, 9 * scale * y)
+    assert_allclose(model.predict(X), before, rtol=1e-3)
+    with pytest.raises(TypeError, match="y is sparse"):
+        model.fit(X, sparse.csr_array(y[:, None]))
+
+
+def test_another_frozen_estimator_cannot_be_swapped_in(small):
+    first, second = (
+        FrozenEstimator(BernoulliRBM(4, n_iter=1, random_state=seed).fit(small[0]))
+        for seed in (0, 1)
+    )
+    model = DBNClassifier(first, n_iter=1, warm_start=True).fit(*small)
+    assert model.fit(*small).n_iter_ == 2
+    with pytest.raises(ValueError, match="no longer the one"):
+        model.set_params(estimator=second).fit(*small)
+
+
 def test_class_weights_that_cannot_hold_are_refused(small):
     with pytest.raises(ValueError, match="class_weight has 'a'"):
         RBMClassifier(class_weight={"a": 2}).fit(*small)
@@ -168,6 +204,7 @@ def test_samples_follow_the_model_given_each_class():
         np.array(["a", "b", -1]),
         np.array(["a", "b", -1], object),
         np.array([3, 7, -1], object),
+        np.array(["a", "b", "-1"], object),
     ],
 )
 def test_the_mark_is_no_class_and_is_not_scored(classifier, small, labels):
@@ -191,6 +228,12 @@ def test_marks_that_cannot_work_are_refused(classifier, small):
         classifier.set_params(unlabeled=-1).fit(X, np.full(120, -1))
     with pytest.raises(ValueError, match="has become 255"):
         classifier.fit(X, y.astype(np.uint8))
+    with pytest.raises(ValueError, match=r"has become -\."):
+        classifier.fit(X, y.astype("U1"))
+    classifier.set_params(unlabeled="-1").fit(X, y)
+    assert_array_equal(classifier.classes_, [0, 1])
+    with pytest.raises(ValueError, match="none can be scored"):
+        classifier.score(X, np.full(120, -1))
 
 
 def test_a_chunk_may_have_no_labels(classifier, small):

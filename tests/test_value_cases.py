@@ -64,6 +64,15 @@ def test_standardised_columns_are_mapped_one_by_one(capable, digits):
     assert accuracy(capable, X, y) > 0.94
 
 
+def test_flags_keep_their_range_beside_wide_columns(binary):
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.random((200, 6)) < 0.5, rng.uniform(0, 1e5, (200, 3))])
+    with pytest.warns(UserWarning, match="each column"):
+        binary.fit(X, X[:, 0])
+    inner = getattr(binary, "estimator_", binary)
+    assert_array_equal(inner.input_range_, [X.min(axis=0), X.max(axis=0)])
+
+
 def test_a_first_chunk_of_one_row_finds_the_pixel_range(binary, small):
     with pytest.warns(UserWarning, match=r"\[0, 16\]"):
         feed(binary, 16 * small[0][:1], small[1][:1])

@@ -24,6 +24,7 @@ from .validation import draw_seed
 
 # Raise this whenever the fitted state changes, and migrate in `__setstate__`.
 FORMAT_VERSION = 2
+START_ANEW = "Call fit with warm_start=False to start a new model."
 
 BlockFunction = Callable[[Array], Array]
 
@@ -145,10 +146,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
     def _resumed(self, fitted: Any, template: Any) -> Any:
         """Copy an inner estimator to train it further, with its template's options."""
         if template is not None and type(template) is not type(fitted):
-            raise ValueError(
-                "estimator has changed its kind. Call fit with warm_start=False to "
-                "start a new model."
-            )
+            raise ValueError(f"estimator has changed its kind. {START_ANEW}")
         options = {} if template is None else template.get_params(deep=False)
         options.pop("random_state", None)
         if not isinstance(fitted, Estimator):  # It may change its attributes in place.

@@ -23,7 +23,7 @@ from .._training.pretraining import train_layers
 from .._training.rows import Rows, blocks
 from .._training.starts import mirrored_state
 from .._training.up_down import Untied, train_up_down
-from .base import BlockFunction
+from .base import START_ANEW, BlockFunction
 from .deep import HiddenLayers, PerLayer
 from .density import DensityModel
 from .gaussian import GaussianRBM
@@ -35,7 +35,6 @@ from .options import (
 )
 from .rbm import BernoulliRBM
 from .restricted import RestrictedModel
-from .scaled import START_ANEW
 from .unit_interval import unit_map
 from .validation import draw_seed
 

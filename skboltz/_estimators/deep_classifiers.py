@@ -10,10 +10,7 @@ from .._backend import Array, Backend
 from .._model.perceptron import Perceptron
 from .._training.rows import Rows
 from .dbm import DBMTransformer
-from .dbn import DBNTransformer
 from .fine_tuning import FineTuned
-from .gaussian import GaussianRBM
-from .rbm import BernoulliRBM
 from .supervised import NetworkClassifier
 
 
@@ -152,8 +149,6 @@ class DBNClassifier(FineTunedClassifier):
     >>> model.fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2]) > 0.94
     True
     """
-
-    _kinds = DBNTransformer, BernoulliRBM, GaussianRBM
 
 
 class DBMClassifier(FineTunedClassifier):

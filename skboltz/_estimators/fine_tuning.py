@@ -19,10 +19,12 @@ from .._training.journal import Journal
 from .._training.rows import Rows
 from .._training.supervised import train_on_labels
 from .._training.targets import Targets
-from .base import BlockFunction
+from .base import START_ANEW, BlockFunction
+from .dbn import DBNTransformer
 from .default_models import fitting_rbm_type
 from .gaussian import GaussianRBM
 from .options import check_options
+from .rbm import BernoulliRBM
 from .supervised import SupervisedNetwork
 from .validation import draw_seed, float_type
 
@@ -33,7 +35,7 @@ class FineTuned(SupervisedNetwork):
     """Options are described on `DBNClassifier`."""
 
     # The models that can be the estimator; the first is the default.
-    _kinds: ClassVar[tuple[type, ...]]
+    _kinds: ClassVar[tuple[type, ...]] = DBNTransformer, BernoulliRBM, GaussianRBM
     estimator_: Any
     coefs_: list[Array]
     intercepts_: list[Array]
@@ -197,6 +199,15 @@ class FineTuned(SupervisedNetwork):
         template = self._template()
         if template is not None:
             self._resumed(self.estimator_, template)._check_shape_kept()
+        if isinstance(self.estimator, FrozenEstimator):
+            old, new = (
+                each._unrolled().weights for each in (self.estimator_, template)
+            )
+            if not all(map(np.array_equal, old, new)):
+                raise ValueError(
+                    "The frozen estimator is no longer the one that fine-tuning "
+                    f"started from. {START_ANEW}"
+                )
 
     def _unrolled(self, n_outputs: int) -> Perceptron:
         """Put an output layer of zeros on the pretrained hidden layers."""

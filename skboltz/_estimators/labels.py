@@ -1,5 +1,6 @@
 """What the classifiers share: labels, the mark of an unlabelled row, and scoring."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_consistent_length, column_or_1d, compute_sample_weight
+from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from .._backend import Array
@@ -40,6 +41,8 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         if self.unlabeled is not None:
             check_consistent_length(found, y, sample_weight)
             known = self._is_labelled(y := column_or_1d(y))
+            if not known.any():
+                raise ValueError("Every row of y is unlabelled, so none can be scored.")
             found, y = found[known], _plain(y[known])
             if sample_weight is not None:
                 sample_weight = np.asarray(sample_weight)[known]
@@ -81,15 +84,17 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
             raise TypeError(
                 f"unlabeled must be None, an integer or a string; got {mark!r}."
             )
-        if y.dtype.kind == "u" and not isinstance(mark, str) and int(mark) < 0:
-            wrapped = np.array(mark).astype(y.dtype)
-            if (y == wrapped).any():
+        # -1 and "-1" are one mark, since containers turn each into the other.
+        text = str(mark)
+        number = int(text) if re.fullmatch(r"-?\d+", text) else text
+        if y.dtype.kind == "U" or (y.dtype.kind == "u" and number != text):
+            stored = np.array(number).astype(y.dtype)
+            if str(stored) != text and (y == stored).any():
                 raise ValueError(
-                    f"y is {y.dtype}, in which unlabeled={mark} has become {wrapped}. "
-                    "Convert y to a signed type before marking rows."
+                    f"y is {y.dtype}, in which unlabeled={mark} has become {stored}. "
+                    "Convert y to a type that can hold the mark, such as object."
                 )
-        # Among strings, NumPy turns -1 into "-1".
-        known: Array = y != (str(mark) if y.dtype.kind == "U" else mark)
+        known: Array = (y != number) & (y != text)
         return known
 
     def _encode(self, y: Any) -> Array:
@@ -102,27 +107,32 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         encoded: Array = np.array([codes[each] for each in labels.tolist()], int)
         return np.take(encoded, inverse)
 
-    def _class_weights(self, class_weight: Any, codes: Array, streaming: bool) -> Array:
-        """Get each row's factor for its class; an unlabelled row's is 1."""
-        factors, known = np.ones(len(codes)), codes < len(self.classes_)
+    def _class_weights(
+        self, class_weight: Any, codes: Array, weight: Array, streaming: bool
+    ) -> Array:
+        """Get each row's factor for its class; an unlabelled row's is 0."""
+        classes = self.classes_.tolist()
         if isinstance(class_weight, Mapping):
-            by_code = np.ones(len(self.classes_) + 1)
-            for label, weight in class_weight.items():
-                if label not in self.classes_.tolist():
-                    raise ValueError(
-                        f"class_weight has {label!r}, which is not among the classes "
-                        f"{self.classes_.tolist()}."
-                    )
-                by_code[self._encode([label])] = check_number(weight, "class_weight")
-            factors = by_code[codes]
+            # A fold may lack a rare class. With a class left over too, it is a typo.
+            unknown = [label for label in class_weight if label not in classes]
+            if unknown and not set(classes) <= set(class_weight):
+                raise ValueError(
+                    f"class_weight has {unknown[0]!r}, which is not among the classes "
+                    f"{classes}."
+                )
+            factors: Any = [
+                check_number(class_weight.get(label, 1), "class_weight")
+                for label in classes
+            ]
         elif check_choice(class_weight, "class_weight", ["balanced"]) and streaming:
             raise ValueError(
                 "partial_fit cannot use class_weight='balanced', since it sees only "
                 "a chunk. Pass a dict of weights."
             )
         else:
-            factors[known] = compute_sample_weight("balanced", codes[known])
-        return factors
+            totals = np.bincount(codes, weight, len(classes) + 1)[:-1]
+            factors = totals.mean() / np.where(totals > 0, totals, np.inf)
+        return np.append(factors, 0).take(codes)
 
     def _codes_to_draw(
         self, n_samples: int, y: Any, prior: Array, rng: np.random.Generator

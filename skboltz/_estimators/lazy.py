@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._training.shards import is_dask
-from .validation import in_whole_rows
+from .dask_input import blank_row, in_whole_rows, with_names
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -26,16 +26,16 @@ def lazy_on_dask(method: Method) -> Method:
         import dask
 
         check_is_fitted(self)
-        X = in_whole_rows(X)
+        X, columns = in_whole_rows(X), getattr(X, "columns", None)
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.
             warnings.filterwarnings("ignore", "X has values in")
-            empty = method(self, np.zeros((1, X.shape[1]), X.dtype), **options)[:0]
+            empty = method(self, blank_row(X, columns), **options)[:0]
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)
         return X.map_blocks(
-            functools.partial(_on_block, method.__name__, options, empty),
+            functools.partial(_on_block, method.__name__, options, columns, empty),
             model,
             chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
             drop_axis=[1] * (empty.ndim == 1),
@@ -47,10 +47,10 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def _on_block(
-    name: str, options: dict[str, Any], empty: Any, block: Any, model: Any
+    name: str, options: dict[str, Any], columns: Any, empty: Any, block: Any, model: Any
 ) -> Any:
     if not block.shape[0]:
         return empty
-    result = getattr(model, name)(block, **options)
+    result = getattr(model, name)(with_names(block, columns), **options)
     # `set_output` may have made a DataFrame of it.
     return np.asarray(result) if isinstance(empty, np.ndarray) else result

@@ -71,7 +71,7 @@ device, verbose, random_state
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the probability columns.
     class_count_ : ndarray of shape (n_classes,)
-        The weighted number of labelled rows seen.
+        The number of labelled rows seen, by their sample and class weights.
     components_ : ndarray of shape (n_components, n_features)
         The weights between hidden units and features.
     class_components_ : ndarray of shape (n_components, n_classes)

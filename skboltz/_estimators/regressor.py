@@ -8,11 +8,8 @@ from sklearn.utils import check_array
 
 from .._backend import Array
 from .._training.targets import Targets
-from .dbn import DBNTransformer
 from .fine_tuning import FineTuned
-from .gaussian import GaussianRBM
 from .lazy import lazy_on_dask
-from .rbm import BernoulliRBM
 from .standardization import column_moments, standard_map, standard_rows
 from .unit_interval import to_input_units
 
@@ -34,7 +31,7 @@ n_iter_no_change, warm_start, device, verbose, random_state
     ----------
     target_range_ : ndarray of shape (2, n_outputs)
         The targets for which the output layer gives 0 and 1: their mean, and that plus
-        a standard deviation. The first chunk of `partial_fit` settles it.
+        a standard deviation. Each chunk of `partial_fit` refines it.
     estimator_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
 n_features_in_, feature_names_in_
         As on `DBNClassifier`; the loss is half the squared error.
@@ -50,7 +47,7 @@ n_features_in_, feature_names_in_
     True
     """
 
-    _kinds = DBNTransformer, BernoulliRBM, GaussianRBM
+    target_range_: Array
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
@@ -94,13 +91,27 @@ n_features_in_, feature_names_in_
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         table = y.reshape(len(y), -1)
         if not how["resume"]:
-            self.target_range_ = standard_map(column_moments(table, weight))
+            self._target_moments = column_moments(table, weight)
+            self.target_range_ = standard_map(self._target_moments)
             self._is_flat = y.ndim == 1
         elif table.shape[1] != self.target_range_.shape[1]:
             raise ValueError(
                 f"y has {table.shape[1]} outputs, but the model was trained with "
                 f"{self.target_range_.shape[1]}."
             )
+        elif how["streaming"]:
+            self._target_moments = column_moments(table, weight, self._target_moments)
+            self._move_target_range(standard_map(self._target_moments))
         targets = standard_rows(table, self.target_range_).read(slice(None))
         weight = np.ones(len(y)) if weight is None else weight
         return Targets(targets, False), np.arange(len(y), dtype=np.int64), weight
+
+    def _move_target_range(self, new: Array) -> None:
+        """Rescale the output layer with it, so that predictions stay as they are."""
+        old, span = self.target_range_, new[1] - new[0]
+        gain, shift = (old[1] - old[0]) / span, (old[0] - new[0]) / span
+        *hidden, weights = self.coefs_
+        *hidden_biases, bias = self.intercepts_
+        self.coefs_ = [*hidden, (gain * weights).astype(weights.dtype)]
+        self.intercepts_ = [*hidden_biases, (gain * bias + shift).astype(bias.dtype)]
+        self.target_range_ = new

@@ -9,7 +9,7 @@ from .._backend import Array
 from .._model.network import Network
 from .._model.units import Units, visible_units
 from .._training.rows import Rows
-from .base import Estimator
+from .base import START_ANEW, Estimator
 from .standardization import (
     apply_standard_map,
     column_moments,
@@ -18,8 +18,6 @@ from .standardization import (
 )
 from .unit_interval import apply_map, learn_map
 from .validation import check_table
-
-START_ANEW = "Call fit with warm_start=False to start a new model."
 
 
 class ScaledInput(Estimator):

@@ -216,5 +216,6 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         codes = self._learn_labels(y, classes, **how)
         weight = (codes < len(self.classes_)) * (1.0 if weight is None else weight)
         if self.class_weight is not None:
-            weight *= self._class_weights(self.class_weight, codes, how["streaming"])
+            streaming = how["streaming"]
+            weight *= self._class_weights(self.class_weight, codes, weight, streaming)
         return Targets.of_classes(len(self.classes_)), codes, weight

@@ -21,6 +21,8 @@ _SLACK = 0.01
 _FAR, _FAR_SHARE = 0.5, 0.1
 # Fractions in [0, 1] are in other units if the model's range is at least this wide.
 _WIDE = 8
+# A shared range crushes a column with under this share of it, if so many rows vary.
+_NARROW, _BUSY_SHARE, _BUSY_ROWS = 1 / 8, 0.01, 5
 # Sums of squares must stay finite.
 _LARGEST = 1e150
 
@@ -41,7 +43,7 @@ def learn_map(
     spans = (highs - lows)[highs > lows]
     # Pixels, counts on one scale and spins share a range. A table's columns do not.
     shared = not len(spans) or np.mean(spans >= (high - low) / 2) > 0.25
-    if shared:
+    if shared := shared and not _crushes_a_column(X, weight, lows, highs):
         input_map[0], input_map[1] = (low, high) if low < high else sorted((0, high))
     else:
         input_map[0] = lows
@@ -175,6 +177,24 @@ def _count(X: Any, test: Callable[[Array], Array]) -> int:
 
 def _has_fractions(X: Any) -> bool:
     return X.dtype.kind == "f" and _count(X, lambda values: values % 1 > 0) > 0
+
+
+def _crushes_a_column(X: Any, weight: Array | None, lows: Array, highs: Array) -> bool:
+    """Tell a flag beside wide columns from a border pixel, which hardly ever varies."""
+    spans = highs - lows
+    narrow = (spans > 0) & (spans < _NARROW * (highs.max() - lows.min()))
+    if not narrow.any():
+        return False
+
+    def count(part: Any, weight: Array | None) -> Array:
+        counts, rows = np.zeros((2, narrow.sum())), Rows(part, len(lows), weight=weight)
+        for block, _ in rows.weighted_blocks(np.float64):
+            block = block[:, narrow]
+            counts += np.sum([block > lows[narrow], block < highs[narrow]], axis=1)
+        return counts
+
+    n_varying = np.sum(map_parts(count, X, weight), axis=0).min(axis=0)
+    return bool(n_varying.max() >= max(_BUSY_ROWS, _BUSY_SHARE * X.shape[0]))
 
 
 def _column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Checks of data and of random states, the same for every estimator and method."""
 
 import copy
-import math
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._backend import Array
-from .._messages import warn
-from .._training.ordering import WINDOW_ENTRIES
 from .._training.shards import Shards, is_dask
+from .dask_input import blank_row, gathered, in_whole_rows, sharded
 
 # These are converted block by block; anything else becomes float64 at once.
 _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
@@ -30,54 +28,31 @@ def check_table(
 
     A Dask array becomes `Shards` for an estimator that can use them.
     """
-    if is_dask(X):
-        X = in_whole_rows(X)
-        if shards and isinstance(X := _sharded(X), Shards):
-            return validate_data(estimator, X, reset=reset, skip_check_array=True)
-        X = _gathered(estimator, X)
-    return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
+    if not is_dask(X):
+        return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
+    array = in_whole_rows(X)
+    row = blank_row(array, getattr(X, "columns", None))
+    validate_data(estimator, row, reset=reset, skip_check_array=True)
+    X = sharded(array) if shards else gathered(estimator, array)
+    if isinstance(X, Shards):
+        return X
+    return _canonical(check_array(X, input_name="X", **_TABLE))
 
 
 def check_labelled_table(
     estimator: BaseEstimator, X: Any, y: Any, *, reset: bool, shards: bool = False
 ) -> tuple[Any, Array]:
     y = y.compute() if is_dask(y) else y
-    options = {"multi_output": is_regressor(estimator), "reset": reset, **_TABLE}
+    if sparse.issparse(y):
+        raise TypeError("y is sparse, but must be dense. Pass y.toarray().")
+    options = {"multi_output": is_regressor(estimator), **_TABLE}
     if not is_dask(X):
-        X, y = validate_data(estimator, X, y, **options)
+        X, y = validate_data(estimator, X, y, reset=reset, **options)
         return _canonical(X), y
     X = check_table(estimator, X, reset=reset, shards=shards)
     # The labels are checked beside a stand-in that takes no memory.
     stand_in = np.broadcast_to(0.0, X.shape)
     return X, validate_data(copy.copy(estimator), stand_in, y, **options)[1]
-
-
-def in_whole_rows(X: Any) -> Any:
-    """Check a Dask collection, and make it an array whose blocks hold whole rows."""
-    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
-    if getattr(X, "ndim", None) != 2 or X.dtype not in _KEPT_DTYPES:
-        raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.")
-    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
-
-
-def _sharded(X: Any) -> Any:
-    shards = Shards(X)
-    if not min(shards.shape):
-        raise ValueError(f"X has shape {shards.shape}; it needs rows and columns.")
-    # With no cluster, what fits in one window would be read whole in every epoch.
-    is_small = shards.client is None and math.prod(shards.shape) <= WINDOW_ENTRIES
-    return X.compute() if is_small else shards
-
-
-def _gathered(estimator: BaseEstimator, X: Any) -> Any:
-    if not is_dask(X):
-        return X
-    warn(
-        f"{type(estimator).__name__} does not do this block by block, so it gathers "
-        "the whole Dask array in this process. Pass X.compute() to silence this, or a "
-        "memmap if X is too large for that."
-    )
-    return X.compute()
 
 
 def check_hidden_table(X: Any, n_features: int) -> Any:

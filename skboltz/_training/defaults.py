@@ -74,22 +74,13 @@ def resolve_joint(
 ) -> list[Options]:
     """Derive a DBM's joint options from those for pretraining its layers."""
     first = resolve(layers[0], state, streaming)
-    schedule = first.schedule
-    if learning_rate == "auto":
-        # Chunks give pretraining no time, so joint training does all the work.
-        learning_rate = first.learning_rate * (1 if streaming else _JOINT_SHARE)
-    elif layers[0].schedule == "auto":
-        schedule = "constant"
-    if streaming or n_iter == "auto":
-        n_iter = first.n_iter if layers[0].n_iter != "auto" else -(-first.n_iter // 2)
-    first = replace(
-        first,
-        learning_rate=learning_rate,
-        n_iter=n_iter,
-        schedule=schedule,
-        algorithm="pt" if first.algorithm == "pt" else "pcd",
-        dropout=0.0,
-    )
+    if n_iter == "auto" and layers[0].n_iter == "auto":
+        n_iter = -(-first.n_iter // 2)
+    # Chunks give pretraining no time, so joint training does all the work.
+    share = 1 if streaming else _JOINT_SHARE
+    first = _second_stage(layers[0], first, learning_rate, share, n_iter, streaming)
+    algorithm = "pt" if first.algorithm == "pt" else "pcd"
+    first = replace(first, algorithm=algorithm, dropout=0.0)
     return [first, *layers[1:]]
 
 
@@ -106,10 +97,23 @@ def resolve_up_down(
     streaming: bool,
 ) -> Options:
     """Derive the options of up-down from those for training the top RBM."""
-    resolved = resolve(options, top, streaming)
+    first = resolve(options, top, streaming)
+    share = _UP_DOWN_SHARE
+    return _second_stage(options, first, learning_rate, share, n_iter, streaming)
+
+
+def _second_stage(
+    options: Options,
+    resolved: Options,
+    learning_rate: float | str,
+    auto_share: float,
+    n_iter: int | str,
+    streaming: bool,
+) -> Options:
+    """Give the resolved options of pretraining the next stage's rate and epochs."""
     schedule = resolved.schedule
     if learning_rate == "auto":
-        learning_rate = resolved.learning_rate * _UP_DOWN_SHARE
+        learning_rate = resolved.learning_rate * auto_share
     elif options.schedule == "auto":
         schedule = "constant"
     if streaming or n_iter == "auto":
