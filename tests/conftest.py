@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from estimators import BINARY, CAPABLE, DENSITIES, ESTIMATORS, TRANSFORMERS, each_of
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 
 from skboltz._backend import backend_for
 
@@ -10,6 +11,13 @@ density = each_of(DENSITIES)
 binary = each_of(BINARY)
 transformer = each_of(TRANSFORMERS)
 capable = each_of(CAPABLE)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread(worker_id):
+    """Under xdist every core has a worker, so more threads would only spin."""
+    with threadpool_limits(None if worker_id == "master" else 1):
+        yield
 
 
 @pytest.fixture(scope="session")

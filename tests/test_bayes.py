@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
+from skboltz._estimators.calibration import balancing_offsets
 
 IRIS = load_iris(return_X_y=True)
 
@@ -40,6 +41,7 @@ def test_four_row_example(estimator, tolerance):
     )
 
 
+@pytest.mark.slow
 def test_default_accuracy_on_digits(digits):
     model = GenerativeBayesClassifier(random_state=0)
     assert cross_val_score(model, *digits, cv=KFold(3)).mean() >= 0.98
@@ -53,6 +55,25 @@ def test_the_joint_is_normalised_and_samples_follow_it():
     assert_allclose(joint.sum(axis=0), model.class_prior_)
     assert_allclose(np.exp(model.score_samples(all_states(3))), joint.sum(axis=1))
     assert_drawn_from(np.column_stack(model.sample(4000)), joint.ravel())
+
+
+def test_balancing_gives_each_class_its_share_from_far_away():
+    rng, prior = np.random.default_rng(0), np.array([0.2, 0.0, 0.5, 0.3])
+    scores = 20 * rng.normal(size=(500, 4)) + [300, -np.inf, 0, -200]
+    weight = rng.random(500)
+    offsets = balancing_offsets(log_softmax(scores, axis=1), prior, weight)
+    shares = np.average(softmax(scores + offsets, axis=1), 0, weight)
+    assert_allclose(shares, prior, atol=1e-3)
+
+
+def test_em_with_annealed_densities_keeps_the_priors_shares():
+    rng, y = np.random.default_rng(0), (np.arange(600) % 4 == 0).astype(int)
+    X = rng.random((600, 40)) < 0.3 + 0.3 * y[:, None]
+    model = bayes(BernoulliRBM(30, n_iter=5), unlabeled=-1, n_em_iter=2)
+    model.set_params(priors=[0.75, 0.25]).fit(X, np.where(np.arange(600) < 40, y, -1))
+    assert model.offsets_.any()
+    assert_allclose(model.predict_proba(X[40:]).mean(axis=0), [0.75, 0.25], atol=1e-3)
+    assert model.score(X, y) > 0.9
 
 
 def test_gaussians_make_quadratic_discriminant_analysis():

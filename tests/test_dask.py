@@ -246,9 +246,10 @@ def test_the_columns_of_dataframes_are_checked(model, small):
     frame = pd.DataFrame(small[0]).add_prefix("pixel")
     lazy = dd.from_pandas(frame, npartitions=2)
     assert_array_equal(model.fit(lazy, small[1]).feature_names_in_, frame.columns)
-    assert_allclose(output(model, lazy).compute(), output(model, frame))
+    method = methods(model)[0]
+    assert_allclose(method(lazy).compute(), method(frame))
     with pytest.raises(ValueError, match="same order"):
-        output(model, lazy[list(frame.columns[::-1])])
+        method(lazy[list(frame.columns[::-1])])
 
 
 def test_arrays_that_are_no_tables_are_refused():

@@ -19,6 +19,7 @@ deep_models = pytest.mark.parametrize("deep", [DBNTransformer, DBMTransformer])
     [BernoulliRBM(), DBNTransformer(), DBMTransformer(), DBNTransformer((128,) * 4)],
     ids=str,
 )
+@pytest.mark.slow
 def test_default_features_are_as_good_as_raw_pixels(digits, features):
     classifier, folds = LogisticRegression(max_iter=1000), KFold(3)
     pipeline = make_pipeline(features.set_params(random_state=0), classifier)

@@ -125,6 +125,7 @@ def test_the_density_integrates_to_one_in_the_inputs_units(
 
 
 @pytest.mark.parametrize("load", TABLES)
+@pytest.mark.slow
 def test_defaults_beat_a_diagonal_gaussian_on_raw_tables(load):
     X, y = load(return_X_y=True)
     ours, diagonal = (
@@ -173,6 +174,7 @@ def test_visible_units_cannot_change_between_chunks(small):
     assert not hasattr(dbm.set_params(n_iter=0).fit(small[0]), "precision_")
 
 
+@pytest.mark.slow
 def test_default_bayes_classifier_matches_naive_bayes_on_raw_tables():
     ours, naive = (
         np.array(

@@ -55,6 +55,7 @@ def test_rows_sorted_by_class_on_disk(small_windows, digits, tmp_path):
     assert accuracy(rbm, X, y) > 0.94
 
 
+@pytest.mark.slow
 def test_a_memmap_is_never_copied_and_gives_the_same_model(
     model, tmp_path, monkeypatch
 ):

@@ -38,6 +38,7 @@ PAIRS = [(DBNClassifier, DBNTransformer), (DBMClassifier, DBMTransformer)]
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.slow
 def test_the_defaults_match_a_perceptron(digits):
     X, y = digits
     scores = [
@@ -55,6 +56,7 @@ def test_raw_measurements_need_no_scaling(model):
 
 
 @pytest.mark.parametrize("kind", [DBNClassifier, DBMClassifier])
+@pytest.mark.slow
 def test_the_default_estimator_suits_the_data(kind):
     X, y = np.random.default_rng(0).normal(size=(8, 3)), np.arange(8) % 2
     for table, units in (X, "gaussian"), (X > 0, "bernoulli"):

@@ -58,7 +58,8 @@ def test_the_model_does_not_depend_on_threads(
 
 def test_omp_num_threads_is_respected(monkeypatch, started):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    features()
+    with threadpool_limits(4):
+        features()
     assert not started
 
 
@@ -98,6 +99,7 @@ print(out)
 """
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path):
     package = Path(skboltz.__file__).parent
     shutil.copytree(

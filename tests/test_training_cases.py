@@ -25,12 +25,14 @@ GOOD = 0.94
 
 
 @pytest.mark.parametrize("n_rows", [1291, 1300])
+@pytest.mark.slow
 def test_a_last_batch_of_one_row_does_no_harm(capable, digits, n_rows):
     X, y = digits
     set_training(capable, batch_size=10).fit(X[:n_rows], y[:n_rows])
     assert accuracy(capable, X, y, n_rows) > GOOD
 
 
+@pytest.mark.slow
 def test_a_batch_larger_than_the_data(capable, digits):
     X, y = digits[0][:700], digits[1][:700]
     usual = accuracy(capable.fit(X[:200], y[:200]), X, y, 200)
@@ -44,12 +46,14 @@ def test_rows_sorted_by_class(capable, digits):
     assert accuracy(capable.fit(X[order], y[order]), X, y) > GOOD
 
 
+@pytest.mark.slow
 def test_inverted_data(capable, digits):
     X, y = 1 - digits[0], digits[1]
     assert accuracy(capable.fit(X[:1291], y[:1291]), X, y) > GOOD
 
 
 @pytest.mark.parametrize("chunk", [1, 5, 100, 500])
+@pytest.mark.slow
 def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
     X, y = digits[0][:1000].astype(np.float32), digits[1][:1000]
     whole = set_training(clone(capable), n_iter=1).fit(X[:500], y[:500])
@@ -64,6 +68,7 @@ def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
     assert is_classifier(capable) or capable.transform(X).dtype == np.float32
 
 
+@pytest.mark.slow
 def test_wide_sparse_data(capable):
     if isinstance(capable, BoltzmannMachine):
         pytest.skip("It would have 25 million weights.")

@@ -227,6 +227,7 @@ def test_sparse_input_that_needs_a_shift(model, small):
     assert_same_results(model, sparse.csr_array(X), X, y)
 
 
+@pytest.mark.slow
 def test_sparse_input_is_never_dense_as_a_whole(model):
     X = sparse.random_array((80_000, 500), density=0.002, format="csr", rng=0)
     y = np.arange(80_000) % 2
