@@ -114,6 +114,31 @@ def test_two_workers_learn_what_one_process_does(
     assert rbm.log_likelihood(held_out).mean() > (1 + slack) * expected
 
 
+def test_two_workers_move_as_far_as_one_process(client, digits):
+    # At so low a rate, the weights move in a straight line.
+    X, rbm = digits[0][:1200], BernoulliRBM(8, learning_rate=1e-3, random_state=0)
+    start = rbm.set_params(n_iter=0).fit(X).components_
+    alone, together = (
+        np.linalg.norm(rbm.set_params(n_iter=4).fit(each).components_ - start)
+        for each in (X, placed(client, X, [600]))
+    )
+    assert together == pytest.approx(alone, rel=0.15)
+
+
+def test_momentum_cannot_make_a_precision_negative(client, few_rounds, monkeypatch):
+    X, ahead = (
+        np.random.default_rng(0).normal(size=(80, 3)),
+        cluster.ClusterPasses._ahead_of,
+    )
+    monkeypatch.setattr(
+        cluster.ClusterPasses,
+        "_ahead_of",
+        lambda *given: [-each for each in ahead(*given)],
+    )
+    rbm = GaussianRBM(2, n_iter=1, random_state=0).fit(placed(client, X, [40]))
+    assert np.isfinite(rbm.log_likelihood(X)).all()
+
+
 @pytest.mark.parametrize(
     "model", [each for each in DENSITIES if not is_imputer(each)], ids=name_of
 )

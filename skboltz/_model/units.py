@@ -92,6 +92,9 @@ class Units:
     ) -> None:
         """Step each of `parameters` along its gradient."""
 
+    def constrain(self, ops: Backend) -> None:
+        """Bring each of `parameters` back into its range."""
+
     # Tempering. At inverse temperature beta, a unit's field is `base + beta * gap`.
 
     def base(self, rates: Array) -> Array:
@@ -244,6 +247,9 @@ class GaussianUnits(Units):
         ops.multiply_add(squares, squares, -0.5)
         undecayed = rule._replace(l1_decay=0.0, l2_decay=0.0)
         ops.ascend(self.precision, batch.signs, squares, rate, undecayed)
+        self.constrain(ops)
+
+    def constrain(self, ops: Backend) -> None:
         ops.maximum(self.precision, _LEAST_PRECISION)
 
     # Tempering sums these units out, so that at beta = 0 they need no distribution.

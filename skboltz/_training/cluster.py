@@ -26,6 +26,9 @@ from .shards import Shards, as_table, stack
 
 # Long rounds hide the cost of talking, and short ones keep the replicas together.
 MAX_UPDATES_PER_ROUND, _MIN_ROUNDS = 250, 60
+# An average moves only as far as one replica, which saw a part of the rows. This much
+# momentum between rounds doubles that. With much more, the weights outrun the chains.
+_MOMENTUM = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class ClusterPasses:
         )
         # Each worker's own arrays are kept here, so that a worker can be lost.
         self._private: dict[str, list[Array]] = {}
+        self._moves: list[Array | float] = [0.0] * len(learner.shared)
         self.n_updates = 0 if learner.optimizer.is_fresh else n_updates
 
     def run(self, epoch: int, share: float, rng: np.random.Generator) -> None:
@@ -99,16 +103,28 @@ class ClusterPasses:
                 each[batches[0] * size : (batches[-1] + 1) * size] for each in orders
             ]
             done = (epoch + batches / n_batches) / options.n_iter
-            results = self._train(parts, done, share, shared, rng)
-            shared = [
+            results = self._train(parts, done, share, self._ahead_of(shared), rng)
+            average = [
                 sum(map(np.multiply, weights.astype(np.float32), each))
                 for each in zip(*results, strict=True)
             ]
+            self._moves, shared = list(map(np.subtract, average, shared)), average
             self.n_updates += len(batches)
         _assign(learner, learner.shared, shared)
         _assign(
             learner, learner.private, list(self._private.values())[weights.argmax()]
         )
+
+    def _ahead_of(self, shared: list[Array]) -> list[Array]:
+        """Carry the parameters on along their last round's move."""
+        learner, momentum = self._learner, _MOMENTUM if len(self._private) > 1 else 0
+        moving = set(map(id, learner.parameters))
+        return [
+            values + momentum * move if id(array) in moving else values
+            for array, values, move in zip(
+                learner.shared, shared, self._moves, strict=True
+            )
+        ]
 
     def _holdings(self) -> dict[str, Array]:
         """Find the spans of rows on each worker, once lost blocks are made again."""
@@ -182,6 +198,7 @@ def _train_replica(
     learner = recipe.make_learner(ops)
     _assign(learner, learner.shared, work.shared)
     _assign(learner, learner.private, work.private)
+    learner.constrain()
     if blocks:
         table = stack(
             [

@@ -34,6 +34,9 @@ class Learner(ABC):
         """All else that a replica carries from one step to the next."""
         return list(self.optimizer.running_sums.values())
 
+    def constrain(self) -> None:  # noqa: B027
+        """Bring parameters that were set from outside back into their ranges."""
+
     @abstractmethod
     def count_rows(self, n_rows: int) -> None:
         """Let only the first rows of each batch count; the rest are padding."""

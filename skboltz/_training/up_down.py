@@ -75,6 +75,11 @@ class UpDown(Learner):
     def private(self) -> list[Array]:
         return self.top.private
 
+    def constrain(self) -> None:
+        for layer in *self.up, *self.down:
+            for units in layer.units:
+                units.constrain(self.ops)
+
     def export(self, dbn: Untied) -> Untied:
         up = [layer.converted(self.ops.fetch) for layer in self.up]
         down = [layer.converted(self.ops.fetch).flipped() for layer in self.down]

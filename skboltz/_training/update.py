@@ -111,6 +111,9 @@ class Update(Learner):
         ladders = self.ladders.contents if self.ladders else []
         return [*super().private, *self.chains, *ladders]
 
+    def constrain(self) -> None:
+        self.network.units[0].constrain(self.ops)
+
     def export(self, state: State) -> State:
         """Put what has been learned into the state that this began with."""
         ladders, fetch = self.ladders, self.ops.fetch
