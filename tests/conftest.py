@@ -20,6 +20,12 @@ def _one_blas_thread(worker_id):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """An estimator with no random_state draws from NumPy's global stream."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture(scope="session")
 def digits():
     X, y = load_digits(return_X_y=True)

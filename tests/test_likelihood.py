@@ -139,6 +139,7 @@ def test_annealing_is_unbiased_in_both_directions_even_when_short(ops, network):
     ],
     ids=lambda each: type(each).__name__,
 )
+@pytest.mark.slow
 def test_error_bars_cover_the_truth_at_their_rate(digits, model):
     model.fit(digits[0][:, 18:32] if isinstance(model, BoltzmannMachine) else digits[0])
     truth = model.log_partition("exact").estimate
@@ -149,6 +150,7 @@ def test_error_bars_cover_the_truth_at_their_rate(digits, model):
     assert np.mean([run.pessimistic for run in runs]) > truth - 0.02
 
 
+@pytest.mark.slow
 def test_the_length_follows_the_error():
     easy, hard = (
         model_of(random_network([150, 150], scale=scale)).log_partition()
@@ -200,6 +202,7 @@ def test_long_annealing_shows_progress_if_verbose(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("deep", [DBNTransformer, DBMTransformer])
+@pytest.mark.slow
 def test_grid_search_without_labels_chooses_an_architecture(digits, deep):
     grid = {"hidden_layer_sizes": [(2, 2), (24, 12)]}
     search = GridSearchCV(deep(n_iter=40, random_state=0), grid, cv=2)

@@ -68,7 +68,7 @@ def test_the_network_starts_from_the_pretrained_features(kind, deep, small):
     inner = deep((9, 7, 5), n_iter=5, output="last")
     if deep is DBMTransformer:
         inner.set_params(n_mean_field_steps=100)
-    model = kind(inner, n_iter=0).fit(*small)
+    model = kind(inner, n_iter=0, random_state=0).fit(*small)
     assert_allclose(
         model.transform(small[0]), model.estimator_.transform(small[0]), atol=1e-6
     )
@@ -256,6 +256,7 @@ def test_a_chunk_may_have_no_labels(classifier, small):
     ],
     ids=lambda model: type(model).__name__,
 )
+@pytest.mark.slow
 def test_unlabelled_rows_help(model):
     # Ten noisy rows hardly show which columns matter; a thousand do.
     rng, y = np.random.default_rng(0), np.arange(1000) % 2

@@ -40,6 +40,7 @@ def test_a_batch_larger_than_the_data(capable, digits):
     assert accuracy(capable, X, y, 200) > usual - 0.03
 
 
+@pytest.mark.slow
 def test_rows_sorted_by_class(capable, digits):
     X, y = digits
     order = np.argsort(y[:1291])
@@ -139,6 +140,7 @@ def test_rows_of_no_weight_play_no_part(model, small):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.slow
 def test_samples_follow_the_sample_weights(density, streaming):
     model = density
     X = np.repeat([[0.0], [1.0]], 100, axis=0)

@@ -58,6 +58,7 @@ def test_samples_and_the_bound_follow_the_generative_weights(untied):
 @pytest.mark.parametrize(
     "options", [{}, {"algorithm": "cd", "n_gibbs_steps": 5}, {"visible": "gaussian"}]
 )
+@pytest.mark.slow
 def test_it_raises_the_held_out_bound(digits, options):
     X = digits[0][:, digits[0].std(axis=0) > 0.1]
     X = X if "visible" in options else X.round()

@@ -56,6 +56,7 @@ def test_other_ranges_give_the_model_of_the_unit_form(model, small, low, high):
         assert_same("inverse_transform", *results)
 
 
+@pytest.mark.slow
 def test_standardised_columns_are_mapped_one_by_one(capable, digits):
     X, y = StandardScaler().fit_transform(digits[0]), digits[1]
     advice = pytest.warns(UserWarning, match="each column.*GaussianRBM")
