@@ -47,5 +47,6 @@ def _rbms(
         for _ in range(n_epochs):
             for batch in torch.randperm(len(X), device=device).split(batch_size):
                 optimizer.zero_grad(set_to_none=False)
-                chains, _ = fit_batch_pcd((data[batch], weights), chains, model, 1, 1.0)
+                rows = data[batch], weights[: len(batch)]
+                chains, _ = fit_batch_pcd(rows, chains, model, 1, 1.0)
                 optimizer.step()
