@@ -46,6 +46,8 @@ pytestmark = [
 def workers():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
+        # Stolen tasks would put blocks on other workers in each run.
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(n_workers=2, **options) as running,
         Client(running, set_as_default=False) as client,
     ):
@@ -88,14 +90,9 @@ def placed(client, X, cuts):
 @pytest.fixture(scope="module")
 def binary_digits(digits):
     X, y = digits[0].round(), digits[1]
-    rbm = BernoulliRBM(12, n_iter=30, random_state=0)
-    return (
-        X[:1500],
-        y[:1500],
-        X[1500:],
-        rbm,
-        clone(rbm).fit(X[:1500]).log_likelihood(X[1500:]).mean(),
-    )
+    rbms = [BernoulliRBM(12, n_iter=30, random_state=seed) for seed in range(4)]
+    scores = [clone(each).fit(X[:1500]).log_likelihood(X[1500:]) for each in rbms]
+    return X[:1500], y[:1500], X[1500:], rbms[0], np.mean(scores)
 
 
 @pytest.mark.parametrize(

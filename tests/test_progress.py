@@ -69,7 +69,15 @@ def test_a_log_gets_a_plain_line_for_each_epoch_of_each_stage(small, capsys):
     ]
 
 
-class StopAtTheSecondEpoch:
+try:  # From scikit-learn 1.10, a callback must inherit from these.
+    from sklearn.callback import AutoPropagatedCallbackMixin, FitCallback
+
+    BASES = AutoPropagatedCallbackMixin, FitCallback
+except ImportError:
+    BASES = ()
+
+
+class StopAtTheSecondEpoch(*BASES):
     max_propagation_depth = None
 
     def __init__(self):
@@ -115,13 +123,15 @@ def test_callbacks_reach_a_step_of_a_pipeline(callback, small, capsys):
 
 
 def test_a_scoring_monitor_sees_each_epoch(callback, small):
-    monitor = callback.ScoringMonitor(scoring="accuracy")
+    # scikit-learn 1.10 renamed the option and the log.
+    option, log = ("scoring_train", "train_scores") if BASES else ("scoring", "data")
+    monitor = callback.ScoringMonitor(**{option: "accuracy"})
     model = (
         RBMClassifier(16, n_iter=20, random_state=0).set_callbacks(monitor).fit(*small)
     )
     scores = [
         each["accuracy"]
-        for each in monitor.get_logs().data
+        for each in getattr(monitor.get_logs(), log)
         if each["task_name"] == "epoch"
     ]
     assert len(scores) == 20
