@@ -104,7 +104,7 @@ class ClusterPasses:
             ]
             done = (epoch + batches / n_batches) / options.n_iter
             results = self._train(parts, done, share, self._ahead_of(shared), rng)
-            average = [
+            average: list[Any] = [
                 sum(map(np.multiply, weights.astype(np.float32), each))
                 for each in zip(*results, strict=True)
             ]
