@@ -121,16 +121,16 @@ def quality(folder: Path) -> None:
 
 
 def speed(folder: Path) -> None:
-    """60 epochs of 50,000 rows, with 500 hidden units and otherwise the defaults"""
-    X, rbm = binarised(folder)[0], BernoulliRBM(500, n_iter=60, random_state=0)
-    times = {}
-    for n_workers in 1, 2:
+    """30 epochs of 50,000 rows, with 500 hidden units; one worker and two in turn"""
+    X, rbm = binarised(folder)[0], BernoulliRBM(500, n_iter=30, random_state=0)
+    times = {1: [], 2: []}
+    for n_workers in [1, 2] * 3:
         with cluster(n_workers) as client, threadpool_limits(1):
             lazy = placed(client, X)
             BernoulliRBM(8, n_iter=1).fit(lazy)  # Load the kernels everywhere.
-            times[n_workers] = seconds(partial(rbm.fit, lazy))
-            print(f"{n_workers} of one thread: {times[n_workers]:.1f} s", flush=True)
-    print(f"{times[1] / times[2]:.2f}x")
+            times[n_workers].append(taken := seconds(partial(rbm.fit, lazy)))
+            print(f"{n_workers} of one thread: {taken:.1f} s", flush=True)
+    print(f"best of three: {min(times[1]) / min(times[2]):.2f}x")
 
 
 def traffic(folder: Path) -> None:

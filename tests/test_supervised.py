@@ -65,7 +65,7 @@ def test_the_default_estimator_suits_the_data(kind):
 
 @pytest.mark.parametrize(("kind", "deep"), PAIRS)
 def test_the_network_starts_from_the_pretrained_features(kind, deep, small):
-    inner = deep((9, 7, 5), n_iter=5, output="last")
+    inner = deep((9, 7, 5), n_iter=60, output="last")
     if deep is DBMTransformer:
         inner.set_params(n_mean_field_steps=100)
     model = kind(inner, n_iter=0, random_state=0).fit(*small)
