@@ -214,6 +214,7 @@ def test_grid_search_without_labels_chooses_an_architecture(digits, deep):
     [DBNTransformer((12, 8)), DBMTransformer((12, 8)), BoltzmannMachine(0)],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_model_can_be_a_class_density(digits, density):
     X, y = (each[digits[1] < 4] for each in digits)
     bayes = GenerativeBayesClassifier(density, random_state=0).fit(X[:400], y[:400])

@@ -109,6 +109,7 @@ def test_grid_search_reaches_each_layer(small, deep):
 
 
 @pytest.mark.parametrize("make", [int, np.random.RandomState, np.random.default_rng])
+@pytest.mark.slow
 def test_any_kind_of_seed_decides_the_model(model, small, make):
     first, same, other = (
         output(clone(model).set_params(random_state=make(seed)).fit(*small), small[0])

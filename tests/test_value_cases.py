@@ -29,6 +29,7 @@ from sklearn.preprocessing import StandardScaler
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 255), (0, 16), (-1, 1), (1e9, 1e9 + 16)])
+@pytest.mark.slow
 def test_other_ranges_give_the_model_of_the_unit_form(model, small, low, high):
     X, y, span = small[0][:, small[0].any(axis=0)], small[1], high - low
     scaled, unit = low + span * X, clone(model).fit(X, y)
