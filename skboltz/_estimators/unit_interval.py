@@ -42,8 +42,9 @@ def learn_map(
 
     spans = (highs - lows)[highs > lows]
     # Pixels, counts on one scale and spins share a range. A table's columns do not.
-    shared = not len(spans) or np.mean(spans >= (high - low) / 2) > 0.25
-    if shared := shared and not _crushes_a_column(X, weight, lows, highs):
+    are_alike = not len(spans) or np.mean(spans >= (high - low) / 2) > 0.25
+    shared = are_alike and not _crushes_a_column(X, weight, lows, highs)
+    if shared:
         input_map[0], input_map[1] = (low, high) if low < high else sorted((0, high))
     else:
         input_map[0] = lows

@@ -77,6 +77,11 @@ class Network:
         """View the lowest two layers, enough to reconstruct the visible one."""
         return Network(self.weights[:1], self.biases[:2], self.units[:2])
 
+    def constrain(self, ops: Backend) -> None:
+        """Bring the units' own parameters back into their ranges."""
+        for units in self.units:
+            units.constrain(ops)
+
     def new_states(self, ops: Backend, n_rows: int) -> list[Array]:
         return [ops.zeros(n_rows, size) for size in self.sizes]
 

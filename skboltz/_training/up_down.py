@@ -77,8 +77,7 @@ class UpDown(Learner):
 
     def constrain(self) -> None:
         for layer in *self.up, *self.down:
-            for units in layer.units:
-                units.constrain(self.ops)
+            layer.constrain(self.ops)
 
     def export(self, dbn: Untied) -> Untied:
         up = [layer.converted(self.ops.fetch) for layer in self.up]

@@ -112,7 +112,7 @@ class Update(Learner):
         return [*super().private, *self.chains, *ladders]
 
     def constrain(self) -> None:
-        self.network.units[0].constrain(self.ops)
+        self.network.constrain(self.ops)
 
     def export(self, state: State) -> State:
         """Put what has been learned into the state that this began with."""
