@@ -1,6 +1,7 @@
 """Dask arrays, on the local scheduler and on a cluster of two processes."""
 
 import os
+import tracemalloc
 
 import dask
 import dask.array as da
@@ -34,6 +35,7 @@ from skboltz import (
     RBMImputer,
 )
 from skboltz._training import cluster
+from skboltz._training.selection import Selection
 from skboltz._training.shards import Shards
 
 pytestmark = [
@@ -198,6 +200,41 @@ def test_sparse_blocks_and_chunks(client, few_rounds, small):
     rbm = BernoulliRBM(4, random_state=0).partial_fit(blocks).partial_fit(blocks)
     assert rbm.n_iter_ == 2
     assert_allclose(rbm.transform(blocks).compute(), rbm.transform(small[0]))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.coo_matrix])
+def test_a_selection_has_the_located_rows(layout):
+    rng = np.random.default_rng(0)
+    X, index = rng.random((200, 500)), rng.integers(10, 200, 300)
+    owners, places, order = Shards(da.from_array(X, ((10, 70, 120), -1))).locate(index)
+    blocks = np.split(X, [10, 80])
+    table = Selection([layout(blocks[each]) for each in owners], places, order)
+    assert table.shape == X[index].shape
+    for part in slice(3, 9), rng.integers(300, size=400), slice(290, 310):
+        assert_array_equal(table[part], X[index][part])
+
+
+def test_a_worker_does_not_copy_a_round_whole(client, few_rounds):
+    lazy = da.random.default_rng(0).random((40_000, 500), np.float32, chunks=(5000, -1))
+    rbm = BernoulliRBM(2, batch_size=100, n_iter=1, random_state=0)
+    (lazy,) = dask.persist(lazy)
+    rbm.fit(lazy)  # Load the kernels first.
+    client.run(tracemalloc.start)
+    try:
+        rbm.fit(lazy)
+        peaks = client.run(lambda: tracemalloc.get_traced_memory()[1])
+    finally:
+        client.run(tracemalloc.stop)
+    assert max(peaks.values()) < lazy.nbytes / 4
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_model_is_not_taken_for_stray_data(client, few_rounds, small):
+    lazy = placed(client, small[0], [60])
+    key = "distributed.admin.large-graph-warning-threshold"
+    with dask.config.set({key: "100 kB"}):
+        BernoulliRBM(1000, n_iter=1, random_state=0).fit(lazy)
+        assert dask.config.get(key) == "100 kB"
 
 
 def test_searches_and_classes_run_through_joblib(client, small):

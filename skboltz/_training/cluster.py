@@ -22,7 +22,8 @@ from .options import Options
 from .ordering import draw_windows
 from .passes import Passes
 from .rows import Rows
-from .shards import Shards, as_table, stack
+from .selection import Selection
+from .shards import Shards
 
 # Long rounds hide the cost of talking, and short ones keep the replicas together.
 MAX_UPDATES_PER_ROUND, _MIN_ROUNDS = 250, 60
@@ -70,7 +71,7 @@ class ClusterPasses:
         self._shards: Shards = rows.table
         recipe = _Recipe(make_learner, replace(rows, table=None, weight=None), options)
         # As a task's result it can be made again; scattered data dies with its worker.
-        self._recipe = self._shards.client.submit(lambda: recipe, pure=False)
+        self._recipe = self._shards.submit(lambda: recipe)
         self._n_draws = (
             len(rows) if mean_weight is None else rows.total_weight / mean_weight
         )
@@ -165,7 +166,7 @@ class ClusterPasses:
                 places, order, done, share, self.n_updates, seed, shared, private
             )
             futures.append(
-                shards.client.submit(
+                shards.submit(
                     partial(_train_replica, work),
                     self._recipe,
                     *(shards.blocks[each] for each in owners),
@@ -200,17 +201,11 @@ def _train_replica(
     _assign(learner, learner.private, work.private)
     learner.constrain()
     if blocks:
-        table = stack(
-            [
-                as_table(block)[rows]
-                for block, rows in zip(blocks, work.places, strict=True)
-            ]
-        )
+        table = Selection(blocks, work.places, work.order)
         passes = Passes(learner, replace(recipe.reader, table=table), options)
-        passes.n_updates, size = work.n_updates, options.batch_size
-        passes.feed(
-            work.order, work.done[: -(-len(work.order) // size)], work.share, rng
-        )
+        passes.n_updates, order = work.n_updates, np.arange(len(work.order))
+        n_batches = math.ceil(len(order) / options.batch_size)
+        passes.feed(order, work.done[:n_batches], work.share, rng)
     return list(map(ops.fetch, learner.shared)), list(map(ops.fetch, learner.private))
 
 

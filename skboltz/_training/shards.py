@@ -1,6 +1,7 @@
 """A Dask array as a table whose blocks stay where they are."""
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -12,6 +13,10 @@ from scipy import sparse
 from .._backend import Array
 
 Result = TypeVar("Result")
+
+_GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
+# Dask's settings belong to the process, and classes may be fitted in threads.
+_SETTINGS_LOCK = threading.Lock()
 
 
 def is_dask(X: Any) -> bool:
@@ -40,7 +45,7 @@ class Shards:
         """Fetch a few rows."""
         owners, places, order = self.locate(index)
         tasks = [partial(_take, each) for each in places]
-        return stack(self._run(tasks, [self.blocks[each] for each in owners]))[order]
+        return _stack(self._run(tasks, [self.blocks[each] for each in owners]))[order]
 
     def locate(self, index: Array) -> tuple[Array, list[Array], Array]:
         """Find the blocks that hold some rows, and the rows' places in each.
@@ -62,6 +67,13 @@ class Shards:
         ]
         return self._run(tasks, self.blocks)
 
+    def submit(self, task: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        """Start a task that holds a model, which Dask would mistake for stray data."""
+        import dask
+
+        with _SETTINGS_LOCK, dask.config.set({_GRAPH_WARNING: sys.maxsize}):
+            return self.client.submit(task, *inputs, pure=False, **options)
+
     def _run(
         self, tasks: Sequence[Callable[[Any], Result]], blocks: Sequence[Any]
     ) -> list[Result]:
@@ -71,8 +83,7 @@ class Shards:
         pairs = zip(tasks, blocks, strict=True)
         if self.client is None:
             return list(dask.compute(*(dask.delayed(f)(block) for f, block in pairs)))
-        futures = [self.client.submit(f, block, pure=False) for f, block in pairs]
-        return list(self.client.gather(futures))
+        return list(self.client.gather([self.submit(f, block) for f, block in pairs]))
 
 
 def map_parts(
@@ -82,7 +93,7 @@ def map_parts(
     return X.map(function, weight) if isinstance(X, Shards) else [function(X, weight)]
 
 
-def stack(parts: Sequence[Any]) -> Any:
+def _stack(parts: Sequence[Any]) -> Any:
     is_sparse = sparse.issparse(parts[0])
     return sparse.vstack(parts, format="csr") if is_sparse else np.concatenate(parts)
 
