@@ -1,5 +1,6 @@
 """Tables larger than memory, and Dask workers. Linux only."""
 
+import math
 import multiprocessing
 import os
 import resource
@@ -14,8 +15,8 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import psutil
-from common import load, run_sections, seconds
-from distributed import Client, wait
+from common import load, race, run_sections, seconds
+from distributed import Client, futures_of, wait
 from threadpoolctl import threadpool_limits
 
 from skboltz import BernoulliRBM
@@ -29,6 +30,7 @@ CAREFUL = {
     "random_state": 0,
 }
 N_COPIES, CAP = 26, 10**9
+N_TURNS = 7
 
 
 def binarised(folder: Path, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
@@ -121,16 +123,37 @@ def quality(folder: Path) -> None:
 
 
 def speed(folder: Path) -> None:
-    """30 epochs of 50,000 rows, with 500 hidden units; one worker and two in turn"""
-    X, rbm = binarised(folder)[0], BernoulliRBM(500, n_iter=30, random_state=0)
-    times = {1: [], 2: []}
-    for n_workers in [1, 2] * 3:
-        with cluster(n_workers) as client, threadpool_limits(1):
-            lazy = placed(client, X)
-            BernoulliRBM(8, n_iter=1).fit(lazy)  # Load the kernels everywhere.
-            times[n_workers].append(taken := seconds(partial(rbm.fit, lazy)))
-            print(f"{n_workers} of one thread: {taken:.1f} s", flush=True)
-    print(f"best of three: {min(times[1]) / min(times[2]):.2f}x")
+    """50,000 rows and 500 hidden units: one worker, two, and two that never talk"""
+    X, rbm = binarised(folder)[0], BernoulliRBM(500, batch_size=64, random_state=0)
+
+    def together(client: Client) -> float:
+        lazy = placed(client, X)
+        BernoulliRBM(8, n_iter=1).fit(lazy)  # Load the kernels everywhere.
+        return seconds(partial(rbm.fit, lazy))
+
+    def apart(client: Client) -> float:
+        """Fit a model to each half: what the machine allows, with Dask running."""
+        halves = futures_of(placed(client, X, 2))
+        return seconds(lambda: client.gather(client.map(rbm.fit, halves)))
+
+    with threadpool_limits(1):
+        epoch = race({"epoch": partial(rbm.set_params(n_iter=1).fit, X)})["epoch"]
+        rbm.set_params(n_iter=max(30, math.ceil(75 / epoch)))  # Over a minute.
+        print(f"Seconds for {rbm.n_iter} epochs")
+        times = np.zeros((N_TURNS, 3))
+        for turn in times:
+            with cluster(1) as client:
+                turn[0] = together(client)
+            with cluster(2) as client:
+                turn[1:] = together(client), apart(client)
+            print("one {:.1f}, two {:.1f}, two apart {:.1f}".format(*turn), flush=True)
+    # Where the machine's speed drifts, a ratio of best times is mostly luck.
+    for name, column in ("two", 1), ("two apart", 2):
+        ratios = times[:, 0] / times[:, column]
+        print(
+            f"{name}: {times[:, 0].sum() / times[:, column].sum():.2f}x in total, "
+            f"{ratios.min():.2f} to {ratios.max():.2f} by turns"
+        )
 
 
 def traffic(folder: Path) -> None:
