@@ -26,6 +26,7 @@ from .selection import Selection
 from .shards import Shards
 
 # Long rounds hide the cost of talking, and short ones keep the replicas together.
+# On MNIST, 390 updates against 195 save 3 to 10% of the time, and lose up to 0.8 nats.
 MAX_UPDATES_PER_ROUND, _MIN_ROUNDS = 250, 60
 # An average moves only as far as one replica, which saw a part of the rows. This much
 # momentum between rounds doubles that. With much more, the weights outrun the chains.
