@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -65,10 +66,15 @@ def entry_point(function: Callable[..., None]) -> Any:
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{_source_digest()}"
     signature = numba.void(*[numba.int64] * n_arguments)
+    cached = numba.cfunc(signature, cache=True, **_OPTIONS)
     try:
-        compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(renamed)
+        compiled = cached(renamed)
     except Exception:  # An unwritable or damaged cache raises all kinds.
-        compiled = numba.cfunc(signature, **_OPTIONS)(renamed)
+        try:
+            FunctionCache(renamed).flush()  # Forget the damage, and write it anew.
+            compiled = cached(renamed)
+        except Exception:
+            compiled = numba.cfunc(signature, **_OPTIONS)(renamed)
     entry = prototype(compiled.address)
     entry.owner = compiled  # type: ignore[attr-defined]
     return entry

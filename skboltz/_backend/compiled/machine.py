@@ -5,11 +5,10 @@ paired with the LLVM code that kernels get in its place.
 """
 
 import ctypes
-import platform
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 
 from .jit import call_intrinsic, primitive
@@ -61,8 +60,9 @@ def atomic_write(shared: Any, index: int, value: int) -> None:
 
 
 def _emit_pause(builder: Any) -> None:
-    processor = platform.machine().lower()
-    if processor in ("x86_64", "amd64"):
+    # Under emulation, the machine's processor is not the one that this code is for.
+    processor = binding.get_process_triple().partition("-")[0]
+    if processor == "x86_64":
         call_intrinsic(builder, "llvm.x86.sse2.pause", ir.VoidType())
     elif processor in ("aarch64", "arm64"):
         call_intrinsic(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))

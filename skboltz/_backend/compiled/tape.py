@@ -86,7 +86,9 @@ class Tape:
         patience += self._longest_call // _WORK_PER_PAUSE
         replay = entry_point(_replay)
 
-        def work(shared: Array, goal: int, seats: range, n_seats: int) -> bool:
+        def work(
+            owned: object, shared: Array, goal: int, seats: range, n_seats: int
+        ) -> bool:
             scratch = np.empty(2 * _MAX_FRAME + 16 + self._scratch_floats, np.float32)
             addresses = map(_address, (calls, shared, scratch))
             replay(
@@ -98,12 +100,13 @@ class Tape:
             max_threads = 1
         n_threads = min(max_threads, max(1, self._work // self._work_per_thread))
         stretch = max(1, _WORK_PER_STRETCH // self._work)
+        # Each thread holds the arrays behind the addresses for as long as it runs.
+        owned = self._operands, streams
         for done in range(0, n_steps, stretch):
             shared = np.full(_APART * (1 + n_threads), done * n_calls, np.int64)
             shared[_STALLED] = 0
-            team.run(
-                partial(work, shared, min(done + stretch, n_steps) * n_calls), n_threads
-            )
+            goal = min(done + stretch, n_steps) * n_calls
+            team.run(partial(work, owned, shared, goal), n_threads)
         return (key + n_steps * len(self._keys) * KEY_STEP) % 2**64
 
     @cached_property

@@ -14,6 +14,8 @@ import joblib
 import numba
 from threadpoolctl import ThreadpoolController
 
+from .interrupts import ctrl_c_held
+
 # After losing time to a busy machine, work alone for this many times as long.
 _BACKOFF = 20
 _MAX_BACKOFF_SECONDS = 1.0
@@ -37,24 +39,27 @@ def run(work: Callable[[range, int], bool], n_threads: int) -> None:
     """Have up to ``n_threads`` threads each call ``work(its seats, all seats)``.
 
     If one returns False, for a stall, this thread takes all seats and finishes.
+    ``work`` must own all memory that it touches.
     """
     global _alone_until
     caller = process, _ = os.getpid(), threading.get_ident()
-    _callers.add(caller)
     try:
+        _callers.add(caller)
         # Fits in other threads of this process get their share of the cores.
         n_callers = sum(owner == process for owner, _ in _callers.copy())
         n_seats = min(n_threads, _n_cores() // n_callers)
         if n_seats <= 1 or time.perf_counter() < _alone_until:
             work(range(1), 1)
             return
-        smooth, lost, useful = _run_together(work, n_seats)
-        if not smooth or lost > useful:
-            _alone_until = time.perf_counter() + min(
-                _BACKOFF * lost, _MAX_BACKOFF_SECONDS
-            )
-        if not smooth:
-            work(range(n_seats), n_seats)
+        # Interrupted, `Thread.start` and `join` lose track of a running thread.
+        with ctrl_c_held():
+            smooth, lost, useful = _run_together(work, n_seats)
+            if not smooth or lost > useful:
+                _alone_until = time.perf_counter() + min(
+                    _BACKOFF * lost, _MAX_BACKOFF_SECONDS
+                )
+            if not smooth:
+                work(range(n_seats), n_seats)
     finally:
         _callers.discard(caller)
 
@@ -72,15 +77,25 @@ def _run_together(
     try:
         for seat in range(1, n_seats):
             helper = threading.Thread(target=sit, args=(seat,), name="skboltz")
+            helpers.append(helper)  # First, since it may run even if `start` raises.
             helper.start()
-            helpers.append(helper)
         working = time.perf_counter()
         sit(0)
         useful = time.perf_counter() - working
     finally:
-        for helper in helpers:
-            helper.join()
+        _join(helpers)
     return sum(outcomes) == n_seats, time.perf_counter() - started - useful, useful
+
+
+def _join(helpers: list[threading.Thread]) -> None:
+    """Wait for all, even if another signal's handler raises meanwhile."""
+    try:
+        for helper in helpers:
+            if helper.is_alive():
+                helper.join()
+    except BaseException:
+        _join(helpers)
+        raise
 
 
 @functools.cache
