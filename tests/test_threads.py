@@ -122,6 +122,7 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path):
     for path in saved:
         path.write_bytes(b"damaged")
     assert run() == "[[1. 0. 1.]]"
+    assert b"damaged" not in map(Path.read_bytes, saved)
     shutil.rmtree(cache)
     cache.touch()
     assert run() == "[[1. 0. 1.]]"
