@@ -145,7 +145,8 @@ def test_defaults_survive_awkward_columns():
     X = np.hstack(
         [twins, 1e-9 * common, rng.standard_cauchy((2000, 3)), common * 0 + 5]
     )
-    rbm = GaussianRBM(random_state=0).fit(X)
+    with pytest.warns(UserWarning, match="column 11 has"):  # A Cauchy column.
+        rbm = GaussianRBM(random_state=0).fit(X)
     drawn = rbm.sample(300)
     assert np.corrcoef(drawn[:, 0], drawn[:, 10])[0, 1] > 0.5
     assert_allclose(drawn[:, :11].std(axis=0), X[:, :11].std(axis=0), rtol=0.4)

@@ -103,7 +103,7 @@ def test_a_model_too_large_for_memory_is_refused_at_once(model, small):
     set_training(model, **{name: 10**11})
     tracemalloc.start()
     with pytest.raises(
-        MemoryError, match=r"64 x 100000000000( x 10)? units.*needs about [\d,.]+ GB"
+        MemoryError, match=r"64 x 100000000000( x 10?)? units.*needs about [\d,.]+ GB"
     ):
         model.fit(*small)
     peak = tracemalloc.get_traced_memory()[1]

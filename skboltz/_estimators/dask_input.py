@@ -16,6 +16,11 @@ def in_whole_rows(X: Any) -> Any:
     X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
     if getattr(X, "ndim", None) != 2 or X.dtype.kind not in "biuf":
         raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.")
+    from dask.array.utils import meta_from_array
+
+    if np.ma.isMaskedArray(meta_from_array(X)):
+        X = X if X.dtype.kind == "f" else X.astype(np.float64)
+        X = X.map_blocks(np.ma.filled, np.nan, meta=np.zeros((0, 0), X.dtype))
     return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
 
 

@@ -69,8 +69,8 @@ class DBNClassifier(FineTunedClassifier):
     estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
         The model to pretrain on all rows, which is cloned. A frozen one is used as it
         is and never changed. None is a default `DBNTransformer`, with binary visible
-        units if many values are 0 or at an end of their column's range, and otherwise
-        Gaussian ones.
+        units if many values are 0 or at an end of their column's range, and Gaussian
+        ones otherwise or if X is a table with many columns of measurements.
     learning_rate : float or "auto", default="auto"
         The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD.
     batch_size : int or "auto", default="auto"

@@ -1,9 +1,11 @@
 """A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from .._model.perceptron import Perceptron
 from .._training.backpropagation import Backpropagation, Tuning
 from .._training.defaults import resolve_supervised
 from .._training.journal import Journal
+from .._training.options import Options
 from .._training.rows import Rows
 from .._training.supervised import train_on_labels
 from .._training.targets import Targets
@@ -23,6 +26,7 @@ from .base import START_ANEW, BlockFunction
 from .dbn import DBNTransformer
 from .default_models import fitting_rbm_type
 from .gaussian import GaussianRBM
+from .memory import check_memory
 from .options import check_options
 from .rbm import BernoulliRBM
 from .supervised import SupervisedNetwork
@@ -97,9 +101,11 @@ class FineTuned(SupervisedNetwork):
         options = check_options(self.get_params(deep=False))
         if resume:
             self._check_estimator_kept()
-            rows = labelled(self._mapped(X))
+            self._check_memory(self.estimator_, targets, options)
+            rows = labelled(self._mapped_to_train(X, weight))
             state = Tuning(self._network(), **self._progress)
         else:
+            self._check_memory(self._template(), targets, options)
             rng = self._start_streams()
             rows = labelled(self._pretrain(X, weight, rng, journal, streaming))
             state = Tuning(self._unrolled(targets.table.shape[1]), draw_seed(rng))
@@ -149,7 +155,7 @@ class FineTuned(SupervisedNetwork):
         if isinstance(self.estimator, FrozenEstimator):
             self._check_same_columns(template)
             self.estimator_ = copy.deepcopy(template)
-            return self._mapped(X)
+            return self._mapped_to_train(X, weight)
         if streaming and X.shape[0] < _FEWEST_PRETRAINING_ROWS:
             warn(
                 f"partial_fit pretrains on its first chunk alone, which has only "
@@ -157,11 +163,13 @@ class FineTuned(SupervisedNetwork):
                 "estimator yourself and pass it in a FrozenEstimator."
             )
         if template is None:
-            is_real = fitting_rbm_type(X) is GaussianRBM
+            is_real = fitting_rbm_type(X, predicts=True) is GaussianRBM
             template = self._kinds[0](visible="gaussian" if is_real else "bernoulli")
         self.estimator_ = inner = self._inner(template, rng)
         inner._check_memory(X.shape[1])
-        rows: Rows = inner._learn_scale(X, weight, resume=False, streaming=streaming)
+        rows: Rows = inner._learn_scale(
+            X, weight, resume=False, streaming=streaming, chosen=self.estimator is None
+        )
         # In full even on a chunk: later ones cannot add to the pretraining.
         inner._train_as_part(
             rows, inner.input_range_, float_type(X), journal, streaming=False
@@ -169,6 +177,12 @@ class FineTuned(SupervisedNetwork):
         if hasattr(self, "feature_names_in_"):
             inner.feature_names_in_ = self.feature_names_in_
         return rows
+
+    def _check_memory(self, inner: Any, targets: Targets, options: Options) -> None:
+        """Refuse what fine-tuning cannot hold, before pretraining takes its time."""
+        hidden = (self._kinds[0]() if inner is None else inner)._check_layers()[0]
+        sizes = [self.n_features_in_, *hidden, targets.table.shape[1]]
+        check_memory(sizes, sum(map(math.prod, pairwise(sizes))), options)
 
     def _template(self) -> Any:
         template = self.estimator
@@ -234,6 +248,10 @@ class FineTuned(SupervisedNetwork):
 
     def _mapped(self, X: Any) -> Rows:
         rows: Rows = self.estimator_._apply_scale(X)
+        return rows
+
+    def _mapped_to_train(self, X: Any, weight: Array | None) -> Rows:
+        rows: Rows = self.estimator_._apply_scale(X, weight, training=True)
         return rows
 
     def _encoder(self, ops: Backend) -> BlockFunction:

@@ -12,6 +12,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from .._backend import Array
+from .masks import check_unmasked
 from .options import check_choice, check_count, check_number
 
 
@@ -37,6 +38,7 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         -------
         score : float
         """
+        check_unmasked(y, "y")
         found = np.asarray(self.predict(X))
         if self.unlabeled is not None:
             check_consistent_length(found, y, sample_weight)

@@ -20,12 +20,23 @@ LAYER_OPTIONS = [
     for each in fields(Options)
     if each.name not in ("input_dropout", "device")
 ]
+# Ctrl-C waits for a whole run of mean-field, which settles in tens of steps.
+_MAX_MEAN_FIELD_STEPS = 1000
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer; got {value!r}.")
     return int(check_scalar(value, name, Integral, min_val=minimum))
+
+
+def check_mean_field_steps(value: Any) -> int:
+    if (count := check_count(value, "n_mean_field_steps")) > _MAX_MEAN_FIELD_STEPS:
+        raise ValueError(
+            f"n_mean_field_steps must be at most {_MAX_MEAN_FIELD_STEPS}; got {count}. "
+            "Mean-field usually settles in tens of steps."
+        )
+    return count
 
 
 def check_number(

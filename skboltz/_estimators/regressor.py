@@ -1,5 +1,6 @@
 """The regressor that fine-tunes a DBN."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -7,18 +8,22 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from .._backend import Array
+from .._training.journal import Journal
+from .._training.rows import Rows
 from .._training.targets import Targets
+from .extrapolation import learn_trends, warn_if_extrapolating
 from .fine_tuning import FineTuned
 from .lazy import lazy_on_dask
 from .standardization import column_moments, standard_map, standard_rows
-from .unit_interval import to_input_units
+from .unit_interval import LARGEST, to_input_units, value_range
 
 
 class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):  # type: ignore[misc]
     """A deep belief network under a linear layer, tuned by backpropagation.
 
     It lowers the squared error of the standardised targets, so these may have any
-    scale, and each of several outputs counts alike.
+    scale, and each of several outputs counts alike. Its sigmoid units cannot carry a
+    trend beyond the training rows, and `predict` warns when it is asked to.
 
     Parameters
     ----------
@@ -48,6 +53,7 @@ n_features_in_, feature_names_in_
     """
 
     target_range_: Array
+    _trends: Array | None = None
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
@@ -81,14 +87,42 @@ n_features_in_, feature_names_in_
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             With as many dimensions as the training targets had.
         """
-        standard = self._evaluate(X, self._output).astype(np.float64)
+        rows = self._read(X)
+        if self._trends is not None:
+            warn_if_extrapolating(rows.table, self._trends)
+        standard = self._evaluate_rows(rows, self._output).astype(np.float64)
         y = to_input_units(standard, self.target_range_)
         return y[:, 0] if self._is_flat else y
+
+    def _train(
+        self,
+        X: Any,
+        weight: Array | None,
+        labelled: Callable[[Rows], Rows],
+        targets: Targets,
+        journal: Journal,
+        *,
+        resume: bool,
+        streaming: bool,
+    ) -> None:
+        value_range(X)
+        # A model saved without its trends cannot know its earlier rows' range.
+        if not resume or self._trends is not None:
+            before = self._trends if resume else None
+            self._trends = learn_trends(X, targets.table, weight, before)
+        super()._train(
+            X, weight, labelled, targets, journal, resume=resume, streaming=streaming
+        )
 
     def _learn_targets(
         self, y: Array, weight: Array | None, classes: Any, **how: bool
     ) -> tuple[Targets, Array, Array]:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if (largest := abs(y).max()) > LARGEST:
+            raise ValueError(
+                f"y contains a value too large: {largest:g}, where the limit is "
+                f"{LARGEST:g}. Rescale y, or take its logarithm."
+            )
         table = y.reshape(len(y), -1)
         if not how["resume"]:
             self._target_moments = column_moments(table, weight)

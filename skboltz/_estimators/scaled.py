@@ -13,10 +13,12 @@ from .base import START_ANEW, Estimator
 from .standardization import (
     apply_standard_map,
     column_moments,
+    merged,
     standard_map,
     standard_rows,
+    warn_if_crushed,
 )
-from .unit_interval import apply_map, learn_map
+from .unit_interval import apply_map, extend_map, learn_map
 from .validation import check_table
 
 
@@ -25,6 +27,8 @@ class ScaledInput(Estimator):
     # Whether the visible units are Gaussian, and then what `input_range_` comes from.
     _is_real = False
     _moments: Array | None = None
+    # A mask of the columns that have had only NaN so far, if there are any.
+    _unseen: Array | None = None
 
     def _wants_real_units(self) -> bool:
         return False
@@ -63,24 +67,52 @@ class ScaledInput(Estimator):
         streaming: bool,
         gaps: bool = False,
         wider: Array | float = 0.0,
+        chosen: bool = False,
     ) -> Rows:
-        """Set ``input_range_``, and map the rows. For real units, chunks refine it."""
+        """Set ``input_range_``, and map the rows. For real units, chunks refine it.
+
+        ``chosen`` says that an estimator, and not the user, picked the kind of units.
+        """
+        was_unseen = self._unseen if resume else np.full(X.shape[1], gaps)
+        self._unseen = new = None
+        if was_unseen is not None and was_unseen.any():
+            seen = Rows(X, X.shape[1], weight=weight).observed_counts() > 0
+            new, unseen = was_unseen & seen, was_unseen & ~seen
+            self._unseen = unseen if unseen.any() else None
         if resume and not (streaming and self._is_real and self._moments is not None):
-            return self._apply_scale(X, weight, gaps=gaps)
+            if new is not None and new.any():
+                self._extend_scale(X, weight, new)
+            return self._apply_scale(X, weight, gaps=gaps, training=True)
         self._is_real = self._wants_real_units()
         if not self._is_real:
-            self.input_range_, rows = learn_map(X, weight, gaps=gaps)
+            self.input_range_, rows = learn_map(X, weight, gaps=gaps, chosen=chosen)
             return rows
+        moments = column_moments(X, weight, gaps=gaps)
+        warn_if_crushed(X, weight, moments)
         before = self._moments if resume else None
-        self._moments = column_moments(X, weight, before, gaps=gaps)
+        self._moments = moments if before is None else merged(before, moments)
         self.input_range_ = standard_map(self._moments, wider)
         return standard_rows(X, self.input_range_, weight)
 
+    def _extend_scale(self, X: Any, weight: Array | None, new: Array) -> None:
+        """Map the columns that get their first values; the others keep their map."""
+        if not self._is_real:
+            self.input_range_ = extend_map(X, self.input_range_, weight, new)
+        elif self._moments is not None:
+            moments = column_moments(X, weight, gaps=True)
+            self._moments = np.where(new, moments, self._moments)
+            self.input_range_ = standard_map(self._moments)
+
     def _apply_scale(
-        self, X: Any, weight: Array | None = None, *, gaps: bool = False
+        self,
+        X: Any,
+        weight: Array | None = None,
+        *,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         apply = apply_standard_map if self._is_real else apply_map
-        return apply(X, self.input_range_, weight, gaps=gaps)
+        return apply(X, self.input_range_, weight, gaps=gaps, training=training)
 
     def _read(self, X: Any) -> Rows:
         check_is_fitted(self)

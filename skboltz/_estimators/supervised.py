@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +20,7 @@ from .validation import (
     check_labelled_table,
     check_sample_weight,
     check_table,
+    check_weight_scale,
     float_type,
 )
 
@@ -126,9 +128,16 @@ class SupervisedNetwork(Features, Estimator, ABC):
         fitted: Self = self._fit_safely(work, X, y, resume)
         return fitted
 
-    def _evaluate(self, X: Any, build: Callable[[Backend], BlockFunction]) -> Array:
+    def _read(self, X: Any) -> Rows:
         check_is_fitted(self)
-        rows = self._mapped(check_table(self, X, reset=False))
+        return self._mapped(check_table(self, X, reset=False))
+
+    def _evaluate(self, X: Any, build: Callable[[Backend], BlockFunction]) -> Array:
+        return self._evaluate_rows(self._read(X), build)
+
+    def _evaluate_rows(
+        self, rows: Rows, build: Callable[[Backend], BlockFunction]
+    ) -> Array:
         dtype = float_type(rows.table, *self._hidden_biases)
         ops, width = self._backend(dtype), 3 * sum(map(len, self._hidden_biases))
         return rows.apply(ops.on_numpy(build(ops)), dtype, width)
@@ -217,5 +226,8 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         weight = (codes < len(self.classes_)) * (1.0 if weight is None else weight)
         if self.class_weight is not None:
             streaming = how["streaming"]
-            weight *= self._class_weights(self.class_weight, codes, weight, streaming)
+            factors = self._class_weights(self.class_weight, codes, weight, streaming)
+            with np.errstate(over="ignore"):
+                weight *= factors
+            weight = check_weight_scale(weight, "class_weight times sample_weight")
         return Targets.of_classes(len(self.classes_)), codes, weight

@@ -1,5 +1,6 @@
 """The methods that all models of rows without labels share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
@@ -47,7 +48,8 @@ class Transformer(Features, ScaledInput, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A chunk of any size. For binary units the first settles ``input_range_``.
+            A chunk of any size. For binary units the first settles ``input_range_``,
+            so it should cover each column's range.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -136,6 +138,9 @@ class Transformer(Features, ScaledInput, ABC):
         hidden, layers = self._check_layers()
         sizes = [n_features, *hidden]
         check_memory(sizes, self._n_weights(sizes), layers[0], n_models)
+        # The first layer's options also train the whole; the others only their own.
+        for pair, options in zip(pairwise(hidden), layers[1:], strict=True):
+            check_memory(pair, math.prod(pair), options)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool) -> Self:
         resume = self._resumes(streaming)

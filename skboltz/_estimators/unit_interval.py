@@ -14,6 +14,14 @@ from .._backend import Array
 from .._messages import warn
 from .._training.rows import Rows, blocks
 from .._training.shards import map_parts
+from .lost_columns import (
+    crushed_columns,
+    faint_columns,
+    listed,
+    sample_of,
+    warn_if_outside,
+    warn_of_outliers,
+)
 
 # Training values this close to [0, 1] are rounding errors.
 _SLACK = 0.01
@@ -23,22 +31,39 @@ _FAR, _FAR_SHARE = 0.5, 0.1
 _WIDE = 8
 # A shared range crushes a column with under this share of it, if so many rows vary.
 _NARROW, _BUSY_SHARE, _BUSY_ROWS = 1 / 8, 0.01, 5
+# So many rows that never get this far from 0 are on a scale of their own.
+_SMALL, _SMALL_ROWS = 0.1, 20
+# A column's own range may be overstepped by this share of it.
+_MARGIN = 0.1
 # Sums of squares must stay finite.
-_LARGEST = 1e150
+LARGEST = 1e150
+
+_EVERYWHERE = "here and in every method (see input_range_)"
+_ADVICE = "Scale X to [0, 1] yourself to choose the map and silence this warning."
 
 
 def learn_map(
-    X: Any, weight: Array | None = None, *, gaps: bool = False
+    X: Any, weight: Array | None = None, *, gaps: bool = False, chosen: bool = False
 ) -> tuple[Array, Rows]:
-    """Find the map for training data, and return it with the mapped rows."""
+    """Find the map for training data, and return it with the mapped rows.
+
+    If an estimator has ``chosen`` binary units itself, the map is no news to the user.
+    """
     low, high = value_range(X, gaps)
-    input_map = unit_map(X.shape[1])
-    if _is_unit(low, high):
-        return input_map, _rows(X, input_map, weight, low < 0 or high > 1)
-    lows, highs = _column_ranges(X, weight)
-    low, high = lows.min(), highs.max()
-    if _is_unit(low, high):  # Only rows of no weight lie outside.
-        return input_map, _rows(X, input_map, weight, True)
+    input_map, outside = unit_map(X.shape[1]), low < 0 or high > 1
+    if not _is_unit(X, low, high):
+        lows, highs = column_ranges(X, weight)
+        low, high = lows.min(), highs.max()
+    if _is_unit(X, low, high):  # Perhaps but for rows of no weight.
+        if X.dtype.kind == "f" and len(faint := faint_columns(X, weight)):
+            input_map[:, faint] = np.array(column_ranges(X, weight))[:, faint]
+            if not chosen:
+                warn(
+                    f"X has values in [0, 1], but those in {listed(faint)} vary too "
+                    "little for binary units to notice. The range of each such column "
+                    f"is mapped to [0, 1], {_EVERYWHERE}. {_ADVICE}"
+                )
+        return input_map, _rows(X, input_map, weight, outside)
 
     spans = (highs - lows)[highs > lows]
     # Pixels, counts on one scale and spins share a range. A table's columns do not.
@@ -47,21 +72,40 @@ def learn_map(
     if shared:
         input_map[0], input_map[1] = (low, high) if low < high else sorted((0, high))
     else:
-        input_map[0] = lows
-        input_map[1] = np.where(highs > lows, highs, lows + span_of_constant(lows))
-    advice = "Scale X to [0, 1] yourself to choose the map and silence this warning."
-    if low < 0 and _has_fractions(X):
-        advice += " X looks real-valued, which a GaussianRBM would model better."
-    warn(
-        f"X has values in [{low:g}, {high:g}], but binary units need [0, 1]. "
-        f"{'That range' if shared else 'The range of each column'} is mapped to "
-        f"[0, 1], here and in every method (see input_range_). {advice}"
-    )
+        input_map = _own_ranges(lows, highs)
+    crushed, bulks = crushed_columns(X, weight, highs - lows)
+    if len(crushed):
+        warn_of_outliers(crushed, bulks, lows, highs)
+    elif not chosen:
+        advice = _ADVICE
+        if low < 0 and _has_fractions(X):
+            advice += " X looks real-valued, which a GaussianRBM would model better."
+        warn(
+            f"X has values in [{low:g}, {high:g}], but binary units need [0, 1]. "
+            f"{'That range' if shared else 'The range of each column'} is mapped to "
+            f"[0, 1], {_EVERYWHERE}. {advice}"
+        )
     return input_map, _rows(X, input_map, weight, True)
 
 
+def extend_map(X: Any, input_map: Array, weight: Array | None, new: Array) -> Array:
+    """Give a range to the ``new`` columns, which have their first values in X."""
+    value_range(X, gaps=True)
+    lows, highs = column_ranges(X, weight)
+    if _is_shared(input_map):  # Like the other ratings or pixels, if it fits in.
+        (low, high), spans = input_map[:, 0], highs - lows
+        is_narrow = (spans > 0) & (spans < _NARROW * (high - low))
+        new = new & ((lows < low) | (highs > high) | is_narrow)
+    return np.where(new, _own_ranges(lows, highs), input_map)
+
+
 def apply_map(
-    X: Any, input_map: Array, weight: Array | None = None, *, gaps: bool = False
+    X: Any,
+    input_map: Array,
+    weight: Array | None = None,
+    *,
+    gaps: bool = False,
+    training: bool = False,
 ) -> Rows:
     """Map later data, clipping what falls outside."""
     low, high = value_range(X, gaps)
@@ -75,6 +119,10 @@ def apply_map(
         in_other_units = n_far > _FAR_SHARE * n_nonzero
     else:
         is_tiny = fitted_high >= _WIDE and low >= 0 and high <= 1
+        if is_tiny and gaps:  # The wide columns may be the ones that are missing.
+            is_tiny = not np.isnan(
+                sample_of(X, weight)[0][:, input_map[1] >= _WIDE]
+            ).all()
         in_other_units = is_tiny and _has_fractions(X)
     if in_other_units:
         warn(
@@ -82,6 +130,11 @@ def apply_map(
             f"in [{fitted_low:g}, {fitted_high:g}]. Scale X as the training data was "
             "scaled; values outside that range are clipped."
         )
+        return rows
+    share = _FAR if is_identity(input_map) else _MARGIN
+    bounds = input_map + share * (input_map - input_map[::-1])
+    if low < bounds[0].max() or high > bounds[1].min():
+        warn_if_outside(X, weight, input_map, bounds, training=training)
     return rows
 
 
@@ -118,19 +171,30 @@ def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
     extremes = [value for part in parts for value in part]
     if np.isnan(extremes).any():
         raise ValueError(
-            "Input X contains NaN. Fill missing values first, for example with "
-            "skboltz.RBMImputer."
+            "Input X contains NaN or masked values. Fill missing values first, for "
+            "example with skboltz.RBMImputer."
         )
     low, high = min(extremes, default=0), max(extremes, default=0)
-    if max(-low, high) > _LARGEST:
+    if max(-low, high) > LARGEST:
         raise ValueError(
-            f"Input X contains infinity or a value too large (over {_LARGEST:g})."
+            f"Input X contains infinity or a value too large (over {LARGEST:g})."
         )
     return low, high
 
 
-def _is_unit(low: float, high: float) -> bool:
-    return low >= -_SLACK and high <= 1 + _SLACK
+def _is_unit(X: Any, low: float, high: float) -> bool:
+    is_small = low < high and max(-low, high) < _SMALL and X.shape[0] >= _SMALL_ROWS
+    return low >= -_SLACK and high <= 1 + _SLACK and not is_small
+
+
+def _is_shared(input_map: Array) -> bool:
+    return bool((input_map == input_map[:, :1]).all())
+
+
+def _own_ranges(lows: Array, highs: Array) -> Array:
+    return np.array(
+        [lows, np.where(highs > lows, highs, lows + span_of_constant(lows))]
+    )
 
 
 def _rows(X: Any, input_map: Array, weight: Array | None, outside: bool) -> Rows:
@@ -198,7 +262,7 @@ def _crushes_a_column(X: Any, weight: Array | None, lows: Array, highs: Array) -
     return bool(n_varying.max() >= max(_BUSY_ROWS, _BUSY_SHARE * X.shape[0]))
 
 
-def _column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:
+def column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:
     def ranges(part: Any, weight: Array | None) -> tuple[Array, Array]:
         lows, highs = np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf)
         rows = Rows(part, part.shape[1], weight=weight)

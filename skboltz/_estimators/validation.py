@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._backend import Array
 from .._training.shards import Shards, is_dask
 from .dask_input import blank_row, gathered, in_whole_rows, sharded
+from .masks import check_unmasked, with_nan_for_masked
 
 # These are converted block by block; anything else becomes float64 at once.
 _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
@@ -19,6 +20,8 @@ _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
 ]
 # Finiteness is checked with the range of the values, in `unit_interval`.
 _TABLE = {"accept_sparse": True, "dtype": _KEPT_DTYPES, "ensure_all_finite": False}
+# Sums of weights, and ratios to them, must stay finite.
+_LIGHTEST, _HEAVIEST = 1e-280, 1e280
 
 
 def check_table(
@@ -29,6 +32,7 @@ def check_table(
     A Dask array becomes `Shards` for an estimator that can use them.
     """
     if not is_dask(X):
+        X = with_nan_for_masked(X)
         return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
     array = in_whole_rows(X)
     row = blank_row(array, getattr(X, "columns", None))
@@ -45,8 +49,12 @@ def check_labelled_table(
     y = y.compute() if is_dask(y) else y
     if sparse.issparse(y):
         raise TypeError("y is sparse, but must be dense. Pass y.toarray().")
+    check_unmasked(y, "y")
+    if not is_regressor(estimator):
+        _check_one_label_column(y)
     options = {"multi_output": is_regressor(estimator), **_TABLE}
     if not is_dask(X):
+        X = with_nan_for_masked(X)
         X, y = validate_data(estimator, X, y, reset=reset, **options)
         return _canonical(X), y
     X = check_table(estimator, X, reset=reset, shards=shards)
@@ -55,9 +63,19 @@ def check_labelled_table(
     return X, validate_data(copy.copy(estimator), stand_in, y, **options)[1]
 
 
+def _check_one_label_column(y: Any) -> None:
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {shape[1]} columns. For several labels "
+            "to a row, wrap the classifier in sklearn.multioutput."
+            "MultiOutputClassifier. For one-hot labels, pass y.argmax(axis=1)."
+        )
+
+
 def check_hidden_table(X: Any, n_features: int) -> Any:
     """Check the input of an ``inverse_transform``."""
-    X = _canonical(check_array(X, input_name="X", **_TABLE))
+    X = _canonical(check_array(with_nan_for_masked(X), input_name="X", **_TABLE))
     if X.shape[1] != n_features:
         raise ValueError(
             f"X has {X.shape[1]} features, but inverse_transform expects the "
@@ -68,6 +86,7 @@ def check_hidden_table(X: Any, n_features: int) -> Any:
 
 def check_given(estimator: BaseEstimator, given: Any, n_samples: int) -> Array:
     """Check rows that have NaN for the values to be drawn."""
+    given = with_nan_for_masked(given)
     if np.ndim(given) == 1:
         is_series = hasattr(given, "to_frame") and hasattr(given, "index")
         given = given.to_frame().T if is_series else np.asarray(given)[None]
@@ -104,6 +123,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     if is_dask(sample_weight):
         sample_weight = sample_weight.compute()
+    check_unmasked(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weight: Array = check_array(
@@ -117,7 +137,18 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
         raise ValueError("sample_weight must not be negative.")
     if not weight.any():
         raise ValueError("sample_weight is zero for all rows; some weight is needed.")
-    return weight
+    return check_weight_scale(weight, "sample_weight")
+
+
+def check_weight_scale(weight: Array, name: str) -> Array:
+    """Refuse weights that cannot be summed, and round the tiniest to 0."""
+    if (heaviest := weight.max()) and not _LIGHTEST <= heaviest <= _HEAVIEST:
+        raise ValueError(
+            f"{name} reaches {heaviest:g}, which is too "
+            f"{'large' if heaviest > 1 else 'small'} to compute with. Only the ratios "
+            "of weights matter, so divide them by the largest."
+        )
+    return np.where(weight < 1e-10 * _LIGHTEST, 0.0, weight)
 
 
 def draw_seed(random_state: Any) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .._backend import Array, Backend
+from .._model.edits import check_unedited
 from .._model.network import Network
 
 
@@ -24,6 +25,7 @@ def settle(
         network.field(ops, means[1], 1, means)
         network.units[1].activate(ops, means[1], mean=means[1])
         return
+    check_unedited(network, start)
     from_visible = network.field_above(ops, means[0])
     for mean, row in zip(means[1:], start[1:], strict=True):
         ops.multiply_add(mean, row, 1.0)
