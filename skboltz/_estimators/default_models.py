@@ -50,7 +50,7 @@ def fitting_rbm_type(X: Any, *, predicts: bool = False) -> type[RestrictedModel]
 def _is_measured(sample: Array, n_repeats: Array) -> bool:
     """Tell measurements beside some codes from pixels and counts."""
     counts = np.sum(~np.isnan(sample), axis=0)
-    has_spike = n_repeats > _BINARY_SHARE * counts
+    has_spike = np.maximum(n_repeats, np.sum(sample == 0, 0)) > _BINARY_SHARE * counts
     if np.mean(~has_spike) < _MEASURED_SHARE:
         return False
     ordered = np.sort(sample, axis=0)  # NaN comes last.
