@@ -69,6 +69,10 @@ CAPABLE = [
 ]
 
 
+# For models that a test sets by hand, or trains badly on purpose.
+may_be_poor = pytest.mark.filterwarnings("ignore:.* is a poor density")
+
+
 def is_real(model):
     inner = getattr(model, "estimator", model)
     return isinstance(inner, GaussianRBM) or getattr(inner, "visible", "") == "gaussian"

@@ -16,6 +16,7 @@ from estimators import (
     DENSITIES,
     SUPERVISED,
     is_imputer,
+    may_be_poor,
     methods,
     name_of,
     output,
@@ -97,6 +98,7 @@ def binary_digits(digits):
     return X[:1500], y[:1500], X[1500:], rbms[0], np.mean(scores)
 
 
+@may_be_poor
 @pytest.mark.parametrize(
     ("is_sorted", "cuts", "slack"),
     [

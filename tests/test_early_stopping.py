@@ -7,6 +7,7 @@ from enumeration import random_network
 from estimators import feed, output, set_training
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from skboltz import BernoulliRBM, BoltzmannMachine, DBMTransformer, DBNTransformer
 from skboltz._backend import Backend
@@ -61,7 +62,9 @@ def test_it_notices_stuck_chains_where_pseudo_likelihood_does_not():
     rbm = BernoulliRBM(16, learning_rate=0.3, n_iter=60, random_state=0)
     stopped = clone(rbm).set_params(early_stopping=True).fit(train)
     assert rbm.fit(train).score(test) > stopped.score(test)
-    assert stopped.log_likelihood(test).mean() > rbm.log_likelihood(test).mean() + 2
+    with pytest.warns(ConvergenceWarning, match="poor density"):
+        stuck = rbm.log_likelihood(test).mean()
+    assert stopped.log_likelihood(test).mean() > stuck + 2
 
 
 def test_held_out_rows_are_not_trained_on(monkeypatch):

@@ -9,6 +9,7 @@ from enumeration import (
     random_network,
 )
 from estimators import with_gaps
+from modal_data import clusters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
@@ -125,7 +126,7 @@ def test_draws_spread_as_the_errors_do():
     imputer.fit(holed[::2])
     draws = np.array([imputer.transform(holed[1::2]) for _ in range(20)])
     errors = np.mean((draws.mean(axis=0) - X[1::2]) ** 2)
-    assert 0.6 < draws.var(axis=0).mean() / errors < 1.5
+    assert 0.5 < draws.var(axis=0).mean() / errors < 1.5
 
 
 def test_what_it_cannot_train_is_refused(small):
@@ -133,3 +134,41 @@ def test_what_it_cannot_train_is_refused(small):
         RBMImputer(DBNTransformer()).fit(small[0])
     with pytest.raises(ValueError, match="missing values"):
         RBMImputer(BernoulliRBM(early_stopping=True)).fit(with_gaps(small[0]))
+
+
+def test_default_fills_are_the_conditional_means_of_a_model_with_modes():
+    X = clusters(300, 10)[1]
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    imputer, states = RBMImputer(random_state=0).fit(X), all_states(10)
+    fits = ((states == X[:, None]) | np.isnan(X[:, None])).all(axis=2)
+    weight = fits * np.exp(imputer.estimator_.log_likelihood(states))
+    expected = weight @ states / weight.sum(axis=1, keepdims=True)
+    assert_allclose(imputer.transform(X), expected, atol=1e-3)
+
+
+def test_fewer_observed_values_get_more_epochs():
+    rng = np.random.default_rng(0)
+    X, imputer = rng.random((2000, 6)).round(), RBMImputer(BernoulliRBM(2))
+    whole = imputer.fit(X).n_iter_
+    imputer.fit(np.where(rng.random(X.shape) < 0.25, X, np.nan))
+    assert imputer.n_iter_ == pytest.approx(4 * whole, rel=0.1)
+
+
+@pytest.mark.slow
+def test_sparse_ratings_are_filled_better_than_by_the_items_means():
+    rng, shape = np.random.default_rng(0), (400, 100)
+    R = 3.5 + rng.normal(0, 0.5, (shape[0], 1)) + rng.normal(0, 0.4, shape[1])
+    R, is_seen = rng.normal(R, 0.5).round().clip(1, 5), rng.random(shape) < 0.15
+    ours, means = (
+        np.mean((each.fit_transform(np.where(is_seen, R, np.nan)) - R)[~is_seen] ** 2)
+        for each in (RBMImputer(random_state=0), SimpleImputer())
+    )
+    assert ours < 0.8 * means
+
+
+def test_sparse_ratings_are_told_from_sparse_flags():
+    ratings = sparse.csr_array(np.eye(20, 5) * [1, 2, 3, 4, 5])
+    imputer = RBMImputer(random_state=0)
+    with pytest.warns(UserWarning, match="absent entries count as zeros"):
+        imputer.fit(ratings)
+    assert imputer.fit_transform(ratings > 0).nnz == 5

@@ -13,6 +13,7 @@ from enumeration import (
     model_of,
     random_network,
 )
+from estimators import may_be_poor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn import neural_network
@@ -46,6 +47,7 @@ NETWORKS = {
 networks = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
 
 
+@may_be_poor
 @networks
 def test_exact_partition_and_likelihood(network):
     model, truth = model_of(network), pytest.approx(enumeration.log_partition(network))

@@ -60,7 +60,7 @@ def test_options_too_large_for_memory_are_refused_at_once(large, cause, small):
 @pytest.mark.usefixtures("_no_training")
 @pytest.mark.parametrize("kind", [DBMTransformer, BoltzmannMachine])
 def test_endless_mean_field_is_refused_at_once(kind, small):
-    with pytest.raises(ValueError, match="n_mean_field_steps must be at most 1000"):
+    with pytest.raises(ValueError, match="n_mean_field_steps must be at most 10000"):
         kind(n_mean_field_steps=10**9).fit(small[0])
 
 

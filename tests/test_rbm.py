@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import shift
 from scipy.special import expit
 from sklearn import neural_network
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
 
 from skboltz import BernoulliRBM
 
@@ -168,3 +172,24 @@ def test_from_parameters_checks_its_arguments():
         BernoulliRBM.from_parameters(np.zeros((2, 3)), np.zeros(2), np.zeros(3))
     with pytest.raises(ValueError, match="visible_mean"):
         BernoulliRBM.from_parameters([[0.0]], [0], [0], visible_mean=[255])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("C", [1, 6000])
+def test_scikit_learns_gallery_settings_classify_as_well(digits, C):
+    images = digits[0].reshape(-1, 8, 8)
+    moves = (0, 0), (-1, 0), (0, -1), (0, 1), (1, 0)
+    X = np.concatenate([shift(images, (0, *each), order=0) for each in moves])
+    X, X_test, y, y_test = train_test_split(
+        X.reshape(-1, 64), np.tile(digits[1], 5), test_size=0.2, random_state=0
+    )
+    ours, theirs = (
+        make_pipeline(
+            kind(100, learning_rate=0.06, n_iter=10, random_state=0),
+            LogisticRegression(solver="newton-cg", C=C),
+        )
+        .fit(X, y)
+        .score(X_test, y_test)
+        for kind in (BernoulliRBM, neural_network.BernoulliRBM)
+    )
+    assert ours > theirs - 0.01

@@ -13,7 +13,7 @@ from enumeration import (
     random_network,
     two_modes,
 )
-from estimators import is_real
+from estimators import is_real, may_be_poor
 from numpy.testing import assert_array_equal
 from scipy.special import softmax
 
@@ -27,7 +27,11 @@ NETWORKS = {
     "ising": random_network([4], coupled=True),
     "unrestricted": random_network([4, 2], coupled=True),
 }
-networks = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
+
+
+def networks(test):
+    each = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
+    return may_be_poor(each(test))
 
 
 @networks

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-from estimators import drawn, feed, is_imputer, output, set_training
+from estimators import drawn, feed, is_imputer, may_be_poor, output, set_training
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -138,6 +138,7 @@ def interrupt_at(monkeypatch, owner, name, *counts):
     monkeypatch.setattr(owner, name, interrupted)
 
 
+@may_be_poor
 @pytest.mark.parametrize("count", [3, 15])
 def test_ctrl_c_leaves_a_model_that_warm_start_continues(
     model, small, count, monkeypatch

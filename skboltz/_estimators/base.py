@@ -23,7 +23,7 @@ from .progress import show_training
 from .validation import draw_seed
 
 # Raise this whenever the fitted state changes, and migrate in `__setstate__`.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 START_ANEW = "Call fit with warm_start=False to start a new model."
 
 BlockFunction = Callable[[Array], Array]
@@ -92,8 +92,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):  # type: ignore[misc]
         try:
             work(journal)
         except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
+            self.__dict__ = before  # In one step, which a second Ctrl-C cannot split.
             raise
         if journal.is_interrupted:
             raise KeyboardInterrupt

@@ -16,17 +16,20 @@ from .._training.rows import stack_blocks
 from .base import Estimator
 from .calibration import calibrated, hold_out_by_class
 from .class_densities import (
+    BoltzmannDensities,
     RealDensities,
     check_density,
     densities_like,
     sample_density,
 )
+from .default_densities import DefaultDensities
 from .default_models import fitting_rbm_type
 from .density import DensityModel
 from .labels import Classifier
 from .lazy import lazy_on_dask
-from .mixture import Mixture
+from .mixture import Mixture, warn_of_flaws
 from .options import check_count, check_flag, check_number
+from .unit_interval import learn_map
 from .validation import check_labelled_table, check_sample_weight, check_table
 
 # The default density. Its smallest size is quick to normalise exactly.
@@ -36,6 +39,13 @@ _MIN_UNITS, _MAX_UNITS = 16, 200
 
 def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
     return classifier.estimator is None or hasattr(classifier.estimator, "partial_fit")
+
+
+def _with_absent_classes(counts: Array, before: Array) -> Array:
+    """Let a class that a warm start does not see keep the share that it had."""
+    is_absent = counts == 0
+    scale = counts.sum() / (before[~is_absent].sum() or counts.sum() or 1)
+    return np.where(is_absent, scale * before, counts)
 
 
 class GenerativeBayesClassifier(Classifier, Estimator):
@@ -49,6 +59,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         ``GaussianMixture`` or ``KernelDensity``. None is an RBM of 16 to 200 hidden
         units, growing with the features and with the rows of a class: a `BernoulliRBM`
         if many values are 0 or at an end of their column's range, else a `GaussianRBM`.
+        Binary ones all start from one model of all rows, which small classes lean on.
     priors : array-like of shape (n_classes,), default=None
         Probabilities of the classes, in the order of ``classes_``. By default their
         weighted shares of the labelled rows.
@@ -67,6 +78,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         The most rounds of EM. Each costs about as much as a fit on all rows.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted densities, if they are this package's.
+        A class that has no rows this time keeps its density and its share.
     n_jobs : int, default=None
         Classes to fit at once, through joblib. It does not change the result.
     device : str, default="cpu"
@@ -290,6 +302,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
                     f"No row of class {self.classes_[code]} has been seen."
                 )
             X[codes == code] = sample_density(self.estimators_[code], count, rng)
+        warn_of_flaws(self.estimators_, self.classes_, np.bincount(codes))
         return X, self.classes_[codes]
 
     def __sklearn_tags__(self) -> Tags:
@@ -326,13 +339,17 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         if isinstance(mixture.densities, RealDensities):
             mixture.densities.check_units(mixture.in_use)
         log_z = mixture.log_partitions(rough=rough)
+        warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
         width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
         return stack_blocks(
             lambda part: function(mixture, part, log_z), X.shape[0], width
         )
 
     def _mixture(self, X: Any, weight: Array | None) -> Mixture:
-        densities = densities_like(self.estimators_[0])(X, weight, self.input_range_)
+        kind = densities_like(self.estimators_[0])
+        if kind is BoltzmannDensities and self.estimator is None:
+            kind = DefaultDensities
+        densities = kind(X, weight, self.input_range_)
         prior = self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
 
@@ -387,10 +404,17 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
         n_classes = len(self.classes_)
         counts = np.bincount(codes, weight, n_classes + 1)[:-1]
-        self.class_count_ = counts + streaming * self.class_count_
+        is_new = not self.class_count_.any()
+        if streaming:
+            self.class_count_ = counts + self.class_count_
+        else:
+            self.class_count_ = _with_absent_classes(counts, self.class_count_)
         if not self.class_count_.any():
             raise ValueError("No row so far has both a label and some weight.")
         self.class_prior_ = self._prior()
+        is_binary = densities_like(self.estimators_[0]) is BoltzmannDensities
+        if is_binary and self.estimator is None and self.input_range_ is None:
+            self.input_range_ = learn_map(X, weight, chosen=True)[0]
         mixture = self._mixture(X, weight)
         self.input_range_ = mixture.densities.input_range
 
@@ -415,10 +439,15 @@ class GenerativeBayesClassifier(Classifier, Estimator):
                 return
             self.temperatures_, self.offsets_ = found
 
+        if is_new and not streaming and isinstance(mixture.densities, DefaultDensities):
+            prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
+            journal.see_through(partial(prepare, mixture.models[0], own >= 0, stage))
         mixture.train(partial(np.equal, own), journal, streaming)
         journal.see_through(finish)
         self.estimators_ = mixture.models
         self.history_ = self._history()
+        if not (streaming or journal.is_interrupted):
+            warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
 
     def _history(self) -> list[Figures]:
         history = []

@@ -42,6 +42,16 @@ class BoltzmannDensities:
             model, self._rows.only(members), streaming
         )
         rows = rows.few() if journal.is_interrupted else rows
+        return self._train(model, rows, input_range, journal, streaming)
+
+    def _train(
+        self,
+        model: Any,
+        rows: Rows,
+        input_range: Any,
+        journal: Journal,
+        streaming: bool,
+    ) -> Any:
         # Posteriors hang on differences of large numbers, so scoring is in float64.
         return model._train_as_part(
             rows, input_range, np.float64, journal, streaming=streaming
@@ -224,6 +234,8 @@ def check_density(estimator: Any) -> Any:
 
 
 def sample_density(density: Any, n_samples: int, rng: np.random.Generator) -> Array:
+    if isinstance(density, DensityModel):  # The classifier warns once for all classes.
+        return rng.permutation(density._sample(n_samples, rng))
     density = getattr(density, "best_estimator_", density)
     if not hasattr(density, "sample"):
         raise TypeError(f"{type(density).__name__} has no sample method.")

@@ -18,7 +18,7 @@ from .._training.starts import with_idle_layer
 from .._training.state import State
 from .base import BlockFunction
 from .deep import HiddenLayers, PerLayer
-from .options import check_auto_or_count, check_auto_or_rate, check_count
+from .options import check_auto_or_count, check_auto_or_rate, check_mean_field_steps
 from .undirected import UndirectedModel
 
 
@@ -42,7 +42,7 @@ class DBMTransformer(HiddenLayers, UndirectedModel):
         first as a plain RBM and leaves the others to joint training, so that the
         likelihood bound starts at that RBM's.
     n_mean_field_steps : int, default=10
-        Sweeps of mean-field updates, in training and in `transform`.
+        Sweeps of mean-field updates, in training and in `transform`; at most 10,000.
     n_joint_iter : int or "auto", default="auto"
         Epochs of joint training. "auto" is the first layer's ``n_iter`` if that is
         a number, and otherwise half of what it resolves to.
@@ -208,7 +208,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         return Perceptron(self.coefs_, biases, [each.T for each in self.coefs_[1:]])
 
     def _n_steps(self) -> int:
-        return check_count(self.n_mean_field_steps, "n_mean_field_steps")
+        return check_mean_field_steps(self.n_mean_field_steps)
 
     def _network(self) -> Network:
         return self._layered_network(self.coefs_, self.intercepts_)

@@ -16,16 +16,19 @@ from .._inference.mean_field import pass_down, pass_up
 from .._model.network import Network
 from .._model.perceptron import Perceptron
 from .._model.units import Units
+from .._training.balancing import is_grey
 from .._training.defaults import is_pretrained, resolve_up_down
 from .._training.journal import Journal
 from .._training.options import Options
 from .._training.pretraining import train_layers
 from .._training.rows import Rows, blocks
 from .._training.starts import mirrored_state
+from .._training.state import State
 from .._training.up_down import Untied, train_up_down
 from .base import START_ANEW, BlockFunction
 from .deep import HiddenLayers, PerLayer
 from .density import DensityModel
+from .flaws import find_flaw
 from .gaussian import GaussianRBM
 from .options import (
     LAYER_OPTIONS,
@@ -266,6 +269,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
                 for index, size in enumerate(sizes)
             ]
 
+        grey = is_grey(rows)
+
         def store(model: Self, rbms: list[RestrictedModel]) -> None:
             model.rbms_, model.history_ = rbms, journal.history
             model.n_iter_ = max(rbm.n_iter_ for rbm in rbms)
@@ -273,7 +278,10 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         def train_layer(
             below: Sequence[RestrictedModel], rows: Rows, stage: Journal
         ) -> RestrictedModel:
-            how: dict[str, Any] = {"streaming": streaming}
+            how: dict[str, Any] = {"streaming": streaming, "grey": grey}
+            # Rows are drawn from the top RBM, or if some values are given, the first.
+            if 0 < len(below) < len(sizes) - 1:
+                how["balances"] = False
             if below and self._starts_as_rbm():
                 how["start"] = partial(mirrored_state, below[-1]._state())
             rbm = _with_options(starts[len(below)], layers[len(below)])
@@ -352,6 +360,18 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         top = copy.copy(self.rbms_[-1])  # It shares its cache with the original.
         top.verbose, top.device = self.verbose, self.device
         return top._normalizer(rough)
+
+    def _bottom_state(self) -> State:
+        return self.rbms_[0]._state()
+
+    def _flaw(self, conditional: bool = False) -> str | None:
+        first, top = self.rbms_[0], self.rbms_[-1]
+        if conditional:
+            return first._flaw()
+        descent = [each.flipped() for each in self._networks("down")[-2::-1]]
+        return find_flaw(
+            self._backend(), top._state(), top._log_partitions, descent, first._state()
+        )
 
     def _draw(
         self, ops: Backend, out: Array, n_steps: int, given: Array | None

@@ -10,13 +10,17 @@ from .._backend import Array, Backend
 from .._evaluation import bounds
 from .._evaluation.partition import LogPartition
 from .._training.rows import Rows
+from .._training.state import State
 from .base import BlockFunction
+from .flaws import find_flaw_of_draws, warn_of_flaw
 from .lazy import lazy_on_dask
 from .options import check_count, check_finite
 from .standardization import log_volume
 from .transformer import Transformer
 from .unit_interval import to_input_units
 from .validation import check_given
+
+_N_JUDGED_DRAWS = 1000
 
 
 class DensityModel(Transformer):
@@ -41,10 +45,18 @@ class DensityModel(Transformer):
         -------
         log_likelihood : ndarray of shape (n_samples,)
             As precise as log Z, and the same on every call.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the model's column means are far from its training data's, or it is
+            worse than independent columns.
         """
         if log_partition is not None:
             log_partition = check_finite(log_partition, "log_partition")
-        return self._log_density(self._read(X), log_partition)
+        rows = self._read(X)
+        warn_of_flaw(self._flaw())
+        return self._log_density(rows, log_partition)
 
     def score_samples(self, X: Any) -> Array:
         """Compute `log_likelihood`.
@@ -104,22 +116,53 @@ default=None
         -------
         X : ndarray of shape (n_samples, n_features)
             States of the visible units, in the input's units.
+
+        Warns
+        -----
+        ConvergenceWarning
+            As `log_likelihood` does.
         """
         check_is_fitted(self)
         n_samples = check_count(n_samples, "n_samples")
-        n_steps, mapped = check_count(n_steps, "n_steps"), None
+        n_steps = check_count(n_steps, "n_steps")
         if given is not None:
             given = check_given(self, given, n_samples)
             n_samples = max(n_samples, len(given))
+        X = self._sample(n_samples, self._sampling_stream(random_state), n_steps, given)
+        flaw = self._flaw(conditional=given is not None)
+        if flaw is None and given is None:
+            some = X[:_N_JUDGED_DRAWS] - self.input_range_[0]
+            spans = np.diff(self.input_range_, axis=0)
+            flaw = find_flaw_of_draws(self._bottom_state(), some / spans)
+        warn_of_flaw(flaw)
+        return X
+
+    def _sample(
+        self,
+        n_samples: int,
+        rng: np.random.Generator,
+        n_steps: int = 1000,
+        given: Array | None = None,
+    ) -> Array:
+        mapped = None
+        if given is not None:
             mapped = self._apply_scale(given, gaps=True).read(slice(None))
         ops = self._backend()
-        ops.seed(self._sampling_stream(random_state))
+        ops.seed(rng)
         X: Array = np.empty((n_samples, self.n_features_in_), self._dtype)
         self._draw(ops, X, n_steps, mapped)
         X = to_input_units(X, self.input_range_)
         if given is not None:
             np.copyto(X, given, where=~np.isnan(given))
         return X
+
+    @abstractmethod
+    def _bottom_state(self) -> State:
+        """Get the training state of the network that has the visible units."""
+
+    @abstractmethod
+    def _flaw(self, conditional: bool = False) -> str | None:
+        """Describe what is wrong with the density, or with the one behind ``given``."""
 
     @abstractmethod
     def _numerator(self, ops: Backend) -> BlockFunction:

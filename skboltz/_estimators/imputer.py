@@ -11,18 +11,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array, compiled_backend
-from .._inference.imputation import impute
+from .._evaluation.conditionals import impute
 from .._messages import warn
+from .._training.defaults import SCANT_SHARE
 from .._training.journal import Journal
 from .._training.rows import Rows, blocks
 from .._training.starts import initial_state
 from .base import Estimator
 from .default_models import fitting_rbm_type
+from .flaws import warn_of_flaw
 from .lazy import lazy_on_dask
 from .options import check_flag
 from .restricted import RestrictedModel
 from .unit_interval import to_input_units
 from .validation import check_sample_weight, check_table, float_type
+
+_SCANT_DECAY = 5.0  # Over the number of rows.
 
 
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -38,8 +42,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         at an end of their column's range, and otherwise a `GaussianRBM`.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
-        By default the fill is the conditional mean: for binary units an average over
-        200 Gibbs steps with fixed random numbers, for Gaussian ones by mean-field.
+        By default the fill is the conditional mean. It is exact for up to 10 binary
+        gaps in a row, and otherwise from chains with fixed random numbers, which are
+        annealed where the row could lie in several modes.
     keep_empty_features : bool, default=False
         Whether columns with no observed value in training are kept, and filled with
         0. By default `transform` drops them, with a warning.
@@ -152,23 +157,24 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         check_is_fitted(self)
         X, rbm = check_table(self, X, reset=False), self.estimator_
         rows, dtype = rbm._apply_scale(X, gaps=True), float_type(X)
-        ops, draws = compiled_backend(), self._draws()
-        if draws:
-            ops.seed(self._sampling_stream(None))
+        ops = compiled_backend()
+        if rng := self._sampling_stream(None) if self._draws() else None:
+            ops.seed(rng)
         state, empty = rbm._state(), self.n_observed_ == 0
-        network, means = state.network.fixed_on(ops), ops.copy(state.offsets[0])
+        network, rates = state.network.fixed_on(ops), state.path_rates()[0]
+        has_filled = False
 
         filled: Any = X.astype(dtype) if sparse.issparse(X) else np.array(X, dtype)
-        for part in blocks(X.shape[0], 4 * sum(network.sizes)):
+        for part in blocks(X.shape[0], 8 * sum(network.sizes)):
             block = rows.read(part)
             missing = np.isnan(block)
             if not (incomplete := missing.any(axis=1)).any():
                 continue
             block, missing_here = block[incomplete], missing[incomplete]
             block[:, empty] = np.nan
-            values = impute(ops, network, block, means, draws)
-            if not draws:  # With nothing to go on, one chain would show one mode.
-                values[np.isnan(block).all(axis=1)] = means
+            if rng is None:  # With nothing to go on, the data knows best.
+                block[np.isnan(block).all(axis=1)] = state.offsets[0]
+            values, has_filled = impute(ops, network, block, rates, rng), True
             values = to_input_units(values.astype(np.float64), rbm.input_range_)
             values[:, empty] = 0
             if sparse.issparse(X):
@@ -177,6 +183,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             else:
                 filled[part][missing] = values[missing_here]
 
+        if has_filled:
+            warn_of_flaw(rbm._flaw(), "The imputer's estimator")
         if (kept := self._kept_columns()).all():
             return filled
         warn(
@@ -246,13 +254,25 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         counts = table.observed_counts()
         self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
         self._draws(), self._kept_columns()  # Check the options before the work.
+        if sparse.issparse(X) and counts.min() == len(table) and not resume:
+            _warn_if_absent_looks_missing(X)
         rows = rbm._learn_scale(
-            X, weight, resume=resume, streaming=streaming, gaps=True
+            X,
+            weight,
+            resume=resume,
+            streaming=streaming,
+            gaps=True,
+            chosen=self.estimator is None,
         )
-        rows = replace(rows, has_gaps=bool((counts < len(table)).any()))
+        share = max(counts.mean(), 0.5 / X.shape[1]) / len(table)
+        rows = replace(rows, observed_share=float(share))
         dtype = rbm._dtype if resume else float_type(X)
-        # From large weights, a binary value would hardly move from its first guess.
-        start = partial(initial_state, large_weights=rows.is_real)
+        is_scant = share < SCANT_SHARE
+        if is_scant and self.estimator is None and not (resume or streaming):
+            rbm.set_params(l2_decay=_SCANT_DECAY / len(table))
+        # From large weights, a binary value would hardly move from its first guess,
+        # and a few real ones could not correct them.
+        start = partial(initial_state, large_weights=rows.is_real and not is_scant)
         rbm._train_as_part(
             rows, rbm.input_range_, dtype, journal, streaming=streaming, start=start
         )
@@ -267,3 +287,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 f"{template!r}."
             )
         return self._inner(template, self._start_streams())
+
+
+def _warn_if_absent_looks_missing(X: Any) -> None:
+    """Ratings are often stored so. Flags are not: their absent entries mean 0."""
+    if X.nnz < X.shape[0] * X.shape[1] / 2 and X.data.max(initial=0) > 1:
+        warn(
+            "X is sparse and holds no NaN. Its absent entries count as zeros that were "
+            "observed, so they will not be filled. If they are gaps, as in a matrix of "
+            "ratings, mark them: X = X.toarray().astype(float); X[X == 0] = np.nan."
+        )

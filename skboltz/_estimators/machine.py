@@ -17,7 +17,7 @@ from .._training.rows import Rows
 from .._training.starts import initial_coupled_state
 from .._training.state import State
 from .base import BlockFunction
-from .options import check_count, check_options
+from .options import check_count, check_mean_field_steps, check_options
 from .undirected import UndirectedModel
 from .validation import draw_seed
 
@@ -33,7 +33,7 @@ class BoltzmannMachine(UndirectedModel):
     n_components : int, default=64
         Number of hidden units; 0 is allowed.
     n_mean_field_steps : int, default=10
-        Sweeps over the hidden units, in training and in `transform`.
+        Sweeps over the hidden units, in training and in `transform`; at most 10,000.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, center, shuffle, early_stopping, \
 validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
@@ -177,7 +177,7 @@ feature_names_in_
         )
 
     def _n_steps(self) -> int:
-        return check_count(self.n_mean_field_steps, "n_mean_field_steps")
+        return check_mean_field_steps(self.n_mean_field_steps)
 
     def _network(self) -> Network:
         visible, hidden = slice(self.n_features_in_), slice(self.n_features_in_, None)

@@ -1,6 +1,6 @@
 """A Bayes classifier's densities as one mixture over a table: Bayes' rule, and EM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from .._training.shards import Shards
 from .calibration import balancing_offsets, fit_calibration
 from .class_densities import Densities, OtherDensities
 from .density import DensityModel
+from .flaws import warn_of_flaw
 
 # EM leaves a row out of a class that has less of it, and ends when so few rows move.
 _LEAST_SHARE, _SETTLED = 1e-3, 1e-3
@@ -41,7 +42,7 @@ class Mixture:
         return np.array([model._normalizer(rough).estimate for model in self.in_use])
 
     def normalize(self, *, rough: bool) -> None:
-        """Fill the models' caches of log Z, so that predicting need not."""
+        """Fill the models' caches, so that predicting need not."""
         tasks = (delayed(_normalized)(model, rough) for model in self.models)
         self.models = list(Parallel(self.n_jobs, prefer="threads")(tasks))
 
@@ -146,6 +147,19 @@ class Mixture:
         return self.posterior(index, self.log_partitions(rough=True))
 
 
+def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
+    """Warn once, whichever of the ``used`` classes have a wrong density."""
+    flaws = {
+        str(labels[code]): flaw
+        for code in np.flatnonzero(used).tolist()
+        if isinstance(models[code], DensityModel) and (flaw := models[code]._flaw())
+    }
+    if flaws:
+        first, *others = flaws
+        rest = f", like that of {', '.join(others)}," if others else ""
+        warn_of_flaw(flaws[first], f"The estimator of class {first}{rest}")
+
+
 def _at(weight: Array | None, index: Array) -> Array | None:
     return None if weight is None else weight[index]
 
@@ -167,4 +181,5 @@ def _fit_class(
 def _normalized(model: Any, rough: bool) -> Any:
     if isinstance(model, DensityModel) and model.__sklearn_is_fitted__():
         model._normalizer(rough)
+        model._flaw()
     return model

@@ -14,14 +14,14 @@ from sklearn.utils import check_scalar
 from .._training.optimizers import SCHEDULES
 from .._training.options import Options
 
+_DERIVED = "balances", "kept_share", "draws_grey", "warns_of_collapse", "restart_chance"
+_NOT_BY_LAYER = "input_dropout", "device", *_DERIVED
 # What a deep model takes once, or once for each layer.
 LAYER_OPTIONS = [
-    each.name
-    for each in fields(Options)
-    if each.name not in ("input_dropout", "device")
+    each.name for each in fields(Options) if each.name not in _NOT_BY_LAYER
 ]
 # Ctrl-C waits for a whole run of mean-field, which settles in tens of steps.
-_MAX_MEAN_FIELD_STEPS = 1000
+_MAX_MEAN_FIELD_STEPS = 10_000
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:

@@ -23,6 +23,7 @@ from .._training.supervised import train_on_labels
 from .._training.targets import Targets
 from .base import BlockFunction
 from .default_models import fitting_rbm_type
+from .flaws import find_flaw_of_classes, warn_of_flaw
 from .gaussian import GaussianRBM
 from .memory import check_memory
 from .options import check_choice, check_count, check_number, check_options
@@ -32,6 +33,10 @@ from .unit_interval import to_input_units
 from .validation import draw_seed, float_type
 
 _OBJECTIVES = "hybrid", "generative", "discriminative"
+_FOR_BETTER_SAMPLES = (
+    "To draw rows, use GenerativeBayesClassifier, or objective='generative' with "
+    "more n_gibbs_steps."
+)
 
 
 class RBMClassifier(NetworkClassifier, ScaledInput):
@@ -50,7 +55,8 @@ class RBMClassifier(NetworkClassifier, ScaledInput):
         Only for "hybrid". More gives better samples, and suits few labels.
     visible : {"auto", "bernoulli", "gaussian"}, default="auto"
         The units for the features: those of `BernoulliRBM` or of `GaussianRBM`. "auto"
-        is binary if many values are 0 or at an end of their column's range.
+        is binary if many values are 0 or at an end of their column's range, unless X
+        is a table with many columns of measurements.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
 device, verbose, random_state
@@ -195,6 +201,11 @@ device, verbose, random_state
             Rows in the input's units.
         y : ndarray of shape (n_samples,)
             Their labels.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the model's column means are far from its training data's.
         """
         check_is_fitted(self)
         rng = self._sampling_stream(random_state)
@@ -203,13 +214,17 @@ device, verbose, random_state
         ops, state = self._backend(), self._state()
         ops.seed(rng)
         rbm = state.network.bottom()
+        by_class = [  # A fixed label only shifts the hidden biases.
+            replace(rbm, biases=[rbm.biases[0], rbm.biases[1] + shift])
+            for shift in self.class_components_.T
+        ]
         X = np.empty((len(codes), self.n_features_in_), self.components_.dtype)
         for code in np.unique(codes):
-            # A fixed label only shifts the hidden biases.
-            biases = [rbm.biases[0], rbm.biases[1] + self.class_components_[:, code]]
-            given, rows = replace(rbm, biases=biases), X[codes == code]
-            draw_rows(ops, given, state.path_rates()[:2], rows, n_steps)
+            rows = X[codes == code]
+            draw_rows(ops, by_class[code], state.path_rates()[:2], rows, n_steps)
             X[codes == code] = rows
+        flaw = find_flaw_of_classes(ops, state, by_class, self._class_shares())
+        warn_of_flaw(flaw, remedy=_FOR_BETTER_SAMPLES)
         return to_input_units(X, self.input_range_), self.classes_[codes]
 
     def _train(
@@ -233,8 +248,10 @@ device, verbose, random_state
         if resume:
             self._check_kept([len(self.intercept_hidden_)], [n_hidden])
         elif self.visible == "auto":
-            self._is_real = fitting_rbm_type(X) is GaussianRBM
-        rows = self._learn_scale(X, weight, resume=resume, streaming=streaming)
+            self._is_real = fitting_rbm_type(X, predicts=True) is GaussianRBM
+        rows = self._learn_scale(
+            X, weight, resume=resume, streaming=streaming, chosen=self.visible == "auto"
+        )
         known = labelled(rows)
         assert known.labels is not None
         counts = np.bincount(known.labels, known.weight, n_classes + 1)[:-1]

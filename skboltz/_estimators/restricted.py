@@ -180,20 +180,24 @@ class RestrictedModel(UndirectedModel):
         resume: bool,
         streaming: bool,
         start: Callable[[Rows, int, int], State] = initial_state,
+        grey: bool | None = None,
+        **finishing: Any,
     ) -> None:
+        """Train; an outer estimator may say how to finish, by fields of `Options`."""
         (n_hidden,), (options,) = self._check_layers()
         if resume:
             state = self._state().having_seen(rows, add=streaming)
         else:
             state = start(rows, n_hidden, draw_seed(self._start_streams()))
-        options = resolve(options, state, streaming)
+        options = resolve(options, state, streaming, rows.observed_share)
+        options = replace(options, **finishing)
 
         def store(model: Self, state: State) -> None:
             model._store_network(state, dtype)
             model._store(state, journal.history, options)
 
         keep = self._keeping(journal, store)
-        keep(train(state, rows, [options], journal, streaming=streaming))
+        keep(train(state, rows, [options], journal, streaming=streaming, grey=grey))
 
     def _holding(self, state: State, dtype: type) -> Self:
         """Copy the model, with a state that was trained elsewhere."""

@@ -1,6 +1,5 @@
 """What RBMs, DBMs and unrestricted machines share: one network with one energy."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -25,6 +24,7 @@ from .._training.options import Options
 from .._training.state import State
 from .base import BlockFunction
 from .density import DensityModel
+from .flaws import digest, find_flaw
 from .options import check_auto_or_count, check_choice, check_verbose
 from .progress import show_annealing
 from .validation import draw_seed
@@ -99,10 +99,9 @@ class UndirectedModel(DensityModel):
             picks = rng.permutation(len(rows))[: annealing.N_REVERSE_CHAINS]
             visible = [rows.read(picks)]
 
-        digest = hashlib.sha256()
-        for values in (*state.network.parameters, *visible):
-            digest.update(np.ascontiguousarray(values, "<f8").data)
-        key = f"{method} {n_steps} {seed} {digest.hexdigest()}"
+        key = (
+            f"{method} {n_steps} {seed} {digest([*state.network.parameters, *visible])}"
+        )
         key += "" if warns or method == "exact" else " unchecked"
         if key not in self._log_partitions:
             if method == "exact":
@@ -173,6 +172,12 @@ class UndirectedModel(DensityModel):
                 "auto", annealing.LENGTHS[0], None, None, warns=False
             )
         return self.log_partition()
+
+    def _bottom_state(self) -> State:
+        return self._state()
+
+    def _flaw(self, conditional: bool = False) -> str | None:
+        return find_flaw(self._backend(), self._state(), self._log_partitions)
 
     def _draw(
         self, ops: Backend, out: Array, n_steps: int, given: Array | None

@@ -4,26 +4,27 @@ Forward chains go from independent units to the model, and tend to put log Z too
 low. Reverse chains (RAISE) start at the data, and tend to put it too high.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
 from .._backend import Array, Backend
+from .._inference.origins import warped
 from .._inference.tempering import TemperedChains
 from .._model.network import Network
 from .partition import LogPartition
 
-N_CHAINS, N_REVERSE_CHAINS = 96, 32
+N_CHAINS, _CLUSTER_CHAINS, N_REVERSE_CHAINS = 96, 256, 32
 LENGTHS = 1000, 4000, 16_000, 32_000, 64_000
 TARGET_STDERR, TARGET_GAP = 0.1, 1.0
 # A small model gets a smaller error, if a run of about a second can give it.
 _FINE_STDERR, _SMALL_WORK = 0.01, 1.5e8
 _WORK_PER_UNIT, _WORK_PER_COUPLED_UNIT = 30, 600
 
-# The path has equal stretches of beta; those where chains drift apart get more steps.
+# The path has stretches; those where chains drift apart get more steps.
 _N_STRETCHES, _EVEN_SHARE = 20, 0.2
 _STEPS_PER_SCAN = 1000
 
@@ -63,50 +64,76 @@ class Path:
         report = partial(
             self.report or (lambda *_: None), "AIS" if is_forward else "RAISE"
         )
+        edges = warped(np.linspace(0, 1, _N_STRETCHES + 1), self.rates)
         report(0, n_steps)
         for first in range(0, n_steps, _STEPS_PER_SCAN):
             part = betas[first : first + _STEPS_PER_SCAN + 1]
             harmony = ops.load(np.zeros((len(part) - 1, n_chains, 1), ops.dtype))
             scan(part[1:].reshape(-1, 1, 1), harmony)
             widths = abs(np.diff(part.astype(np.float64)))
-            stretch = ((part[1:] + part[:-1]) / 2 * _N_STRETCHES).astype(int)
-            stretch = stretch.clip(max=_N_STRETCHES - 1)
+            stretch = np.searchsorted(edges[1:-1], (part[1:] + part[:-1]) / 2)
             np.add.at(gains, stretch, widths[:, None] * ops.fetch(harmony)[..., 0])
             report(first + len(widths), n_steps)
-        return chains.base_partition + gains.sum(axis=0), gains, chains.states
+        return gains.sum(axis=0), gains, chains.states
 
 
 def estimate_partition(
     path: Path, data_states: Sequence[Array], n_steps: int | None = None
 ) -> LogPartition:
-    """Anneal for ``n_steps``, or ever longer until the estimate can be trusted."""
+    """Anneal for ``n_steps``, or ever longer until the estimate can be trusted.
+
+    From a single origin the error falls fastest with the length, unless modes are out
+    of reach. So the clusters serve only if a short run shows that they do better.
+    """
     lengths: Sequence[int] = LENGTHS
     if n_steps is not None:  # Short runs still find out where the steps are needed.
         lengths = (*(each for each in LENGTHS if 4 * each <= n_steps), n_steps)
-    shares = np.full(_N_STRETCHES, 1 / _N_STRETCHES)
+    single = replace(path, rates=[np.atleast_2d(each)[:1] for each in path.rates])
+    runs = _runs(single, data_states, lengths, N_CHAINS)
+    found = next(runs)
+    if len(np.atleast_2d(path.rates[0])) > 1 and _doubt(found) > TARGET_GAP:
+        # Chains keep their cluster's weight however long they run, so more must.
+        others = _runs(path, data_states, lengths, _CLUSTER_CHAINS)
+        if _doubt(other := next(others)) < _doubt(found) / 2:
+            runs, found = others, other
+
     work = path.network.n_parameters
     per_unit = _WORK_PER_COUPLED_UNIT if path.network.is_coupled else _WORK_PER_UNIT
     work += per_unit * sum(path.network.sizes)
+    while found.n_steps < lengths[-1]:
+        is_cheap = 4 * found.n_steps * work <= _SMALL_WORK
+        is_precise = found.stderr <= (_FINE_STDERR if is_cheap else TARGET_STDERR)
+        if n_steps is None and is_precise and _doubt(found) <= TARGET_GAP:
+            break
+        found = next(runs)
+    return found
+
+
+def _doubt(found: LogPartition) -> float:
+    return abs(found.pessimistic - found.estimate)
+
+
+def _runs(
+    path: Path, data_states: Sequence[Array], lengths: Sequence[int], n_chains: int
+) -> Iterator[LogPartition]:
+    """Anneal both ways for each length, on a schedule from the run before."""
+    shares = np.full(_N_STRETCHES, 1 / _N_STRETCHES)
+    picks = np.arange(N_REVERSE_CHAINS) % len(data_states[0])
+    start = [each[picks] for each in data_states]
     for length in lengths:
-        betas = _schedule(shares, length)
-        log_weights, gains, _ = path.anneal(betas, N_CHAINS)
-        estimate = float(logsumexp(log_weights) - np.log(N_CHAINS))
+        betas = warped(_schedule(shares, length), path.rates)
+        log_weights, gains, _ = path.anneal(betas, n_chains)
+        estimate = float(logsumexp(log_weights) - np.log(n_chains))
         weights = np.exp(log_weights - estimate)
-        stderr = float(weights.std(ddof=1) / np.sqrt(N_CHAINS))
-        target = _FINE_STDERR if 4 * length * work <= _SMALL_WORK else TARGET_STDERR
-        if length == lengths[-1] or (n_steps is None and stderr <= target):
-            picks = np.arange(N_REVERSE_CHAINS) % len(data_states[0])
-            start = [each[picks] for each in data_states]
-            pessimistic = float(path.anneal(betas[::-1], start)[0].mean())
-            if abs(pessimistic - estimate) <= TARGET_GAP:
-                break
+        stderr = float(weights.std(ddof=1) / np.sqrt(n_chains))
+        size = float(n_chains / np.mean(weights**2))
+        pessimistic = float(path.anneal(betas[::-1], start)[0].mean())
+        yield LogPartition(estimate, stderr, size, "ais", pessimistic, length)
         shares = _better_shares(shares, gains)
-    effective_size = float(N_CHAINS / np.mean(weights**2))
-    return LogPartition(estimate, stderr, effective_size, "ais", pessimistic, length)
 
 
 def _schedule(shares: Array, n_steps: int) -> Array:
-    """Spread betas from 0 to 1, giving each stretch its share of the steps."""
+    """Spread places from 0 to 1, giving each stretch its share of the steps."""
     done = np.concatenate([[0], np.cumsum(shares)])
     places = np.linspace(0, done[-1], n_steps + 1)
     return np.interp(places, done, np.linspace(0, 1, len(done)))

@@ -44,6 +44,13 @@ def undirected_bound(
     )
 
 
+def is_tight(network: Network) -> bool:
+    """Say whether `undirected_bound` is exact."""
+    if network.is_coupled:
+        return sum(network.sizes[1:]) <= MAX_LISTED_UNITS
+    return network.is_restricted
+
+
 def belief_bound(
     ops: Backend, up: Sequence[Network], down: Sequence[Network], visible: Array
 ) -> Array:

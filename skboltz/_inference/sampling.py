@@ -8,6 +8,7 @@ import numpy as np
 from .._backend import Array, Backend
 from .._model.network import Network
 from .._model.units import Clamp
+from .origins import warped
 from .tempering import Ladders, TemperedChains
 
 _PILOT_RUNGS, _PILOT_LADDERS, _PILOT_STEPS = 16, 4, 200
@@ -16,6 +17,8 @@ _MIN_RUNGS, _MAX_RUNGS = 3, 64
 _MAX_CHAINS = 1024
 # A ladder gives a row after each such share of the steps that warmed it up.
 _ROWS_PER_WARM_UP = 10
+# Those rows are not quite independent, so there are few, while there is room.
+_ROWS_PER_LADDER = 3
 _RESPACINGS = 4
 
 
@@ -36,30 +39,18 @@ def draw_rows(
     def warm_up(
         betas: Array, n_ladders: int, n_steps: int, first: int = 0
     ) -> tuple[Ladders, Callable[[int], None]]:
-        clamp = None
+        rows = None
         if given is not None:
             rows = np.take(given, first + np.arange(n_ladders), axis=0, mode="wrap")
-            clamp = Clamp.from_gaps(ops, np.tile(rows, (len(betas), 1)))
-        chains = TemperedChains(ops, network, rates, len(betas) * n_ladders, clamp)
-        ladders = Ladders(ops, chains, betas)
-        scan = ops.scanner(lambda _: ladders.sweep())
+        return _warm_ladders(ops, network, rates, betas, n_ladders, n_steps, rows)
 
-        def run(n_steps: int) -> None:
-            scan(np.zeros((max(n_steps, 1), 1), np.uint8))
-
-        for _ in range(_RESPACINGS):
-            run(n_steps // (4 * _RESPACINGS))
-            ladders.respace()
-        run(3 * n_steps // 4)
-        return ladders, run
-
-    pilot, _ = warm_up(np.linspace(0, 1, _PILOT_RUNGS), _PILOT_LADDERS, _PILOT_STEPS)
+    pilot = _pilot_ladders(ops, network, rates, given)
     n_rungs = min(max(math.ceil(pilot.distances()[-1]) + 1, _MIN_RUNGS), _MAX_RUNGS)
     betas, most = pilot.even_betas(n_rungs), _MAX_CHAINS // n_rungs
 
     each_its_own = given is not None and len(given) > 1
     if not each_its_own:
-        wanted = max(min(len(out), _PILOT_LADDERS), len(out) // _ROWS_PER_WARM_UP)
+        wanted = max(min(len(out), _PILOT_LADDERS), len(out) // _ROWS_PER_LADDER)
         most = min(most, wanted)
     for first in range(0, len(out), most):
         part = out[first : first + most]
@@ -70,3 +61,41 @@ def draw_rows(
             run(n_steps // _ROWS_PER_WARM_UP)
         ladders.take_coldest([coldest])
         part[...] = ops.fetch(coldest[: len(part)])
+
+
+def _pilot_ladders(
+    ops: Backend, network: Network, rates: Sequence[Array], given: Array | None = None
+) -> Ladders:
+    """Run a few ladders briefly, to learn how long the path is, and where."""
+    if given is not None:
+        given = np.take(given, np.arange(_PILOT_LADDERS), axis=0, mode="wrap")
+    betas = warped(np.linspace(0, 1, _PILOT_RUNGS), rates)
+    sizes = _PILOT_LADDERS, _PILOT_STEPS
+    return _warm_ladders(ops, network, rates, betas, *sizes, given)[0]
+
+
+def _warm_ladders(
+    ops: Backend,
+    network: Network,
+    rates: Sequence[Array],
+    betas: Array,
+    n_ladders: int,
+    n_steps: int,
+    given: Array | None,
+) -> tuple[Ladders, Callable[[int], None]]:
+    """Return ladders that have run for ``n_steps``, and the function to run them on."""
+    clamp = None
+    if given is not None:
+        clamp = Clamp.from_gaps(ops, np.tile(given, (len(betas), 1)))
+    chains = TemperedChains(ops, network, rates, len(betas) * n_ladders, clamp)
+    ladders = Ladders(ops, chains, betas)
+    scan = ops.scanner(lambda _: ladders.sweep())
+
+    def run(n_steps: int) -> None:
+        scan(np.zeros((max(n_steps, 1), 1), np.uint8))
+
+    for _ in range(_RESPACINGS):
+        run(n_steps // (4 * _RESPACINGS))
+        ladders.respace()
+    run(3 * n_steps // 4)
+    return ladders, run

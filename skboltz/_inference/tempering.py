@@ -1,12 +1,11 @@
 """Chains on the path from independent units (beta = 0) to the model (beta = 1).
 
-At inverse temperature beta a state's log-probability is, but for a constant,
-``base . state + beta * harmony``. Annealing moves all chains along that path;
+At inverse temperature beta a state's log-probability is, but for a constant, that
+under its origin plus ``beta * harmony``. Annealing moves all chains along that path;
 parallel tempering keeps some at each rung of a ladder, and lets them trade places.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import erfcinv
@@ -14,6 +13,7 @@ from scipy.special import erfcinv
 from .._backend import Array, Backend
 from .._model.network import Network
 from .._model.units import Clamp
+from .origins import Origins
 
 # Swap rates say nothing about distance once they are this close to 0 or 1.
 _RATE_LIMITS = 1e-6, 0.99
@@ -22,8 +22,8 @@ _RATE_LIMITS = 1e-6, 0.99
 class TemperedChains:
     """Chains that alternate between `measure` and `move`.
 
-    ``rates`` are each layer's mean states at beta = 0, where the chains begin.
-    ``clamp`` holds visible units fixed.
+    ``rates`` are each layer's mean states at beta = 0, where the chains begin; see
+    `Origins`. ``clamp`` holds visible units fixed.
     """
 
     def __init__(
@@ -35,61 +35,41 @@ class TemperedChains:
         clamp: Clamp | None = None,
     ) -> None:
         self._ops, self._network = ops, network
-        self._bases = [
-            ops.copy(units.base(each))
-            for units, each in zip(network.units, rates, strict=True)
-        ]
-        # The same weights, with each bias less its base.
-        self._gaps = replace(network, biases=network.new_states(ops, 1))
+        self._origins = Origins(ops, network, rates, n_chains, clamp)
         self._clamps = [clamp, *[None] * len(network.weights)]
         self._fields = network.new_states(ops, n_chains)
         self.states = network.new_states(ops, n_chains)
-        self.follow_biases()
         if clamp is not None:
             clamp.hold(ops, self.states[0])
         self.move(ops.zeros(1, 1))
-
-    @property
-    def base_partition(self) -> float:
-        """The log partition function at beta = 0."""
-        fetch = self._ops.fetch
-        return sum(
-            units.converted(fetch).base_partition(fetch(base))
-            for units, base in zip(self._network.units, self._bases, strict=True)
-        )
 
     def restart(self, states: Sequence[Array]) -> None:
         """Put the chains in these states."""
         for own, given in zip(self.states, states, strict=True):
             own[...] = self._ops.copy(given)
 
-    def follow_biases(self) -> None:
-        """Catch up with a network that is being trained."""
-        for gap, base, bias in zip(
-            self._gaps.biases, self._bases, self._network.biases, strict=True
-        ):
-            self._ops.multiply_add(gap, base, -1.0, bias)
-
     def measure(self, harmony: Array) -> None:
         """Add each chain's harmony to a column."""
-        ops, gaps = self._ops, self._gaps
+        ops, network = self._ops, self._network
         for layer, states in enumerate(self.states):
-            gap = gaps.biases[layer]
+            field = network.biases[layer]
             if layer % 2 == 0:  # Every weight between layers touches one even layer.
-                gap = self._fields[layer]
-                gaps.field(ops, gap, layer, self.states)
-            units = gaps.units[layer]
-            units.add_gap_harmony(ops, harmony, states, gap, self._clamps[layer])
+                field = self._fields[layer]
+                network.field(ops, field, layer, self.states)
+            units = network.units[layer]
+            units.add_harmony(ops, harmony, states, field, self._clamps[layer])
+        self._origins.measure(harmony, self.states)
 
     def move(self, beta: Array) -> None:
         """Take a Gibbs step; the even layers reuse the fields from `measure`."""
         ops, layers = self._ops, range(len(self.states))
+        shares = self._origins.move(beta)
         for layer in *layers[::2], *layers[1::2]:
-            gap, base = self._fields[layer], self._bases[layer]
+            field, base = self._fields[layer], self._origins.pull(layer, shares)
             if layer % 2:
-                self._gaps.field(ops, gap, layer, self.states)
-            self._gaps.units[layer].draw_tempered(
-                ops, self.states[layer], gap, beta, base, self._clamps[layer]
+                self._network.field(ops, field, layer, self.states)
+            self._network.units[layer].draw_tempered(
+                ops, self.states[layer], field, beta, base, self._clamps[layer]
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import entr
@@ -46,6 +46,8 @@ class Units:
     """
 
     gain: float = 1.0
+    # Brings an error in a unit's mean to the scale of a probability.
+    error_scale: ClassVar[float] = 1.0
 
     @property
     def parameters(self) -> list[Array]:
@@ -95,37 +97,63 @@ class Units:
     def constrain(self, ops: Backend) -> None:
         """Bring each of `parameters` back into its range."""
 
-    # Tempering. At inverse temperature beta, a unit's field is `base + beta * gap`.
+    def variance(self, means: Array) -> Array:
+        """Get the units' variances given their neighbours, from their NumPy means."""
+        each: Array = means * (1 - means)
+        return each
+
+    def draw_alike(self, means: Array, rng: np.random.Generator) -> None:
+        """Turn NumPy means into draws, in place, with the same noise for each row."""
+        np.less(rng.random(means.shape[1], np.float32), means, out=means)
+
+    def independent_log_likelihood(self, states: Array, rates: Array) -> Array:
+        """Score NumPy rows under independent units with these means; NaN adds 0."""
+        each = states * log_odds(rates) + np.log1p(-rates)
+        total: Array = np.nansum(each, axis=1)
+        return total
+
+    def add_independent(self, bias: Array, rates: Array, share: float) -> None:
+        """Add a share of those units' parameters to this layer's, in place."""
+        bias += share * log_odds(rates)
+
+    # Tempering. At inverse temperature beta, a unit's field is `base + beta * field`.
 
     def base(self, rates: Array) -> Array:
-        """Get the field at beta = 0, given the units' mean states under the data.
+        """Get fields at beta = 0 from mean states: all data's, then each cluster's.
 
-        Rare units start at their rates, which shortens the path. The others start
-        at one half: a base that leans to the commonest mode would lose the rest.
+        In the first row rare units start at their rates, which shortens the path. The
+        others start at one half, so as not to lean to the commonest mode.
         """
-        odds = log_odds(rates)
-        base: Array = odds * np.clip(abs(odds) - _COMMON_ODDS, 0, 1)
-        return base
+        odds = log_odds(np.atleast_2d(rates))
+        odds[0] *= np.clip(abs(odds[0]) - _COMMON_ODDS, 0, 1)
+        return odds
 
-    def base_partition(self, base: Array) -> float:
-        return float(np.logaddexp(0, base, dtype=np.float64).sum())
+    def base_partitions(self, base: Array) -> Array:
+        """Get each unit's log-normaliser at beta = 0."""
+        each: Array = np.logaddexp(0, base, dtype=np.float64)
+        return each
 
-    def add_gap_harmony(
-        self, ops: Backend, total: Array, states: Array, gap: Array, clamp: Clamp | None
+    def add_harmony(
+        self,
+        ops: Backend,
+        total: Array,
+        states: Array,
+        field: Array,
+        clamp: Clamp | None,
     ) -> None:
         """Add the layer's part of what beta multiplies in the log-probability."""
-        ops.add_row_products(total, states, gap)
+        ops.add_row_products(total, states, field)
 
     def draw_tempered(
         self,
         ops: Backend,
         states: Array,
-        gap: Array,
+        field: Array,
         beta: Array,
         base: Array,
         clamp: Clamp | None,
     ) -> None:
-        ops.multiply_add(states, gap, beta, base)
+        ops.multiply_add(states, field, beta, base)
         ops.activate(states, sample=states)
         if clamp is not None:
             clamp.hold(ops, states)
@@ -165,7 +193,7 @@ class CoupledUnits(Units):
 
     def harmony(self, ops: Backend, states: Array, bias: Array) -> Array:
         total = ops.zeros(len(states), 1)
-        self.add_gap_harmony(ops, total, states, bias, None)
+        self.add_harmony(ops, total, states, bias, None)
         return total[:, 0]
 
     def ascend(
@@ -183,26 +211,31 @@ class CoupledUnits(Units):
         ops.multiply_add(self.weights, self.weights, off_diagonal)
         ops.matmul(bias, minus_offset, self.weights, bias)
 
-    def add_gap_harmony(
-        self, ops: Backend, total: Array, states: Array, gap: Array, clamp: Clamp | None
+    def add_harmony(
+        self,
+        ops: Backend,
+        total: Array,
+        states: Array,
+        field: Array,
+        clamp: Clamp | None,
     ) -> None:
         within = ops.zeros(*states.shape)
         ops.matmul(within, states, self.weights)
-        ops.multiply_add(within, within, 0.5, gap)
+        ops.multiply_add(within, within, 0.5, field)
         ops.add_row_products(total, states, within)
 
     def draw_tempered(
         self,
         ops: Backend,
         states: Array,
-        gap: Array,
+        field: Array,
         beta: Array,
         base: Array,
         clamp: Clamp | None,
     ) -> None:
         free = 1.0 if clamp is None else clamp.free
-        ops.matmul(gap, states, self.weights, gap)
-        ops.activate_in_turn(states, gap, self.weights, beta, base, free, draws=True)
+        ops.matmul(field, states, self.weights, field)
+        ops.activate_in_turn(states, field, self.weights, beta, base, free, draws=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +243,7 @@ class GaussianUnits(Units):
     """Real units with the energy ``precision * x**2 / 2``; always visible."""
 
     precision: Array
+    error_scale = 0.5  # A fair coin's standard deviation.
 
     @property
     def parameters(self) -> list[Array]:
@@ -233,7 +267,7 @@ class GaussianUnits(Units):
 
     def log_normalizer(self, ops: Backend, field: Array) -> Array:
         total: Array = (field**2 / self.precision).sum(axis=1) / 2
-        return total + self.base_partition(field)
+        return total + float(self.base_partitions(field[:1]).sum())
 
     def harmony(self, ops: Backend, states: Array, bias: Array) -> Array:
         total: Array = np.vecdot(states, bias - self.precision * states / 2)
@@ -252,34 +286,56 @@ class GaussianUnits(Units):
     def constrain(self, ops: Backend) -> None:
         ops.maximum(self.precision, _LEAST_PRECISION)
 
+    def variance(self, means: Array) -> Array:
+        return np.broadcast_to(1 / self.precision, means.shape)
+
+    def draw_alike(self, means: Array, rng: np.random.Generator) -> None:
+        noise = rng.standard_normal(means.shape[1], np.float32)
+        means += noise / np.sqrt(self.precision)
+
+    def independent_log_likelihood(self, states: Array, rates: Array) -> Array:
+        each = -(np.square(states - rates) + np.log(2 * np.pi)) / 2
+        total: Array = np.nansum(each, axis=1)
+        return total
+
+    def add_independent(self, bias: Array, rates: Array, share: float) -> None:
+        bias += share * rates
+        self.precision[...] += share
+
     # Tempering sums these units out, so that at beta = 0 they need no distribution.
 
     def base(self, rates: Array) -> Array:
-        return np.zeros_like(rates)
+        return np.zeros_like(np.atleast_2d(rates))
 
-    def base_partition(self, base: Array) -> float:
-        return float(np.log(2 * np.pi / self.precision.astype(np.float64)).sum() / 2)
+    def base_partitions(self, base: Array) -> Array:
+        each = np.log(2 * np.pi / self.precision.astype(np.float64)) / 2
+        return np.broadcast_to(each, base.shape)
 
-    def add_gap_harmony(
-        self, ops: Backend, total: Array, states: Array, gap: Array, clamp: Clamp | None
+    def add_harmony(
+        self,
+        ops: Backend,
+        total: Array,
+        states: Array,
+        field: Array,
+        clamp: Clamp | None,
     ) -> None:
         half_means = ops.zeros(*states.shape)
-        ops.activate_gaussian(gap, self.precision, mean=half_means)
+        ops.activate_gaussian(field, self.precision, mean=half_means)
         ops.multiply_add(half_means, half_means, 0.5)
         if clamp is not None:
             clamp.hold(ops, half_means)
-        ops.add_row_products(total, half_means, gap)
+        ops.add_row_products(total, half_means, field)
 
     def draw_tempered(
         self,
         ops: Backend,
         states: Array,
-        gap: Array,
+        field: Array,
         beta: Array,
         base: Array,
         clamp: Clamp | None,
     ) -> None:
-        ops.activate_gaussian(gap, self.precision, beta, sample=states)
+        ops.activate_gaussian(field, self.precision, beta, sample=states)
         if clamp is not None:
             clamp.hold(ops, states)
 

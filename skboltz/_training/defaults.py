@@ -33,6 +33,14 @@ _ADAM_SHARE, _GAUSSIAN_SGD_SHARE = 0.02, 0.1
 _CONSTANT_SHARE = 0.4
 # Joint training starts from a good model, and its chains mix more slowly.
 _JOINT_SHARE = 0.02
+# Mean-field can run away into a mode that no chain has found, and the features with
+# it. So now and then a DBM's chain starts again at a row.
+_RESTART_CHANCE = 0.005
+# On binary rows the chains of its pretraining freeze, and the weights then grow until
+# the stacked layers heed only each other.
+_PRETRAINING_RESTART_CHANCE = 0.2
+# Rows that are mostly gaps follow the model, and hardly hold it back from running away.
+SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
 # Weights inside a layer learn, and memorise, sooner than those between layers.
 _COUPLED_SHARE = 0.3
 
@@ -43,8 +51,20 @@ _LABEL_UPDATES, _MAX_LABEL_BATCH, _MIN_LABEL_EPOCHS = 3000, 128, 30
 _UP_DOWN_SHARE = 0.1
 
 
-def resolve(options: Options, state: State, streaming: bool) -> Options:
-    """Replace each "auto" for training an RBM; a chunk gets one pass at one rate."""
+def resolve(
+    options: Options, state: State, streaming: bool, observed_share: float = 1.0
+) -> Options:
+    """Replace each "auto" for training an RBM; a chunk gets one pass at one rate.
+
+    Only the ``observed_share`` of the values teaches the model anything.
+    """
+    # scikit-learn's training is a constant rate of the user's, on values as they are.
+    is_theirs = options.learning_rate != "auto" and options.optimizer == "sgd"
+    is_theirs &= options.schedule == "auto" and state.network.is_restricted
+    balances = _is_left_to_us(options) and not streaming
+    options = replace(options, balances=balances, draws_grey=not is_theirs)
+    if observed_share < SCANT_SHARE and options.learning_rate == "auto":
+        options = replace(options, restart_chance=_SCANT_RESTART_CHANCE)
     if options.n_gibbs_steps == "auto":
         n_steps = _CAREFUL_STEPS if options.early_stopping else 1
         options = replace(options, n_gibbs_steps=n_steps)
@@ -58,11 +78,21 @@ def resolve(options: Options, state: State, streaming: bool) -> Options:
 
     size = options.batch_size if streaming else min(options.batch_size, state.n_rows)
     if streaming or options.n_iter == "auto":
-        n_iter = 1 if streaming else _n_epochs(options, state, size)
+        n_iter = 1 if streaming else _n_epochs(options, state, size, observed_share)
         options = replace(options, n_iter=n_iter)
     if options.learning_rate == "auto":
         options = replace(options, learning_rate=_rate(options, state, size, streaming))
     return options
+
+
+def resolve_pretraining(
+    options: Options, state: State, streaming: bool, grey: bool
+) -> Options:
+    """Replace each "auto" for an RBM that will be a part of a DBM."""
+    restarts = options.learning_rate == "auto" and not (options.early_stopping or grey)
+    chance = restarts * _PRETRAINING_RESTART_CHANCE
+    options = resolve(options, state, streaming)
+    return replace(options, balances=False, restart_chance=chance)
 
 
 def resolve_joint(
@@ -74,13 +104,17 @@ def resolve_joint(
 ) -> list[Options]:
     """Derive a DBM's joint options from those for pretraining its layers."""
     first = resolve(layers[0], state, streaming)
+    is_ours = layers[0].learning_rate == learning_rate == "auto" and not streaming
+    joint = replace(layers[0], algorithm="pcd", dropout=0.0)
+    balances = is_ours and n_iter == "auto" and _is_left_to_us(joint)
     if n_iter == "auto" and layers[0].n_iter == "auto":
         n_iter = -(-first.n_iter // 2)
     # Chunks give pretraining no time, so joint training does all the work.
     share = 1 if streaming else _JOINT_SHARE
     first = _second_stage(layers[0], first, learning_rate, share, n_iter, streaming)
     algorithm = "pt" if first.algorithm == "pt" else "pcd"
-    first = replace(first, algorithm=algorithm, dropout=0.0)
+    first = replace(first, algorithm=algorithm, dropout=0.0, balances=balances)
+    first = replace(first, draws_grey=True, restart_chance=is_ours * _RESTART_CHANCE)
     return [first, *layers[1:]]
 
 
@@ -98,7 +132,10 @@ def resolve_up_down(
 ) -> Options:
     """Derive the options of up-down from those for training the top RBM."""
     first = resolve(options, top, streaming)
-    share = _UP_DOWN_SHARE
+    first = replace(
+        first, balances=first.balances and learning_rate == n_iter == "auto"
+    )
+    first, share = replace(first, draws_grey=True), _UP_DOWN_SHARE
     return _second_stage(options, first, learning_rate, share, n_iter, streaming)
 
 
@@ -149,6 +186,12 @@ def resolve_supervised(
     return replace(options, **chosen)
 
 
+def _is_left_to_us(options: Options) -> bool:
+    """Say whether no option of the user's says how training must end."""
+    is_bound = options.algorithm == "cd" or options.early_stopping or options.dropout
+    return options.learning_rate == options.n_iter == "auto" and not is_bound
+
+
 def _batch_size(options: Options, n_rows: int, streaming: bool) -> int:
     if streaming or (options.learning_rate != "auto" and options.optimizer == "sgd"):
         return _MIN_BATCH  # scikit-learn's, so the rate means the same.
@@ -160,16 +203,20 @@ def _batch_size(options: Options, n_rows: int, streaming: bool) -> int:
     return min(max(size, _MIN_BATCH), _MAX_BATCH)
 
 
-def _n_epochs(options: Options, state: State, batch_size: int) -> int:
+def _n_epochs(
+    options: Options, state: State, batch_size: int, observed_share: float
+) -> int:
     network, n_rows, travel = state.network, state.n_rows, _safe_travel(state)
     if not network.is_coupled:
         travel = min(travel, _MAX_TRAVEL_PER_FEATURE * network.sizes[0])
-    n_updates = max(travel / _sgd_rate(state, batch_size), _MIN_UPDATES)
+    n_updates = (
+        max(travel / _sgd_rate(state, batch_size), _MIN_UPDATES) / observed_share
+    )
     # With early stopping, held-out rows will say when it is enough.
     wanted = math.inf if options.early_stopping else n_updates * batch_size / n_rows
     n_weights = network.bottom().n_parameters
     affordable = min(_MAX_VISITS, _MAX_WORK / n_weights) / n_rows
-    fewest = _MIN_UPDATES * batch_size / n_rows
+    fewest = _MIN_UPDATES * batch_size / n_rows / observed_share
     ceiling = max(_MAX_EPOCHS, min(fewest, _MAX_TINY_EPOCHS))
     return max(math.ceil(min(wanted, affordable, ceiling)), _MIN_EPOCHS)
 

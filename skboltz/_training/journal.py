@@ -39,7 +39,7 @@ class Journal:
         self.preview: Callable[[Any], dict[str, Any]] | None = None
         self._listeners, self._stage = listeners, stage
         self._line: list[Journal] = [self, *(parent._line if parent else [])]
-        self._is_interrupted = False
+        self._is_interrupted = self._is_aside = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the listeners behind, when a class is fitted in another process."""
@@ -47,6 +47,12 @@ class Journal:
 
     def for_stage(self, stage: str) -> "Journal":
         return Journal(parent=self, stage=stage)
+
+    def for_aside(self, stage: str) -> "Journal":
+        """Begin a stage that listeners hear of, and that no history keeps."""
+        aside = self.for_stage(stage)
+        aside._is_aside = True
+        return aside
 
     @contextmanager
     def stage(self, n_epochs: int, result: Callable[[], Any]) -> Iterator[Hooks]:
@@ -88,7 +94,7 @@ class Journal:
             return stage()
 
     def _record(self, figures: Figures) -> None:
-        for journal in self._line:
+        for journal in [] if self._is_aside else self._line:
             if journal._stage is not None:
                 figures = {"stage": journal._stage, **figures}
             journal.history.append(figures)

@@ -29,3 +29,9 @@ class Options:
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
     device: str = "cpu"
+    # Not the user's: `defaults` derives these from what was left at "auto".
+    balances: bool = False
+    kept_share: float = 1.0  # Of the interactions, when training ends.
+    draws_grey: bool = True
+    warns_of_collapse: bool = True
+    restart_chance: float = 0.0

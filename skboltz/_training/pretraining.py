@@ -12,7 +12,8 @@ from .._backend import Array, backend_at_hand
 from .._inference.mean_field import hidden_means
 from .._model.network import Network
 from .._model.units import Units
-from .defaults import resolve
+from .balancing import is_grey
+from .defaults import resolve_pretraining
 from .generative import train
 from .journal import Journal
 from .options import Options
@@ -42,6 +43,11 @@ class _Encoder:
         return self._encode(block)
 
 
+def encoded(rows: Rows, rbm: Network, device: str) -> Rows:
+    """View the rows as an RBM's hidden means."""
+    return rows.then(_Encoder(rbm, device), rbm.sizes[1])
+
+
 def train_layers(
     rows: Rows,
     layers: Sequence[Options],
@@ -55,8 +61,7 @@ def train_layers(
     def train_next(below: Rows) -> tuple[Layer, Rows]:
         rows = below.few() if journal.is_interrupted else below
         if trained:
-            rbm = network_of(trained[-1])
-            rows = rows.then(_Encoder(rbm, layers[len(trained)].device), rbm.sizes[1])
+            rows = encoded(rows, network_of(trained[-1]), layers[len(trained)].device)
         stage = journal.for_stage(f"layer {len(trained) + 1}")
         return train_layer(trained, rows, stage), rows
 
@@ -81,6 +86,7 @@ def pretrain_dbm(
     that input lets the two RBMs around the layer each supply half of its field.
     """
     gains = list(pairwise([1.0, *[2.0] * (len(sizes) - 1), 1.0]))
+    grey = is_grey(rows)
 
     def pretrain(below: Sequence[State], rows: Rows, stage: Journal) -> State:
         index, options = len(below), layers[len(below)]
@@ -89,7 +95,7 @@ def pretrain_dbm(
         if options.algorithm == "pt" and len(sizes) > 1:
             # A gain has no energy to temper.
             options = replace(options, algorithm="pcd")
-        options = resolve(options, state, streaming)
+        options = resolve_pretraining(options, state, streaming, grey)
         return train(state, rows, [options], stage, streaming=streaming)
 
     rbms = train_layers(rows, layers, journal, pretrain, lambda state: state.network)

@@ -24,7 +24,7 @@ class Rows:
 
     ``prepare`` turns a dense float block of the table into those values, and must
     not change its argument. A ``weight`` of 0 hides a row. With ``is_real`` the values
-    are standardised measurements instead, and with ``has_gaps`` some may be NaN.
+    are standardised measurements instead, and all but ``observed_share`` are NaN.
     ``labels`` has an int64 for each row.
     """
 
@@ -33,13 +33,17 @@ class Rows:
     prepare: Callable[[Array], Array] | None = None
     weight: Array | None = None
     is_real: bool = False
-    has_gaps: bool = False
+    observed_share: float = 1.0
     labels: Array | None = None
 
     def __len__(self) -> int:
         if self.weight is None:
             return int(self.table.shape[0])
         return int(np.count_nonzero(self.weight))
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.observed_share < 1
 
     @property
     def total_weight(self) -> float:

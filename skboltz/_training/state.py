@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
+from .._model.edits import check_unedited
 from .._model.network import Network
 from .._model.units import log_odds
 from .rows import Rows
@@ -14,6 +15,8 @@ from .rows import Rows
 _RAREST = 1e-4
 _RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
+# Where columns are independent, the best of models is a little behind.
+_LEAST_SHORTFALL, _SHORTFALL_PER_COLUMN = 0.5, 0.02
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class State:
     ladders: list[Array] = field(default_factory=list)
     # States one Gibbs step away from some training rows, where reverse AIS starts.
     data_states: list[Array] = field(default_factory=list)
+    # Each layer's mean state in some clusters of the rows, where tempering starts.
+    clusters: list[Array] = field(default_factory=list)
+    # The rows' mean of log p + log Z, less their log-likelihood as independent columns.
+    lead: float | None = None
+    # How far each column's true mean may lie from that of the values that were seen.
+    leeway: Array | float = 0.0
     # The optimiser's memory, by name.
     running_sums: dict[str, Array] = field(default_factory=dict)
     n_epochs: int = 0
@@ -44,6 +53,7 @@ class State:
 
     def having_seen(self, rows: Rows, *, add: bool) -> "State":
         """Take the visible offsets from these rows, or ``add`` them to those seen."""
+        check_unedited(self.network, self.offsets)
         total_weight = rows.total_weight + add * self.total_weight
         share = rows.total_weight / total_weight
         means = (1 - share) * self.offsets[0] + share * rows.column_means()
@@ -62,20 +72,41 @@ class State:
 
     @property
     def base_rates(self) -> Array:
+        if self.network.is_gaussian:
+            return self.offsets[0]
         return smoothed_rates(self.offsets[0], self.n_rows)
 
     @property
+    def column_variances(self) -> Array:
+        """The data's variances, on the scale of the visible units."""
+        rates = self.base_rates
+        return np.ones_like(rates) if self.network.is_gaussian else rates * (1 - rates)
+
+    @property
     def visible_variance(self) -> float:
-        """The data's total variance, on the scale of the visible units."""
-        if self.network.is_gaussian:
-            return self.network.sizes[0]
-        return total_variance(self.base_rates)
+        return float(self.column_variances.sum())
+
+    @property
+    def centred_clusters(self) -> list[Array]:
+        return [each - each.mean(axis=0) for each in self.clusters]
+
+    def shortfall(self, log_partition: float) -> float:
+        """Count the nats a row by which independent columns are clearly better."""
+        behind = 0.0 if self.lead is None else log_partition - self.lead
+        is_clear = (
+            behind > _LEAST_SHORTFALL + _SHORTFALL_PER_COLUMN * self.network.sizes[0]
+        )
+        return behind if is_clear else 0.0
 
     def path_rates(self, offsets: Sequence[Array] = ()) -> list[Array]:
-        """Get each layer's mean state for the hot end of tempering."""
+        """Get each layer's mean states for the hot end of tempering; see `Origins`."""
+        check_unedited(self.network, self.offsets)
         hidden = (offsets or self.offsets)[1:]
         limits = _RAREST_HIDDEN, 1 - _RAREST_HIDDEN
-        return [self.base_rates, *(np.clip(each, *limits) for each in hidden)]
+        rates = [self.base_rates, *(np.clip(each, *limits) for each in hidden)]
+        if offsets or not self.clusters:
+            return rates
+        return list(map(np.vstack, zip(rates, self.clusters, strict=True)))
 
 
 def smoothed_rates(means: Array, n_rows: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
 from .._model.network import Network
 from .._model.units import Batch
+from .balancing import is_grey
 from .early_stopping import refuse_chunks
+from .generative import finish
 from .journal import Figures, Journal
 from .learner import Learner
 from .loop import passes_over, run_epochs, training_backend, training_stream
 from .options import Options
 from .ordering import sample_rows
+from .pretraining import encoded
 from .rows import Rows
 from .state import State
 from .update import Update
@@ -185,19 +188,26 @@ def train_up_down(
         # With a stream of their own, so that a preview changes no later step.
         draws = np.random.default_rng([dbn.top.seed, n_epochs, 4])
         states = [draws.random(tuple(each.shape)) < ops.fetch(each) for each in means]
-        top = replace(tuned.top, n_updates=passes.n_updates, data_states=states)
+        top = replace(
+            tuned.top, n_updates=passes.n_updates, data_states=states, lead=None
+        )
         return replace(tuned, top=top), n_epochs
 
-    return result(
-        run_epochs(
-            learner,
-            passes,
-            options,
-            journal,
-            rng,
-            n_epochs=n_epochs,
-            measure=measure,
-            stopping=None,
-            result=result,
-        )
+    count = run_epochs(
+        learner,
+        passes,
+        options,
+        journal,
+        rng,
+        n_epochs=n_epochs,
+        measure=measure,
+        stopping=None,
+        result=result,
     )
+    tuned, _ = result(count)
+    if streaming or count < n_epochs + options.n_iter or not options.balances:
+        return tuned, count
+    above = reduce(partial(encoded, device=options.device), tuned.up, rows)
+    top = tuned.top.having_seen(above, add=False)
+    top = finish(ops, top, above, [options], 1, journal, False, is_grey(rows))
+    return replace(tuned, top=top), count

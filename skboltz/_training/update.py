@@ -10,6 +10,7 @@ from .._backend import Anchor, Array, Backend
 from .._inference import imputation
 from .._inference.gibbs import resample
 from .._inference.mean_field import settle
+from .._inference.origins import warped
 from .._inference.tempering import Ladders, TemperedChains
 from .._model.units import Batch, Clamp
 from .dropout import draw_kept
@@ -151,7 +152,7 @@ class Update(Learner):
         ops.take(data[0], source, batch)
         if self._has_gaps:
             self._observe_with_gaps()
-        else:
+        elif self._options.draws_grey:
             self.network.units[0].observe(ops, data[0])
         settle(ops, self.network, data, self.offsets, self._n_mean_field)
         self._move_offsets()
@@ -181,6 +182,8 @@ class Update(Learner):
                 ops.multiply_add(self.chains[0], self._data[0], 1.0)
             for chains, means in zip(self.chains[1:], self._data[1:], strict=True):
                 ops.draw(chains, means)
+        if chance := self._options.restart_chance:
+            self._restart_some_chains(chance)
         for _ in range(self._options.n_gibbs_steps):
             self._drop(self.chains, kept)
             resample(ops, network, self.chains, 0)
@@ -188,8 +191,18 @@ class Update(Learner):
         self._drop(self._data, kept)
         self._drop(self._model, kept)
 
+    def _restart_some_chains(self, chance: float) -> None:
+        """Move chains to the batch's rows; the odd layers say where a chain is."""
+        ops = self.ops
+        restarts = ops.zeros(self._options.batch_size, 1)
+        ops.draw(restarts, ops.copy(np.full(1, chance)))
+        for chains, means in zip(self.chains[1::2], self._data[1::2], strict=True):
+            change = ops.zeros(*chains.shape)
+            ops.draw(change, means)
+            ops.multiply_add(change, chains, -1.0, change)
+            ops.multiply_add(chains, change, restarts, chains)
+
     def _run_ladders(self, ladders: Ladders) -> None:
-        ladders.chains.follow_biases()
         for _ in range(self._options.n_gibbs_steps):
             ladders.sweep()
         ladders.take_coldest(self.chains)
@@ -198,10 +211,11 @@ class Update(Learner):
     def _resume_ladders(self, state: State) -> Ladders:
         n_rungs = self._options.n_temperatures
         n_chains = n_rungs * self._options.batch_size
-        chains = TemperedChains(self.ops, self.network, state.path_rates(), n_chains)
+        rates = state.path_rates()
+        chains = TemperedChains(self.ops, self.network, rates, n_chains)
         betas, *saved = state.ladders or [np.zeros(0)]
         if len(betas) != n_rungs or len(saved[0]) != n_chains:
-            betas = np.linspace(0, 1, n_rungs)
+            betas = warped(np.linspace(0, 1, n_rungs), rates)
             saved = [
                 np.tile(self.ops.fetch(each), (n_rungs, 1)) for each in self.chains
             ]

@@ -1,0 +1,163 @@
+"""An RBM's means and draws for the visible units that a row leaves open.
+
+A few binary gaps are enumerated. Otherwise short chains start in the clusters that
+suit the row. If they disagree, the conditional has modes, and annealing weighs them.
+No row's mean depends on another row.
+"""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from .._backend import Array, Backend
+from .._inference.imputation import fill_with_means, step
+from .._inference.mean_field import hidden_means
+from .._inference.origins import warped
+from .._model.network import Network, free_energy
+from .._model.units import Clamp, all_states
+from .annealing import Path
+
+_MAX_LISTED_GAPS, _LISTED_ENTRIES = 10, 2**20
+_N_STARTS, _BURN_IN, _N_AVERAGED = 8, 8, 24
+_MEAN_FIELD_STEPS, _GIBBS_STEPS = 50, 200
+# Chains disagree if their means make up this share of all the variance in the gaps, or
+# lie this far apart in one. Mean-field may miss their average by the last.
+_SHARE_BETWEEN, _FAR_APART, _MEAN_FIELD_ERROR = 0.4, 0.9, 0.35
+_ANNEALED_CHAINS, _ANNEALING_STEPS, _RAREST_HIDDEN = 256, 32, 0.02
+
+
+def impute(
+    ops: Backend,
+    rbm: Network,
+    rows: Array,
+    rates: Array,
+    rng: np.random.Generator | None,
+) -> Array:
+    """Fill NaN with means, or given a generator, with draws.
+
+    ``rates`` has the visible means of all the data, and then of each cluster.
+    """
+    filled, n_gaps = np.array(rows), np.isnan(rows).sum(axis=1)
+    is_listed = n_gaps <= (0 if rbm.is_gaussian else _MAX_LISTED_GAPS)
+    for count in np.unique(n_gaps[is_listed & (n_gaps > 0)]):
+        index = np.flatnonzero(n_gaps == count)
+        n_entries = len(index) * 2**count * sum(rbm.sizes)
+        for part in np.array_split(
+            index, min(-(-n_entries // _LISTED_ENTRIES), len(index))
+        ):
+            filled[part] = _enumerated(ops, rbm, rows[part], rng)
+    if not is_listed.all():
+        filled[~is_listed] = _from_chains(ops, rbm, rows[~is_listed], rates, rng)
+    return filled
+
+
+def _enumerated(
+    ops: Backend, rbm: Network, rows: Array, rng: np.random.Generator | None
+) -> Array:
+    """Go through all fills of rows that have the same number of gaps."""
+    gaps = np.isnan(rows)
+    states = all_states(gaps[0].sum())
+    whole = np.repeat(rows, len(states), axis=0)
+    whole[np.isnan(whole)] = np.tile(states.ravel(), len(rows))
+    energies = free_energy(ops, rbm, ops.copy(whole)).reshape(len(rows), -1)
+    filled = np.array(rows)
+    filled[gaps] = _mean_or_draw(-energies, states, rng).ravel()
+    return filled
+
+
+def _mean_or_draw(
+    log_weights: Array, states: Array, rng: np.random.Generator | None
+) -> Array:
+    if rng is not None:
+        noisy = log_weights + rng.gumbel(size=log_weights.shape)
+        drawn: Array = states[noisy.argmax(axis=1)]
+        return drawn
+    chances = softmax(log_weights.astype(np.float64), axis=1)
+    means: Array = np.einsum("ij,jk->ik", chances, states)
+    return means
+
+
+def _from_chains(
+    ops: Backend,
+    rbm: Network,
+    rows: Array,
+    rates: Array,
+    rng: np.random.Generator | None,
+) -> Array:
+    clamp, parts = Clamp.from_gaps(ops, rows), np.unique(rates, axis=0)
+    fits = [rbm.units[0].independent_log_likelihood(rows, each[None]) for each in parts]
+    ranks = np.argsort(-np.array(fits), axis=0, kind="stable")
+    starts = ranks[np.arange(_N_STARTS) % len(parts)]
+    filled, has_modes = _compare_chains(
+        ops, rbm, clamp, [parts[each] for each in starts]
+    )
+    if rng is not None or rbm.is_gaussian:
+        states = rbm.new_states(ops, len(rows))
+        fill_with_means(ops, rbm, states[0], clamp, ops.copy(filled), _MEAN_FIELD_STEPS)
+        if rbm.is_gaussian:  # Where it holds, it has no noise.
+            has_modes |= abs(states[0] - filled).max(axis=1) > _MEAN_FIELD_ERROR
+        if rng is not None:
+            scan = ops.scanner(lambda _: step(ops, rbm, states, clamp, draws=True))
+            scan(np.zeros((_GIBBS_STEPS, 1)))
+        filled = states[0]
+
+    twins: dict[bytes, list[int]] = {}
+    for index in np.flatnonzero(has_modes).tolist():
+        twins.setdefault(rows[index].tobytes(), []).append(index)
+    own = copy.copy(ops)  # With a random stream of its own.
+    for group in twins.values():
+        row = rows[group[0]]
+        own.seed(rng or np.random.default_rng(0))
+        origins = np.vstack([rates[:1], parts[starts[:, group[0]]]])
+        log_weights, means, draws = _annealed(own, rbm, row, origins)
+        log_weights = np.tile(log_weights, (len(group), 1))
+        found = _mean_or_draw(log_weights, means if rng is None else draws, rng)
+        filled[np.ix_(group, np.isnan(row))] = found
+    return filled
+
+
+def _compare_chains(
+    ops: Backend, rbm: Network, clamp: Clamp, starts: Sequence[Array]
+) -> tuple[Array, Array]:
+    """Run a chain from each start; return each row's mean, and if it has modes.
+
+    All rows get the same random numbers.
+    """
+    rng, units = np.random.default_rng(0), rbm.units[0]
+    states = visible, hidden = rbm.new_states(ops, len(clamp.free))
+    averages = np.zeros((len(starts), *visible.shape), ops.dtype)
+    for start, average in zip(starts, averages, strict=True):
+        ops.multiply_add(visible, ops.copy(start), clamp.free, clamp.values)
+        for count in range(_BURN_IN + _N_AVERAGED):
+            for layer, state in (1, hidden), (0, visible):
+                rbm.field(ops, state, layer, states)
+                rbm.units[layer].activate(ops, state, mean=state)
+                if layer == 0 and count >= _BURN_IN:
+                    average += state
+                rbm.units[layer].draw_alike(state, rng)
+            clamp.hold(ops, visible)
+    averages *= clamp.free / _N_AVERAGED
+    means, between = averages.mean(axis=0), averages.var(axis=0).sum(axis=1)
+    within = (units.variance(averages) * clamp.free).mean(axis=0).sum(axis=1)
+    spread = np.ptp(averages, axis=0).max(axis=1) * units.error_scale
+    has_modes = (between > _SHARE_BETWEEN * (between + within)) | (spread > _FAR_APART)
+    return means + clamp.values, has_modes
+
+
+def _annealed(
+    ops: Backend, rbm: Network, row: Array, rates: Array
+) -> tuple[Array, Array, Array]:
+    """Anneal chains to the RBM over a row's gaps; return log-weights, means, states."""
+    gaps = np.isnan(row)
+    bias = rbm.field_above(ops, ops.copy(np.nan_to_num(row)))
+    units = [rbm.units[0].converted(lambda each: each[:, gaps]), rbm.units[1]]
+    given = Network([rbm.weights[0][gaps]], [rbm.biases[0][:, gaps], bias], units)
+    given, rates = given.fixed_on(ops), rates[:, gaps]
+    (hidden,) = hidden_means(ops, given, ops.copy(rates))
+    origins = [rates, hidden.clip(_RAREST_HIDDEN, 1 - _RAREST_HIDDEN)]
+    betas = warped(np.linspace(0, 1, _ANNEALING_STEPS + 1), origins)
+    log_weights, _, states = Path(ops, given, origins).anneal(betas, _ANNEALED_CHAINS)
+    means = hidden_means(ops, given.flipped(), states[1])[0]
+    return log_weights, means, states[0]

@@ -1,0 +1,112 @@
+"""What a trained model remembers of its rows, to temper from and to be judged by."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._backend import Array, compiled_backend
+from .._evaluation.bounds import is_tight, undirected_bound
+from .._inference.mean_field import hidden_means
+from .ordering import sample_rows
+from .rows import BLOCK_ENTRIES, Rows
+from .shards import Shards
+from .state import State
+
+_MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256
+_N_CLUSTERS, _ROWS_PER_CLUSTER, _N_ROUNDS = 31, 4, 4
+# A cluster's means lean to those of all rows by this many rows.
+_PRIOR_ROWS = 2
+_FEWEST_JUDGES = 32
+
+
+def surveyed(
+    state: State,
+    rows: Rows,
+    n_mean_field: int,
+    *,
+    streaming: bool = False,
+    again: bool = False,
+) -> State:
+    """Renew ``lead``, ``leeway`` and, unless the rows are a mere chunk, ``clusters``.
+
+    ``again`` says that the state's clusters are already those of these rows.
+    """
+    state = replace(state, lead=None)
+    if streaming and len(rows) < _FEWEST_JUDGES:
+        return state
+    ops, rng = compiled_backend(), np.random.default_rng([state.seed, 5])
+    ops.seed(rng)
+    most = _MAX_FETCHED_ROWS if isinstance(rows.table, Shards) else _MAX_ROWS
+    size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), most)
+    sample = rows.read(sample_rows(rows, rng, _MIN_ROWS if streaming else size))
+    visible = ops.copy(np.where(np.isnan(sample), state.offsets[0], sample))
+    network = state.network.copy_to(ops)
+    units, offsets = network.units[0], list(map(ops.copy, state.offsets))
+    units.observe(ops, visible)
+    means = [visible, *hidden_means(ops, network, visible, offsets, n_mean_field)]
+    rates = [each[:1] for each in state.path_rates()]
+    if rows.has_gaps:
+        state = replace(state, leeway=np.isnan(sample).mean(axis=0) / 2)
+    if is_tight(network) and not rows.has_gaps:
+        leads = undirected_bound(ops, network, means)
+        leads -= units.independent_log_likelihood(visible, rates[0])
+        # With the benefit of the doubt, since the rows are a sample.
+        lead = leads.mean(dtype=float) + 2 * leads.std() / np.sqrt(len(leads))
+        state = replace(state, lead=float(lead))
+    if streaming:
+        return state
+    if again:
+        members = _k_means(visible, state.clusters[0], 1)
+    else:
+        members = _k_means(visible, _far_apart(visible, rng), _N_ROUNDS)
+    counts = members.sum(axis=1, keepdims=True) + _PRIOR_ROWS
+    clusters = [
+        np.float32((_product(members, each) + _PRIOR_ROWS * rate) / counts)
+        for each, rate in zip(means, rates, strict=True)
+    ]
+    repeats = np.rint(members.mean(axis=1) * _N_CLUSTERS).clip(1).astype(int)
+    return replace(state, clusters=[each.repeat(repeats, axis=0) for each in clusters])
+
+
+def stiffness(*layers: Array) -> float:
+    """Find by how many nats a step at a rate of 1 can move the weight of a mode.
+
+    That is the largest variance of the clusters' statistics: their centred means in
+    one layer, for its biases, or the products of those in two, for the weights.
+    """
+    products = np.prod([np.einsum("ij,kj->ik", each, each) for each in layers], axis=0)
+    return max(float(np.linalg.eigvalsh(products)[-1]) / len(products), 1.0)
+
+
+def _far_apart(rows: Array, rng: np.random.Generator) -> Array:
+    """Pick the first centres, as k-means++ does."""
+    lengths = np.einsum("ij,ij->i", rows, rows)
+    picks: list[int] = []
+    nearest = np.ones(len(rows))
+    n_clusters = min(-(-len(rows) // _ROWS_PER_CLUSTER), _N_CLUSTERS)
+    while len(picks) < n_clusters and nearest.any():
+        picks.append(pick := rng.choice(len(rows), p=nearest / nearest.sum()))
+        last = lengths + lengths[pick] - 2 * np.einsum("ij,j->i", rows, rows[pick])
+        nearest = last.astype(float).clip(0, nearest if len(picks) > 1 else None)
+    return rows[picks]
+
+
+def _k_means(rows: Array, centres: Array, n_rounds: int) -> Array:
+    """Mark each cluster's rows.
+
+    scikit-learn's would wake threads that spin against the kernels', and its sums
+    depend on their number.
+    """
+    for _ in range(n_rounds):
+        distances = np.square(centres).sum(axis=1) - 2 * _product(rows, centres.T)
+        codes = distances.argmin(axis=1)
+        members: Array = np.unique(codes)[:, None] == codes
+        centres = _product(members, rows) / members.sum(axis=1, keepdims=True)
+    return members
+
+
+def _product(left: Array, right: Array) -> Array:
+    ops = compiled_backend()
+    out = ops.zeros(len(left), right.shape[1])
+    ops.matmul(out, ops.copy(left), ops.copy(right))
+    return out
