@@ -20,7 +20,9 @@ class BernoulliRBM(RestrictedModel):
         Number of hidden units.
     learning_rate : float or "auto", default="auto"
         The step along the mean gradient of a batch. "auto" follows the data's
-        total variance, the layer's size, the batch size and the optimiser.
+        total variance, the layer's size, the batch size and the optimiser. With this
+        and ``n_iter`` at "auto", `fit` ends by giving the model's modes their right
+        weights, unless "cd", ``dropout`` or ``early_stopping`` is set.
     batch_size : int or "auto", default="auto"
         Rows in a minibatch, and the number of persistent chains. "auto" is 10 to
         64, growing with the data; with a number as ``learning_rate`` it is 10, as
