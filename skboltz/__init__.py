@@ -1,16 +1,16 @@
 """scikit-learn estimators for Boltzmann machines."""
 
-from ._estimators.bayes import GenerativeBayesClassifier
-from ._estimators.dbm import DBMTransformer
-from ._estimators.dbn import DBNTransformer
-from ._estimators.deep_classifiers import DBMClassifier, DBNClassifier
-from ._estimators.gaussian import GaussianRBM
-from ._estimators.imputer import RBMImputer
-from ._estimators.machine import BoltzmannMachine
-from ._estimators.rbm import BernoulliRBM
-from ._estimators.rbm_classifier import RBMClassifier
-from ._estimators.regressor import DBNRegressor
+from ._estimators.bayes.classifier import GenerativeBayesClassifier
+from ._estimators.density.dbm import DBMTransformer
+from ._estimators.density.dbn import DBNTransformer
+from ._estimators.density.gaussian_rbm import GaussianRBM
+from ._estimators.density.imputer import RBMImputer
+from ._estimators.density.rbm import BernoulliRBM
+from ._estimators.density.unrestricted import BoltzmannMachine
 from ._estimators.scoring import log_likelihood_scorer
+from ._estimators.supervised.deep_classifiers import DBMClassifier, DBNClassifier
+from ._estimators.supervised.rbm_classifier import RBMClassifier
+from ._estimators.supervised.regressor import DBNRegressor
 from ._evaluation.partition import LogPartition
 
 __version__ = "0.1.0"

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
-from skboltz._estimators.calibration import balancing_offsets
+from skboltz._estimators.bayes.calibration import balancing_offsets
 
 IRIS = load_iris(return_X_y=True)
 

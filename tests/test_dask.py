@@ -35,9 +35,9 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
-from skboltz._training import cluster
-from skboltz._training.selection import Selection
-from skboltz._training.shards import Shards
+from skboltz._data.selection import Selection
+from skboltz._data.shards import Shards
+from skboltz._training.loop import cluster
 
 pytestmark = [
     pytest.mark.xdist_group("dask"),

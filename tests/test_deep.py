@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skboltz import BernoulliRBM, DBMTransformer, DBNTransformer
-from skboltz._training import rows
+from skboltz._data import rows
 
 # Tiny layers on top of each other learn little in a few epochs.
 briefly_trained = pytest.mark.filterwarnings("ignore:.*Try a higher learning_rate")
@@ -97,7 +97,7 @@ def test_passing_up_in_blocks_changes_nothing(small, deep, monkeypatch):
     at_once = model.fit_transform(X)
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr(rows, "BLOCK_ENTRIES", 2000)
-    monkeypatch.setattr("skboltz._training.passes.BLOCK_ENTRIES", 2000)
+    monkeypatch.setattr("skboltz._training.loop.passes.BLOCK_ENTRIES", 2000)
     assert_allclose(model.fit_transform(X), at_once, atol=1e-4)
 
 

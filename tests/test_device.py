@@ -57,7 +57,7 @@ def test_rows_beyond_the_devices_memory_give_the_same_model(
     assert accuracy(model, X, y) > 0.85
     monkeypatch.setattr("skboltz._backend.tensors._HOST_BYTES", 1)
     monkeypatch.setattr("skboltz._backend.tensors._SHARE_FOR_ROWS", 0)
-    monkeypatch.setattr("skboltz._training.passes._DEVICE_BLOCK_ENTRIES", 20_000)
+    monkeypatch.setattr("skboltz._training.loop.passes._DEVICE_BLOCK_ENTRIES", 20_000)
     assert_allclose(output(model.fit(X[:1291], y[:1291]), X), expected, atol=1e-3)
 
 

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skboltz import BernoulliRBM, BoltzmannMachine, DBMTransformer, DBNTransformer
 from skboltz._backend import Backend
+from skboltz._data.rows import Rows
 from skboltz._model.units import Units
-from skboltz._training import early_stopping
-from skboltz._training.held_out import _without_gains
-from skboltz._training.rows import Rows
+from skboltz._training.loop import early_stopping
+from skboltz._training.loop.held_out import _without_gains
 
 
 def held_out(X):

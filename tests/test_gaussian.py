@@ -21,11 +21,11 @@ from skboltz import (
     GaussianRBM,
     GenerativeBayesClassifier,
 )
+from skboltz._data.rows import Rows
 from skboltz._model.units import GaussianUnits, Units
 from skboltz._training.generative import train
-from skboltz._training.journal import Journal
+from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.rows import Rows
 from skboltz._training.state import State
 
 TABLES = [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer]

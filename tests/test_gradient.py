@@ -16,14 +16,14 @@ from numpy.testing import assert_allclose
 from scipy.special import entr, expit, softmax
 
 from skboltz._backend import Backend, compiled_backend
+from skboltz._data.rows import Rows
 from skboltz._inference.mean_field import hidden_means
 from skboltz._model.network import Network
 from skboltz._model.units import Units
 from skboltz._training.generative import train
-from skboltz._training.journal import Journal
+from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
 from skboltz._training.pretraining import join_rbms
-from skboltz._training.rows import Rows
 from skboltz._training.starts import initial_state
 from skboltz._training.state import State
 

@@ -11,6 +11,7 @@ LAYERS = [
     "_training",
     "_evaluation",
     "_inference",
+    "_data",
     "_model",
     "_backend",
     "_messages",

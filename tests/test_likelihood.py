@@ -31,7 +31,7 @@ from skboltz import (
     GenerativeBayesClassifier,
     log_likelihood_scorer,
 )
-from skboltz._estimators import progress
+from skboltz._estimators.common import progress
 from skboltz._evaluation import annealing, bounds
 
 NETWORKS = {

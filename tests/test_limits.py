@@ -31,7 +31,7 @@ from skboltz import (
     RBMImputer,
 )
 from skboltz._backend.compiled import machine
-from skboltz._training.passes import Passes
+from skboltz._training.loop.passes import Passes
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from skboltz import BernoulliRBM
-from skboltz._training import ordering, rows
-from skboltz._training.rows import Rows
+from skboltz._data import ordering, rows
+from skboltz._data.rows import Rows
 
 
 @pytest.fixture
@@ -61,8 +61,8 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
 ):
     monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 2**19)
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
-    for module in "rows", "passes":
-        monkeypatch.setattr(f"skboltz._training.{module}.BLOCK_ENTRIES", 2**14)
+    for module in "_data.rows", "_training.loop.passes":
+        monkeypatch.setattr(f"skboltz.{module}.BLOCK_ENTRIES", 2**14)
     X = (np.random.default_rng(0).random((12_000, 128)) < 0.1).astype(float)
     y, stored = np.arange(12_000) % 2, on_disk(X, tmp_path)
     set_training(model, n_iter=1, batch_size=64)

@@ -22,10 +22,10 @@ from skboltz import (
     DBNTransformer,
     GenerativeBayesClassifier,
 )
-from skboltz._estimators import base
-from skboltz._training.monitor import Monitor
-from skboltz._training.passes import Passes
-from skboltz._training.rows import Rows
+from skboltz._data.rows import Rows
+from skboltz._estimators.common import base
+from skboltz._training.loop.monitor import Monitor
+from skboltz._training.loop.passes import Passes
 
 SAVED = sorted(Path(__file__).with_name("saved").glob("*.pickle"))
 

@@ -28,7 +28,7 @@ from skboltz import (
     GenerativeBayesClassifier,
     RBMClassifier,
 )
-from skboltz._training import rows
+from skboltz._data import rows
 
 network_classifier = each_of(SUPERVISED[:3])
 classifier = each_of(

@@ -10,21 +10,21 @@ from scipy.optimize import check_grad
 from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 from skboltz._backend import Backend
-from skboltz._estimators import calibration
+from skboltz._data.rows import Rows
+from skboltz._estimators.bayes import calibration
 from skboltz._evaluation.bounds import belief_bound
-from skboltz._inference.labels import LabelPosterior
+from skboltz._inference.label_posterior import LabelPosterior
 from skboltz._model.network import Network
 from skboltz._model.perceptron import Perceptron
 from skboltz._model.units import GaussianUnits, LabelUnits, Units
-from skboltz._training.backpropagation import Backpropagation, Tuning
-from skboltz._training.hybrid import HybridUpdate
-from skboltz._training.journal import Journal
+from skboltz._training.learners.backpropagation import Backpropagation, Tuning
+from skboltz._training.learners.hybrid import HybridUpdate
+from skboltz._training.learners.up_down import Untied, train_up_down
+from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.rows import Rows
 from skboltz._training.state import State
 from skboltz._training.supervised import train_on_labels
 from skboltz._training.targets import Targets
-from skboltz._training.up_down import Untied, train_up_down
 
 DATA = np.array([[1, 1, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 0, 1]], float)
 LABELS, CLASSES = np.array([0, 2, 1, 2]), Targets.of_classes(3)

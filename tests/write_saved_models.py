@@ -10,7 +10,7 @@ import numpy as np
 from estimators import ESTIMATORS, is_imputer, methods, name_of, set_training, with_gaps
 from sklearn.base import clone
 
-from skboltz._estimators.base import FORMAT_VERSION
+from skboltz._estimators.common.base import FORMAT_VERSION
 
 if __name__ == "__main__":
     y = np.arange(24) % 2

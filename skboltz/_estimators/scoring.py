@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .bayes import GenerativeBayesClassifier
-from .class_densities import check_density
+from .bayes.classifier import GenerativeBayesClassifier
+from .bayes.densities import check_density
 
 
 def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:

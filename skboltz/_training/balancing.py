@@ -15,19 +15,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend
+from .._data.ordering import sample_rows
+from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import Diagnosis, chains_from_noise, diagnose
 from .defaults import resolve
-from .journal import Journal
-from .loop import run_epochs
+from .learners.contrastive import Update
+from .loop.driver import run_epochs
+from .loop.journal import Journal
+from .loop.passes import Passes
 from .matching import match_means, softened
 from .options import Options
-from .ordering import sample_rows
-from .passes import Passes
-from .rows import Rows
 from .state import State
 from .survey import stiffness, surveyed
-from .update import Update
 
 
 class _Course(NamedTuple):

@@ -7,19 +7,19 @@ from functools import partial
 import numpy as np
 
 from .._backend import Backend
+from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .balancing import balanced, is_grey
-from .early_stopping import EarlyStopping, hold_out
-from .held_out import HeldOutLikelihood
-from .journal import Journal
-from .loop import passes_over, run_epochs, training_backend, training_stream
+from .learners.contrastive import Update
+from .loop.driver import passes_over, run_epochs, training_backend, training_stream
+from .loop.early_stopping import EarlyStopping, hold_out
+from .loop.held_out import HeldOutLikelihood
+from .loop.journal import Journal
+from .loop.monitor import Monitor
 from .matching import match_means, softened
-from .monitor import Monitor
 from .options import Options
-from .rows import Rows
 from .state import State
 from .survey import surveyed
-from .update import Update
 
 
 def train(

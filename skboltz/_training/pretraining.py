@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backend import Array, backend_at_hand
+from .._data.rows import Rows
 from .._inference.mean_field import hidden_means
 from .._model.network import Network
 from .._model.units import Units
 from .balancing import is_grey
 from .defaults import resolve_pretraining
 from .generative import train
-from .journal import Journal
+from .loop.journal import Journal
 from .options import Options
-from .rows import Rows
 from .starts import initial_state
 from .state import State
 

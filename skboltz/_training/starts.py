@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import Array, compiled_backend
+from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._model.network import Network
 from .._model.units import CoupledUnits, GaussianUnits, LabelUnits, Units, log_odds
-from .rows import Rows
 from .state import State, smoothed_rates, total_variance
 
 # Sparse features suit linear models, and the kernels skip units that are off.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
+from .._data.rows import Rows
 from .._model.edits import check_unedited
 from .._model.network import Network
 from .._model.units import log_odds
-from .rows import Rows
 
 _RAREST = 1e-4
 _RAREST_HIDDEN = 0.02

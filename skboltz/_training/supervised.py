@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backend import Backend, backend_for
-from .backpropagation import Tuning
-from .early_stopping import EarlyStopping, hold_out
-from .journal import Journal
-from .loop import run_epochs, training_stream
+from .._data.rows import Rows
+from .learners.backpropagation import Tuning
+from .loop.driver import run_epochs, training_stream
+from .loop.early_stopping import EarlyStopping, hold_out
+from .loop.journal import Journal
+from .loop.passes import Passes
 from .options import Options
-from .passes import Passes
-from .rows import Rows
 from .state import State
 from .targets import Targets
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import Array, compiled_backend
+from .._data.ordering import sample_rows
+from .._data.rows import BLOCK_ENTRIES, Rows
+from .._data.shards import Shards
 from .._evaluation.bounds import is_tight, undirected_bound
 from .._inference.mean_field import hidden_means
-from .ordering import sample_rows
-from .rows import BLOCK_ENTRIES, Rows
-from .shards import Shards
 from .state import State
 
 _MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256

@@ -8,9 +8,9 @@ from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from .._backend import Array
+from .._data.rows import Rows, blocks
 from .._messages import warn
 from .options import Options
-from .rows import Rows, blocks
 
 _STILL, _RUINED = 1e-6, 1.5
 

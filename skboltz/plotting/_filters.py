@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._estimators.options import check_count
-from ._rows import Palette, RowDisplay, check_rows
+from .._estimators.common.option_checks import check_count
 from ._subject import find_subject
+from ._tiles import Palette, RowDisplay, check_rows
 
 
 class FilterDisplay(RowDisplay):

@@ -6,7 +6,7 @@ from typing import Any, Self
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .._estimators.options import check_choice
+from .._estimators.common.option_checks import check_choice
 from ._canvas import PLAIN, Display, add_legend, count_ticks
 from ._subject import find_subject
 

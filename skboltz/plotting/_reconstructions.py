@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils import indexable
 
-from .._estimators.options import check_count
-from ._rows import RowDisplay, check_rows
+from .._estimators.common.option_checks import check_count
 from ._subject import find_subject
+from ._tiles import RowDisplay, check_rows
 
 
 class ReconstructionDisplay(RowDisplay):

@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array
-from .._estimators.base import Estimator
-from .._estimators.options import check_count
+from .._estimators.common.base import Estimator
+from .._estimators.common.option_checks import check_count
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Between the user's columns and the visible units."""

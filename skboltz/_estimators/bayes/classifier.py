@@ -1,0 +1,500 @@
+"""The generative Bayes classifier."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..._backend import Array
+from ..._data.codecs.unit_interval import learn_map
+from ..._data.rows import stack_blocks
+from ..._training.loop.journal import Figures, Journal
+from ..common.base import Estimator
+from ..common.lazy import lazy_on_dask
+from ..common.option_checks import check_count, check_flag, check_number
+from ..common.validation import check_labelled_table, check_sample_weight, check_table
+from ..density.base import DensityModel
+from ..density.default_models import fitting_rbm_type
+from ..supervised.labels import Classifier
+from .calibration import calibrated, hold_out_by_class
+from .default_densities import DefaultDensities
+from .densities import (
+    BoltzmannDensities,
+    RealDensities,
+    check_density,
+    densities_like,
+    sample_density,
+)
+from .mixture import Mixture, warn_of_flaws
+
+# The default density. Its smallest size is quick to normalise exactly.
+_FEATURES_PER_UNIT, _ROWS_PER_UNIT = 4, 30
+_MIN_UNITS, _MAX_UNITS = 16, 200
+
+
+def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
+    return classifier.estimator is None or hasattr(classifier.estimator, "partial_fit")
+
+
+def _with_absent_classes(counts: Array, before: Array) -> Array:
+    """Let a class that a warm start does not see keep the share that it had."""
+    is_absent = counts == 0
+    scale = counts.sum() / (before[~is_absent].sum() or counts.sum() or 1)
+    return np.where(is_absent, scale * before, counts)
+
+
+class GenerativeBayesClassifier(Classifier, Estimator):
+    """Classifier that fits one density for each class and applies Bayes' rule.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        The density, cloned for each class: any of this package's, or anything
+        whose ``score_samples`` is a normalised log-density, such as
+        ``GaussianMixture`` or ``KernelDensity``. None is an RBM of 16 to 200 hidden
+        units, growing with the features and with the rows of a class: a `BernoulliRBM`
+        if many values are 0 or at an end of their column's range, else a `GaussianRBM`.
+        Binary ones all start from one model of all rows, which small classes lean on.
+    priors : array-like of shape (n_classes,), default=None
+        Probabilities of the classes, in the order of ``classes_``. By default their
+        weighted shares of the labelled rows.
+    calibrate : bool, default=False
+        Whether `fit` holds labelled rows out of the densities, and learns from them
+        a temperature and an offset for each class. Plain Bayes' rule is overconfident
+        with many features, and an error in a log Z shifts a whole class. It is also
+        quicker, since a short annealing will then do for classifying.
+    validation_fraction : float, default=0.1
+        The share of each class to hold out for that; at least one row, and never all.
+    unlabeled : int or str, default=None
+        The label, usually -1, of rows that have none. They join by EM: each round
+        shares them out by the posterior, and trains the densities further. With
+        None, -1 is a class like any other.
+    n_em_iter : int, default=10
+        The most rounds of EM. Each costs about as much as a fit on all rows.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted densities, if they are this package's.
+        A class that has no rows this time keeps its density and its share.
+    n_jobs : int, default=None
+        Classes to fit at once, through joblib. It does not change the result.
+    device : str, default="cpu"
+        As on `BernoulliRBM`. Any other than "cpu" overrides that of ``estimator``.
+    verbose : int or bool, default=0
+        Whether to show the progress of training.
+    random_state : int, RandomState or Generator, default=None
+        Seeds sampling and each class's density. With None, a seed that
+        ``estimator`` has is kept.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the probability columns.
+    class_count_ : ndarray of shape (n_classes,)
+        The weighted number of rows seen. A class with none is never predicted.
+    class_prior_ : ndarray of shape (n_classes,)
+        The probability of each class.
+    estimators_ : list of estimator
+        The density of each class; it takes X in the input's units.
+    temperatures_, offsets_ : ndarray of shape (n_classes,)
+        With ``calibrate``, p(y | x) is the softmax of plain Bayes' log-posterior
+        divided by the first, plus the second. EM also sets them, if log Z needs
+        annealing: to 1, and to what gives each class its prior's share of the rows.
+    history_ : list of dict
+        The densities' histories, with ``stage`` set to "class" and the label.
+    input_range_ : ndarray of shape (2, n_features) or None
+        For binary units, the input values that stand for 0 and for 1 in all classes.
+    random_state_ : RandomState
+        The stream that `sample` uses.
+    n_features_in_ : int
+        Number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the input had any.
+
+    Examples
+    --------
+    >>> from skboltz import GenerativeBayesClassifier
+    >>> X, y = [[0], [0], [1], [1]], ["a", "a", "a", "b"]
+    >>> bayes = GenerativeBayesClassifier(random_state=0).fit(X, y)
+    >>> bayes.predict_proba([[0], [1]]).round(1)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+
+    estimators_: list[Any]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        priors: Any = None,
+        calibrate: bool = False,
+        validation_fraction: float = 0.1,
+        unlabeled: int | str | None = None,
+        n_em_iter: int = 10,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.priors = priors
+        self.calibrate = calibrate
+        self.validation_fraction = validation_fraction
+        self.unlabeled = unlabeled
+        self.n_em_iter = n_em_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit and normalise each class's density.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows. For binary units, a range other than [0, 1] is mapped to it.
+        y : array-like of shape (n_samples,)
+            Labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the priors and the densities.
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit(X, y, sample_weight, None, streaming=False)
+
+    @available_if(_learns_in_chunks)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Train on one chunk of the data, which need not hold every class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            A chunk of any size. The first one settles ``input_range_``.
+        y : array-like of shape (n_samples,)
+            Labels.
+        classes : array-like of shape (n_classes,), default=None
+            All labels that will appear. Needed in the first call.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights, on one scale for all chunks.
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit(X, y, sample_weight, classes, streaming=True)
+
+    @lazy_on_dask
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """Compute log p(x, y) for each row and class, which is never calibrated.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        joint : ndarray of shape (n_samples, n_classes)
+        """
+        return self._by_blocks(X, Mixture.joint)
+
+    @lazy_on_dask
+    def predict_log_proba(self, X: Any) -> Array:
+        """Compute log p(y | x) for each row and class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify. One that no class can produce gets the priors.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+        """
+        return self._from_posterior(X, np.asarray)
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Array:
+        """Compute p(y | x), which without ``calibrate`` tends to be overconfident.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+        """
+        return self._from_posterior(X, np.exp)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """Find the most probable class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+        """
+        return self._from_posterior(X, lambda each: self.classes_[each.argmax(axis=1)])
+
+    @lazy_on_dask
+    def score_samples(self, X: Any) -> Array:
+        """Compute log p(x), summed over the classes. (`score` is the accuracy.)
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+        """
+        return self._by_blocks(
+            X, lambda *block: logsumexp(Mixture.joint(*block), axis=1)
+        )
+
+    def sample(
+        self, n_samples: int = 1, *, y: Any = None, random_state: Any = None
+    ) -> tuple[Array, Array]:
+        """Draw labelled rows.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows; with an array as ``y``, it may be left out.
+        y : label or array-like of shape (n_samples,), default=None
+            The class of all rows, or of each. By default drawn from the priors.
+        random_state : int, RandomState or Generator, default=None
+            By default the model's own stream is used, and advances.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            Rows in the input's units.
+        y : ndarray of shape (n_samples,)
+            Their labels.
+        """
+        check_is_fitted(self)
+        rng = self._sampling_stream(random_state)
+        codes = self._codes_to_draw(n_samples, y, self._usable_prior(), rng)
+        X = np.empty((len(codes), self.n_features_in_))
+        for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
+            if not self.class_count_[code]:
+                raise ValueError(
+                    f"No row of class {self.classes_[code]} has been seen."
+                )
+            X[codes == code] = sample_density(self.estimators_[code], count, rng)
+        warn_of_flaws(self.estimators_, self.classes_, np.bincount(codes))
+        return X, self.classes_[codes]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "classes_" in state and "history_" not in state:  # Format 1.
+            self.history_ = self._history()
+
+    def _from_posterior(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        is_mended = hasattr(self, "offsets_")
+
+        def on_block(mixture: Mixture, part: slice, log_z: Array) -> Array:
+            found = mixture.posterior(part, log_z)
+            if is_mended:
+                found = calibrated(self.temperatures_, self.offsets_, found)
+            return function(found)
+
+        return self._by_blocks(X, on_block, rough=is_mended)
+
+    def _by_blocks(
+        self,
+        X: Any,
+        function: Callable[[Mixture, slice, Array], Array],
+        rough: bool = False,
+    ) -> Array:
+        check_is_fitted(self)
+        X = check_table(self, X, reset=False)
+        mixture = self._mixture(X, None)
+        if isinstance(mixture.densities, RealDensities):
+            mixture.densities.check_units(mixture.in_use)
+        log_z = mixture.log_partitions(rough=rough)
+        warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
+        width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
+        return stack_blocks(
+            lambda part: function(mixture, part, log_z), X.shape[0], width
+        )
+
+    def _mixture(self, X: Any, weight: Array | None) -> Mixture:
+        kind = densities_like(self.estimators_[0])
+        if kind is BoltzmannDensities and self.estimator is None:
+            kind = DefaultDensities
+        densities = kind(X, weight, self.input_range_)
+        prior = self._usable_prior()
+        return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, streaming: bool
+    ) -> Self:
+        resume = self._resumes(streaming)
+
+        def work(journal: Journal) -> None:
+            table, labels = check_labelled_table(
+                self, X, y, reset=not resume, shards=True
+            )
+            weight = check_sample_weight(sample_weight, len(labels))
+            codes = self._learn_labels(
+                labels, classes, resume=resume, streaming=streaming
+            )
+            if not resume:
+                self._start(table, None if streaming else len(labels))
+            else:
+                self.estimators_ = [
+                    self._resumed(each, self.estimator) for each in self.estimators_
+                ]
+            self._learn(table, codes, weight, journal, streaming)
+
+        fitted: Self = self._fit_safely(work, X, y, resume)
+        return fitted
+
+    def _start(self, X: Any, n_rows: int | None) -> None:
+        n_classes = len(self.classes_)
+        if self.estimator is None:
+            n_units = self.n_features_in_ // _FEATURES_PER_UNIT
+            if n_rows is not None:
+                n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
+            template = fitting_rbm_type(X)(min(max(n_units, _MIN_UNITS), _MAX_UNITS))
+        else:
+            template = check_density(self.estimator)
+        if isinstance(template, DensityModel):
+            template._check_memory(X.shape[1], n_classes)
+        rng = self._start_streams()
+        self.class_count_ = np.zeros(n_classes)
+        self.input_range_: Array | None = None
+        self.estimators_ = [self._inner(template, rng) for _ in range(n_classes)]
+
+    def _learn(
+        self,
+        X: Any,
+        codes: Array,
+        weight: Array | None,
+        journal: Journal,
+        streaming: bool,
+    ) -> None:
+        n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
+        n_classes = len(self.classes_)
+        counts = np.bincount(codes, weight, n_classes + 1)[:-1]
+        is_new = not self.class_count_.any()
+        if streaming:
+            self.class_count_ = counts + self.class_count_
+        else:
+            self.class_count_ = _with_absent_classes(counts, self.class_count_)
+        if not self.class_count_.any():
+            raise ValueError("No row so far has both a label and some weight.")
+        self.class_prior_ = self._prior()
+        is_binary = densities_like(self.estimators_[0]) is BoltzmannDensities
+        if is_binary and self.estimator is None and self.input_range_ is None:
+            self.input_range_ = learn_map(X, weight, chosen=True)[0]
+        mixture = self._mixture(X, weight)
+        self.input_range_ = mixture.densities.input_range
+
+        # A row that no density learns from gets the code -1.
+        own = codes.copy() if weight is None else np.where(weight > 0, codes, -1)
+        held_out = self._hold_out(own, streaming)
+        own[held_out] = -1
+        unknown = np.flatnonzero((own == n_classes) & (n_rounds > 0))
+
+        def finish() -> None:
+            if len(unknown) and not journal.is_interrupted:
+                rounds = 1 if streaming else n_rounds
+                mixture.run_em(own, unknown, weight, rounds, journal, streaming)
+            if streaming or journal.is_interrupted:  # log Z waits until it is needed.
+                return
+            if len(held_out):
+                found = mixture.calibration(held_out, codes, weight)
+            elif len(unknown) and not mixture.is_exact:
+                found = mixture.balance(unknown, weight)
+            else:
+                mixture.normalize(rough=False)
+                return
+            self.temperatures_, self.offsets_ = found
+
+        if is_new and not streaming and isinstance(mixture.densities, DefaultDensities):
+            prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
+            journal.see_through(partial(prepare, mixture.models[0], own >= 0, stage))
+        mixture.train(partial(np.equal, own), journal, streaming)
+        journal.see_through(finish)
+        self.estimators_ = mixture.models
+        self.history_ = self._history()
+        if not (streaming or journal.is_interrupted):
+            warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
+
+    def _history(self) -> list[Figures]:
+        history = []
+        for label, density in zip(self.classes_, self.estimators_, strict=True):
+            for figures in getattr(density, "history_", []):
+                inner = f", {figures['stage']}" if "stage" in figures else ""
+                history.append(figures | {"stage": f"class {label}{inner}"})
+        return history
+
+    def _hold_out(self, codes: Array, streaming: bool) -> Array:
+        """Pick the rows for calibration, and forget any that was made before."""
+        fraction = check_number(
+            self.validation_fraction, "validation_fraction", positive=True, below=1
+        )
+        for name in "temperatures_", "offsets_":
+            self.__dict__.pop(name, None)
+        if not check_flag(self.calibrate, "calibrate"):
+            return np.zeros(0, int)
+        if streaming:
+            raise ValueError("partial_fit cannot calibrate. Set calibrate=False.")
+        return hold_out_by_class(codes, len(self.classes_), fraction)
+
+    def _prior(self) -> Array:
+        if self.priors is None:
+            shares: Array = self.class_count_ / self.class_count_.sum()
+            return shares
+        prior: Array = check_array(
+            self.priors,
+            ensure_2d=False,
+            dtype=np.float64,
+            copy=True,
+            input_name="priors",
+        )
+        if prior.shape != self.classes_.shape:
+            raise ValueError(
+                f"priors has shape {prior.shape}, but there are "
+                f"{len(self.classes_)} classes."
+            )
+        if (prior < 0).any() or not np.isclose(prior.sum(), 1):
+            raise ValueError(
+                f"priors must not be negative, and must sum to 1; got {prior}."
+            )
+        return prior
+
+    def _usable_prior(self) -> Array:
+        """Get the priors, with 0 for a class that has no density yet."""
+        prior: Array = self.class_prior_ * (self.class_count_ > 0)
+        if not prior.any():
+            raise ValueError("Every class seen so far has a prior of 0.")
+        return prior

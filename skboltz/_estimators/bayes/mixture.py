@@ -1,0 +1,185 @@
+"""A Bayes classifier's densities as one mixture over a table: Bayes' rule, and EM."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+from sklearn.utils.parallel import Parallel, delayed
+
+from ..._backend import Array
+from ..._data.shards import Shards
+from ..._training.loop.journal import Journal
+from ..density.base import DensityModel
+from ..density.flaws import warn_of_flaw
+from .calibration import balancing_offsets, fit_calibration
+from .densities import Densities, OtherDensities
+
+# EM leaves a row out of a class that has less of it, and ends when so few rows move.
+_LEAST_SHARE, _SETTLED = 1e-3, 1e-3
+
+
+@dataclass
+class Mixture:
+    """``models`` is replaced, never changed. A class with none yet has a prior of 0."""
+
+    densities: Densities
+    models: list[Any]
+    labels: Array
+    prior: Array
+    n_jobs: int | None = None
+
+    @property
+    def in_use(self) -> list[Any]:
+        return [self.models[code] for code in np.flatnonzero(self.prior)]
+
+    def log_partitions(self, *, rough: bool) -> Array:
+        """Get what normalises each model in use; other libraries' need nothing."""
+        if isinstance(self.densities, OtherDensities):
+            return np.zeros(len(self.in_use))
+        return np.array([model._normalizer(rough).estimate for model in self.in_use])
+
+    def normalize(self, *, rough: bool) -> None:
+        """Fill the models' caches, so that predicting need not."""
+        tasks = (delayed(_normalized)(model, rough) for model in self.models)
+        self.models = list(Parallel(self.n_jobs, prefer="threads")(tasks))
+
+    @property
+    def is_exact(self) -> bool:
+        is_ours = not isinstance(self.densities, OtherDensities)
+        return not is_ours or self.in_use[0]._normalizer(rough=True).method == "exact"
+
+    def joint(self, index: Array | slice, log_z: Array | float) -> Array:
+        """Compute log p(x, y) for some rows."""
+        found = self.densities.log_numerators(self.in_use, index) - log_z
+        joint, used = np.full((len(found), len(self.prior)), -np.inf), self.prior > 0
+        joint[:, used] = found + np.log(self.prior[used])
+        return joint
+
+    def posterior(self, index: Array | slice, log_z: Array | float) -> Array:
+        """Compute log p(y | x); a row that no class can produce gets the priors."""
+        joint = self.joint(index, log_z)
+        with np.errstate(divide="ignore"):
+            joint[np.isneginf(joint).all(axis=1)] = np.log(self.prior)
+        joint -= logsumexp(joint, axis=1, keepdims=True)
+        return joint
+
+    def train(
+        self, members: Callable[[int], Array], journal: Journal, streaming: bool
+    ) -> None:
+        """Train each class that has ``members``: each row's share in it."""
+        fitted: dict[int, Any] = {}
+
+        def fit_the_rest() -> dict[int, Any]:
+            tasks = (
+                delayed(_fit_class)(
+                    fitted,
+                    code,
+                    partial(self.densities.fit, model, shares, streaming=streaming),
+                    journal.for_stage(f"class {self.labels[code]}"),
+                )
+                for code, model in enumerate(self.models)
+                if code not in fitted and (shares := members(code)).any()
+            )
+            # The kernels release the GIL, and threads need no copies of X.
+            require = "sharedmem" if isinstance(self.densities.table, Shards) else None
+            run = Parallel(self.n_jobs, prefer="threads", require=require)
+            returned = dict(run(tasks))
+            return fitted | returned
+
+        can_stop_half_way = not isinstance(self.densities, OtherDensities)
+        found = (
+            journal.see_through(fit_the_rest) if can_stop_half_way else fit_the_rest()
+        )
+        self.models = [found.get(*each) for each in enumerate(self.models)]
+
+    def run_em(
+        self,
+        codes: Array,
+        unknown: Array,
+        weight: Array | None,
+        n_rounds: int,
+        journal: Journal,
+        streaming: bool,
+    ) -> None:
+        """Share the ``unknown`` rows out and train further, round after round.
+
+        Errors in an annealed log Z would let one class swallow the others. So it
+        gives way to the values at which each class gets its prior's share of the rows.
+        """
+        balances, before = not streaming and not self.is_exact, np.array(np.inf)
+        for count in range(1, n_rounds + 1):
+            if journal.is_interrupted:
+                return
+            log_z = 0.0 if balances else self.log_partitions(rough=True)
+            scores = self.posterior(unknown, log_z)
+            if balances:
+                scores += balancing_offsets(scores, self.prior, _at(weight, unknown))
+            shares = softmax(scores, axis=1)
+            if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
+                return
+            before = shares
+            shares = self.densities.usable(
+                self.models[0], shares * (shares > _LEAST_SHARE)
+            )
+            members = partial(_members, codes, unknown, shares)
+            self.train(members, journal.for_stage(f"EM round {count}"), streaming)
+
+    def calibration(
+        self, held_out: Array, codes: Array, weight: Array | None
+    ) -> tuple[Array, Array]:
+        """Find the temperatures and offsets that suit some labelled rows."""
+        plain = self._rough_posterior(held_out)
+        return fit_calibration(
+            plain, codes[held_out], _at(weight, held_out), self.prior
+        )
+
+    def balance(self, unknown: Array, weight: Array | None) -> tuple[Array, Array]:
+        """Find those with which each class gets its prior's share of some rows."""
+        plain = self._rough_posterior(unknown)
+        offsets = balancing_offsets(plain, self.prior, _at(weight, unknown))
+        return np.ones(len(offsets)), offsets
+
+    def _rough_posterior(self, index: Array) -> Array:
+        self.normalize(rough=True)
+        return self.posterior(index, self.log_partitions(rough=True))
+
+
+def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
+    """Warn once, whichever of the ``used`` classes have a wrong density."""
+    flaws = {
+        str(labels[code]): flaw
+        for code in np.flatnonzero(used).tolist()
+        if isinstance(models[code], DensityModel) and (flaw := models[code]._flaw())
+    }
+    if flaws:
+        first, *others = flaws
+        rest = f", like that of {', '.join(others)}," if others else ""
+        warn_of_flaw(flaws[first], f"The estimator of class {first}{rest}")
+
+
+def _at(weight: Array | None, index: Array) -> Array | None:
+    return None if weight is None else weight[index]
+
+
+def _members(codes: Array, unknown: Array, shares: Array, code: int) -> Array:
+    members: Array = (codes == code).astype(float)
+    members[unknown] = shares[:, code]
+    return members
+
+
+def _fit_class(
+    fitted: dict[int, Any], code: int, fit: Callable[[Journal], Any], journal: Journal
+) -> tuple[int, Any]:
+    # Ctrl-C discards what joblib would return; a thread can leave its result here.
+    fitted[code] = fit(journal)
+    return code, fitted[code]
+
+
+def _normalized(model: Any, rough: bool) -> Any:
+    if isinstance(model, DensityModel) and model.__sklearn_is_fitted__():
+        model._normalizer(rough)
+        model._flaw()
+    return model

@@ -1,0 +1,54 @@
+"""scikit-learn's callback protocol, which versions before 1.9 lack."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..._training.loop.journal import Figures, Hooks, Preview
+
+try:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+except ImportError:  # pragma: no cover
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        pass
+
+    def with_callbacks(method: Callable[..., Any]) -> Callable[..., Any]:
+        return method
+
+
+__all__ = ["CallbackSupportMixin", "Tasks", "with_callbacks"]
+
+# Classes that train in threads share one parent task.
+_NUMBERING = threading.Lock()
+
+
+class Tasks:
+    """Tells an estimator's callbacks of its fit, of each stage, and of each epoch."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+        self._call = {"estimator": estimator, "X": X, "y": y}
+        self._root = estimator._init_callback_context(max_subtasks=None)
+        self._root.call_on_fit_task_begin(**self._call)
+
+    def finish(self) -> None:
+        self._root.call_on_fit_task_end(**self._call, reconstruction_attributes={})
+
+    @contextmanager
+    def __call__(self, stage: str, n_epochs: int) -> Iterator[Hooks]:
+        with _NUMBERING:
+            task = self._root.subcontext(stage or "training", max_subtasks=n_epochs)
+        task.call_on_fit_task_begin(**self._call)
+        epoch = task
+
+        def begin() -> None:
+            nonlocal epoch
+            epoch = task.subcontext("epoch").call_on_fit_task_begin(**self._call)
+
+        def end(_: Figures, preview: Preview) -> bool:
+            call = self._call | {"reconstruction_attributes": preview}
+            return bool(epoch.call_on_fit_task_end(**call))
+
+        yield Hooks(begin, end)
+        task.call_on_fit_task_end(**self._call)

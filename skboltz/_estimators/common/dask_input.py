@@ -1,0 +1,55 @@
+"""Turning a Dask array or DataFrame into what an estimator reads."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..._data.ordering import WINDOW_ENTRIES
+from ..._data.shards import Shards
+from ..._messages import warn
+
+
+def in_whole_rows(X: Any) -> Any:
+    """Check a Dask collection, and make it an array whose blocks hold whole rows."""
+    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+    if getattr(X, "ndim", None) != 2 or X.dtype.kind not in "biuf":
+        raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.")
+    from dask.array.utils import meta_from_array
+
+    if np.ma.isMaskedArray(meta_from_array(X)):
+        X = X if X.dtype.kind == "f" else X.astype(np.float64)
+        X = X.map_blocks(np.ma.filled, np.nan, meta=np.zeros((0, 0), X.dtype))
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
+def blank_row(array: Any, columns: Any) -> Any:
+    """Make a row of zeros that stands for a Dask array in checks of its columns."""
+    return with_names(np.zeros((1, array.shape[1]), array.dtype), columns)
+
+
+def with_names(block: Any, columns: Any) -> Any:
+    if columns is None:
+        return block
+    import pandas as pd  # A Dask DataFrame has brought it.
+
+    return pd.DataFrame(block, columns=columns)
+
+
+def sharded(X: Any) -> Any:
+    shards = Shards(X)
+    if not min(shards.shape):
+        raise ValueError(f"X has shape {shards.shape}; it needs rows and columns.")
+    # With no cluster, what fits in one window would be read whole in every epoch.
+    is_small = shards.client is None and math.prod(shards.shape) <= WINDOW_ENTRIES
+    return X.compute() if is_small else shards
+
+
+def gathered(estimator: BaseEstimator, X: Any) -> Any:
+    warn(
+        f"{type(estimator).__name__} does not do this block by block, so it gathers "
+        "the whole Dask array in this process. Pass X.compute() to silence this, or a "
+        "memmap if X is too large for that."
+    )
+    return X.compute()

@@ -1,0 +1,164 @@
+"""Checks of data and of random states, the same for every estimator and method."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import validate_data
+
+from ..._backend import Array
+from ..._data.shards import Shards, is_dask
+from .dask_input import blank_row, gathered, in_whole_rows, sharded
+from .masks import check_unmasked, with_nan_for_masked
+
+# These are converted block by block; anything else becomes float64 at once.
+_KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
+    np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
+]
+# Finiteness is checked with the range of the values, in `unit_interval`.
+_TABLE = {"accept_sparse": True, "dtype": _KEPT_DTYPES, "ensure_all_finite": False}
+# Sums of weights, and ratios to them, must stay finite.
+_LIGHTEST, _HEAVIEST = 1e-280, 1e280
+
+
+def check_table(
+    estimator: BaseEstimator, X: Any, *, reset: bool, shards: bool = False
+) -> Any:
+    """Return X as an array or CSR matrix, and record or check its columns.
+
+    A Dask array becomes `Shards` for an estimator that can use them.
+    """
+    if not is_dask(X):
+        X = with_nan_for_masked(X)
+        return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
+    array = in_whole_rows(X)
+    row = blank_row(array, getattr(X, "columns", None))
+    validate_data(estimator, row, reset=reset, skip_check_array=True)
+    X = sharded(array) if shards else gathered(estimator, array)
+    if isinstance(X, Shards):
+        return X
+    return _canonical(check_array(X, input_name="X", **_TABLE))
+
+
+def check_labelled_table(
+    estimator: BaseEstimator, X: Any, y: Any, *, reset: bool, shards: bool = False
+) -> tuple[Any, Array]:
+    y = y.compute() if is_dask(y) else y
+    if sparse.issparse(y):
+        raise TypeError("y is sparse, but must be dense. Pass y.toarray().")
+    check_unmasked(y, "y")
+    if not is_regressor(estimator):
+        _check_one_label_column(y)
+    options = {"multi_output": is_regressor(estimator), **_TABLE}
+    if not is_dask(X):
+        X = with_nan_for_masked(X)
+        X, y = validate_data(estimator, X, y, reset=reset, **options)
+        return _canonical(X), y
+    X = check_table(estimator, X, reset=reset, shards=shards)
+    # The labels are checked beside a stand-in that takes no memory.
+    stand_in = np.broadcast_to(0.0, X.shape)
+    return X, validate_data(copy.copy(estimator), stand_in, y, **options)[1]
+
+
+def _check_one_label_column(y: Any) -> None:
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {shape[1]} columns. For several labels "
+            "to a row, wrap the classifier in sklearn.multioutput."
+            "MultiOutputClassifier. For one-hot labels, pass y.argmax(axis=1)."
+        )
+
+
+def check_hidden_table(X: Any, n_features: int) -> Any:
+    """Check the input of an ``inverse_transform``."""
+    X = _canonical(check_array(with_nan_for_masked(X), input_name="X", **_TABLE))
+    if X.shape[1] != n_features:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but inverse_transform expects the "
+            f"{n_features} that transform returns."
+        )
+    return X
+
+
+def check_given(estimator: BaseEstimator, given: Any, n_samples: int) -> Array:
+    """Check rows that have NaN for the values to be drawn."""
+    given = with_nan_for_masked(given)
+    if np.ndim(given) == 1:
+        is_series = hasattr(given, "to_frame") and hasattr(given, "index")
+        given = given.to_frame().T if is_series else np.asarray(given)[None]
+    rows: Array = check_array(
+        given, dtype=np.float64, ensure_all_finite="allow-nan", input_name="given"
+    )
+    if hasattr(given, "columns"):
+        validate_data(estimator, given, reset=False, skip_check_array=True)
+    fits = n_samples == 1 or len(rows) in (1, n_samples)
+    if not fits or rows.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"given has shape {rows.shape}, but n_samples is {n_samples} and the model "
+            f"has {estimator.n_features_in_} features."
+        )
+    return rows
+
+
+def _canonical(X: Any) -> Any:
+    if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):
+        X = X.tocsr(copy=True)
+        X.sum_duplicates()
+    return X
+
+
+def float_type(*arrays: Any) -> type[np.floating]:
+    """Work in float32 if all arrays do, as scikit-learn does."""
+    return (
+        np.float32 if all(each.dtype == np.float32 for each in arrays) else np.float64
+    )
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if is_dask(sample_weight):
+        sample_weight = sample_weight.compute()
+    check_unmasked(sample_weight, "sample_weight")
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight: Array = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}, but X has {n_rows} rows."
+        )
+    if (weight < 0).any():
+        raise ValueError("sample_weight must not be negative.")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for all rows; some weight is needed.")
+    return check_weight_scale(weight, "sample_weight")
+
+
+def check_weight_scale(weight: Array, name: str) -> Array:
+    """Refuse weights that cannot be summed, and round the tiniest to 0."""
+    if (heaviest := weight.max()) and not _LIGHTEST <= heaviest <= _HEAVIEST:
+        raise ValueError(
+            f"{name} reaches {heaviest:g}, which is too "
+            f"{'large' if heaviest > 1 else 'small'} to compute with. Only the ratios "
+            "of weights matter, so divide them by the largest."
+        )
+    return np.where(weight < 1e-10 * _LIGHTEST, 0.0, weight)
+
+
+def draw_seed(random_state: Any) -> int:
+    """Draw a seed from None, an integer, a ``RandomState`` or a ``Generator``."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, an integer in [0, 2**32), a RandomState or a "
+            f"Generator; got {random_state!r}."
+        ) from error

@@ -1,0 +1,214 @@
+"""The classifiers that fine-tune a DBN or a DBM."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array, Backend
+from ..._data.rows import Rows
+from ..._model.perceptron import Perceptron
+from ..density.dbm import DBMTransformer
+from .base import NetworkClassifier
+from .fine_tuned import FineTuned
+
+
+class FineTunedClassifier(NetworkClassifier, FineTuned):
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        n_iter: int | str = "auto",
+        optimizer: str = "adam",
+        momentum: float = 0.0,
+        schedule: str = "auto",
+        l2_decay: float = 0.0,
+        dropout: float = 0.2,
+        input_dropout: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Any = None,
+        unlabeled: int | str | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            estimator=estimator,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            n_iter=n_iter,
+            optimizer=optimizer,
+            momentum=momentum,
+            schedule=schedule,
+            l2_decay=l2_decay,
+            dropout=dropout,
+            input_dropout=input_dropout,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            n_iter_no_change=n_iter_no_change,
+            warm_start=warm_start,
+            device=device,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+        self.unlabeled = unlabeled
+
+
+class DBNClassifier(FineTunedClassifier):
+    """A deep belief network under a softmax layer, tuned by backpropagation.
+
+    Parameters
+    ----------
+    estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
+        The model to pretrain on all rows, which is cloned. A frozen one is used as it
+        is and never changed. None is a default `DBNTransformer`, with binary visible
+        units if many values are 0 or at an end of their column's range, and Gaussian
+        ones otherwise or if X is a table with many columns of measurements.
+    learning_rate : float or "auto", default="auto"
+        The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD.
+    batch_size : int or "auto", default="auto"
+        Rows in a minibatch. "auto" is 10 to 128, growing with the labelled rows.
+    n_iter : int or "auto", default="auto"
+        Epochs over the labelled rows. "auto" is 30, more for small data and fewer for
+        very large; with early stopping, up to 200.
+    optimizer : {"adam", "sgd"}, default="adam"
+        How gradients become steps.
+    momentum : float, default=0.0
+        In [0, 1). Only for "sgd".
+    schedule : {"auto", "constant", "linear", "cosine"}, default="auto"
+        As on `BernoulliRBM`: a given ``learning_rate`` is constant unless this says so.
+    l2_decay : float, default=0.0
+        The penalty ``l2_decay * w**2 / 2`` on each weight, against the mean loss.
+    dropout : float, default=0.2
+        The chance that a hidden unit is silenced for one row of an update.
+    input_dropout : float, default=0.0
+        The same for an input. About 0.2 helps on images.
+    early_stopping : bool, default=False
+        Whether `fit` holds labelled rows out of fine-tuning, and keeps the weights
+        with the least loss on them.
+    validation_fraction : float, default=0.1
+        The share of the labelled rows to hold out.
+    n_iter_no_change : int, default=5
+        After this many epochs with no lower loss, training returns to the best weights
+        and goes on at a third of the rate. The fourth time, it stops.
+    class_weight : dict or "balanced", default=None
+        Multiplies each labelled row's weight, in fine-tuning alone.
+    unlabeled : int or str, default=None
+        The label, usually -1, of rows that have none. They join only the pretraining.
+        With None, -1 is a class like any other.
+    warm_start : bool, default=False
+        Whether `fit` goes on with the fine-tuning, as later calls of `partial_fit` do.
+    device : str, default="cpu"
+        As on `BernoulliRBM`. Any other than "cpu" also holds for ``estimator``.
+    verbose : int or bool, default=0
+        Whether to show the progress of pretraining and fine-tuning.
+    random_state : int, RandomState or Generator, default=None
+        Seeds both stages. With None, a seed that ``estimator`` has is kept.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the probability columns.
+    estimator_ : DBNTransformer, BernoulliRBM or GaussianRBM
+        The pretrained model, as it was before fine-tuning. Its ``input_range_`` maps
+        the input.
+    coefs_ : list of ndarray of shape (n_below, n_above)
+        The tuned weights, those of the output layer last.
+    intercepts_ : list of ndarray
+        The biases of each hidden layer, and of the output layer.
+    learning_rate_ : float
+        The rate at the start of the last call.
+    batch_size_ : int
+        The batch size of the last call.
+    n_iter_ : int
+        Epochs of fine-tuning so far.
+    history_ : list of dict
+        The epochs of pretraining, and then those with ``stage`` "fine-tuning". They
+        have ``loss``, the log loss on a fixed sample of the rows; early stopping adds
+        ``validation_score``, which is minus that of the held-out rows.
+    n_features_in_ : int
+        Number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the input had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.frozen import FrozenEstimator
+    >>> from skboltz import DBNClassifier, DBNTransformer
+    >>> X, y = load_digits(return_X_y=True)
+    >>> dbn = DBNTransformer((64, 32), n_iter=20, random_state=0).fit(X / 16)
+    >>> model = DBNClassifier(FrozenEstimator(dbn), random_state=0)
+    >>> model.fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2]) > 0.94
+    True
+    """
+
+
+class DBMClassifier(FineTunedClassifier):
+    """A deep Boltzmann machine under a softmax layer, tuned by backpropagation.
+
+    Each hidden layer but the last also reads the pretrained DBM's mean-field means of
+    the layer above it. So the network starts from the DBM's own features, and learns
+    how much that top-down input is worth.
+
+    Parameters
+    ----------
+    estimator : DBMTransformer or FrozenEstimator of one, default=None
+        The model to pretrain, as on `DBNClassifier`.
+    learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
+dropout, input_dropout, early_stopping, validation_fraction, n_iter_no_change, \
+class_weight, unlabeled, warm_start, device, verbose, random_state
+        As on `DBNClassifier`, with the same defaults. ``input_dropout`` also applies
+        to the top-down input.
+
+    Attributes
+    ----------
+    estimator_ : DBMTransformer
+        The pretrained model, which supplies the top-down input.
+    top_down_coefs_ : list of ndarray of shape (n_above, n_below)
+        The tuned weights of that input, for each hidden layer but the last.
+    classes_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
+n_features_in_, feature_names_in_
+        As on `DBNClassifier`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skboltz import DBMClassifier, DBMTransformer
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = DBMClassifier(DBMTransformer((64, 32), n_iter=20), random_state=0)
+    >>> model.fit(X[::2] / 16, y[::2]).score(X[1::2] / 16, y[1::2]) > 0.94
+    True
+    """
+
+    _kinds = (DBMTransformer,)
+
+    def _network(self) -> Perceptron:
+        return replace(super()._network(), top_down=self.top_down_coefs_)
+
+    def _store_network(self, network: Perceptron, dtype: type) -> None:
+        super()._store_network(network, dtype)
+        self.top_down_coefs_: list[Array] = [
+            np.array(each, dtype) for each in network.top_down
+        ]
+
+    def _training_rows(self, rows: Rows) -> Rows:
+        # Mean-field costs more than an epoch, so it runs once, on the labelled rows.
+        ops, sizes = self._backend(), self.estimator_._network().sizes
+        widen = ops.on_numpy(self._with_top_down(ops))
+        return rows.then(widen, sizes[0] + sum(sizes[2:]), keep=True)
+
+    def _layers(self, ops: Backend) -> Callable[[Array], list[Array]]:
+        widen, layers = self._with_top_down(ops), super()._layers(ops)
+        return lambda visible: layers(widen(visible))
+
+    def _with_top_down(self, ops: Backend) -> Callable[[Array], Array]:
+        _, infer = self.estimator_._inferrer(ops)
+        return lambda visible: ops.xp.hstack([visible, *infer(visible)[2:]])

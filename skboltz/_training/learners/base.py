@@ -1,0 +1,48 @@
+"""What the epoch loop needs from any kind of training."""
+
+from abc import ABC, abstractmethod
+
+from ..._backend import Array, Backend
+from ..optimizers import Optimizer
+
+
+class Learner(ABC):
+    """Working copies of a model on a backend, and the step that improves them."""
+
+    ops: Backend
+    optimizer: Optimizer
+    # See `Backend.scanner`.
+    by_units = False
+
+    @property
+    @abstractmethod
+    def parameters(self) -> list[Array]:
+        """The arrays that steps change along the gradient."""
+
+    @property
+    def learned(self) -> list[Array]:
+        """The arrays to copy, and write back, to return to an earlier model."""
+        return self.parameters
+
+    @property
+    def shared(self) -> list[Array]:
+        """The arrays that replicas on a cluster average."""
+        return self.parameters
+
+    @property
+    def private(self) -> list[Array]:
+        """All else that a replica carries from one step to the next."""
+        return list(self.optimizer.running_sums.values())
+
+    def constrain(self) -> None:  # noqa: B027
+        """Bring parameters that were set from outside back into their ranges."""
+
+    @abstractmethod
+    def count_rows(self, n_rows: int) -> None:
+        """Let only the first rows of each batch count; the rest are padding."""
+
+    @abstractmethod
+    def __call__(
+        self, source: Array, batch: Array, rate: Array, *labels: Array
+    ) -> None:
+        """Step on the ``batch`` rows of ``source``, with any labels they have."""

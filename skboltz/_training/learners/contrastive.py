@@ -1,0 +1,290 @@
+"""One update of a Boltzmann machine: CD, PCD or PT, on the centred gradient."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..._backend import Anchor, Array, Backend
+from ..._inference import imputation
+from ..._inference.gibbs import resample
+from ..._inference.mean_field import settle
+from ..._inference.origins import warped
+from ..._inference.tempering import Ladders, TemperedChains
+from ..._model.units import Batch, Clamp
+from ..loop.journal import Figures
+from ..optimizers import Optimizer
+from ..options import Options
+from ..state import State
+from .base import Learner
+from .dropout import draw_kept
+
+# How far a hidden layer's offset moves towards a batch's mean.
+_OFFSET_RATE = 0.01
+# Steps of mean-field, and then of Gibbs sampling, for missing values.
+_GAP_STEPS = 2
+
+
+class Update(Learner):
+    """Working copies of a `State` on a backend, and the step that improves them.
+
+    Each layer has one table: the batch's rows, the chains' rows, and its offset.
+    The gradient is a signed sum over those rows, and so a single product.
+    ``layers`` has options for each hidden layer; the first also sets what they share.
+    ``n_spare`` rows before the offset have no sign, and are a subclass's to use.
+    """
+
+    def __init__(
+        self,
+        ops: Backend,
+        state: State,
+        layers: Sequence[Options],
+        n_mean_field: int,
+        has_gaps: bool = False,
+        n_spare: int = 0,
+    ) -> None:
+        self.ops, self._layers, self._n_mean_field = ops, layers, n_mean_field
+        self._has_gaps, options = has_gaps, layers[0]
+        self._options = options
+        self.network = network = state.network.copy_to(ops)
+        size = options.batch_size
+        is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
+        self.by_units = network.is_restricted and is_light
+
+        n_rows = 2 * size + n_spare + 1
+        self._tables = network.new_states(ops, n_rows)
+        self._data = [table[:size] for table in self._tables]
+        self._model = [table[size : 2 * size] for table in self._tables]
+        self.offsets = [table[-1:] for table in self._tables]
+        for offset, saved in zip(self.offsets, state.offsets, strict=True):
+            offset[...] = ops.copy(saved)
+        # Odd layers enter the gradient as means, so their draws need their own room.
+        self.chains = [
+            ops.zeros(*states.shape) if layer % 2 else states
+            for layer, states in enumerate(self._model)
+        ]
+        for layer, chains in enumerate(self.chains):
+            if state.chains:
+                saved = state.chains[layer]
+                chains[...] = ops.copy(saved[np.arange(size) % len(saved)])
+            else:
+                ops.draw(chains, self.offsets[layer])
+        self.ladders = (
+            self._resume_ladders(state) if options.algorithm == "pt" else None
+        )
+
+        self._signs = ops.load(np.zeros((n_rows, 1), ops.dtype))
+        self._offset_mix = ops.load(np.zeros((1, n_rows), ops.dtype))
+        self.optimizer = optimizer = Optimizer(ops, options, state.running_sums)
+        self._weight_rules = [
+            optimizer.rule(f"weights {index}", weights, layer.l1_decay, layer.l2_decay)
+            for index, (weights, layer) in enumerate(
+                zip(network.weights, layers, strict=False)
+            )
+        ]
+        decay = options.l1_decay, options.l2_decay
+        self._unit_rules = {
+            layer: optimizer.rule(f"units {layer}", values, *decay)
+            for layer, units in enumerate(network.units)
+            for values in units.parameters
+        }
+        self._bias_rules = [
+            optimizer.rule(f"bias {layer}", bias)
+            for layer, bias in enumerate(network.biases)
+        ]
+
+    @property
+    def parameters(self) -> list[Array]:
+        return self.network.parameters
+
+    @property
+    def learned(self) -> list[Array]:
+        return [*self.parameters, *self.offsets, *self.chains]
+
+    @property
+    def shared(self) -> list[Array]:
+        rungs = [self.ladders.rungs] if self.ladders else []
+        return [*self.parameters, *self.offsets[1:], *rungs]
+
+    @property
+    def private(self) -> list[Array]:
+        ladders = self.ladders.contents if self.ladders else []
+        return [*super().private, *self.chains, *ladders]
+
+    def constrain(self) -> None:
+        self.network.constrain(self.ops)
+
+    def export(self, state: State) -> State:
+        """Put what has been learned into the state that this began with."""
+        ladders, fetch = self.ladders, self.ops.fetch
+        return replace(
+            state,
+            network=self.network.converted(fetch),
+            offsets=[state.offsets[0], *map(fetch, self.offsets[1:])],
+            chains=list(map(fetch, self.chains)),
+            ladders=[ladders.betas, *ladders.states_by_rung()] if ladders else [],
+            running_sums=self.optimizer.export(),
+        )
+
+    def respace_ladders(self) -> Figures:
+        """Even out the swaps between temperatures, and report how they have been."""
+        if self.ladders is None:
+            return {}
+        rates = self.ladders.swap_rates()
+        self.ladders.respace()
+        mean, lowest = float(rates.mean()), float(rates.min())
+        return {"swap_rate": mean, "lowest_swap_rate": lowest}
+
+    def count_rows(self, n_rows: int) -> None:
+        size = self._options.batch_size
+        n_chains = n_rows if self._options.algorithm == "cd" else size
+        self._signs[...] = self._offset_mix[...] = 0
+        self._signs[:n_rows] = 1 / n_rows
+        self._signs[size : size + n_chains] = -1 / n_chains
+        self._offset_mix[0, :n_rows] = _OFFSET_RATE / size
+        self._offset_mix[0, -1] = 1 - _OFFSET_RATE * n_rows / size
+
+    def __call__(
+        self, source: Array, batch: Array, rate: Array, *labels: Array
+    ) -> None:
+        ops, data = self.ops, self._data
+        ops.take(data[0], source, batch)
+        if self._has_gaps:
+            self._observe_with_gaps()
+        elif self._options.draws_grey:
+            self.network.units[0].observe(ops, data[0])
+        settle(ops, self.network, data, self.offsets, self._n_mean_field)
+        self._move_offsets()
+        if self.ladders is None:
+            self._run_chains()
+        else:
+            self._run_ladders(self.ladders)
+        self._ascend(rate)
+
+    def _observe_with_gaps(self) -> None:
+        """Draw an RBM's missing values, given the rest of their rows."""
+        ops, rbm, (visible, _) = self.ops, self.network, self._data
+        clamp = Clamp(ops.zeros(*visible.shape), ops.zeros(*visible.shape))
+        ops.find_gaps(clamp.free, visible)
+        rbm.units[0].observe(ops, visible)
+        ops.multiply_add(clamp.values, visible, 1.0)
+        imputation.fill_with_means(
+            ops, rbm, visible, clamp, self.offsets[0], _GAP_STEPS
+        )
+        for _ in range(_GAP_STEPS):
+            imputation.step(ops, rbm, self._data, clamp, draws=True)
+
+    def _run_chains(self) -> None:
+        ops, network, kept = self.ops, self.network, self._draw_dropout_mask()
+        if self._options.algorithm == "cd":
+            if network.is_coupled:
+                ops.multiply_add(self.chains[0], self._data[0], 1.0)
+            for chains, means in zip(self.chains[1:], self._data[1:], strict=True):
+                ops.draw(chains, means)
+        if chance := self._options.restart_chance:
+            self._restart_some_chains(chance)
+        for _ in range(self._options.n_gibbs_steps):
+            self._drop(self.chains, kept)
+            resample(ops, network, self.chains, 0)
+            resample(ops, network, self.chains, 1, self._model)
+        self._drop(self._data, kept)
+        self._drop(self._model, kept)
+
+    def _restart_some_chains(self, chance: float) -> None:
+        """Move chains to the batch's rows; the odd layers say where a chain is."""
+        ops = self.ops
+        restarts = ops.zeros(self._options.batch_size, 1)
+        ops.draw(restarts, ops.copy(np.full(1, chance)))
+        for chains, means in zip(self.chains[1::2], self._data[1::2], strict=True):
+            change = ops.zeros(*chains.shape)
+            ops.draw(change, means)
+            ops.multiply_add(change, chains, -1.0, change)
+            ops.multiply_add(chains, change, restarts, chains)
+
+    def _run_ladders(self, ladders: Ladders) -> None:
+        for _ in range(self._options.n_gibbs_steps):
+            ladders.sweep()
+        ladders.take_coldest(self.chains)
+        resample(self.ops, self.network, self.chains, 1, self._model)
+
+    def _resume_ladders(self, state: State) -> Ladders:
+        n_rungs = self._options.n_temperatures
+        n_chains = n_rungs * self._options.batch_size
+        rates = state.path_rates()
+        chains = TemperedChains(self.ops, self.network, rates, n_chains)
+        betas, *saved = state.ladders or [np.zeros(0)]
+        if len(betas) != n_rungs or len(saved[0]) != n_chains:
+            betas = warped(np.linspace(0, 1, n_rungs), rates)
+            saved = [
+                np.tile(self.ops.fetch(each), (n_rungs, 1)) for each in self.chains
+            ]
+        chains.restart(saved)
+        return Ladders(self.ops, chains, betas)
+
+    def _move_offsets(self) -> None:
+        for table, offset in zip(self._tables[1:], self.offsets[1:], strict=True):
+            moved = self.ops.zeros(*offset.shape)
+            self.ops.matmul(moved, self._offset_mix, table)
+            self.ops.multiply_add(offset, moved, 1.0)
+
+    def _draw_dropout_mask(self) -> Array | None:
+        chance = self._options.dropout
+        return draw_kept(self.ops, self._data[1], chance) if chance else None
+
+    def _drop(self, layers: Sequence[Array], kept: Array | None) -> None:
+        """Put dropped units at their mean, so the full model needs no rescaling."""
+        if kept is not None:
+            self._subtract(layers[1], layers[1], self.offsets[1])
+            self.ops.multiply_add(layers[1], layers[1], kept, self.offsets[1])
+
+    def _ascend(self, rate: Array) -> None:
+        ops, network, tables = self.ops, self.network, self._tables
+        slopes = network.new_states(ops, 1)
+        for slope, table in zip(slopes, tables, strict=True):
+            ops.matmul(slope, self._signs.T, table)
+        self._add_spare_slopes(slopes)
+
+        anchors = list(pairwise(map(Anchor, self.offsets, network.biases)))
+        for below, weights in enumerate(network.weights):
+            above = below + 1
+            signed = ops.zeros(*tables[above].shape)
+            if self._options.center:
+                # sum(sign * outer(below - offset, above - offset)), with `below` left
+                # sparse: its offset row meets minus the sum of the other signed rows.
+                self._subtract(signed, tables[above], self.offsets[above])
+                ops.multiply_add(signed, signed, self._signs)
+                ops.multiply_add(signed[-1:], slopes[above], -1.0)
+            else:
+                ops.multiply_add(signed, tables[above], self._signs)
+            self._sign_spare_rows(below, signed)
+            pair = anchors[below] if self._options.center else None
+            ops.ascend(
+                weights, tables[below], signed, rate, self._weight_rules[below], pair
+            )
+
+        for layer, rule in self._unit_rules.items():
+            offset = self.offsets[layer]
+            centre = offset if self._options.center else ops.zeros(*offset.shape)
+            batch = Batch(tables[layer], self._signs, centre)
+            network.units[layer].ascend(ops, batch, network.biases[layer], rate, rule)
+
+        for layer, options in enumerate(self._layers, start=1):
+            if options.sparsity_target is not None:
+                slope, cost = slopes[layer], options.sparsity_cost
+                ops.multiply_add(slope, self.offsets[layer], -cost, slope)
+                ops.multiply_add(slope, slope, 1.0, cost * options.sparsity_target)
+        one = ops.copy(np.ones(1))
+        for bias, slope, rule in zip(
+            network.biases, slopes, self._bias_rules, strict=True
+        ):
+            ops.ascend(bias, one, slope, rate, rule)
+
+    def _add_spare_slopes(self, slopes: Sequence[Array]) -> None:
+        """Add what the spare rows mean for the gradient of each bias."""
+
+    def _sign_spare_rows(self, below: int, signed: Array) -> None:
+        """Fill the rows that multiply a layer's spare ones in its weights' gradient."""
+
+    def _subtract(self, out: Array, states: Array, offset: Array) -> None:
+        self.ops.multiply_add(out, offset, -1.0, states)

@@ -1,0 +1,135 @@
+"""Figures for each epoch, and a last look for a model that has collapsed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._backend import Array, Backend
+from ..._data.ordering import sample_rows
+from ..._data.rows import Rows
+from ..._evaluation.pseudo_likelihood import pseudo_likelihood
+from ..._inference.gibbs import states_near
+from ..._inference.mean_field import settle
+from ..._messages import warn
+from ..._model.network import Network
+from ..._model.units import CoupledUnits, Units
+from ..options import Options
+from .journal import Figures
+
+# The sample grows with the data, so that it costs a small share of an epoch.
+_MIN_ROWS, _MAX_ROWS, _ROWS_PER_SAMPLED = 64, 256, 200
+
+# A unit whose mean moves by less than this across the sample is constant.
+_STILL = 1e-4
+_MIN_LIVE_SHARE = 0.1
+# An untrained model is about as good as the column means; a ruined one is far worse.
+_RUINED_RECONSTRUCTION, _RUINED_SCORE = 1.3, 3.0
+
+
+class Monitor:
+    """Watches a network that is being trained in place, on a fixed sample of rows."""
+
+    def __init__(
+        self,
+        ops: Backend,
+        rows: Rows,
+        network: Network,
+        offsets: Sequence[Array],
+        n_mean_field: int,
+        rng: np.random.Generator,
+    ) -> None:
+        size = min(max(len(rows) // _ROWS_PER_SAMPLED, _MIN_ROWS), _MAX_ROWS, len(rows))
+        self._ops, self._network, self._rates = ops, network, ops.fetch(offsets[0])
+        sample = rows.read(sample_rows(rows, rng, size), ops.dtype)
+        self._visible = np.where(np.isnan(sample), self._rates, sample)
+        visible = ops.load(self._visible)
+        reconstruction, *hidden = network.new_states(ops, len(sample))
+        self._means = visible, reconstruction, *hidden
+
+        def infer(_: Array) -> None:
+            settle(ops, network, [visible, *hidden], offsets, n_mean_field)
+            network.field(ops, reconstruction, 0, [visible, *hidden])
+            units = network.units[0]
+            if isinstance(units, CoupledUnits):  # Each unit, given all the others.
+                ops.matmul(reconstruction, visible, units.weights, reconstruction)
+                units = Units()
+            units.activate(ops, reconstruction, mean=reconstruction)
+
+        self._infer = ops.scanner(infer)
+
+    def measure(self) -> Figures:
+        self._refresh()
+        ops, network = self._ops, self._network
+        error = np.square(self._reconstruction - self._visible, dtype=np.float64)
+        self._figures = {"reconstruction_error": float(error.mean())}
+        if self._hidden:
+            self._figures["hidden_activity"] = float(np.hstack(self._hidden).mean())
+        if list(network.units) == [Units(), Units()]:
+            scores = pseudo_likelihood(ops, network, self._means[0])
+            self._figures["pseudo_likelihood"] = float(scores.mean())
+        return self._figures
+
+    def data_states(self, n_rows: int) -> list[Array]:
+        """Draw states of all layers close to some of the rows."""
+        self._refresh()
+        stride = max(1, len(self._visible) // n_rows)
+        means = [each[::stride][:n_rows] for each in (self._visible, *self._hidden)]
+        return list(map(self._ops.fetch, states_near(self._ops, self._network, means)))
+
+    def warn_if_collapsed(self, options: Options) -> None:
+        """Judge what was last measured."""
+        if self._visible.var(axis=0).max() < _STILL:
+            return  # Constant data rightly has constant features.
+        slower = f"a lower learning_rate (now {options.learning_rate:g})"
+        if self._is_worse_than_column_means():
+            symptom = "the model is far worse than independent columns"
+            remedies = [slower]
+        elif not self._hidden:
+            return
+        else:
+            means = min(self._hidden, key=_live_share)
+            if _live_share(means) >= _MIN_LIVE_SHARE:
+                return
+            symptom = (
+                f"{1 - _live_share(means):.0%} of a layer's hidden units are constant"
+            )
+            is_saturated = np.median(means * (1 - means)) < _STILL
+            remedies = [slower if is_saturated else "a higher learning_rate or n_iter"]
+        if options.l1_decay or options.l2_decay:
+            remedies.append("less l1_decay or l2_decay")
+        if options.sparsity_target is not None:
+            remedies.append("a higher sparsity_target")
+        if not options.center:
+            remedies.append("center=True")
+        advice = ", or ".join(remedies)
+        warn(f"Training collapsed: {symptom}. Try {advice}.", ConvergenceWarning)
+
+    def _refresh(self) -> None:
+        self._infer(np.zeros((1, 1)))
+        self._reconstruction, *self._hidden = map(self._ops.fetch, self._means[1:])
+
+    def _is_worse_than_column_means(self) -> bool:
+        visible, rates = self._visible, np.clip(self._rates, 0.01, 0.99)
+        if self._network.is_gaussian:
+            error = max(np.mean(visible**2), 1)
+            return bool(
+                self._figures["reconstruction_error"] > _RUINED_RECONSTRUCTION * error
+            )
+        # Both baselines are for binary draws of the rows, which is the lenient side.
+        error = np.mean(visible * (1 - rates) ** 2 + (1 - visible) * rates**2)
+        score = visible * np.log(rates) + (1 - visible) * np.log1p(-rates)
+        figures = dict(self._figures)
+        if self._network.is_coupled:  # Its reconstructions are the conditionals.
+            chances = np.where(
+                visible > 0.5, self._reconstruction, 1 - self._reconstruction
+            )
+            figures["pseudo_likelihood"] = np.log(chances + 1e-17).sum(axis=1).mean()
+        return bool(
+            figures["reconstruction_error"] > _RUINED_RECONSTRUCTION * error
+            or figures.get("pseudo_likelihood", 0) < _RUINED_SCORE * score.sum(1).mean()
+        )
+
+
+def _live_share(means: Array) -> float:
+    return float(np.mean(np.ptp(means, axis=0) > _STILL))

@@ -1,0 +1,121 @@
+"""Feeding an epoch's rows to a learner in batches, each with its learning rate."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..._backend import Array
+from ..._data.ordering import WINDOW_ENTRIES, draw_order, draw_windows
+from ..._data.rows import BLOCK_ENTRIES, Rows, blocks
+from ..._data.shards import Shards
+from ..learners.base import Learner
+from ..options import Options
+
+# A copy to a GPU makes it wait, so those blocks are larger.
+_DEVICE_BLOCK_ENTRIES = 2**24
+
+
+class Passes:
+    """Runs epochs over ``rows``.
+
+    ``mean_weight`` says that the rows are one chunk of many, in which a row of that
+    weight is drawn once. With ``beside``, a view of the same table, each batch is
+    followed by as many of those rows.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        rows: Rows,
+        options: Options,
+        n_updates: int = 0,
+        mean_weight: float | None = None,
+        beside: Rows | None = None,
+    ) -> None:
+        self._learner, self._rows, self._options = learner, rows, options
+        self._ops, self._beside, size = learner.ops, beside, options.batch_size
+        self._scan = learner.ops.scanner(learner, learner.by_units)
+        self._source = self._whole_source()
+        self._n_draws: float = len(rows)
+        self._full_batch = min(size, len(rows))
+        if mean_weight is not None:
+            self._n_draws, self._full_batch = rows.total_weight / mean_weight, size
+        self.n_updates = 0 if learner.optimizer.is_fresh else n_updates
+
+    def run(self, epoch: int, share: float, rng: np.random.Generator) -> None:
+        """Run an epoch at a ``share`` of the scheduled rate."""
+        options, n_seen = self._options, 0
+        size = options.batch_size
+        n_batches = math.ceil(self._n_draws / size)
+        for order in draw_windows(self._rows, rng, self._n_draws, options.shuffle):
+            batch = n_seen / size + np.arange(-(-len(order) // size))
+            self.feed(order, (epoch + batch / n_batches) / options.n_iter, share, rng)
+            n_seen += len(order)
+
+    def feed(
+        self, order: Array, done: Array, share: float, rng: np.random.Generator
+    ) -> None:
+        """Step on the rows in ``order``; ``done`` places each batch in the schedule."""
+        size = self._options.batch_size
+        n_whole, n_left = divmod(len(order), size)
+        rates = share * self._learner.optimizer.rates(done, self.n_updates)
+        self.n_updates += len(rates)
+        self._step(order[: n_whole * size], rates[:n_whole], size, rng)
+        if n_left:  # A short batch is padded, and its step is as much shorter.
+            padded = np.resize(order[-n_left:], size)
+            self._step(padded, rates[n_whole:] * n_left / self._full_batch, n_left, rng)
+
+    def _step(
+        self, order: Array, rates: Array, n_rows: int, rng: np.random.Generator
+    ) -> None:
+        if not len(order):
+            return
+        self._learner.count_rows(n_rows)
+        with np.errstate(over="ignore"):  # Reported once the weights are not finite.
+            streams = [rates.astype(self._ops.dtype).reshape(-1, 1, 1)]
+        order = order.reshape(-1, self._options.batch_size)
+        if self._beside is not None:
+            extra = draw_order(self._beside, rng, order.size, shuffle=True)
+            order = np.hstack([order, np.resize(extra, order.shape)])
+        if self._rows.labels is not None:
+            streams.append(self._rows.labels[order])
+        for sources, batches in self._batches(self._rows, order):
+            self._scan(sources, batches, *(each[: len(batches)] for each in streams))
+            streams = [each[len(batches) :] for each in streams]
+
+    def _whole_source(self) -> Array | None:
+        """Get all rows as one array to take batches from, if that is cheap."""
+        ops, rows = self._ops, self._rows
+        if ops.device_memory is None:
+            return rows.table if rows.is_plain else None
+        n_rows = rows.table.shape[0]
+        n_bytes = n_rows * rows.n_features * ops.dtype.itemsize
+        if n_bytes > ops.device_memory or isinstance(rows.table, Shards):
+            return None
+        source = ops.zeros(n_rows, rows.n_features)
+        for part in blocks(n_rows, rows.width):
+            source[part] = ops.copy(rows.read(part, ops.dtype))
+        return source
+
+    def _batches(self, rows: Rows, order: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield a stream of arrays, and one of the rows to take from each."""
+        n_batches, size = order.shape
+        if (source := self._source) is not None:
+            # PyTorch repeats an array without a stride only if there are two or more.
+            repeated = self._ops.xp.broadcast_to(source, (n_batches + 1, *source.shape))
+            yield repeated[1:], order
+            return
+        is_lazy = isinstance(rows.table, Shards)
+        entries = _DEVICE_BLOCK_ENTRIES if self._ops.device_memory else BLOCK_ENTRIES
+        count = max(1, (WINDOW_ENTRIES if is_lazy else entries) // (rows.width * size))
+        for first in range(0, n_batches, count):
+            part = order[first : first + count]
+            if is_lazy:
+                places = np.arange(part.size).reshape(part.shape)
+                table = rows.table[part.ravel()]
+                yield from self._batches(replace(rows, table=table), places)
+            else:
+                places = np.tile(np.arange(size, dtype=np.int64), (len(part), 1))
+                yield rows.read(part.ravel()).reshape(*part.shape, -1), places
