@@ -61,8 +61,7 @@ def judge(name: str, model: object, train: np.ndarray, test: np.ndarray) -> None
         gap = abs(model.sample(N_SAMPLES).mean(axis=0) - train.mean(axis=0)).max()
         log_z = None
         if not isinstance(model, BernoulliRBM):  # A short annealing, for a bound.
-            top = getattr(model, "rbms_", [model])[-1]
-            log_z = top.log_partition(n_steps=1000).estimate
+            log_z = model.log_partition(n_steps=1000).estimate
         score = model.log_likelihood(test, log_partition=log_z).mean()
     notes = sorted({str(each.message)[:70] for each in caught})
     print(

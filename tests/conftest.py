@@ -13,6 +13,22 @@ transformer = each_of(TRANSFORMERS)
 capable = each_of(CAPABLE)
 
 
+@pytest.fixture
+def short_runs(monkeypatch):
+    """Shorten chains, for tests of what a call returns rather than of its precision."""
+    for name, value in {
+        "_evaluation.annealing.LENGTHS": (25, 400),
+        "_evaluation.annealing._SMALL_WORK": 0,
+        "_inference.sampling._PILOT_STEPS": 8,
+        "_estimators.bayes.densities._N_STEPS": 20,
+        "_evaluation.conditionals._N_STARTS": 2,
+        "_evaluation.conditionals._GIBBS_STEPS": 20,
+        "_machines.flaws._RUNS": [(32, 10), (256, 400)],
+        "_training.loop.held_out._MIN_STEPS": 20,
+    }.items():
+        monkeypatch.setattr(f"skboltz.{name}", value)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_blas_thread(worker_id):
     """Under xdist every core has a worker, so more threads would only spin."""

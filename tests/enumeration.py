@@ -40,7 +40,7 @@ def model_of(network, **options):
     X = np.tri(2 * n_visible, n_visible, -n_visible // 2)
     if network.is_restricted:
         return BernoulliRBM.from_parameters(network.weights[0].T, *biases, **options)
-    if not network.is_coupled:
+    if network.factorizes:
         model = DBMTransformer(sizes, n_iter=0, random_state=0).fit(X)
         model.coefs_, model.intercepts_ = network.weights, biases
         return model
@@ -73,7 +73,7 @@ def log_weights(network):
     total = sum(s @ b[0] for s, b in zip(layers, network.biases, strict=True))
     for index, weights in enumerate(network.weights):
         total += np.einsum("ni,ij,nj->n", layers[index], weights, layers[index + 1])
-    if network.is_coupled:
+    if not network.factorizes:
         for states, units in zip(layers, network.units, strict=True):
             total += np.einsum("ni,ij,nj->n", states, np.triu(units.weights), states)
     return layers, total

@@ -1,6 +1,7 @@
 """Small instances of every estimator, and one way to ask each for its output."""
 
 import copy
+import inspect
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def each_of(estimators):
     """Make a fixture that hands a test a fresh copy of each estimator in turn."""
 
     @pytest.fixture(params=estimators, ids=name_of)
-    def fixture(request):
+    def fixture(request, short_runs):
         return clone(request.param)
 
     return fixture
@@ -102,12 +103,14 @@ def set_training(model, **options):
     known = model.get_params()
     for name, value in options.items():
         names = [each for each in (name, f"estimator__{name}") if each in known]
-        if value == "pt" and isinstance(model, RBMClassifier):
-            value = "cd"
         if not names:
             pytest.skip(f"It has no {name}.")
         model.set_params(**dict.fromkeys(names, value))
     return model
+
+
+def can_temper(model):
+    return not isinstance(model, RBMClassifier)
 
 
 def size_option(model):
@@ -138,6 +141,8 @@ def drawn(model, n_samples=4, **options):
         return copy.copy(model).set_params(sample_posterior=True).transform(empty)
     if not hasattr(model, "sample"):
         model = model.estimator_
+    if "n_steps" in inspect.signature(model.sample).parameters:
+        options.setdefault("n_steps", 20)
     rows = model.sample(n_samples, **options)
     return rows[0] if is_classifier(model) else rows
 

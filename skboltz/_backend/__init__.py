@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Anchor, Array, Backend, Operand, StepRule
+from .arrays import Anchor, Array, Backend, Operand, Out, StepRule
 
 __all__ = [
     "Anchor",
     "Array",
     "Backend",
     "Operand",
+    "Out",
     "StepRule",
     "backend_at_hand",
     "backend_for",

@@ -14,6 +14,7 @@ from .random import KEY_STEP, N_QUANTILES, normal_quantiles, uniform
 
 Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | float
+Out: TypeAlias = Array | None  # Where to write a result, if it is wanted.
 
 ADAM_EPSILON = 1e-8
 _FLIPS_AT_ONCE = 2**25
@@ -120,8 +121,8 @@ class Backend:
         field: Array,
         gain: Operand = 1.0,
         *,
-        mean: Array | None = None,
-        sample: Array | None = None,
+        mean: Out = None,
+        sample: Out = None,
     ) -> None:
         """Write ``sigmoid(gain * field)`` to ``mean`` and a draw from it to ``sample``.
 
@@ -134,7 +135,7 @@ class Backend:
             mean[...] = probability
 
     def activate_one_of(
-        self, field: Array, *, mean: Array | None = None, sample: Array | None = None
+        self, field: Array, *, mean: Out = None, sample: Out = None
     ) -> None:
         """Write each row's softmax to ``mean``, and a one-hot draw to ``sample``."""
         xp = self.xp
@@ -158,8 +159,8 @@ class Backend:
         precision: Array,
         gain: Operand = 1.0,
         *,
-        mean: Array | None = None,
-        sample: Array | None = None,
+        mean: Out = None,
+        sample: Out = None,
     ) -> None:
         """Write ``field / precision`` to ``mean``, and a normal draw to ``sample``.
 
@@ -218,10 +219,10 @@ class Backend:
         chain's new inverse temperature to ``beta``.
         """
         xp = self.xp
-        noise, gaps = self._noise(swaps.shape), xp.diff(betas).T
+        noise, steps = self._noise(swaps.shape), xp.diff(betas).T
         for pairs in slice(0, None, 2), slice(1, None, 2):
             hot, cold = holders[:-1][pairs], holders[1:][pairs]
-            gain = gaps[pairs] * (harmony[hot, 0] - harmony[cold, 0])
+            gain = steps[pairs] * (harmony[hot, 0] - harmony[cold, 0])
             chance = xp.exp(gain.clip(None, 0))
             swaps[pairs] += chance
             shift = (cold - hot) * (noise[pairs] < chance)

@@ -8,11 +8,9 @@ from scipy import sparse
 
 from .._backend import Array
 from .rows import Rows
-from .shards import Shards
+from .storage import WINDOW_ENTRIES
 
-# A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
-WINDOW_ENTRIES, _MAX_WINDOW_ROWS = 2**26, 2**21
-_RUNS_PER_WINDOW, _MIN_SHARDS_PER_WINDOW = 1024, 16
+_MAX_WINDOW_ROWS, _N_GREY_ROWS = 2**21, 64
 
 
 def sample_rows(rows: Rows, rng: np.random.Generator, size: int) -> Array:
@@ -20,6 +18,12 @@ def sample_rows(rows: Rows, rng: np.random.Generator, size: int) -> Array:
     pool = len(rows) if rows.weight is None else draw_order(rows, rng, len(rows), False)
     size = min(size, pool if isinstance(pool, int) else len(pool))
     return np.sort(rng.choice(pool, size, replace=False))
+
+
+def is_grey(rows: Rows) -> bool:
+    """Say whether rows are no states of their units, and so have no probability."""
+    picks = sample_rows(rows, np.random.default_rng(0), _N_GREY_ROWS)
+    return rows.units.are_grey(rows.read(picks))
 
 
 def draw_order(
@@ -47,10 +51,7 @@ def draw_windows(
             yield draw_order(rows, rng, n_draws, shuffle)
             return
         spans = np.array([[0, n_rows]])
-    per_window = _RUNS_PER_WINDOW
-    if isinstance(rows.table, Shards):  # Any of a block's rows costs as much as all.
-        n_blocks = len(rows.table.blocks) * WINDOW_ENTRIES // (n_rows * width)
-        per_window = max(n_blocks, _MIN_SHARDS_PER_WINDOW)
+    per_window = rows.storage.runs_per_window
     size = max(1, min(WINDOW_ENTRIES // width, _MAX_WINDOW_ROWS) // per_window)
     runs = np.array(
         [

@@ -2,15 +2,18 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._backend import Array
-from .shards import Shards, map_parts
+from .._model.units import BinaryUnits, Units
+from .storage import Storage, map_parts, storage_of
+
+Weight: TypeAlias = Array | None  # One for each row, unless they count alike.
 
 BLOCK_ENTRIES = 2**20
 _MIN_BLOCK_ROWS = 64
@@ -20,19 +23,18 @@ _FEW_ROWS = 256
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a dense, CSR or sharded table, as ``n_features`` values in [0, 1] each.
+    """Rows of a dense, CSR or sharded table, as values of ``n_features`` ``units``.
 
     ``prepare`` turns a dense float block of the table into those values, and must
-    not change its argument. A ``weight`` of 0 hides a row. With ``is_real`` the values
-    are standardised measurements instead, and all but ``observed_share`` are NaN.
-    ``labels`` has an int64 for each row.
+    not change its argument. All but ``observed_share`` of them are NaN. A ``weight``
+    of 0 hides a row. ``labels`` has an int64 for each row.
     """
 
     table: Any
     n_features: int
     prepare: Callable[[Array], Array] | None = None
     weight: Array | None = None
-    is_real: bool = False
+    units: Units = field(default_factory=BinaryUnits)
     observed_share: float = 1.0
     labels: Array | None = None
 
@@ -67,8 +69,8 @@ class Rows:
         )
 
     @property
-    def is_on_cluster(self) -> bool:
-        return isinstance(self.table, Shards) and self.table.client is not None
+    def storage(self) -> Storage:
+        return storage_of(self.table)
 
     def read(self, index: Array | slice, dtype: DTypeLike = np.float32) -> Array:
         block = self.table[index]
@@ -103,30 +105,25 @@ class Rows:
         row_size = self.table.nnz // n_rows if stay_sparse else self.width
         return stack_blocks(on_block, n_rows, width + row_size)
 
-    def then(
-        self, function: Callable[[Array], Array], n_features: int, *, keep: bool = False
-    ) -> "Rows":
-        """Pass the rows through a float32 function, whenever they are read.
-
-        Small results are computed once, and so are those that you ask to ``keep``.
-        """
+    def then(self, function: Callable[[Array], Array], n_features: int) -> "Rows":
+        """Pass the rows through a float32 function, whenever they are read."""
         earlier = self.prepare
 
         def prepare(block: Array) -> Array:
             block = block if earlier is None else earlier(block)
             return function(np.require(block, np.float32, ["C", "A"]))
 
-        rows = replace(self, n_features=n_features, prepare=prepare, is_real=False)
-        is_small = self.table.shape[0] * n_features <= _MAX_KEPT_ENTRIES
-        if keep:
-            return rows._kept()
-        if is_small and not isinstance(self.table, Shards):
-            return replace(rows, table=rows.apply(np.asarray, np.float32), prepare=None)
-        return rows
+        return replace(self, n_features=n_features, prepare=prepare)
+
+    def kept_if_small(self) -> "Rows":
+        is_small = self.table.shape[0] * self.n_features <= _MAX_KEPT_ENTRIES
+        if not (is_small and self.storage.is_at_hand):
+            return self
+        return replace(self, table=self.apply(np.asarray, np.float32), prepare=None)
 
     def fetched(self) -> "Rows":
         """Bring the rows that are not hidden into this process, if they are sharded."""
-        if self.weight is None or not isinstance(self.table, Shards):
+        if self.weight is None or self.storage.is_at_hand:
             return self
         return self._moved(self.table[np.flatnonzero(self.weight)])
 
@@ -162,7 +159,7 @@ class Rows:
         template = replace(self, table=None, weight=None, labels=None)
         sums, totals = sum(
             map_parts(
-                lambda X, weight: replace(template, table=X, weight=weight)._sums(),
+                lambda X, weight: _sums(replace(template, table=X, weight=weight)),
                 self.table,
                 self.weight,
             ),
@@ -189,7 +186,7 @@ class Rows:
         labels = None if self.labels is None else self.labels[index]
         return replace(self, table=table, weight=self.weight[index], labels=labels)
 
-    def _kept(self) -> "Rows":
+    def kept(self) -> "Rows":
         """Prepare the rows once. Many go to a temporary file, which has no name."""
         parts = (block for block, _ in self.weighted_blocks(np.float32))
         shape = len(self), self.n_features
@@ -201,22 +198,29 @@ class Rows:
             table = np.memmap(file, np.float32, "r", shape=shape)
         return replace(self._moved(table), prepare=None)
 
-    def _sums(self) -> Array:
-        """Sum each column's values that are not NaN, and their weights."""
-        sums = np.zeros(self.n_features)
-        totals = np.full(self.n_features, self.total_weight, float)
 
-        def column_sums(block: Array, weight: Array | None) -> Any:
-            if weight is None:
-                return block.sum(0)
-            return np.einsum("i,ij", weight.astype(float), block)
+def _sums(rows: Rows) -> Array:
+    """Sum each column's values that are not NaN, and their weights."""
+    sums = np.zeros(rows.n_features)
+    totals = np.full(rows.n_features, rows.total_weight, float)
 
-        for block, weight in self.weighted_blocks(np.float32):
-            if self.has_gaps:
-                totals -= column_sums(np.isnan(block), weight)
-                block = np.nan_to_num(block)
-            sums += column_sums(block, weight)
-        return np.array([sums, totals])
+    def column_sums(block: Array, weight: Array | None) -> Any:
+        if weight is None:
+            return block.sum(0)
+        return np.einsum("i,ij", weight.astype(float), block)
+
+    for block, weight in rows.weighted_blocks(np.float32):
+        if rows.has_gaps:
+            totals -= column_sums(np.isnan(block), weight)
+            block = np.nan_to_num(block)
+        sums += column_sums(block, weight)
+    return np.array([sums, totals])
+
+
+def float_type(*arrays: Any) -> type[np.floating]:
+    """Work in float32 if all arrays do, as scikit-learn does."""
+    are_single = all(each.dtype == np.float32 for each in arrays)
+    return np.float32 if are_single else np.float64
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:

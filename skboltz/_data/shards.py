@@ -1,19 +1,20 @@
 """A Dask array as a table whose blocks stay where they are."""
 
+import math
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._backend import Array
+from .storage import WINDOW_ENTRIES, Result, Storage
 
-Result = TypeVar("Result")
-
+_MIN_BLOCKS_PER_WINDOW = 16
 _GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
 # Dask's settings belong to the process, and classes may be fitted in threads.
 _SETTINGS_LOCK = threading.Lock()
@@ -25,8 +26,10 @@ def is_dask(X: Any) -> bool:
     return dask is not None and bool(dask.is_dask_collection(X))
 
 
-class Shards:
+class Shards(Storage):
     """Blocks of whole rows: futures if there is a ``client``, else delayed values."""
+
+    is_at_hand = False
 
     def __init__(self, array: Any) -> None:
         self.client = _current_client()
@@ -46,6 +49,20 @@ class Shards:
         owners, places, order = self.locate(index)
         tasks = [partial(_take, each) for each in places]
         return _stack(self._run(tasks, [self.blocks[each] for each in owners]))[order]
+
+    @property
+    def runs_per_window(self) -> int:
+        """Read whole blocks, since any of a block's rows costs as much as all."""
+        n_blocks = len(self.blocks) * WINDOW_ENTRIES // math.prod(self.shape)
+        return max(n_blocks, _MIN_BLOCKS_PER_WINDOW)
+
+    def affordable(self, n_rows: int, most_to_fetch: int) -> int:
+        return min(n_rows, most_to_fetch)
+
+    def windows(self, batches: Array, width: int) -> Iterator[tuple[Any, Array]]:
+        count = max(1, WINDOW_ENTRIES // (width * batches.shape[1]))
+        for part in np.split(batches, range(count, len(batches), count)):
+            yield self[part.ravel()], np.arange(part.size).reshape(part.shape)
 
     def locate(self, index: Array) -> tuple[Array, list[Array], Array]:
         """Find the blocks that hold some rows, and the rows' places in each.
@@ -84,13 +101,6 @@ class Shards:
         if self.client is None:
             return list(dask.compute(*(dask.delayed(f)(block) for f, block in pairs)))
         return list(self.client.gather([self.submit(f, block) for f, block in pairs]))
-
-
-def map_parts(
-    function: Callable[[Any, Array | None], Result], X: Any, weight: Array | None = None
-) -> list[Result]:
-    """Call a function on a table and its weights, or on each shard and its own."""
-    return X.map(function, weight) if isinstance(X, Shards) else [function(X, weight)]
 
 
 def _stack(parts: Sequence[Any]) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .bayes.classifier import GenerativeBayesClassifier
 from .bayes.densities import check_density
+from .supervised.base import Classifier
 
 
 def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:
@@ -45,7 +45,7 @@ def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         estimator = estimator[-1]
     if hasattr(estimator, "log_likelihood"):
         scores = estimator.log_likelihood(X)
-    elif isinstance(estimator, GenerativeBayesClassifier):
+    elif isinstance(estimator, Classifier) and hasattr(estimator, "score_samples"):
         scores = estimator.score_samples(X)
     else:
         scores = check_density(estimator).score_samples(X)

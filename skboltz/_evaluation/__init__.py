@@ -1,1 +1,1 @@
-"""Partition functions and pseudo-likelihood."""
+"""Partition functions, bounds, conditionals and diagnoses."""

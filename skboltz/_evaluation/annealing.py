@@ -19,10 +19,9 @@ from .partition import LogPartition
 
 N_CHAINS, _CLUSTER_CHAINS, N_REVERSE_CHAINS = 96, 256, 32
 LENGTHS = 1000, 4000, 16_000, 32_000, 64_000
-TARGET_STDERR, TARGET_GAP = 0.1, 1.0
+TARGET_STDERR, TARGET_DOUBT = 0.1, 1.0
 # A small model gets a smaller error, if a run of about a second can give it.
 _FINE_STDERR, _SMALL_WORK = 0.01, 1.5e8
-_WORK_PER_UNIT, _WORK_PER_COUPLED_UNIT = 30, 600
 
 # The path has stretches; those where chains drift apart get more steps.
 _N_STRETCHES, _EVEN_SHARE = 20, 0.2
@@ -60,7 +59,7 @@ class Path:
             chains.move(beta)
 
         scan, betas = ops.scanner(step), betas.astype(ops.dtype)
-        gains, n_steps = np.zeros((_N_STRETCHES, n_chains)), len(betas) - 1
+        added, n_steps = np.zeros((_N_STRETCHES, n_chains)), len(betas) - 1
         report = partial(
             self.report or (lambda *_: None), "AIS" if is_forward else "RAISE"
         )
@@ -72,9 +71,9 @@ class Path:
             scan(part[1:].reshape(-1, 1, 1), harmony)
             widths = abs(np.diff(part.astype(np.float64)))
             stretch = np.searchsorted(edges[1:-1], (part[1:] + part[:-1]) / 2)
-            np.add.at(gains, stretch, widths[:, None] * ops.fetch(harmony)[..., 0])
+            np.add.at(added, stretch, widths[:, None] * ops.fetch(harmony)[..., 0])
             report(first + len(widths), n_steps)
-        return gains.sum(axis=0), gains, chains.states
+        return added.sum(axis=0), added, chains.states
 
 
 def estimate_partition(
@@ -91,25 +90,25 @@ def estimate_partition(
     single = replace(path, rates=[np.atleast_2d(each)[:1] for each in path.rates])
     runs = _runs(single, data_states, lengths, N_CHAINS)
     found = next(runs)
-    if len(np.atleast_2d(path.rates[0])) > 1 and _doubt(found) > TARGET_GAP:
+    if len(np.atleast_2d(path.rates[0])) > 1 and doubt(found) > TARGET_DOUBT:
         # Chains keep their cluster's weight however long they run, so more must.
         others = _runs(path, data_states, lengths, _CLUSTER_CHAINS)
-        if _doubt(other := next(others)) < _doubt(found) / 2:
+        if doubt(other := next(others)) < doubt(found) / 2:
             runs, found = others, other
 
-    work = path.network.n_parameters
-    per_unit = _WORK_PER_COUPLED_UNIT if path.network.is_coupled else _WORK_PER_UNIT
-    work += per_unit * sum(path.network.sizes)
+    network = path.network
+    work = network.n_parameters + network.units[0].work_per_unit * sum(network.sizes)
     while found.n_steps < lengths[-1]:
         is_cheap = 4 * found.n_steps * work <= _SMALL_WORK
         is_precise = found.stderr <= (_FINE_STDERR if is_cheap else TARGET_STDERR)
-        if n_steps is None and is_precise and _doubt(found) <= TARGET_GAP:
+        if n_steps is None and is_precise and doubt(found) <= TARGET_DOUBT:
             break
         found = next(runs)
     return found
 
 
-def _doubt(found: LogPartition) -> float:
+def doubt(found: LogPartition) -> float:
+    """Measure how far the two directions disagree."""
     return abs(found.pessimistic - found.estimate)
 
 
@@ -122,14 +121,14 @@ def _runs(
     start = [each[picks] for each in data_states]
     for length in lengths:
         betas = warped(_schedule(shares, length), path.rates)
-        log_weights, gains, _ = path.anneal(betas, n_chains)
+        log_weights, added, _ = path.anneal(betas, n_chains)
         estimate = float(logsumexp(log_weights) - np.log(n_chains))
         weights = np.exp(log_weights - estimate)
         stderr = float(weights.std(ddof=1) / np.sqrt(n_chains))
         size = float(n_chains / np.mean(weights**2))
         pessimistic = float(path.anneal(betas[::-1], start)[0].mean())
         yield LogPartition(estimate, stderr, size, "ais", pessimistic, length)
-        shares = _better_shares(shares, gains)
+        shares = _better_shares(shares, added)
 
 
 def _schedule(shares: Array, n_steps: int) -> Array:
@@ -139,8 +138,8 @@ def _schedule(shares: Array, n_steps: int) -> Array:
     return np.interp(places, done, np.linspace(0, 1, len(done)))
 
 
-def _better_shares(shares: Array, gains: Array) -> Array:
+def _better_shares(shares: Array, added: Array) -> Array:
     """Minimise the weights' variance, which in a stretch falls as 1 / its steps."""
-    need = gains.std(axis=1) * np.sqrt(shares) + np.finfo(float).tiny
+    need = added.std(axis=1) * np.sqrt(shares) + np.finfo(float).tiny
     better: Array = (1 - _EVEN_SHARE) * need / need.sum() + _EVEN_SHARE / len(need)
     return better

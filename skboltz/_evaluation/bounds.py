@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from .._backend import Array, Backend
 from .._inference.mean_field import hidden_means
 from .._model.network import Network, free_energy
-from .._model.units import all_states, entropy
+from .._model.units import Units
 
 N_DRAWS = 64
 # Layers up to this size are enumerated, so a block of rows needs this many columns.
@@ -30,13 +30,14 @@ def undirected_bound(
     """
     if network.is_restricted:
         return -free_energy(ops, network, means[0])
-    if network.is_coupled:
+    if not network.factorizes:
         return _coupled_bound(ops, network, means)
     biases = [ops.zeros(1, network.sizes[-2]), network.biases[-1]]
     top = Network(network.weights[-1:], biases)
-    bound = network.harmony(ops, means[:-1]) + sum(map(entropy, means[1:-1]))
+    bound = network.harmony(ops, means[:-1]) + _entropy(network, means[:-1])
     return bound + _mean_over_states(
         lambda states, _: -free_energy(ops, top, ops.copy(states)),
+        network.units[-2],
         means[-2],
         _slope(ops, top, means[-2]),
         np.random.default_rng(0),
@@ -46,7 +47,7 @@ def undirected_bound(
 
 def is_tight(network: Network) -> bool:
     """Say whether `undirected_bound` is exact."""
-    if network.is_coupled:
+    if not network.factorizes:
         return sum(network.sizes[1:]) <= MAX_LISTED_UNITS
     return network.is_restricted
 
@@ -73,8 +74,9 @@ def belief_bound(
 
         (means,) = hidden_means(ops, up[layer], below)
         slope = _slope(ops, down[layer + 1], means) - _slope(ops, flipped[layer], means)
-        linear: Array = down[layer].harmony(ops, [below, means]) + entropy(means)
-        return linear + _mean_over_states(rest, means, slope, rng, n_draws)
+        units = up[layer].units[1]
+        linear: Array = down[layer].harmony(ops, [below, means]) + units.entropy(means)
+        return linear + _mean_over_states(rest, units, means, slope, rng, n_draws)
 
     return bound(0, visible, N_DRAWS)
 
@@ -82,12 +84,18 @@ def belief_bound(
 def _coupled_bound(ops: Backend, network: Network, means: Sequence[Array]) -> Array:
     n_hidden = sum(network.sizes[1:])
     if not 0 < n_hidden <= MAX_LISTED_UNITS:
-        return network.harmony(ops, means) + sum(map(entropy, means[1:]))
-    states = ops.copy(all_states(n_hidden))
+        return network.harmony(ops, means) + _entropy(network, means)
+    states = ops.copy(network.units[1].states(n_hidden, np.arange(2**n_hidden)))
     joint = network.field_above(ops, means[0]) @ states.T
     joint += network.units[1].harmony(ops, states, ops.zeros(1, n_hidden))
     bound: Array = network.harmony(ops, means[:1]) + logsumexp(joint, axis=1)
     return bound
+
+
+def _entropy(network: Network, means: Sequence[Array]) -> Array | int:
+    """Sum the entropies of the hidden layers that have means."""
+    pairs = zip(network.units[1:], means[1:], strict=False)
+    return sum(units.entropy(each) for units, each in pairs)
 
 
 def _slope(ops: Backend, rbm: Network, visible: Array) -> Array:
@@ -99,6 +107,7 @@ def _slope(ops: Backend, rbm: Network, visible: Array) -> Array:
 
 def _mean_over_states(
     function: Callable[[Array, int], Array],
+    units: Units,
     means: Array,
     slope: Array,
     rng: np.random.Generator,
@@ -114,7 +123,8 @@ def _mean_over_states(
         chances = np.ones((len(means), 1), means.dtype)
         for on in means.T[:, :, None]:
             chances = np.hstack([chances * (1 - on), chances * on])
-        exact: Array = chances @ function(all_states(n_units), n_draws)
+        states = units.states(n_units, np.arange(2**n_units))
+        exact: Array = chances @ function(states, n_draws)
         return exact
 
     # Stratified draws, the same for all rows, so that no row depends on another.

@@ -1,25 +1,26 @@
 """An RBM's means and draws for the visible units that a row leaves open.
 
-A few binary gaps are enumerated. Otherwise short chains start in the clusters that
+A few discrete gaps are enumerated. Otherwise short chains start in the clusters that
 suit the row. If they disagree, the conditional has modes, and annealing weighs them.
 No row's mean depends on another row.
 """
 
 import copy
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import softmax
 
 from .._backend import Array, Backend
-from .._inference.imputation import fill_with_means, step
+from .._inference.gibbs import fill_with_means, resample, step_in_gaps
 from .._inference.mean_field import hidden_means
 from .._inference.origins import warped
 from .._model.network import Network, free_energy
-from .._model.units import Clamp, all_states
+from .._model.units import Clamp
 from .annealing import Path
 
-_MAX_LISTED_GAPS, _LISTED_ENTRIES = 10, 2**20
+_MAX_LISTED_BITS, _LISTED_ENTRIES = 10, 2**20
 _N_STARTS, _BURN_IN, _N_AVERAGED = 8, 8, 24
 _MEAN_FIELD_STEPS, _GIBBS_STEPS = 50, 200
 # Chains disagree if their means make up this share of all the variance in the gaps, or
@@ -27,38 +28,34 @@ _MEAN_FIELD_STEPS, _GIBBS_STEPS = 50, 200
 _SHARE_BETWEEN, _FAR_APART, _MEAN_FIELD_ERROR = 0.4, 0.9, 0.35
 _ANNEALED_CHAINS, _ANNEALING_STEPS, _RAREST_HIDDEN = 256, 32, 0.02
 
+Draws: TypeAlias = np.random.Generator | None  # Without one, means are wanted.
 
-def impute(
-    ops: Backend,
-    rbm: Network,
-    rows: Array,
-    rates: Array,
-    rng: np.random.Generator | None,
-) -> Array:
+
+def impute(ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws) -> Array:
     """Fill NaN with means, or given a generator, with draws.
 
     ``rates`` has the visible means of all the data, and then of each cluster.
     """
     filled, n_gaps = np.array(rows), np.isnan(rows).sum(axis=1)
-    is_listed = n_gaps <= (0 if rbm.is_gaussian else _MAX_LISTED_GAPS)
-    for count in np.unique(n_gaps[is_listed & (n_gaps > 0)]):
+    units, is_listed = rbm.units[0], n_gaps == 0
+    for count in np.unique(n_gaps[~is_listed]).tolist():
+        if (bits := units.bits(count)) > _MAX_LISTED_BITS:
+            break
         index = np.flatnonzero(n_gaps == count)
-        n_entries = len(index) * 2**count * sum(rbm.sizes)
-        for part in np.array_split(
-            index, min(-(-n_entries // _LISTED_ENTRIES), len(index))
-        ):
-            filled[part] = _enumerated(ops, rbm, rows[part], rng)
+        states, is_listed[index] = units.states(count, np.arange(round(2**bits))), True
+        n_parts = -(-len(index) * len(states) * sum(rbm.sizes) // _LISTED_ENTRIES)
+        for part in np.array_split(index, min(n_parts, len(index))):
+            filled[part] = _enumerated(ops, rbm, rows[part], states, rng)
     if not is_listed.all():
         filled[~is_listed] = _from_chains(ops, rbm, rows[~is_listed], rates, rng)
     return filled
 
 
 def _enumerated(
-    ops: Backend, rbm: Network, rows: Array, rng: np.random.Generator | None
+    ops: Backend, rbm: Network, rows: Array, states: Array, rng: Draws
 ) -> Array:
     """Go through all fills of rows that have the same number of gaps."""
     gaps = np.isnan(rows)
-    states = all_states(gaps[0].sum())
     whole = np.repeat(rows, len(states), axis=0)
     whole[np.isnan(whole)] = np.tile(states.ravel(), len(rows))
     energies = free_energy(ops, rbm, ops.copy(whole)).reshape(len(rows), -1)
@@ -67,9 +64,7 @@ def _enumerated(
     return filled
 
 
-def _mean_or_draw(
-    log_weights: Array, states: Array, rng: np.random.Generator | None
-) -> Array:
+def _mean_or_draw(log_weights: Array, states: Array, rng: Draws) -> Array:
     if rng is not None:
         noisy = log_weights + rng.gumbel(size=log_weights.shape)
         drawn: Array = states[noisy.argmax(axis=1)]
@@ -80,11 +75,7 @@ def _mean_or_draw(
 
 
 def _from_chains(
-    ops: Backend,
-    rbm: Network,
-    rows: Array,
-    rates: Array,
-    rng: np.random.Generator | None,
+    ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws
 ) -> Array:
     clamp, parts = Clamp.from_gaps(ops, rows), np.unique(rates, axis=0)
     fits = [rbm.units[0].independent_log_likelihood(rows, each[None]) for each in parts]
@@ -93,13 +84,13 @@ def _from_chains(
     filled, has_modes = _compare_chains(
         ops, rbm, clamp, [parts[each] for each in starts]
     )
-    if rng is not None or rbm.is_gaussian:
+    if (is_smooth := rbm.units[0].fills_by_mean_field) or rng is not None:
         states = rbm.new_states(ops, len(rows))
         fill_with_means(ops, rbm, states[0], clamp, ops.copy(filled), _MEAN_FIELD_STEPS)
-        if rbm.is_gaussian:  # Where it holds, it has no noise.
+        if is_smooth:  # Where it holds, it has no noise.
             has_modes |= abs(states[0] - filled).max(axis=1) > _MEAN_FIELD_ERROR
         if rng is not None:
-            scan = ops.scanner(lambda _: step(ops, rbm, states, clamp, draws=True))
+            scan = ops.scanner(lambda _: step_in_gaps(ops, rbm, states, clamp))
             scan(np.zeros((_GIBBS_STEPS, 1)))
         filled = states[0]
 
@@ -132,8 +123,7 @@ def _compare_chains(
         ops.multiply_add(visible, ops.copy(start), clamp.free, clamp.values)
         for count in range(_BURN_IN + _N_AVERAGED):
             for layer, state in (1, hidden), (0, visible):
-                rbm.field(ops, state, layer, states)
-                rbm.units[layer].activate(ops, state, mean=state)
+                resample(ops, rbm, states, layer, states, draws=False)
                 if layer == 0 and count >= _BURN_IN:
                     average += state
                 rbm.units[layer].draw_alike(state, rng)

@@ -1,5 +1,6 @@
 """The log partition function, and finding it exactly where a network is small."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ from scipy.special import logsumexp
 
 from .._backend import Array, Backend
 from .._model.network import Network
-from .._model.units import all_states
 
 MAX_EXACT_UNITS = 25
 # Enumeration is chosen while it takes a few seconds: states times the other units.
@@ -51,58 +51,52 @@ class LogPartition(NamedTuple):
 
 
 def is_quick_to_enumerate(network: Network, budget: int = QUICK_ENUMERATION) -> bool:
-    n_units = _count(network, _layers_to_enumerate(network))
-    return n_units <= 20 and 2**n_units * sum(network.sizes) <= budget
+    bits = sum(_bits(network, _layers_to_enumerate(network)))
+    return bits <= 20 and bool(2**bits * sum(network.sizes) <= budget)
 
 
 def enumerate_partition(network: Network) -> LogPartition:
     """Sum over the states of as few units as possible, in float64."""
     listed = _layers_to_enumerate(network)
-    n_units = _count(network, listed)
-    if n_units > MAX_EXACT_UNITS:
+    if sum(bits := _bits(network, listed)) > MAX_EXACT_UNITS:
         raise ValueError(
             f"An exact log Z can go through the states of at most {MAX_EXACT_UNITS} "
-            f"units, but this model would need {n_units}. Use method='ais'."
+            f"units, but this model would need {sum(bits):.0f}. Use method='ais'."
         )
-    ops = Backend(np.float64)
-    network = network.copy_to(ops)
+    ops, counts = Backend(np.float64), [round(2**each) for each in bits]
+    network, n_states, total = network.copy_to(ops), math.prod(counts), -np.inf
     block_size = max(1, _ENTRIES_PER_BLOCK // sum(network.sizes))
-    total = -np.inf
-    for first in range(0, 2**n_units, block_size):
-        states = ops.copy(all_states(n_units, slice(first, first + block_size)))
-        total = np.logaddexp(
-            total, logsumexp(_log_weights(ops, network, listed, states))
-        )
+    for first in range(0, n_states, block_size):
+        codes = np.arange(first, min(first + block_size, n_states))
+        states = network.new_states(ops, len(codes))
+        places = np.unravel_index(codes, counts, order="F")
+        for layer, each in zip(listed, places, strict=True):
+            states[layer][...] = network.units[layer].states(network.sizes[layer], each)
+        log_weights = _log_weights(ops, network, listed, states)
+        total = np.logaddexp(total, logsumexp(log_weights))
     return LogPartition(float(total), 0.0, np.inf, "exact", float(total), 0)
 
 
 def _layers_to_enumerate(network: Network) -> range:
-    """Choose the even or the odd layers; the others are then summed out."""
+    """Choose the even or the odd layers, if the others can then be summed out."""
     layers = range(len(network.sizes))
-    if network.is_coupled:
-        return layers
-    if network.is_gaussian:
-        return layers[1::2]
-    return min(layers[1::2], layers[::2], key=lambda each: _count(network, each))
+    choices = [layers[1::2], layers[::2]] if network.factorizes else [layers]
+    return min(choices, key=lambda each: sum(_bits(network, each)))
 
 
-def _count(network: Network, layers: range) -> int:
-    return sum(network.sizes[layer] for layer in layers)
+def _bits(network: Network, layers: range) -> list[float]:
+    return [network.units[layer].bits(network.sizes[layer]) for layer in layers]
 
 
-def _log_weights(ops: Backend, network: Network, listed: range, joined: Array) -> Array:
-    ends = np.cumsum([network.sizes[layer] for layer in listed])
-    parts = np.split(joined, ends[:-1], axis=1)
-    if network.is_coupled:
-        return network.harmony(ops, parts)
-    states = network.new_states(ops, len(joined))
-    states[listed.start :: 2] = parts
-    total = np.zeros(len(joined))
-    for layer, (units, bias) in enumerate(
-        zip(network.units, network.biases, strict=True)
-    ):
+def _log_weights(
+    ops: Backend, network: Network, listed: range, states: list[Array]
+) -> Array:
+    if len(listed) == len(states):
+        return network.harmony(ops, states)
+    total = np.zeros(len(states[0]))
+    for layer, units in enumerate(network.units):
         if layer in listed:
-            total += units.harmony(ops, states[layer], bias)
+            total += units.harmony(ops, states[layer], network.biases[layer])
         else:
             network.field(ops, states[layer], layer, states)
             total += units.log_normalizer(ops, states[layer])

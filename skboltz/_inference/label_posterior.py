@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import logsumexp
 
 from .._backend import Array, Backend
 from .._model.network import Network
@@ -47,3 +48,10 @@ class LabelPosterior:
             row = self._class_rows[code : code + 1]
             self._ops.multiply_add(total, self._field, 1.0, row)
             yield code, total
+
+
+def log_marginal(ops: Backend, network: Network, visible: Array) -> Array:
+    """Compute ``log p(x) + log Z``, with the hidden units and the label summed out."""
+    scores = LabelPosterior(ops, network, network.field_above(ops, visible)).scores
+    total: Array = network.harmony(ops, [visible]) + logsumexp(scores, axis=1)
+    return total

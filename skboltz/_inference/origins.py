@@ -30,9 +30,12 @@ class Origins:
         clamp: Clamp | None,
     ) -> None:
         units = [each.converted(ops.fetch) for each in network.units]
-        bases = [each.base(rate) for each, rate in zip(units, rates, strict=True)]
+        bases = [
+            each.base(np.atleast_2d(rate))
+            for each, rate in zip(units, rates, strict=True)
+        ]
         partitions = [
-            each.base_partitions(base) for each, base in zip(units, bases, strict=True)
+            each.log_partitions(base) for each, base in zip(units, bases, strict=True)
         ]
         self._ops, n_parts = ops, len(bases[0])
         self._bases = list(map(ops.copy, bases))

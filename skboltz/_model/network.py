@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .._backend import Array, Backend
-from .units import CoupledUnits, GaussianUnits, Units
+from .units import BinaryUnits, Units
 
 
 @dataclass(frozen=True)
 class Network:
     """The energy ``-sum(bias . state) - sum(state_below @ weights @ state_above)``.
 
-    Layer 0 is visible. Biases are rows. A layer's type of ``units``, by default
-    independent binary ones, may add a term of its own.
+    Layer 0 is visible. Biases are rows. A layer's kind of ``units``, by default
+    binary ones, may add a term of its own.
     """
 
     weights: Sequence[Array]
@@ -24,7 +24,7 @@ class Network:
 
     def __post_init__(self) -> None:
         if not self.units:
-            object.__setattr__(self, "units", [Units()] * len(self.biases))
+            object.__setattr__(self, "units", [BinaryUnits()] * len(self.biases))
 
     @property
     def sizes(self) -> list[int]:
@@ -36,17 +36,18 @@ class Network:
         return [*self.weights, *self.biases, *own]
 
     @property
-    def is_coupled(self) -> bool:
-        """Whether units of one layer are joined, so that none can be summed out."""
-        return isinstance(self.units[0], CoupledUnits)
-
-    @property
-    def is_gaussian(self) -> bool:
-        return isinstance(self.units[0], GaussianUnits)
+    def factorizes(self) -> bool:
+        """Whether each layer can be summed out, given its neighbours."""
+        return all(units.factorizes for units in self.units)
 
     @property
     def is_restricted(self) -> bool:
-        return len(self.biases) == 2 and not self.is_coupled
+        return len(self.biases) == 2 and self.factorizes
+
+    @property
+    def has_gains(self) -> bool:
+        """Whether it stands in for a part of a DBM, and so is no density."""
+        return any(units.gain != 1 for units in self.units)
 
     @property
     def n_parameters(self) -> int:
@@ -126,3 +127,9 @@ def free_energy(ops: Backend, rbm: Network, visible: Array) -> Array:
     hidden = rbm.units[1].log_normalizer(ops, rbm.field_above(ops, visible))
     energy: Array = -rbm.units[0].harmony(ops, visible, rbm.biases[0]) - hidden
     return energy
+
+
+def pseudo_likelihood(ops: Backend, rbm: Network, visible: Array) -> Array | None:
+    """Sum ``log p(v_i | the other features)`` for each row, if the units can."""
+    given = rbm.field_above(ops, visible), rbm.weights[0], rbm.biases[0]
+    return rbm.units[0].pseudo_likelihood(ops, visible, *given)

@@ -8,22 +8,21 @@ with plain chains if those may do, and otherwise with tempered ones.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import Array, Backend
-from .._data.ordering import sample_rows
+from .._data.ordering import is_grey, sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import Diagnosis, chains_from_noise, diagnose
 from .defaults import resolve
 from .learners.contrastive import Update
-from .loop.driver import run_epochs
+from .loop.driver import Driver
 from .loop.journal import Journal
-from .loop.passes import Passes
 from .matching import match_means, softened
 from .options import Options
 from .state import State
@@ -46,8 +45,8 @@ _SETTLE = _Course("pt", 32, 1, 5, 0.05)
 _POLISH = _Course("pt", 32, 1, 8, 0.015)
 _UNLEARN = _Course("pcd", 64, 1, 1, 0.05)
 _UNLEARNING_SHARES = 0.05, 0.02, 0.01, 0.005, 0.002
-# A stray chain has so many times the usual ones, and more than all but a few rows.
-_DENSE, _DENSE_SHARE, _FEWEST_STRAYS, _N_STRAYS = 3, 0.02, 3, 8
+# A stray chain is dense, and has more ones than all but a few rows.
+_DENSE_SHARE, _FEWEST_STRAYS, _N_STRAYS = 0.02, 3, 8
 _N_RUNGS, _UPDATES_PER_ROUND, _MAX_ATTEMPTS = 8, 150, 4
 # The share of its parameters that softening leaves a model. A deep one mixes more
 # slowly. One that is ruined, or that attempts have not mended, is begun almost anew.
@@ -64,7 +63,6 @@ _GLANCE, _LOOK, _CLOSE_LOOK = (64, 100), (192, 120), (384, 160)
 # Tempering a larger model takes several times as long as the rest of its fit.
 _MAX_SMALL_PARAMETERS = 50_000
 _MIN_ROWS, _MAX_ROWS, _MAX_ENTRIES = 4096, 16_384, 2**22
-_N_GREY_ROWS, _GREY_SHARE = 64, 0.01
 
 
 class _StoppedError(Exception):
@@ -72,21 +70,16 @@ class _StoppedError(Exception):
 
 
 def balanced(
-    ops: Backend,
-    state: State,
-    rows: Rows,
-    layers: Sequence[Options],
-    n_mean_field: int,
-    journal: Journal,
-    grey: bool,
+    ops: Backend, state: State, rows: Rows, layers: Sequence[Options], journal: Journal
 ) -> State:
     """Mend a surveyed state. One that is sound, or left half done, is returned itself.
 
-    ``grey`` rows have no probability and mostly come for features, so they are judged
+    Grey rows have no probability and mostly come for features, so they are judged
     more mildly, and a large model of them is spared tempering if at all possible.
     """
+    grey = is_grey(rows) if layers[0].is_grey is None else layers[0].is_grey
     tolerance = _GREY_TOLERANCE if grey else _TOLERANCE
-    balancer = _Balancer(ops, state, rows, layers, n_mean_field, journal, tolerance)
+    balancer = _Balancer(ops, state, rows, layers, journal, tolerance)
     is_spared = grey and state.network.n_parameters > _MAX_SMALL_PARAMETERS
     try:
         new = balancer.touched_up(state) if is_spared else balancer.mended(state)
@@ -99,13 +92,6 @@ def balanced(
     return replace(new, chains=chains, ladders=state.ladders)
 
 
-def is_grey(rows: Rows) -> bool:
-    """Say whether rows are no states of binary units, and so have no probability."""
-    sample = rows.read(sample_rows(rows, np.random.default_rng(0), _N_GREY_ROWS))
-    is_between = (sample > 0) & (sample < 1)
-    return not rows.is_real and bool(is_between.mean() > _GREY_SHARE)
-
-
 class _Balancer:
     """Works in this process, on a sample of the rows."""
 
@@ -115,14 +101,12 @@ class _Balancer:
         state: State,
         rows: Rows,
         layers: Sequence[Options],
-        n_mean_field: int,
         journal: Journal,
         tolerance: float,
     ) -> None:
-        self._ops, self._layers, self._n_mean_field = ops, layers, n_mean_field
+        self._ops, self._layers, self._tolerance = ops, layers, tolerance
         self._rng = np.random.default_rng([state.seed, state.n_epochs, 6])
-        self._journal, self._all_rows = journal.for_aside("balancing"), rows
-        self._tolerance = tolerance
+        self._journal, self._all_rows = journal, rows
         ops.seed(self._rng)
 
     def mended(self, state: State) -> State:
@@ -198,7 +182,8 @@ class _Balancer:
         return replace(rows, table=table, weight=None)
 
     def _surveyed(self, state: State) -> State:
-        return surveyed(state, self._rows, self._n_mean_field, again=True)
+        n_steps = self._layers[0].n_mean_field_steps
+        return surveyed(state, self._rows, n_steps, again=True)
 
     def _path(self, state: State) -> Path:
         return Path(self._ops, state.network.fixed_on(self._ops), state.path_rates())
@@ -229,8 +214,8 @@ class _Balancer:
 
     def _dense_chains(self, state: State) -> list[Array] | None:
         """Find chains that stay far denser than nearly all rows, if there are such."""
-        least = _DENSE * max(state.base_rates.sum(), 1)
-        if state.network.is_gaussian or least >= state.network.sizes[0]:
+        least = state.network.units[0].dense_sum(state.base_rates)
+        if least >= state.network.sizes[0]:
             return None
         chains, _ = chains_from_noise(self._path(state), 0)
         if np.sum((sums := chains[0].sum(axis=1)) > least) < _FEWEST_STRAYS:
@@ -242,35 +227,26 @@ class _Balancer:
         return [each[np.resize(strays, _N_STRAYS)] for each in chains]
 
     def _train(self, state: State, course: _Course) -> State:
-        rows, layers = self._rows, self._layers
-        options = _options_for(course, layers[0], state)
-        update = Update(
-            self._ops,
-            replace(state, running_sums={}),
-            [options, *layers[1:]],
-            self._n_mean_field,
-            rows.has_gaps,
+        rows, options = self._rows, _options_for(course, self._layers[0], state)
+        start = replace(state, running_sums={}, n_epochs=0, n_updates=0)
+        layers, gaps = [options, *self._layers[1:]], rows.has_gaps
+        make_update = partial(Update, state=start, layers=layers, has_gaps=gaps)
+
+        def resumable(new: State) -> State:
+            counts = "running_sums", "n_epochs", "n_updates"  # The main training's.
+            return replace(new, **{name: getattr(state, name) for name in counts})
+
+        aside = self._journal.for_aside("balancing", resumable)
+        driver = Driver(
+            start, make_update, rows, options, aside, ops=self._ops, rng=self._rng
         )
         # A round draws so many rows, however many there are.
-        mean_weight = rows.total_weight / (_UPDATES_PER_ROUND * course.batch_size)
-
-        def result(_: int) -> State:
-            return replace(update.export(state), running_sums=state.running_sums)
-
-        n_rounds = run_epochs(
-            update,
-            Passes(update, rows, options, mean_weight=mean_weight),
-            options,
-            self._journal,
-            self._rng,
-            n_epochs=0,
-            measure=update.respace_ladders,
-            stopping=None,
-            result=result,
-        )
-        if n_rounds < course.n_rounds or self._journal.is_interrupted:
+        n_draws = _UPDATES_PER_ROUND * course.batch_size
+        driver.mean_weight = rows.total_weight / n_draws
+        trained = driver.run(driver.learner.respace_ladders)
+        if not driver.is_whole:
             raise _StoppedError
-        return self._surveyed(result(n_rounds))
+        return self._surveyed(resumable(trained))
 
 
 def _options_for(course: _Course, main: Options, state: State) -> Options:

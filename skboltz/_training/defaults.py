@@ -22,13 +22,13 @@ _MIN_EPOCHS = 2
 # Ceilings on a fit: rows visited, and that times the number of weights.
 _MAX_VISITS, _MAX_WORK = 2e6, 1e12
 # Early stopping judges by likelihood, which needs many chains that keep up.
-_CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0.35
+_CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES = 5, 128, 12
 
 _RATE = 3.0
 _RATE_TIMES_UPDATES = 10.0
 # On narrow data, longer training only shrinks the weights that carry the input.
 _MAX_TRAVEL_PER_FEATURE = 30
-_ADAM_SHARE, _GAUSSIAN_SGD_SHARE = 0.02, 0.1
+_ADAM_SHARE = 0.02
 # A rate that never falls must be lower than one that does.
 _CONSTANT_SHARE = 0.4
 # Joint training starts from a good model, and its chains mix more slowly.
@@ -41,8 +41,6 @@ _RESTART_CHANCE = 0.005
 _PRETRAINING_RESTART_CHANCE = 0.2
 # Rows that are mostly gaps follow the model, and hardly hold it back from running away.
 SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
-# Weights inside a layer learn, and memorise, sooner than those between layers.
-_COUPLED_SHARE = 0.3
 
 # With labels. Adam's rate does not depend on the data's scale.
 _LABEL_RATES = {"adam": 0.003, "sgd": 0.3}
@@ -207,7 +205,7 @@ def _n_epochs(
     options: Options, state: State, batch_size: int, observed_share: float
 ) -> int:
     network, n_rows, travel = state.network, state.n_rows, _safe_travel(state)
-    if not network.is_coupled:
+    if network.factorizes:
         travel = min(travel, _MAX_TRAVEL_PER_FEATURE * network.sizes[0])
     n_updates = (
         max(travel / _sgd_rate(state, batch_size), _MIN_UPDATES) / observed_share
@@ -224,14 +222,10 @@ def _n_epochs(
 def _rate(options: Options, state: State, batch_size: int, streaming: bool) -> float:
     network, is_adam = state.network, options.optimizer == "adam"
     rate = _sgd_rate(state, batch_size)
-    if network.is_coupled:
-        limit = math.inf if streaming else _safe_travel(state) / _MIN_UPDATES
-        rate = _COUPLED_SHARE * min(rate, limit)
+    if not (network.factorizes or streaming):  # Even the fewest updates could memorise.
+        rate = min(rate, _safe_travel(state) / _MIN_UPDATES)
     rate *= _ADAM_SHARE if is_adam else 1 - options.momentum
-    if network.is_gaussian:
-        rate *= 1 if is_adam else _GAUSSIAN_SGD_SHARE
-    elif options.early_stopping and not network.is_coupled:
-        rate *= _CAREFUL_SHARE
+    rate *= network.units[0].rate_share(adam=is_adam, careful=options.early_stopping)
     rate *= _CONSTANT_SHARE if options.schedule == "constant" else 1
     return rate / math.prod(units.gain for units in network.units)
 

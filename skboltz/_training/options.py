@@ -22,16 +22,19 @@ class Options:
     sparsity_target: float | None = None
     sparsity_cost: float = 1.0
     dropout: float = 0.0
-    input_dropout: float = 0.0
     center: bool = True
     shuffle: bool = True
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
+    # From here on, all layers of a model share them.
+    input_dropout: float = 0.0
+    n_mean_field_steps: int = 1
     device: str = "cpu"
     # Not the user's: `defaults` derives these from what was left at "auto".
     balances: bool = False
     kept_share: float = 1.0  # Of the interactions, when training ends.
+    is_grey: bool | None = None  # For `balanced`; by default the rows say.
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backend import Array, backend_at_hand
+from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._inference.mean_field import hidden_means
 from .._model.network import Network
-from .._model.units import Units
-from .balancing import is_grey
+from .._model.units import BinaryUnits
 from .defaults import resolve_pretraining
 from .generative import train
 from .loop.journal import Journal
@@ -45,25 +45,25 @@ class _Encoder:
 
 def encoded(rows: Rows, rbm: Network, device: str) -> Rows:
     """View the rows as an RBM's hidden means."""
-    return rows.then(_Encoder(rbm, device), rbm.sizes[1])
+    means = rows.then(_Encoder(rbm, device), rbm.sizes[1])
+    return replace(means, units=BinaryUnits()).kept_if_small()
 
 
 def train_layers(
     rows: Rows,
     layers: Sequence[Options],
     journal: Journal,
-    train_layer: Callable[[Sequence[Layer], Rows, Journal], Layer],
+    train_layer: Callable[[Sequence[Layer], Rows, str], Layer],
     network_of: Callable[[Layer], Network],
 ) -> list[Layer]:
-    """Call ``train_layer`` with the layers so far, and their top one's means."""
+    """Call ``train_layer`` with the layers so far, their top means, and a stage."""
     trained: list[Layer] = []
 
     def train_next(below: Rows) -> tuple[Layer, Rows]:
         rows = below.few() if journal.is_interrupted else below
         if trained:
             rows = encoded(rows, network_of(trained[-1]), layers[len(trained)].device)
-        stage = journal.for_stage(f"layer {len(trained) + 1}")
-        return train_layer(trained, rows, stage), rows
+        return train_layer(trained, rows, f"layer {len(trained) + 1}"), rows
 
     for _ in layers:
         layer, rows = journal.see_through(partial(train_next, rows))
@@ -88,7 +88,7 @@ def pretrain_dbm(
     gains = list(pairwise([1.0, *[2.0] * (len(sizes) - 1), 1.0]))
     grey = is_grey(rows)
 
-    def pretrain(below: Sequence[State], rows: Rows, stage: Journal) -> State:
+    def pretrain(below: Sequence[State], rows: Rows, stage: str) -> State:
         index, options = len(below), layers[len(below)]
         seed = int(rng.integers(2**31))
         state = initial_state(rows, sizes[index], seed, gains[index])
@@ -96,7 +96,9 @@ def pretrain_dbm(
             # A gain has no energy to temper.
             options = replace(options, algorithm="pcd")
         options = resolve_pretraining(options, state, streaming, grey)
-        return train(state, rows, [options], stage, streaming=streaming)
+        return train(
+            state, rows, [options], journal.for_stage(stage), streaming=streaming
+        )
 
     rbms = train_layers(rows, layers, journal, pretrain, lambda state: state.network)
     return join_rbms(rbms, int(rng.integers(2**31)))
@@ -111,7 +113,7 @@ def join_rbms(rbms: Sequence[State], seed: int) -> State:
         Network(
             [rbm.network.weights[0] for rbm in rbms],
             biases,
-            [rbms[0].network.units[0], *[Units()] * len(rbms)],
+            [rbms[0].network.units[0], *[BinaryUnits()] * len(rbms)],
         ),
         seed,
         offsets=[rbms[0].offsets[0], *(rbm.offsets[1] for rbm in rbms)],

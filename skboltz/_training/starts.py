@@ -8,16 +8,16 @@ import numpy as np
 from .._backend import Array, compiled_backend
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
+from .._inference.mean_field import hidden_means
 from .._model.network import Network
-from .._model.units import CoupledUnits, GaussianUnits, LabelUnits, Units, log_odds
-from .state import State, smoothed_rates, total_variance
+from .._model.units import BinaryUnits, CategoricalUnits, CoupledUnits
+from .state import State, total_variance
 
 # Sparse features suit linear models, and the kernels skip units that are off.
 _INITIAL_ACTIVITY = 0.2
 _SLOPE = _INITIAL_ACTIVITY * (1 - _INITIAL_ACTIVITY)
 # The standard deviation of a hidden unit's first input, from small and large weights.
 _SMALL_SPREAD, _LARGE_SPREAD = 0.2, 1.2
-_STRETCH, _REAL_STRETCH = 1.3, 0.5
 _MIN_VARIANCE = 4
 _ADOPTION_ROUNDS, _ADOPTION_STEPS, _ADOPTED_CHAINS = 2, 200, 64
 
@@ -35,31 +35,24 @@ def initial_state(
     activity = np.full((1, n_hidden), _INITIAL_ACTIVITY)
     rng = np.random.default_rng(seed)
     weights = rng.standard_normal((rows.n_features, n_hidden), np.float32)
-    rates = smoothed_rates(means, len(rows))
-    variance = max(
-        rows.n_features if rows.is_real else total_variance(rates), _MIN_VARIANCE
-    )
+    units = replace(rows.units, gain=gains[0])
+    rates, hidden = units.smoothed(means, len(rows)), BinaryUnits(gains[1])
+    variance = max(float(units.column_variances(rates).sum()), _MIN_VARIANCE)
     # Between a DBM's hidden layers, large random weights would spoil mean-field.
     if n_hidden >= rows.n_features and gains[0] == 1 and large_weights:
-        weights = _distance_keeping(
-            weights, variance, _REAL_STRETCH if rows.is_real else _STRETCH
-        )
+        weights = _distance_keeping(weights, variance, units.stretch)
     else:
         weights *= _SMALL_SPREAD / np.sqrt(variance)
     weights /= max(gains)
 
-    visible, visible_field = Units(gains[0]), log_odds(rates) / gains[0]
-    if rows.is_real:
-        # With what the hidden units add, each visible one then has a variance of 1.
-        precision = 1 + gains[1] * _SLOPE * np.square(weights).sum(axis=1)[None]
-        visible, visible_field = GaussianUnits(precision=precision), precision * means
+    visible, visible_field = units.started(rates, weights, gains[1] * _SLOPE)
     # einsum leaves BLAS asleep, whose idle threads would spin against the kernels'.
     biases = [
         visible_field - np.einsum("ij,kj->ki", weights, activity),
-        log_odds(activity) / gains[1] - np.einsum("ij,ki->kj", weights, means),
+        hidden.field_for(activity) - np.einsum("ij,ki->kj", weights, means),
     ]
     return State(
-        Network([weights], biases, [visible, Units(gains[1])]),
+        Network([weights], biases, [visible, hidden]),
         seed,
         offsets=[means, activity],
         n_rows=len(rows),
@@ -85,11 +78,12 @@ def initial_labelled_state(
     """Start an RBM, and a label above it that does not yet depend on it."""
     state = initial_state(rows, n_hidden, seed)
     # A class with no row yet must still be possible.
-    rbm, shares = state.network, smoothed_rates(shares[None], len(rows))
+    rbm, label = state.network, CategoricalUnits()
+    shares = label.smoothed(shares[None], len(rows))
     network = Network(
         [*rbm.weights, np.zeros((n_hidden, shares.size), np.float32)],
-        [*rbm.biases, np.log(shares)],
-        [*rbm.units, LabelUnits()],
+        [*rbm.biases, label.field_for(shares)],
+        [*rbm.units, label],
     )
     return replace(state, network=network, offsets=[*state.offsets, shares])
 
@@ -105,7 +99,7 @@ def with_idle_layer(state: State, size: int, rng: np.random.Generator) -> State:
         network=Network(
             [*network.weights, weights],
             [*lower, top + below, above],
-            [*network.units, Units()],
+            [*network.units, BinaryUnits()],
         ),
         offsets=[*state.offsets, activity],
         chains=[*state.chains, chains],
@@ -142,23 +136,18 @@ def _idle_units(
     activity = np.full((1, size), _INITIAL_ACTIVITY)
     weights = rng.standard_normal((means.size, size), np.float32)
     weights *= _SMALL_SPREAD / np.sqrt(max(total_variance(means), _MIN_VARIANCE))
-    return (
-        weights,
-        (-activity @ weights.T, log_odds(activity) - means @ weights),
-        activity,
-    )
+    above = BinaryUnits().field_for(activity) - means @ weights
+    return weights, (-activity @ weights.T, above), activity
 
 
 def adopted_state(rbm: Network, means: Array | None, seed: int) -> State:
     """Make up the state of an RBM that was trained elsewhere, from its own samples."""
     ops = compiled_backend()
     ops.seed(np.random.default_rng(seed))
-    network = rbm.fixed_on(ops)
+    network, flipped = rbm.fixed_on(ops), rbm.flipped().copy_to(ops)
 
     def mean_given(layer: int, states: Sequence[Array]) -> Array:
-        mean = ops.zeros(*states[layer].shape)
-        network.field(ops, mean, layer, states)
-        network.units[layer].activate(ops, mean, mean=mean)
+        (mean,) = hidden_means(ops, network if layer else flipped, states[1 - layer])
         row: Array = mean.mean(axis=0, keepdims=True)
         return row
 

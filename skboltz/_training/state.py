@@ -1,8 +1,8 @@
 """What training carries from one call to the next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from .._backend import Array
 from .._data.rows import Rows
 from .._model.edits import check_unedited
 from .._model.network import Network
-from .._model.units import log_odds
 
-_RAREST = 1e-4
+Net = TypeVar("Net")
+
 _RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
 # Where columns are independent, the best of models is a little behind.
@@ -20,11 +20,29 @@ _LEAST_SHORTFALL, _SHORTFALL_PER_COLUMN = 0.5, 0.02
 
 
 @dataclass(frozen=True)
-class State:
-    """A network and its training so far."""
+class Progress(Generic[Net]):
+    """Any kind of network, and its training so far."""
 
-    network: Network
+    network: Net
     seed: int
+    _: KW_ONLY
+    # The optimiser's memory, by name.
+    running_sums: dict[str, Array] = field(default_factory=dict)
+    n_epochs: int = 0
+    n_updates: int = 0
+    # The rows of the last fit, or of all chunks.
+    n_rows: int = 0
+    total_weight: float = 0.0
+
+    def saved(self) -> dict[str, Any]:
+        """Get all but the network, as plain data that any format can save."""
+        return {name: value for name, value in vars(self).items() if name != "network"}
+
+
+@dataclass(frozen=True)
+class State(Progress[Network]):
+    """The progress of a Boltzmann machine."""
+
     # Each layer's mean state under the data, as a row.
     offsets: list[Array]
     # The persistent chains, as states of each layer; empty at first.
@@ -39,17 +57,6 @@ class State:
     lead: float | None = None
     # How far each column's true mean may lie from that of the values that were seen.
     leeway: Array | float = 0.0
-    # The optimiser's memory, by name.
-    running_sums: dict[str, Array] = field(default_factory=dict)
-    n_epochs: int = 0
-    n_updates: int = 0
-    # The rows behind the visible offsets.
-    n_rows: int = 0
-    total_weight: float = 0.0
-
-    def progress(self) -> dict[str, Any]:
-        """Get all but the network, as plain data that any format can save."""
-        return {name: value for name, value in vars(self).items() if name != "network"}
 
     def having_seen(self, rows: Rows, *, add: bool) -> "State":
         """Take the visible offsets from these rows, or ``add`` them to those seen."""
@@ -63,24 +70,20 @@ class State:
             n_rows=len(rows) + add * self.n_rows,
             total_weight=total_weight,
         )
-        if self.network.is_gaussian or not (add and 0 < self.n_rows < _FEW_ROWS):
+        if not (add and 0 < self.n_rows < _FEW_ROWS):
             return state
-        # The visible biases began at the base rates of too few rows: revise them.
-        visible, *hidden = self.network.biases
-        visible = visible + log_odds(state.base_rates) - log_odds(self.base_rates)
+        units, (visible, *hidden) = self.network.units[0], self.network.biases
+        visible = units.revised_bias(visible, self.base_rates, state.base_rates)
         return replace(state, network=replace(self.network, biases=[visible, *hidden]))
 
     @property
     def base_rates(self) -> Array:
-        if self.network.is_gaussian:
-            return self.offsets[0]
-        return smoothed_rates(self.offsets[0], self.n_rows)
+        return self.network.units[0].smoothed(self.offsets[0], self.n_rows)
 
     @property
     def column_variances(self) -> Array:
         """The data's variances, on the scale of the visible units."""
-        rates = self.base_rates
-        return np.ones_like(rates) if self.network.is_gaussian else rates * (1 - rates)
+        return self.network.units[0].column_variances(self.base_rates)
 
     @property
     def visible_variance(self) -> float:
@@ -109,13 +112,6 @@ class State:
         return list(map(np.vstack, zip(rates, self.clusters, strict=True)))
 
 
-def smoothed_rates(means: Array, n_rows: int) -> Array:
-    """Keep column means away from 0 and 1, by one more row of average density."""
-    if n_rows:
-        means = (n_rows * means + means.mean()) / (n_rows + 1)
-    return np.clip(means, _RAREST, 1 - _RAREST)
-
-
 def total_variance(rates: Array) -> float:
-    """Sum the variances of binary columns."""
+    """Sum the variances of hidden units."""
     return float(np.sum(rates * (1 - rates)))

@@ -3,26 +3,24 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from .._backend import Backend, backend_for
+from .._backend import Array, Backend
 from .._data.rows import Rows
-from .learners.backpropagation import Tuning
-from .loop.driver import run_epochs, training_stream
-from .loop.early_stopping import EarlyStopping, hold_out
+from .._data.targets import Targets
+from .._messages import warn
+from .loop.driver import Driver, Start
 from .loop.journal import Journal
-from .loop.passes import Passes
 from .options import Options
-from .state import State
-from .targets import Targets
 
-Progress = TypeVar("Progress", State, Tuning)
+_STILL, _RUINED = 1e-6, 1.5
 
 
 def train_on_labels(
-    state: Progress,
+    start: Start,
     make_learner: Callable[[Backend], Any],
     labelled: Rows,
     targets: Targets,
@@ -32,48 +30,50 @@ def train_on_labels(
     streaming: bool,
     unlabelled: Rows | None = None,
     ops: Backend | None = None,
-) -> Progress:
-    """Train a learner that has ``outputs`` and ``export``, and return the new state.
+) -> Start:
+    """Train a learner that has ``outputs``, and return the new progress.
 
     With ``unlabelled`` rows of the same table, an epoch passes over both kinds, and
     each batch is followed by one of labelled rows.
     """
-    rng = training_stream(state.seed, state.n_epochs)
-    ops = ops or backend_for(np.float32, options.device)
-    ops.seed(rng)
-    learner, stopping = make_learner(ops), None
-    outputs = ops.on_numpy(learner.outputs)
+    driver = Driver(start, make_learner, labelled, options, journal, streaming, ops)
+    outputs = driver.ops.on_numpy(driver.learner.outputs)
     loss = partial(targets.mean_loss, outputs)
-    if options.early_stopping and not journal.is_interrupted:
-        labelled, held_out = hold_out(labelled, options.validation_fraction, streaming)
-        patience = options.n_iter_no_change
-        stopping = EarlyStopping(learner, lambda: -loss(held_out), patience)
-    rows, beside = labelled, None
+    driver.stop_early(lambda held_out: lambda: -loss(held_out))
+    labelled, beside = driver.rows, None
     if unlabelled is not None:
         assert labelled.weight is not None
-        rows = replace(labelled, weight=labelled.weight + unlabelled.weight)
+        driver.rows = replace(labelled, weight=labelled.weight + unlabelled.weight)
         beside = labelled if len(labelled) else None
-    mean_weight = state.total_weight / state.n_rows if streaming else None
-    passes = Passes(learner, rows, options, state.n_updates, mean_weight, beside)
     watched = labelled.few()
-
-    def result(n_epochs: int) -> Progress:
-        learned: Progress = learner.export(state)
-        return replace(learned, n_epochs=n_epochs, n_updates=passes.n_updates)
-
-    n_epochs = run_epochs(
-        learner,
-        passes,
-        options,
-        journal,
-        rng,
-        n_epochs=state.n_epochs,
-        measure=lambda: {"loss": loss(watched)} if len(watched) else {},
-        stopping=stopping,
-        result=result,
-    )
+    trained = driver.run(lambda: {"loss": loss(watched)} if watched else {}, beside)
     # Early stopping may rightly have kept the start, whose output is constant.
-    is_done = options.n_iter and not (streaming or stopping or journal.is_interrupted)
-    if is_done:
-        targets.warn_if_collapsed(outputs, watched, options)
-    return result(n_epochs)
+    if options.n_iter and not (streaming or driver.stopping or journal.is_interrupted):
+        _warn_if_collapsed(outputs, watched, targets, options)
+    return trained
+
+
+def _warn_if_collapsed(
+    outputs: Callable[[Array], Array], rows: Rows, targets: Targets, options: Options
+) -> None:
+    """Compare a trained model with one that ignores its input."""
+    assert rows.weight is not None
+    assert rows.labels is not None
+    index, n_outputs = np.flatnonzero(rows.weight), targets.table.shape[1]
+    inputs, wanted = rows.read(index), targets.table[rows.labels[index]]
+    if min(np.ptp(each, axis=0).max() for each in (inputs, wanted)) < _STILL:
+        return  # There was nothing to learn.
+    found = outputs(inputs)
+    blind = targets.mean_loss(lambda each: np.zeros((len(each), n_outputs)), rows)
+    if targets.mean_loss(outputs, rows) > _RUINED * blind:
+        symptom = "the model is far worse than a blind guess"
+    elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < _STILL:
+        symptom = "the output is the same for all rows"
+    else:
+        return
+    decay = ", or less l2_decay" if options.l2_decay else ""
+    warn(
+        f"Training collapsed: {symptom}. Try a lower learning_rate (now "
+        f"{options.learning_rate:g}){decay}.",
+        ConvergenceWarning,
+    )

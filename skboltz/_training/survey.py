@@ -7,8 +7,10 @@ import numpy as np
 from .._backend import Array, compiled_backend
 from .._data.ordering import sample_rows
 from .._data.rows import BLOCK_ENTRIES, Rows
-from .._data.shards import Shards
+from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._evaluation.bounds import is_tight, undirected_bound
+from .._inference.gibbs import resample
+from .._inference.label_posterior import LabelPosterior, log_marginal
 from .._inference.mean_field import hidden_means
 from .state import State
 
@@ -36,23 +38,19 @@ def surveyed(
         return state
     ops, rng = compiled_backend(), np.random.default_rng([state.seed, 5])
     ops.seed(rng)
-    most = _MAX_FETCHED_ROWS if isinstance(rows.table, Shards) else _MAX_ROWS
-    size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), most)
+    size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), _MAX_ROWS)
+    size = rows.storage.affordable(size, _MAX_FETCHED_ROWS)
     sample = rows.read(sample_rows(rows, rng, _MIN_ROWS if streaming else size))
     visible = ops.copy(np.where(np.isnan(sample), state.offsets[0], sample))
     network = state.network.copy_to(ops)
-    units, offsets = network.units[0], list(map(ops.copy, state.offsets))
-    units.observe(ops, visible)
+    offsets = list(map(ops.copy, state.offsets))
+    network.units[0].observe(ops, visible)
     means = [visible, *hidden_means(ops, network, visible, offsets, n_mean_field)]
     rates = [each[:1] for each in state.path_rates()]
     if rows.has_gaps:
         state = replace(state, leeway=np.isnan(sample).mean(axis=0) / 2)
     if is_tight(network) and not rows.has_gaps:
-        leads = undirected_bound(ops, network, means)
-        leads -= units.independent_log_likelihood(visible, rates[0])
-        # With the benefit of the doubt, since the rows are a sample.
-        lead = leads.mean(dtype=float) + 2 * leads.std() / np.sqrt(len(leads))
-        state = replace(state, lead=float(lead))
+        state = _with_lead(state, visible, undirected_bound(ops, network, means))
     if streaming:
         return state
     if again:
@@ -66,6 +64,32 @@ def surveyed(
     ]
     repeats = np.rint(members.mean(axis=1) * _N_CLUSTERS).clip(1).astype(int)
     return replace(state, clusters=[each.repeat(repeats, axis=0) for each in clusters])
+
+
+def surveyed_with_label(state: State, rows: Rows) -> State:
+    """Renew ``lead`` and ``data_states`` of a network that has a label on top."""
+    if len(rows) < _FEWEST_JUDGES:
+        return replace(state, lead=None)
+    ops, rng = compiled_backend(), np.random.default_rng([state.seed, 5])
+    ops.seed(rng)
+    network = state.network.copy_to(ops)
+    visible = ops.copy(rows.read(rng.permutation(sample_rows(rows, rng, _MIN_ROWS))))
+    network.units[0].observe(ops, visible)
+    states = [visible, *network.new_states(ops, len(visible))[1:]]
+    scores = LabelPosterior(ops, network, network.field_above(ops, visible)).scores
+    network.units[2].activate(ops, scores, sample=states[2])
+    resample(ops, network, states, 1)
+    starts = [ops.fetch(each[:N_REVERSE_CHAINS]) for each in states]
+    state = _with_lead(state, visible, log_marginal(ops, network, visible))
+    return replace(state, data_states=starts)
+
+
+def _with_lead(state: State, visible: Array, log_numerators: Array) -> State:
+    units = state.network.units[0]
+    leads = log_numerators - units.independent_log_likelihood(visible, state.base_rates)
+    # With the benefit of the doubt, since the rows are a sample.
+    lead = leads.mean() + 2 * leads.std() / np.sqrt(len(leads))
+    return replace(state, lead=float(lead))
 
 
 def stiffness(*layers: Array) -> float:

@@ -1,17 +1,17 @@
 """Finding the model to draw inside whatever holds it, and reading its layers."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array
+from .._data.shards import is_dask
 from .._estimators.common.base import Estimator
 from .._estimators.common.option_checks import check_count
+from .._estimators.common.transformer import Transformer, model_of, read
 
 
 @dataclass(frozen=True)
@@ -60,37 +60,20 @@ class Subject:
 
     def hidden_means(self, X: Any, layer: Any) -> Array:
         """Compute one hidden layer's means, even if ``transform`` leaves it out."""
-        sizes = [each.shape[1] for each in self.weights_up_to(layer)]
-        model, start = copy.copy(self.model), 0
-        if hasattr(model, "output"):
-            model.output, start = "all", sum(sizes[:-1])
-        elif self._is_fine_tuned:  # It transforms to the layer under its last.
-            model.coefs_ = model.coefs_[: layer + 1]
-            model.intercepts_ = model.intercepts_[: layer + 1]
-        features = np.asarray(model.transform(self.inputs(X)))
-        return features[:, start : start + sizes[-1]]
-
-    @property
-    def _is_fine_tuned(self) -> bool:
-        return hasattr(self.model, "coefs_") and hasattr(self.model, "estimator_")
+        depth, X = len(self.weights_up_to(layer)), self.inputs(X)
+        model, rows = read(self.model, X.compute() if is_dask(X) else X)
+        means: Array = model.features(rows, slice(depth - 1, depth))
+        return means
 
     def _upward_weights(self) -> list[Array]:
-        model = self.model
-        if hasattr(model, "components_"):
-            return [model.components_.T]
-        if hasattr(model, "rbms_"):
-            untied = getattr(model, "recognition_coefs_", [])
-            return [*untied, *(rbm.components_.T for rbm in model.rbms_[len(untied) :])]
-        if hasattr(model, "coefs_"):
-            return list(model.coefs_[:-1] if self._is_fine_tuned else model.coefs_)
-        if not hasattr(model, "weights_"):
+        if not isinstance(self.model, Transformer):
             raise self._lacks("hidden units")
-        n_visible = model.n_features_in_
-        if len(model.weights_) == n_visible:
+        weights: list[Array] = model_of(self.model).upward_weights
+        if not weights:
             raise ValueError(
                 f"This {self.name} has no hidden units. Its couplings are in weights_."
             )
-        return [model.weights_[:n_visible, n_visible:]]
+        return weights
 
     def _lacks(self, what: str) -> TypeError:
         advice = ""

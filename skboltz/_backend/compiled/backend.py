@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Anchor, Array, Backend, Operand, StepRule, sigmoid
+from ..arrays import Anchor, Array, Backend, Operand, Out, StepRule, sigmoid
 from ..random import normal_quantiles
 from . import ascent, chains, elementwise, flips, products, team
 from .matrix import FLOAT_BYTES, PANEL, padded
@@ -105,8 +105,8 @@ class CompiledBackend(Backend):
         field: Array,
         gain: Operand = 1.0,
         *,
-        mean: Array | None = None,
-        sample: Array | None = None,
+        mean: Out = None,
+        sample: Out = None,
     ) -> None:
         self._activate(elementwise.activate_kernel, field, gain, mean, sample)
 
@@ -116,14 +116,14 @@ class CompiledBackend(Backend):
         precision: Array,
         gain: Operand = 1.0,
         *,
-        mean: Array | None = None,
-        sample: Array | None = None,
+        mean: Out = None,
+        sample: Out = None,
     ) -> None:
         tables = _checked(precision, (1, field.shape[1])), normal_quantiles()[None]
         self._activate(elementwise.gaussian_kernel, field, gain, mean, sample, *tables)
 
     def activate_one_of(
-        self, field: Array, *, mean: Array | None = None, sample: Array | None = None
+        self, field: Array, *, mean: Out = None, sample: Out = None
     ) -> None:
         operands = [_checked(field, field.shape)]
         results = [_optional(each, field.shape) for each in (mean, sample)]
@@ -257,8 +257,8 @@ class CompiledBackend(Backend):
         kernel: Callable[..., None],
         field: Array,
         gain: Operand,
-        mean: Array | None,
-        sample: Array | None,
+        mean: Out,
+        sample: Out,
         *tables: Array,
     ) -> None:
         inputs = [_checked(field, field.shape), _any(gain, (len(field), 1))]

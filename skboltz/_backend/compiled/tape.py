@@ -16,7 +16,8 @@ from .matrix import FIRST_OPERAND, MATRIX_WORDS, Matrix, share
 # A call on the tape is a header, its frame in the first step, and what each
 # later step adds to that frame.
 _KERNEL, _N_TASKS, _FRAME_SIZE, _HEADER = range(4)
-_MAX_FRAME = FIRST_OPERAND + 11 * MATRIX_WORDS
+MAX_OPERANDS = 11
+_MAX_FRAME = FIRST_OPERAND + MAX_OPERANDS * MATRIX_WORDS
 _CALL_WORDS = _HEADER + 2 * _MAX_FRAME
 
 # Threads share a stall flag, then each one's count of calls done, far enough apart
@@ -61,6 +62,11 @@ class Tape:
         shared_writes: int = 0,
     ) -> None:
         """Add a call. ``shared_writes`` counts entries that all threads will read."""
+        if len(operands) > MAX_OPERANDS:
+            raise ValueError(
+                f"A frame holds {MAX_OPERANDS} operands, but {kernel.__name__} has "
+                f"{len(operands)}. Raise MAX_OPERANDS."
+            )
         call, end = self._words, len(self._words) + _CALL_WORDS
         call += (
             address_of(kernel),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
-from ..rows import BLOCK_ENTRIES, Rows
+from ..rows import BLOCK_ENTRIES, Rows, Weight
 
 _MAX_SAMPLED, _MIN_SAMPLED = 256, 32
 # Fewer values than this say nothing about a column.
@@ -33,7 +33,7 @@ _CLIPPED_SHARE, _MIN_CLIPPED = 0.25, 10
 _MAX_LISTED = 5
 
 
-def sample_of(X: Any, weight: Array | None) -> tuple[Array, Array]:
+def sample_of(X: Any, weight: Weight) -> tuple[Array, Array]:
     """Pick the same rows of some weight each time; return them and their places."""
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
     size = min(max(BLOCK_ENTRIES // X.shape[1], _MIN_SAMPLED), _MAX_SAMPLED)
@@ -56,7 +56,7 @@ def listed(columns: Array) -> str:
     )
 
 
-def faint_columns(X: Any, weight: Array | None) -> Array:
+def faint_columns(X: Any, weight: Weight) -> Array:
     """List the columns of a table in [0, 1] that vary too little to be noticed.
 
     Border pixels seldom vary, and the columns of tf-idf are all about as faint.
@@ -97,7 +97,7 @@ def _follow_the_others(sample: Array, faint: Array, spreads: Array) -> Array:
     return follows
 
 
-def crushed_columns(X: Any, weight: Array | None, widths: Array) -> tuple[Array, Array]:
+def crushed_columns(X: Any, weight: Weight, widths: Array) -> tuple[Array, Array]:
     """List the columns whose bulk is a sliver of their width, with the bulks' ends.
 
     A value that stands for "unknown" does that, however many rows have it.
@@ -147,7 +147,7 @@ def warn_of_outliers(columns: Array, bulks: Array, lows: Array, highs: Array) ->
 
 
 def warn_if_outside(
-    X: Any, weight: Array | None, input_map: Array, bounds: Array, *, training: bool
+    X: Any, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
     """Warn of columns that have left their ``bounds``, beyond which all looks alike."""
     sample = sample_of(X, weight)[0]

@@ -1,21 +1,19 @@
-"""The map from the input's units to standard ones, where Gaussian units live.
+"""The codec for Gaussian units: each column is standardised."""
 
-As in `unit_interval`, a map has each column's values for 0 and for 1: here the mean,
-and the mean plus a standard deviation. Moments are an array of four rows: each
-column's count of values, their total weight, their mean and their variance.
-"""
-
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
-from ..rows import Rows
-from ..shards import map_parts
+from ..._model.units import GaussianUnits
+from ..ranges import column_ranges, span_of_constant, value_range
+from ..rows import Rows, Weight
+from ..storage import map_parts
+from .base import Codec, unseen_columns
 from .lost_columns import crushed_columns, warn_if_outside, warn_of_outliers
-from .unit_interval import column_ranges, span_of_constant, value_range
 
 # Below this share of its mean, a column's spread is rounding error.
 _CONSTANT = 1e-13
@@ -27,16 +25,99 @@ _FAR, _FAR_SHARE, _N_SAMPLED = 20, 0.25, 256
 _WIDTH = 4
 
 
+@dataclass(frozen=True)
+class Standard(Codec):
+    """A column's mean stands for 0, and that plus its standard deviation for 1."""
+
+    # Four rows: each column's count of values, their total weight, mean and variance.
+    moments: Array | None = None
+
+    name = "gaussian"
+
+    @property
+    def units(self) -> GaussianUnits:
+        return GaussianUnits(precision=np.ones_like(self.input_range[:1]))
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.log(self.spans).sum())
+
+    @classmethod
+    def of_moments(cls, moments: Array, wider: Array | float = 0.0) -> Self:
+        """A column of few values borrows from a ``wider`` variance."""
+        count, _, mean, variance = moments
+        spread = np.sqrt(variance + wider / np.maximum(count, 1) ** 2)
+        is_constant = spread <= _CONSTANT * abs(mean)
+        spread = np.where(is_constant, span_of_constant(mean), spread)
+        return cls(np.array([mean, mean + spread]), moments=moments)
+
+    @classmethod
+    def learn(
+        cls, X: Any, weight: Weight, *, gaps: bool = False, chosen: bool = False
+    ) -> tuple[Self, Rows]:
+        codec = cls.of_moments(checked_moments(X, weight, gaps=gaps))
+        codec = replace(codec, unseen=unseen_columns(X, weight, gaps))
+        return codec, codec.unchecked(X, weight)
+
+    def extend(
+        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+    ) -> tuple[Self, Rows]:
+        """Let a chunk refine all columns, and a warm start only the unseen ones."""
+        codec, new = self._having_seen(X, weight)
+        if self.moments is not None and streaming:
+            moments = checked_moments(X, weight, self.moments, gaps=gaps)
+            codec = replace(self.of_moments(moments), unseen=codec.unseen)
+            return codec, codec.unchecked(X, weight)
+        if self.moments is not None and new is not None:
+            moments = np.where(new, column_moments(X, weight, gaps=True), self.moments)
+            codec = replace(self.of_moments(moments), unseen=codec.unseen)
+        return codec, codec.encode(X, weight, gaps=gaps, training=True)
+
+    def encode(
+        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+    ) -> Rows:
+        (low, high), rows = value_range(X, gaps), self.unchecked(X, weight)
+        n_sampled = min(_N_SAMPLED, 2**20 // X.shape[1] + 1)
+        sample = rows.read(np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled)))
+        mean, reach = self.input_range[0], np.array([-self.spans, self.spans])
+        usual = mean + _WIDTH / 2 * reach
+        if np.mean(abs(sample) > _FAR) > _FAR_SHARE:
+            warn(
+                f"X has values in [{low:g}, {high:g}], but the model was fitted on "
+                f"values in about [{usual.min():.3g}, {usual.max():.3g}], and many lie "
+                "far outside their column's range. Unless these rows are outliers, "
+                "scale X as the training data was scaled."
+            )
+        elif training:  # Nothing is clipped, but so far out all hidden units saturate.
+            warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
+        return rows
+
+    def unchecked(self, X: Any, weight: Weight = None) -> Rows:
+        prepare = partial(_standardize, self.input_range)
+        return Rows(X, X.shape[1], prepare, weight, self.units)
+
+
+def checked_moments(
+    X: Any, weight: Weight, before: Array | None = None, *, gaps: bool = False
+) -> Array:
+    """Get `column_moments`, and warn of values that alone make up a variance."""
+    own = column_moments(X, weight, gaps=gaps)
+    crushed, bulks = crushed_columns(X, weight, _WIDTH * np.sqrt(own[3]))
+    if len(crushed):
+        warn_of_outliers(crushed, bulks, *column_ranges(X, weight))
+    return own if before is None else _merged(before, own)
+
+
 def column_moments(
-    X: Any, weight: Array | None, before: Array | None = None, *, gaps: bool = False
+    X: Any, weight: Weight, before: Array | None = None, *, gaps: bool = False
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
     value_range(X, gaps)
     parts = map_parts(_part_moments, X, weight)
-    return reduce(merged, parts if before is None else [before, *parts])
+    return reduce(_merged, parts if before is None else [before, *parts])
 
 
-def _part_moments(X: Any, weight: Array | None) -> Array:
+def _part_moments(X: Any, weight: Weight) -> Array:
     moments = np.zeros((4, X.shape[1]))
     for block, weights in Rows(X, X.shape[1], weight=weight).weighted_blocks(
         np.float64
@@ -51,69 +132,15 @@ def _part_moments(X: Any, weight: Array | None) -> Array:
         mean = (shares * block).sum(axis=0)
         variance = (shares * (block - mean) ** 2).sum(axis=0)
         found = np.array([seen.sum(axis=0), total, origin + mean, variance])
-        moments = merged(moments, found)
+        moments = _merged(moments, found)
     return moments
 
 
-def merged(first: Array, second: Array) -> Array:
+def _merged(first: Array, second: Array) -> Array:
     count, total = first[:2] + second[:2]
-    share, gap = second[1] / np.where(total > 0, total, 1), second[2] - first[2]
-    variance = (1 - share) * (first[3] + share * gap**2) + share * second[3]
-    return np.array([count, total, first[2] + share * gap, variance])
-
-
-def standard_map(moments: Array, wider: Array | float = 0.0) -> Array:
-    """Make the map. A column of few values borrows from a ``wider`` variance."""
-    count, _, mean, variance = moments
-    spread = np.sqrt(variance + wider / np.maximum(count, 1) ** 2)
-    is_constant = spread <= _CONSTANT * abs(mean)
-    spread = np.where(is_constant, span_of_constant(mean), spread)
-    return np.array([mean, mean + spread])
-
-
-def warn_if_crushed(X: Any, weight: Array | None, own_moments: Array) -> None:
-    """Warn of values of X that alone make up a column's variance."""
-    crushed, bulks = crushed_columns(X, weight, _WIDTH * np.sqrt(own_moments[3]))
-    if len(crushed):
-        warn_of_outliers(crushed, bulks, *column_ranges(X, weight))
-
-
-def standard_rows(X: Any, input_map: Array, weight: Array | None = None) -> Rows:
-    prepare = partial(_standardize, input_map)
-    return Rows(X, X.shape[1], prepare, weight, is_real=True)
-
-
-def apply_standard_map(
-    X: Any,
-    input_map: Array,
-    weight: Array | None = None,
-    *,
-    gaps: bool = False,
-    training: bool = False,
-) -> Rows:
-    """Check and map later data."""
-    low, high = value_range(X, gaps)
-    rows = standard_rows(X, input_map, weight)
-    n_sampled = min(_N_SAMPLED, 2**20 // X.shape[1] + 1)
-    sample = rows.read(np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled)))
-    mean, spread = input_map[0], input_map[1] - input_map[0]
-    if np.mean(abs(sample) > _FAR) > _FAR_SHARE:
-        warn(
-            f"X has values in [{low:g}, {high:g}], but the model was fitted on values "
-            f"in about [{min(mean - 2 * spread):.3g}, {max(mean + 2 * spread):.3g}], "
-            "and many lie far outside their column's range. Unless these rows are "
-            "outliers, scale X as the training data was scaled."
-        )
-    elif training:  # Nothing is clipped, but so far out all hidden units saturate.
-        reach = np.array([-spread, spread])
-        usual, bounds = mean + _WIDTH / 2 * reach, mean + _FAR * reach
-        warn_if_outside(X, weight, usual, bounds, training=True)
-    return rows
-
-
-def log_volume(input_map: Array) -> float:
-    """Get what a log-density loses on the way back to the input's units."""
-    return float(np.log(input_map[1] - input_map[0]).sum())
+    share, shift = second[1] / np.where(total > 0, total, 1), second[2] - first[2]
+    variance = (1 - share) * (first[3] + share * shift**2) + share * second[3]
+    return np.array([count, total, first[2] + share * shift, variance])
 
 
 def _standardize(input_map: Array, block: Array) -> Array:

@@ -1,8 +1,9 @@
 """The generative Bayes classifier."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -11,25 +12,23 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
-from ..._data.codecs.unit_interval import learn_map
+from ..._data.codecs.by_class import coding_by_class
+from ..._data.codecs.choice import fitting_codec
 from ..._data.rows import stack_blocks
-from ..._training.loop.journal import Figures, Journal
-from ..common.base import Estimator
+from ..._machines.streams import new_streams
+from ..._training.loop.journal import Figures
+from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_count, check_flag, check_number
-from ..common.validation import check_labelled_table, check_sample_weight, check_table
+from ..common.parts import new_part, resumed_part
+from ..common.transformer import model_of, plan_of
+from ..common.validation import check_table
 from ..density.base import DensityModel
-from ..density.default_models import fitting_rbm_type
-from ..supervised.labels import Classifier
+from ..density.restricted import RBMS
+from ..supervised.base import Classifier
 from .calibration import calibrated, hold_out_by_class
 from .default_densities import DefaultDensities
-from .densities import (
-    BoltzmannDensities,
-    RealDensities,
-    check_density,
-    densities_like,
-    sample_density,
-)
+from .densities import BoltzmannDensities, Densities, check_density, sample_density
 from .mixture import Mixture, warn_of_flaws
 
 # The default density. Its smallest size is quick to normalise exactly.
@@ -48,8 +47,12 @@ def _with_absent_classes(counts: Array, before: Array) -> Array:
     return np.where(is_absent, scale * before, counts)
 
 
-class GenerativeBayesClassifier(Classifier, Estimator):
+@dataclass(eq=False, repr=False)
+class GenerativeBayesClassifier(Classifier):
     """Classifier that fits one density for each class and applies Bayes' rule.
+
+    Without ``calibrate`` its probabilities tend to be overconfident. A row that no
+    class can produce gets the priors.
 
     Parameters
     ----------
@@ -124,75 +127,21 @@ class GenerativeBayesClassifier(Classifier, Estimator):
            [0.5, 0.5]])
     """
 
-    estimators_: list[Any]
+    estimator: Any = None
+    _: KW_ONLY
+    priors: Any = None
+    calibrate: bool = False
+    validation_fraction: float = 0.1
+    unlabeled: int | str | None = None
+    n_em_iter: int = 10
+    warm_start: bool = False
+    n_jobs: int | None = None
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        priors: Any = None,
-        calibrate: bool = False,
-        validation_fraction: float = 0.1,
-        unlabeled: int | str | None = None,
-        n_em_iter: int = 10,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.priors = priors
-        self.calibrate = calibrate
-        self.validation_fraction = validation_fraction
-        self.unlabeled = unlabeled
-        self.n_em_iter = n_em_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit and normalise each class's density.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. For binary units, a range other than [0, 1] is mapped to it.
-        y : array-like of shape (n_samples,)
-            Labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the priors and the densities.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, None, streaming=False)
-
-    @available_if(_learns_in_chunks)  # type: ignore[untyped-decorator]
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Train on one chunk of the data, which need not hold every class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A chunk of any size. The first one settles ``input_range_``.
-        y : array-like of shape (n_samples,)
-            Labels.
-        classes : array-like of shape (n_classes,), default=None
-            All labels that will appear. Needed in the first call.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights, on one scale for all chunks.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, classes, streaming=True)
+    _takes_shards = True
+    partial_fit = available_if(_learns_in_chunks)(Classifier.partial_fit)
 
     @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Array:
@@ -208,51 +157,6 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         joint : ndarray of shape (n_samples, n_classes)
         """
         return self._by_blocks(X, Mixture.joint)
-
-    @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> Array:
-        """Compute log p(y | x) for each row and class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify. One that no class can produce gets the priors.
-
-        Returns
-        -------
-        log_proba : ndarray of shape (n_samples, n_classes)
-        """
-        return self._from_posterior(X, np.asarray)
-
-    @lazy_on_dask
-    def predict_proba(self, X: Any) -> Array:
-        """Compute p(y | x), which without ``calibrate`` tends to be overconfident.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_samples, n_classes)
-        """
-        return self._from_posterior(X, np.exp)
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """Find the most probable class of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to classify.
-
-        Returns
-        -------
-        y : ndarray of shape (n_samples,)
-        """
-        return self._from_posterior(X, lambda each: self.classes_[each.argmax(axis=1)])
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
@@ -316,7 +220,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         if "classes_" in state and "history_" not in state:  # Format 1.
             self.history_ = self._history()
 
-    def _from_posterior(self, X: Any, function: Callable[[Array], Array]) -> Array:
+    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
         is_mended = hasattr(self, "offsets_")
 
         def on_block(mixture: Mixture, part: slice, log_z: Array) -> Array:
@@ -336,8 +240,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         check_is_fitted(self)
         X = check_table(self, X, reset=False)
         mixture = self._mixture(X, None)
-        if isinstance(mixture.densities, RealDensities):
-            mixture.densities.check_units(mixture.in_use)
+        mixture.densities.check(mixture.in_use)
         log_z = mixture.log_partitions(rough=rough)
         warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
         width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
@@ -346,36 +249,18 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         )
 
     def _mixture(self, X: Any, weight: Array | None) -> Mixture:
-        kind = densities_like(self.estimators_[0])
-        if kind is BoltzmannDensities and self.estimator is None:
-            kind = DefaultDensities
-        densities = kind(X, weight, self.input_range_)
+        first, is_default = self.estimators_[0], self.estimator is None
+        if isinstance(first, DensityModel):
+            is_fitted = first.__sklearn_is_fitted__()
+            kind = type(model_of(first).codec) if is_fitted else plan_of(first).codec
+            coding = coding_by_class(kind, X, weight, self.input_range_, is_default)
+            has_common_start = is_default and coding.codec is not None
+            family = DefaultDensities if has_common_start else BoltzmannDensities
+            densities: Densities = family(coding)
+        else:
+            densities = Densities(X, weight)
         prior = self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
-
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, streaming: bool
-    ) -> Self:
-        resume = self._resumes(streaming)
-
-        def work(journal: Journal) -> None:
-            table, labels = check_labelled_table(
-                self, X, y, reset=not resume, shards=True
-            )
-            weight = check_sample_weight(sample_weight, len(labels))
-            codes = self._learn_labels(
-                labels, classes, resume=resume, streaming=streaming
-            )
-            if not resume:
-                self._start(table, None if streaming else len(labels))
-            else:
-                self.estimators_ = [
-                    self._resumed(each, self.estimator) for each in self.estimators_
-                ]
-            self._learn(table, codes, weight, journal, streaming)
-
-        fitted: Self = self._fit_safely(work, X, y, resume)
-        return fitted
 
     def _start(self, X: Any, n_rows: int | None) -> None:
         n_classes = len(self.classes_)
@@ -383,24 +268,29 @@ class GenerativeBayesClassifier(Classifier, Estimator):
             n_units = self.n_features_in_ // _FEATURES_PER_UNIT
             if n_rows is not None:
                 n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
-            template = fitting_rbm_type(X)(min(max(n_units, _MIN_UNITS), _MAX_UNITS))
+            n_units = min(max(n_units, _MIN_UNITS), _MAX_UNITS)
+            template = RBMS[fitting_codec(X).name](n_units)
         else:
             template = check_density(self.estimator)
         if isinstance(template, DensityModel):
-            template._check_memory(X.shape[1], n_classes)
-        rng = self._start_streams()
-        self.class_count_ = np.zeros(n_classes)
-        self.input_range_: Array | None = None
-        self.estimators_ = [self._inner(template, rng) for _ in range(n_classes)]
+            plan_of(template).check_memory(X.shape[1], n_classes)
+        self.random_state_, rng = new_streams(self.random_state)
+        self.class_count_, self.input_range_ = np.zeros(n_classes), None
+        self.estimators_ = [new_part(self, template, rng) for _ in range(n_classes)]
 
-    def _learn(
-        self,
-        X: Any,
-        codes: Array,
-        weight: Array | None,
-        journal: Journal,
-        streaming: bool,
-    ) -> None:
+    def _learn(self, call: Call) -> None:
+        X, weight, journal, streaming = (
+            call.X,
+            call.weight,
+            call.journal,
+            call.streaming,
+        )
+        codes = self._learn_labels(call)
+        if call.resume:
+            resumed = partial(resumed_part, self, template=self.estimator)
+            self.estimators_ = list(map(resumed, self.estimators_))
+        else:
+            self._start(X, None if streaming else len(codes))
         n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
         n_classes = len(self.classes_)
         counts = np.bincount(codes, weight, n_classes + 1)[:-1]
@@ -412,9 +302,6 @@ class GenerativeBayesClassifier(Classifier, Estimator):
         if not self.class_count_.any():
             raise ValueError("No row so far has both a label and some weight.")
         self.class_prior_ = self._prior()
-        is_binary = densities_like(self.estimators_[0]) is BoltzmannDensities
-        if is_binary and self.estimator is None and self.input_range_ is None:
-            self.input_range_ = learn_map(X, weight, chosen=True)[0]
         mixture = self._mixture(X, weight)
         self.input_range_ = mixture.densities.input_range
 
@@ -439,7 +326,7 @@ class GenerativeBayesClassifier(Classifier, Estimator):
                 return
             self.temperatures_, self.offsets_ = found
 
-        if is_new and not streaming and isinstance(mixture.densities, DefaultDensities):
+        if is_new and not streaming:
             prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
             journal.see_through(partial(prepare, mixture.models[0], own >= 0, stage))
         mixture.train(partial(np.equal, own), journal, streaming)

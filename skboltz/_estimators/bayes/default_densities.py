@@ -12,14 +12,14 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from ..._backend import Array
+from ..._data.ordering import is_grey
 from ..._data.rows import Rows
-from ..._training.balancing import is_grey
+from ..._machines.plan import Job
 from ..._training.loop.journal import Journal
 from ..._training.starts import initial_state
-from ..._training.state import State, smoothed_rates, total_variance
+from ..._training.state import State
+from ..common.transformer import plan_of
 from .densities import BoltzmannDensities
 
 _N_TEMPERATURES, _MAX_BATCH, _MIN_UPDATES, _MAX_EPOCHS = 5, 32, 800, 100
@@ -39,43 +39,24 @@ class DefaultDensities(BoltzmannDensities):
 
     @cached_property
     def _is_grey(self) -> bool:
-        return is_grey(self._rows)
+        return is_grey(self._coding.rows)
 
-    def prepare(self, model: Any, members: Array, journal: Journal) -> None:
+    def prepare(self, density: Any, members: Array, journal: Journal) -> None:
         """Train the model that all classes start from."""
-        if self._is_grey:
-            return
-        rows = self._rows.only(members)
-        rows = rows.few() if journal.is_interrupted else rows
-        common = _tailored(model, rows, _MIN_COMMON_TRAVEL)
-        common.set_params(l2_decay=_DECAY / len(rows))
-        how = {"streaming": False, "warns_of_collapse": False}
-        start = partial(initial_state, large_weights=False)
-        common._train_as_part(
-            rows, self.input_range, np.float64, journal, start=start, **how
-        )
-        self._common = common._state()
+        if not self._is_grey:
+            job = self._job(None, members, journal, False)
+            common = _tailored(density, job.rows, _MIN_COMMON_TRAVEL)
+            common.set_params(l2_decay=_DECAY / len(job.rows))
+            self._common = _plan(common, None).train_as_part(None, job).state
 
-    def _train(
-        self,
-        model: Any,
-        rows: Rows,
-        input_range: Any,
-        journal: Journal,
-        streaming: bool,
-    ) -> Any:
+    def _planned(self, density: Any, job: Job) -> tuple[Any, Any]:
         if self._is_grey:
-            return super()._train(model, rows, input_range, journal, streaming)
-        start = partial(_start, self._common)
-        how: dict[str, Any] = {"start": start, "warns_of_collapse": False}
-        if streaming:
-            model = copy.copy(model).set_params(**_CHUNK_OPTIONS)
-        else:
-            model = _tailored(model, rows)
-            how["kept_share"] = _KEPT_SHARE
-        return model._train_as_part(
-            rows, input_range, np.float64, journal, streaming=streaming, **how
-        )
+            return super()._planned(density, job)
+        if job.streaming:
+            density = copy.copy(density).set_params(**_CHUNK_OPTIONS)
+            return density, _plan(density, self._common)
+        density = _tailored(density, job.rows)
+        return density, _plan(density, self._common, kept_share=_KEPT_SHARE)
 
 
 _CHUNK_OPTIONS = {
@@ -84,6 +65,11 @@ _CHUNK_OPTIONS = {
     "algorithm": "pt",
     "n_temperatures": _N_TEMPERATURES,
 }
+
+
+def _plan(density: Any, common: State | None, **finishing: Any) -> Any:
+    finishing["warns_of_collapse"] = False
+    return replace(plan_of(density), start=partial(_start, common), finishing=finishing)
 
 
 def _start(common: State | None, rows: Rows, n_hidden: int, seed: int) -> State:
@@ -95,8 +81,9 @@ def _start(common: State | None, rows: Rows, n_hidden: int, seed: int) -> State:
 
 def _tailored(model: Any, rows: Rows, least_travel: float = 0) -> Any:
     """Copy a model, with the options that suit these rows."""
-    n_rows = len(rows)
-    variance = max(total_variance(smoothed_rates(rows.column_means(), n_rows)), 1)
+    n_rows, units = len(rows), rows.units
+    rates = units.smoothed(rows.column_means(), n_rows)
+    variance = max(float(units.column_variances(rates).sum()), 1)
     factor = min(max(n_rows / _ROWS_PER_FACTOR, 1), _MAX_FACTOR)
     travel = max(factor * (n_rows + _EXTRA_ROWS) / variance, least_travel)
     # The schedule halves the mean rate.

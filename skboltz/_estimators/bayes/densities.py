@@ -4,136 +4,55 @@ import copy
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.base import BaseEstimator, is_outlier_detector
+from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._backend import Array
-from ..._data.codecs.standard import apply_standard_map, column_moments, standard_rows
-from ..._data.codecs.unit_interval import apply_map, learn_map, value_range
-from ..._data.rows import Rows, blocks
-from ..._data.shards import map_parts
+from ..._data.codecs.by_class import SharedCoding
+from ..._data.ranges import value_range
+from ..._data.rows import blocks
+from ..._data.storage import map_parts
+from ..._evaluation.partition import LogPartition
+from ..._machines.density import Density
+from ..._machines.plan import Job
+from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Journal
-from ..common.validation import draw_seed
+from ..common.transformer import holding, model_of, plan_of
 from ..density.base import DensityModel
 from ..density.rbm import BernoulliRBM
 
-
-class BoltzmannDensities:
-    """This package's models. With binary units, all read the table through one map."""
-
-    def __init__(self, X: Any, weight: Array | None, input_range: Array | None) -> None:
-        if input_range is None:
-            input_range, self._rows = learn_map(X, weight)
-        else:
-            self._rows = apply_map(X, input_range, weight)
-        self.input_range: Array | None = input_range
-        self.table = X
-
-    def fit(self, model: Any, members: Array, journal: Journal, streaming: bool) -> Any:
-        """Train on the rows, each with its share in ``members``."""
-        model = copy.copy(model)
-        rows, input_range = self._training_rows(
-            model, self._rows.only(members), streaming
-        )
-        rows = rows.few() if journal.is_interrupted else rows
-        return self._train(model, rows, input_range, journal, streaming)
-
-    def _train(
-        self,
-        model: Any,
-        rows: Rows,
-        input_range: Any,
-        journal: Journal,
-        streaming: bool,
-    ) -> Any:
-        # Posteriors hang on differences of large numbers, so scoring is in float64.
-        return model._train_as_part(
-            rows, input_range, np.float64, journal, streaming=streaming
-        )
-
-    def usable(self, model: Any, shares: Array) -> Array:
-        """Turn rows' shares in the classes into what `fit` can take."""
-        return shares
-
-    def log_numerators(self, models: Sequence[Any], index: Array | slice) -> Array:
-        """Get log p(x) + log Z of rows in rising order, in a column for each model."""
-        pairs = [(model, self._reader(model)) for model in models]
-
-        def score(table: Any) -> Array:
-            return np.column_stack(
-                [
-                    model._log_density(replace(rows, table=table), 0.0)
-                    for model, rows in pairs
-                ]
-            )
-
-        return _score_rows(score, self.table, index)
-
-    def _reader(self, model: Any) -> Rows:
-        return replace(self._rows, table=None, weight=None)
-
-    def _training_rows(
-        self, model: Any, rows: Rows, streaming: bool
-    ) -> tuple[Rows, Any]:
-        return rows, self.input_range
+_N_STEPS = 1000  # As in the estimators' own `sample`.
 
 
-class RealDensities(BoltzmannDensities):
-    """Models with Gaussian units. Each standardises its own class's rows.
-
-    Their densities are in the input's units, and so stay comparable.
-    """
-
-    def __init__(self, X: Any, weight: Array | None, input_range: Array | None) -> None:
-        value_range(X)
-        self._rows, self.input_range = Rows(X, X.shape[1], weight=weight), None
-        self.table = X
-
-    def check_units(self, models: list[Any]) -> None:
-        """Warn if the rows lie far from all classes."""
-        means, ends = np.stack([model.input_range_ for model in models], axis=1)
-        spread = (ends - means).max(axis=0) + means.std(axis=0)
-        centre = means.mean(axis=0)
-        apply_standard_map(self.table, np.array([centre, centre + spread]))
-
-    @cached_property
-    def _variance(self) -> Any:
-        return column_moments(self.table, self._rows.weight)[-1]
-
-    def _reader(self, model: Any) -> Rows:
-        return replace(standard_rows(self.table, model.input_range_), table=None)
-
-    def _training_rows(
-        self, model: Any, rows: Rows, streaming: bool
-    ) -> tuple[Rows, Any]:
-        resume, X = model.__sklearn_is_fitted__(), self.table
-        if resume and not streaming:  # Other classes' rows would look like other units.
-            rows = standard_rows(X, model.input_range_, rows.weight)
-        else:
-            rows = model._learn_scale(
-                X, rows.weight, resume=resume, streaming=streaming, wider=self._variance
-            )
-        return rows, model.input_range_
-
-
-class OtherDensities:
+class Densities:
     """Any estimators whose ``score_samples`` is a log-density. They get X as it is."""
 
-    input_range = None
+    input_range: Array | None = None
+    can_stop_half_way = False
 
-    def __init__(self, X: Any, weight: Array | None, input_range: Array | None) -> None:
+    def __init__(self, X: Any, weight: Array | None) -> None:
         value_range(X)
         self.table, self._weight = X, weight
+
+    def prepare(self, density: Any, members: Array, journal: Journal) -> None:
+        """Learn from the rows of all classes, before a first fit."""
+
+    def check(self, densities: Sequence[Any]) -> None:
+        """Warn if the table is in other units than the densities."""
+
+    def log_partition(self, density: Any, rough: bool) -> LogPartition:
+        """Get what normalises `log_numerators`; a ``rough`` one is quick."""
+        return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
 
     def fit(
         self, density: Any, members: Array, journal: Journal, streaming: bool
     ) -> Any:
+        """Train a copy on the rows, each with its share in ``members``."""
         density = copy.deepcopy(density)  # A fit that fails must leave it as it was.
         method = density.partial_fit if streaming else density.fit
         weight = members if self._weight is None else members * self._weight
@@ -147,19 +66,74 @@ class OtherDensities:
         return density
 
     def usable(self, density: Any, shares: Array) -> Array:
+        """Turn rows' shares in the classes into what `fit` can take."""
         if has_fit_parameter(density, "sample_weight"):
             return shares
         whole: Array = np.eye(shares.shape[1])[shares.argmax(axis=1)]
         return whole
 
-    def log_numerators(self, models: Sequence[Any], index: Array | slice) -> Array:
+    def log_numerators(self, densities: Sequence[Any], index: Array | slice) -> Array:
+        """Get log p(x) + log Z of rows in rising order, a column for each density."""
+
         def score(table: Any) -> Array:
-            return np.column_stack([model.score_samples(table) for model in models])
+            return np.column_stack([each.score_samples(table) for each in densities])
 
         return _score_rows(score, self.table, index)
 
 
-Densities: TypeAlias = BoltzmannDensities | OtherDensities
+class BoltzmannDensities(Densities):
+    """This package's estimators, which are used through their plain models."""
+
+    can_stop_half_way = True
+
+    def __init__(self, coding: SharedCoding) -> None:
+        self._coding, self.table = coding, coding.rows.table
+        self.input_range = None if coding.codec is None else coding.codec.input_range
+
+    def check(self, densities: Sequence[Any]) -> None:
+        self._coding.check([model_of(each).codec for each in densities])
+
+    def log_partition(self, density: Any, rough: bool) -> LogPartition:
+        model: Density = model_of(density)
+        return model.normalizer(rough)
+
+    def fit(
+        self, density: Any, members: Array, journal: Journal, streaming: bool
+    ) -> Any:
+        before = model_of(density) if density.__sklearn_is_fitted__() else None
+        if before is not None:
+            plan_of(density).check_kept(before)
+        job = self._job(before, members, journal, streaming)
+        density, plan = self._planned(density, job)
+        return holding(density, plan.train_as_part(before, job))
+
+    def usable(self, density: Any, shares: Array) -> Array:
+        return shares
+
+    def log_numerators(self, densities: Sequence[Any], index: Array | slice) -> Array:
+        models = list(map(model_of, densities))
+        pairs = [(model, self._coding.reader(model.codec)) for model in models]
+
+        def score(table: Any) -> Array:
+            found = [
+                m.log_density(replace(rows, table=table), 0.0) for m, rows in pairs
+            ]
+            return np.column_stack(found)
+
+        return _score_rows(score, self.table, index)
+
+    def _job(
+        self, before: Any, members: Array, journal: Journal, streaming: bool
+    ) -> Job:
+        codec = before and before.codec
+        codec, rows = self._coding.for_training(codec, members, streaming)
+        rows = rows.few() if journal.is_interrupted else rows
+        # Posteriors hang on differences of large numbers, so scoring is in float64.
+        return Job(rows, codec, np.float64, journal, streaming)
+
+    def _planned(self, density: Any, job: Job) -> tuple[Any, Any]:
+        """Get the estimator with the options for this job, and its plan."""
+        return density, plan_of(density)
 
 
 def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> Array:
@@ -180,22 +154,15 @@ def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> 
     )
 
 
-def densities_like(estimator: Any) -> type[Densities]:
-    if not isinstance(estimator, DensityModel):
-        return OtherDensities
-    is_fitted = estimator.__sklearn_is_fitted__()
-    is_real = estimator._is_real if is_fitted else estimator._wants_real_units()
-    return RealDensities if is_real else BoltzmannDensities
-
-
 def check_density(estimator: Any) -> Any:
     """Refuse estimators whose scores cannot be compared between classes."""
     if isinstance(estimator, DensityModel):
         return estimator
     name = type(estimator).__name__
-    if not isinstance(estimator, BaseEstimator) or not hasattr(
+    scores = isinstance(estimator, BaseEstimator) and hasattr(
         estimator, "score_samples"
-    ):
+    )
+    if not scores or is_classifier(estimator):
         raise TypeError(
             "estimator must be a density: an estimator whose score_samples is a "
             f"normalised log p(x). Got {estimator!r}."
@@ -235,7 +202,7 @@ def check_density(estimator: Any) -> Any:
 
 def sample_density(density: Any, n_samples: int, rng: np.random.Generator) -> Array:
     if isinstance(density, DensityModel):  # The classifier warns once for all classes.
-        return rng.permutation(density._sample(n_samples, rng))
+        return rng.permutation(model_of(density).sample(n_samples, rng, _N_STEPS))
     density = getattr(density, "best_estimator_", density)
     if not hasattr(density, "sample"):
         raise TypeError(f"{type(density).__name__} has no sample method.")

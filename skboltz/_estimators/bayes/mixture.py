@@ -10,12 +10,13 @@ from scipy.special import logsumexp, softmax
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..._backend import Array
-from ..._data.shards import Shards
+from ..._data.storage import storage_of
+from ..._machines.flaws import warn_of_flaw
 from ..._training.loop.journal import Journal
+from ..common.transformer import model_of
 from ..density.base import DensityModel
-from ..density.flaws import warn_of_flaw
 from .calibration import balancing_offsets, fit_calibration
-from .densities import Densities, OtherDensities
+from .densities import Densities
 
 # EM leaves a row out of a class that has less of it, and ends when so few rows move.
 _LEAST_SHARE, _SETTLED = 1e-3, 1e-3
@@ -36,10 +37,8 @@ class Mixture:
         return [self.models[code] for code in np.flatnonzero(self.prior)]
 
     def log_partitions(self, *, rough: bool) -> Array:
-        """Get what normalises each model in use; other libraries' need nothing."""
-        if isinstance(self.densities, OtherDensities):
-            return np.zeros(len(self.in_use))
-        return np.array([model._normalizer(rough).estimate for model in self.in_use])
+        found = [self.densities.log_partition(each, rough) for each in self.in_use]
+        return np.array([each.estimate for each in found])
 
     def normalize(self, *, rough: bool) -> None:
         """Fill the models' caches, so that predicting need not."""
@@ -48,8 +47,7 @@ class Mixture:
 
     @property
     def is_exact(self) -> bool:
-        is_ours = not isinstance(self.densities, OtherDensities)
-        return not is_ours or self.in_use[0]._normalizer(rough=True).method == "exact"
+        return self.densities.log_partition(self.in_use[0], True).method == "exact"
 
     def joint(self, index: Array | slice, log_z: Array | float) -> Array:
         """Compute log p(x, y) for some rows."""
@@ -84,15 +82,16 @@ class Mixture:
                 if code not in fitted and (shares := members(code)).any()
             )
             # The kernels release the GIL, and threads need no copies of X.
-            require = "sharedmem" if isinstance(self.densities.table, Shards) else None
+            is_at_hand = storage_of(self.densities.table).is_at_hand
+            require = None if is_at_hand else "sharedmem"
             run = Parallel(self.n_jobs, prefer="threads", require=require)
             returned = dict(run(tasks))
             return fitted | returned
 
-        can_stop_half_way = not isinstance(self.densities, OtherDensities)
-        found = (
-            journal.see_through(fit_the_rest) if can_stop_half_way else fit_the_rest()
-        )
+        if self.densities.can_stop_half_way:
+            found = journal.see_through(fit_the_rest)
+        else:
+            found = fit_the_rest()
         self.models = [found.get(*each) for each in enumerate(self.models)]
 
     def run_em(
@@ -152,7 +151,8 @@ def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
     flaws = {
         str(labels[code]): flaw
         for code in np.flatnonzero(used).tolist()
-        if isinstance(models[code], DensityModel) and (flaw := models[code]._flaw())
+        if isinstance(models[code], DensityModel)
+        and (flaw := model_of(models[code]).flaw())
     }
     if flaws:
         first, *others = flaws
@@ -178,8 +178,8 @@ def _fit_class(
     return code, fitted[code]
 
 
-def _normalized(model: Any, rough: bool) -> Any:
-    if isinstance(model, DensityModel) and model.__sklearn_is_fitted__():
-        model._normalizer(rough)
-        model._flaw()
-    return model
+def _normalized(density: Any, rough: bool) -> Any:
+    if isinstance(density, DensityModel) and density.__sklearn_is_fitted__():
+        model_of(density).normalizer(rough)
+        model_of(density).flaw()
+    return density

@@ -3,18 +3,24 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from ..._training.loop.journal import Figures, Hooks, Preview
 
+Method = TypeVar("Method")
+with_callbacks: Callable[[Method], Method]
+
 try:
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
+    from sklearn.callback import (  # type: ignore[no-redef]
+        CallbackSupportMixin,
+        with_callbacks,
+    )
 except ImportError:  # pragma: no cover
 
     class CallbackSupportMixin:  # type: ignore[no-redef]
         pass
 
-    def with_callbacks(method: Callable[..., Any]) -> Callable[..., Any]:
+    def with_callbacks(method: Method) -> Method:
         return method
 
 
@@ -29,7 +35,7 @@ class Tasks:
 
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
         self._call = {"estimator": estimator, "X": X, "y": y}
-        self._root = estimator._init_callback_context(max_subtasks=None)
+        self._root = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001
         self._root.call_on_fit_task_begin(**self._call)
 
     def finish(self) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..._data.ordering import WINDOW_ENTRIES
 from ..._data.shards import Shards
+from ..._data.storage import WINDOW_ENTRIES
 from ..._messages import warn
 
 

@@ -14,12 +14,9 @@ from sklearn.utils import check_scalar
 from ..._training.optimizers import SCHEDULES
 from ..._training.options import Options
 
-_DERIVED = "balances", "kept_share", "draws_grey", "warns_of_collapse", "restart_chance"
-_NOT_BY_LAYER = "input_dropout", "device", *_DERIVED
 # What a deep model takes once, or once for each layer.
-LAYER_OPTIONS = [
-    each.name for each in fields(Options) if each.name not in _NOT_BY_LAYER
-]
+_NAMES = [each.name for each in fields(Options)]
+LAYER_OPTIONS = _NAMES[: _NAMES.index("input_dropout")]
 # Ctrl-C waits for a whole run of mean-field, which settles in tens of steps.
 _MAX_MEAN_FIELD_STEPS = 10_000
 
@@ -132,6 +129,7 @@ def check_options(values: dict[str, Any]) -> Options:
             "validation_fraction", check_number, positive=True, below=1
         ),
         n_iter_no_change=checked("n_iter_no_change", check_count),
+        n_mean_field_steps=check_mean_field_steps(values["n_mean_field_steps"]),
         device=check_device(values["device"]),
     )
     if options.dropout and options.algorithm == "pt":
@@ -148,9 +146,7 @@ def check_layer_sizes(sizes: Any) -> list[int]:
 
 def options_by_layer(estimator: BaseEstimator, n_layers: int) -> list[Options]:
     """Check training options that are given once, or once for each layer."""
-    layers: list[dict[str, Any]] = [
-        {"device": estimator.device} for _ in range(n_layers)
-    ]
+    layers = [estimator.get_params() for _ in range(n_layers)]
     for name in LAYER_OPTIONS:
         value = getattr(estimator, name)
         values = list(value) if _is_sequence(value) else [value] * n_layers

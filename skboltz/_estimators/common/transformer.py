@@ -1,65 +1,39 @@
-"""The methods that all models of rows without labels share."""
+"""Estimators that stand for a plain model with hidden units.
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, Self
+Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call them. They
+are all that one estimator may ask of another, besides what a user can.
+"""
 
+import copy
+from abc import abstractmethod
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._backend import Array, Backend, backend_for
-from ..._data.codecs.unit_interval import to_input_units, unit_rows
-from ..._data.rows import Rows
-from ..._training.loop.journal import Journal
-from ..._training.options import Options
-from .base import BlockFunction, Features
+from ..._backend import Array
+from ..._data.codecs import CODECS, Codec
+from ..._data.rows import Rows, float_type
+from ..._machines.base import TOP_LAYER
+from ..._machines.undirected import Undirected
+from ..._model.units import Units
+from .base import Estimator
 from .lazy import lazy_on_dask
-from .memory import check_memory
-from .scaled import ScaledInput
-from .validation import check_hidden_table, check_sample_weight, check_table, float_type
+from .option_checks import check_device, check_verbose
+from .progress import show_annealing
+from .validation import check_table
+
+Holder = TypeVar("Holder", bound="Transformer")
 
 
-class Transformer(Features, ScaledInput, ABC):
-    """Checks and maps the input, and hands it to the model in blocks."""
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train the model for ``n_iter`` epochs.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            For binary units, values in [0, 1]; any other range is mapped to that, with
-            a warning. For Gaussian units, any real values.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each epoch draws rows in proportion to their weights.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, streaming=False)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on one chunk of the data, in one pass of minibatches.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A chunk of any size. For binary units the first settles ``input_range_``,
-            so it should cover each column's range.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights, on one scale for all chunks.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, streaming=True)
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    input_range_: Array
+    # The codec's name and its other fields, and `Progress.saved`.
+    _codec: dict[str, Any]
+    _progress: dict[str, Any]
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -75,118 +49,109 @@ class Transformer(Features, ScaledInput, ABC):
         features : ndarray of shape (n_samples, n_features_out)
             Deterministic, and each row independent of the others.
         """
-        rows = self._read(X)
-        return self._evaluate(rows, self._encoder, takes_sparse=True, on_device=True)
-
-    def inverse_transform(self, X: Any) -> Array:
-        """Compute the mean input that goes with hidden features.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features_out)
-            Features as `transform` returns them.
-
-        Returns
-        -------
-        X_original : ndarray of shape (n_samples, n_features)
-            In the input's units.
-        """
-        check_is_fitted(self)
-        rows = unit_rows(check_hidden_table(X, self._n_features_out))
-        means = self._evaluate(
-            rows, self._decoder, extra_width=self.n_features_in_, on_device=True
-        )
-        return to_input_units(means, self.input_range_)
+        model, rows = read(self, X)
+        features: Array = model.features(rows, self._layers_out())
+        return features
 
     @abstractmethod
-    def _check_layers(self) -> tuple[list[int], list[Options]]:
-        """Check each hidden layer's size and training options."""
+    def __skboltz_plan__(self) -> Any:
+        """Check the options, and turn them into what trains a model."""
 
     @abstractmethod
-    def _train(
-        self,
-        rows: Rows,
-        dtype: type,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        """Train, and assign (never mutate) the fitted attributes."""
+    def __skboltz_model__(self) -> Any:
+        """View the fitted attributes as a plain model."""
 
-    @abstractmethod
-    def _encoder(self, ops: Backend) -> BlockFunction:
-        """Build the function from mapped rows to features."""
+    def __skboltz_hold__(self, model: Any) -> None:
+        """Assign the fitted attributes from a plain model."""
+        self.n_features_in_ = len(model.codec.spans)
+        self.history_, self.random_state_ = model.history, model.stream
+        if model.learning_rate is not None:
+            self.learning_rate_, self.batch_size_ = (
+                model.learning_rate,
+                model.batch_size,
+            )
 
-    @abstractmethod
-    def _decoder(self, ops: Backend) -> BlockFunction:
-        """Build the function from features to visible means."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "input_range_" in state and "_codec" not in state:  # Formats 1 and 2.
+            state, codec = dict(state), {"name": "bernoulli"}
+            moments = state.pop("_moments", None)
+            if state.pop("_is_real", False):
+                codec = {"name": "gaussian", "moments": moments}
+            state["_codec"] = codec
+        super().__setstate__(state)
+
+    def _layers_out(self) -> slice:
+        return TOP_LAYER
 
     @property
-    @abstractmethod
-    def _hidden_biases(self) -> list[Array]:
-        """The fitted hidden biases, one for each layer."""
+    def _n_features_out(self) -> int:
+        return sum(model_of(self).hidden_sizes[self._layers_out()])
 
-    @property
-    def _dtype(self) -> type:
-        return float_type(*self._hidden_biases)
+    def _preview(self, model: Any) -> dict[str, Any]:
+        return dict(vars(holding(self, model)))
 
-    def _n_weights(self, sizes: list[int]) -> int:
-        return sum(below * above for below, above in pairwise(sizes))
+    def _plan_fields(self, size_option: str) -> dict[str, Any]:
+        return {
+            "random_state": self.random_state,
+            "listeners": self._listeners(),
+            "size_option": (size_option, getattr(self, size_option)),
+        }
 
-    def _check_memory(self, n_features: int, n_models: int = 1) -> None:
-        hidden, layers = self._check_layers()
-        sizes = [n_features, *hidden]
-        check_memory(sizes, self._n_weights(sizes), layers[0], n_models)
-        # The first layer's options also train the whole; the others only their own.
-        for pair, options in zip(pairwise(hidden), layers[1:], strict=True):
-            check_memory(pair, math.prod(pair), options)
+    def _model_fields(self, codec: Codec, bias: Array) -> dict[str, Any]:
+        show = partial(show_annealing, type(self).__name__)
+        return {
+            "codec": codec,
+            "dtype": float_type(bias),
+            "history": self.history_,
+            "stream": self.random_state_,
+            "learning_rate": getattr(self, "learning_rate_", None),
+            "batch_size": getattr(self, "batch_size_", None),
+            "device": check_device(self.device),
+            "show_annealing": show if check_verbose(self.verbose) else nullcontext,
+        }
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool) -> Self:
-        resume = self._resumes(streaming)
+    def _fitted_codec(self) -> Codec:
+        fields = dict(self._codec)
+        return CODECS[fields.pop("name")](self.input_range_, **fields)
 
-        def work(journal: Journal) -> None:
-            table = check_table(self, X, reset=not resume, shards=True)
-            weight = check_sample_weight(sample_weight, table.shape[0])
-            self._check_memory(table.shape[1])
-            if resume:
-                self._check_shape_kept()
-            rows = self._learn_scale(table, weight, resume=resume, streaming=streaming)
-            dtype = self._dtype if resume else float_type(table)
-            self._train(rows, dtype, journal, resume=resume, streaming=streaming)
+    def _fitted_units(self, codec: Codec) -> Units:
+        """Give the codec's units their parameters: ``precision_`` is ``precision``."""
+        own = (getattr(self, f"{name}_")[None] for name in codec.units.parameter_names)
+        return codec.units.converted(lambda _: next(own))
 
-        fitted: Self = self._fit_safely(work, X, y, resume)
-        return fitted
+    def _hold_input(self, model: Any, units: Units | None = None) -> None:
+        """Assign the codec, and the visible units' own parameters."""
+        if hasattr(self, "_codec"):
+            for name in self._fitted_codec().units.parameter_names:
+                self.__dict__.pop(f"{name}_", None)
+        self._codec = {"name": model.codec.name, **vars(model.codec)}
+        self.input_range_ = self._codec.pop("input_range")
+        for name in units.parameter_names if units else ():
+            setattr(self, f"{name}_", np.array(getattr(units, name)[0], model.dtype))
 
-    def _train_as_part(
-        self, rows: Rows, input_range: Array, dtype: type, parent: Journal, **how: Any
-    ) -> Self:
-        """Train inside another estimator, which has checked and mapped the rows."""
-        if resume := self.__sklearn_is_fitted__():
-            self._check_shape_kept()
-        self.n_features_in_, self.input_range_ = rows.n_features, input_range
-        self._is_real = rows.is_real
-        journal = Journal(self.history_ if resume else [], self._listeners(), parent)
-        self._train(rows, dtype, journal, resume=resume, **how)
-        return self
+    def _hold_progress(self, model: Undirected) -> None:
+        self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
+        self._log_partitions = model.cache
 
-    def _check_shape_kept(self) -> None:
-        self._check_kept(list(map(len, self._hidden_biases)), self._check_layers()[0])
 
-    def _evaluate(
-        self,
-        rows: Rows,
-        build: Callable[[Backend], BlockFunction],
-        *,
-        takes_sparse: bool = False,
-        extra_width: int = 0,
-        on_device: bool = False,
-    ) -> Array:
-        """Apply a function that, to run ``on_device``, uses only the backend."""
-        dtype = float_type(rows.table, *self._hidden_biases)
-        ops = self._backend(dtype) if on_device else backend_for(dtype)
-        width = sum(map(len, self._hidden_biases)) + extra_width
-        takes_sparse &= ops.device_memory is None
-        return rows.apply(
-            ops.on_numpy(build(ops)), dtype, width, takes_sparse=takes_sparse
-        )
+def plan_of(estimator: Transformer) -> Any:
+    return estimator.__skboltz_plan__()
+
+
+def model_of(estimator: Transformer) -> Any:
+    """Get the plain model of a fitted estimator."""
+    if not estimator.__sklearn_is_fitted__():
+        check_is_fitted(estimator)  # For its message.
+    return estimator.__skboltz_model__()
+
+
+def holding(estimator: Holder, model: Any) -> Holder:
+    """Copy an estimator, and make it the fitted one that stands for a model."""
+    (holder := copy.copy(estimator)).__skboltz_hold__(model)
+    return holder
+
+
+def read(estimator: Transformer, X: Any) -> tuple[Any, Rows]:
+    """Get the plain model, and check and code rows for it."""
+    model = model_of(estimator)
+    return model, model.codec.encode(check_table(estimator, X, reset=False))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
-from ..._data.shards import Shards, is_dask
+from ..._data.shards import is_dask
+from ..._data.storage import storage_of
 from .dask_input import blank_row, gathered, in_whole_rows, sharded
 from .masks import check_unmasked, with_nan_for_masked
 
@@ -18,7 +19,7 @@ from .masks import check_unmasked, with_nan_for_masked
 _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
     np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
 ]
-# Finiteness is checked with the range of the values, in `unit_interval`.
+# Finiteness is checked with the range of the values, in `ranges`.
 _TABLE = {"accept_sparse": True, "dtype": _KEPT_DTYPES, "ensure_all_finite": False}
 # Sums of weights, and ratios to them, must stay finite.
 _LIGHTEST, _HEAVIEST = 1e-280, 1e280
@@ -38,7 +39,7 @@ def check_table(
     row = blank_row(array, getattr(X, "columns", None))
     validate_data(estimator, row, reset=reset, skip_check_array=True)
     X = sharded(array) if shards else gathered(estimator, array)
-    if isinstance(X, Shards):
+    if not storage_of(X).is_at_hand:
         return X
     return _canonical(check_array(X, input_name="X", **_TABLE))
 
@@ -111,13 +112,6 @@ def _canonical(X: Any) -> Any:
     return X
 
 
-def float_type(*arrays: Any) -> type[np.floating]:
-    """Work in float32 if all arrays do, as scikit-learn does."""
-    return (
-        np.float32 if all(each.dtype == np.float32 for each in arrays) else np.float64
-    )
-
-
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
@@ -149,16 +143,3 @@ def check_weight_scale(weight: Array, name: str) -> Array:
             "of weights matter, so divide them by the largest."
         )
     return np.where(weight < 1e-10 * _LIGHTEST, 0.0, weight)
-
-
-def draw_seed(random_state: Any) -> int:
-    """Draw a seed from None, an integer, a ``RandomState`` or a ``Generator``."""
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31 - 1))
-    try:
-        return int(check_random_state(random_state).randint(2**31 - 1))
-    except ValueError as error:
-        raise ValueError(
-            "random_state must be None, an integer in [0, 2**32), a RandomState or a "
-            f"Generator; got {random_state!r}."
-        ) from error

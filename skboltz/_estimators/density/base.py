@@ -1,30 +1,100 @@
 """What makes a transformer a density model: likelihoods and samples."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from ..._backend import Array, Backend
-from ..._data.codecs.standard import log_volume
-from ..._data.codecs.unit_interval import to_input_units
-from ..._data.rows import Rows
-from ..._evaluation import bounds
+from ..._backend import Array
+from ..._data.codecs import UnitInterval
 from ..._evaluation.partition import LogPartition
+from ..._machines.density import Density, Way
+from ..._machines.flaws import warn_of_flaw
+from ..._machines.undirected import Undirected
+from ..._model.network import Network
+from ..._model.units import BinaryUnits
 from ..._training.state import State
-from ..common.base import BlockFunction
+from ..common.base import Call
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import check_count, check_finite
-from ..common.transformer import Transformer
-from ..common.validation import check_given
-from .flaws import find_flaw_of_draws, warn_of_flaw
-
-_N_JUDGED_DRAWS = 1000
+from ..common.option_checks import (
+    check_auto_or_count,
+    check_choice,
+    check_count,
+    check_finite,
+)
+from ..common.transformer import Transformer, model_of, plan_of, read
+from ..common.validation import check_given, check_hidden_table
 
 
 class DensityModel(Transformer):
     """The base of every model of rows without labels."""
+
+    _takes_shards = True
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Compute the mean input that goes with hidden features.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features_out)
+            Features as `transform` returns them.
+
+        Returns
+        -------
+        X_original : ndarray of shape (n_samples, n_features)
+            In the input's units.
+        """
+        model: Density = model_of(self)
+        if not self._n_features_out:
+            raise ValueError("With n_components=0 there are no features to invert.")
+        X = check_hidden_table(X, self._n_features_out)
+        depth = range(len(model.hidden_sizes))[self._layers_out()][0] + 1
+        return model.reconstruction(UnitInterval.identity(X.shape[1]).encode(X), depth)
+
+    def log_partition(
+        self,
+        method: str = "auto",
+        *,
+        n_steps: int | str = "auto",
+        X: Any = None,
+        random_state: Any = None,
+    ) -> LogPartition:
+        """Compute log Z; for a DBN, that of its top RBM.
+
+        The result is kept until the parameters change. With ``verbose``, annealing
+        shows its progress.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}, default="auto"
+            "exact" goes through all states of at most 25 units: an RBM's smaller
+            layer, a DBM's odd or even layers, or all of an unrestricted machine.
+            "ais" is annealed importance sampling from the data's base rates, checked
+            by its reverse (RAISE). "auto" is "exact" if that takes a few seconds.
+        n_steps : int or "auto", default="auto"
+            The length of the annealing. "auto" grows from 1,000 to 64,000, until the
+            two directions agree within 1 nat and the standard error is 0.1, or for a
+            small model 0.01 if that is quick.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
+            Rows of which 32 start the reverse chains. By default training rows do;
+            in a model from ``from_parameters``, its own samples.
+        random_state : int, RandomState or Generator, default=None
+            By default a seed that is fixed in `fit`.
+
+        Returns
+        -------
+        log_partition : LogPartition
+            A named tuple with ``estimate``, ``stderr`` and ``pessimistic``.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the standard error is over 0.3, or the two directions disagree.
+        """
+        model: Density = model_of(self)
+        n_steps = check_auto_or_count(n_steps, "n_steps")
+        method = check_choice(method, "method", ["auto", "exact", "ais"])
+        rows = None if X is None else read(self, X)[1]
+        return model.log_partition(Way(method, n_steps, random_state), rows)
 
     @lazy_on_dask
     def log_likelihood(self, X: Any, *, log_partition: float | None = None) -> Array:
@@ -38,8 +108,8 @@ class DensityModel(Transformer):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to score. For binary units, only binary rows get a true probability.
         log_partition : float, default=None
-            A value of log Z to use, such as a pessimistic one; for a DBN, that of its
-            top RBM. By default the estimate of ``log_partition()``.
+            A value of log Z to use, such as a pessimistic one. By default the
+            estimate of ``log_partition()``.
 
         Returns
         -------
@@ -54,9 +124,10 @@ class DensityModel(Transformer):
         """
         if log_partition is not None:
             log_partition = check_finite(log_partition, "log_partition")
-        rows = self._read(X)
-        warn_of_flaw(self._flaw())
-        return self._log_density(rows, log_partition)
+        model, rows = read(self, X)
+        warn_of_flaw(model.flaw())
+        density: Array = model.log_density(rows, log_partition)
+        return density
 
     def score_samples(self, X: Any) -> Array:
         """Compute `log_likelihood`.
@@ -122,71 +193,35 @@ default=None
         ConvergenceWarning
             As `log_likelihood` does.
         """
-        check_is_fitted(self)
+        model: Density = model_of(self)
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
         if given is not None:
             given = check_given(self, given, n_samples)
             n_samples = max(n_samples, len(given))
-        X = self._sample(n_samples, self._sampling_stream(random_state), n_steps, given)
-        flaw = self._flaw(conditional=given is not None)
-        if flaw is None and given is None:
-            some = X[:_N_JUDGED_DRAWS] - self.input_range_[0]
-            spans = np.diff(self.input_range_, axis=0)
-            flaw = find_flaw_of_draws(self._bottom_state(), some / spans)
-        warn_of_flaw(flaw)
+        X = model.sample(n_samples, self._sampling_stream(random_state), n_steps, given)
+        warn_of_flaw(model.flaw_of_samples(X) if given is None else model.flaw(True))
         return X
 
-    def _sample(
+    def _learn(self, call: Call) -> None:
+        plan, before = plan_of(self), model_of(self) if call.resume else None
+        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
+        self.__skboltz_hold__(plan.train(before, job))
+
+    def _undirected(
         self,
-        n_samples: int,
-        rng: np.random.Generator,
-        n_steps: int = 1000,
-        given: Array | None = None,
-    ) -> Array:
-        mapped = None
-        if given is not None:
-            mapped = self._apply_scale(given, gaps=True).read(slice(None))
-        ops = self._backend()
-        ops.seed(rng)
-        X: Array = np.empty((n_samples, self.n_features_in_), self._dtype)
-        self._draw(ops, X, n_steps, mapped)
-        X = to_input_units(X, self.input_range_)
-        if given is not None:
-            np.copyto(X, given, where=~np.isnan(given))
-        return X
-
-    @abstractmethod
-    def _bottom_state(self) -> State:
-        """Get the training state of the network that has the visible units."""
-
-    @abstractmethod
-    def _flaw(self, conditional: bool = False) -> str | None:
-        """Describe what is wrong with the density, or with the one behind ``given``."""
-
-    @abstractmethod
-    def _numerator(self, ops: Backend) -> BlockFunction:
-        """Build the function from mapped rows to ``log p(x) + log Z``, or a bound."""
-
-    @abstractmethod
-    def _normalizer(self, rough: bool = False) -> LogPartition:
-        """Find the log Z that goes with `_numerator`; a ``rough`` one is quick."""
-
-    @abstractmethod
-    def _draw(
-        self, ops: Backend, out: Array, n_steps: int, given: Array | None
-    ) -> None:
-        """Fill ``out`` with visible states."""
-
-    def _log_numerators(self, rows: Rows) -> Array:
-        return self._evaluate(rows, self._numerator, extra_width=bounds.WIDTH)
-
-    def _log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
-        if log_partition is None:
-            log_partition = self._normalizer().estimate
-        density = self._log_numerators(rows)
-        density -= log_partition + self._log_volume()
-        return density
-
-    def _log_volume(self) -> float:
-        return log_volume(self.input_range_) if self._is_real else 0.0
+        weights: list[Array],
+        biases: list[Array],
+        units: list[Any] | None = None,
+        n_mean_field: int = 1,
+        **progress: Any,
+    ) -> Undirected:
+        """View one network; by default the codec's units lie under binary ones."""
+        codec, rows = self._fitted_codec(), [each[None] for each in biases]
+        units = units or [self._fitted_units(codec), *[BinaryUnits()] * len(weights)]
+        return Undirected(
+            state=State(Network(weights, rows, units), **self._progress | progress),
+            n_mean_field=n_mean_field,
+            cache=self._log_partitions,
+            **self._model_fields(codec, biases[-1]),
+        )

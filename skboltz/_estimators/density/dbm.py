@@ -1,32 +1,17 @@
 """The deep Boltzmann machine."""
 
-from functools import partial
-from typing import Any, Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..._backend import Array, Backend
-from ..._data.rows import Rows
-from ..._inference.mean_field import pass_down
-from ..._model.network import Network
-from ..._model.perceptron import Perceptron
-from ..._training.defaults import resolve_joint
-from ..._training.generative import train
-from ..._training.loop.journal import Journal
-from ..._training.pretraining import pretrain_dbm
-from ..._training.starts import with_idle_layer
-from ..._training.state import State
-from ..common.base import BlockFunction
-from ..common.option_checks import (
-    check_auto_or_count,
-    check_auto_or_rate,
-    check_mean_field_steps,
-)
-from .deep import HiddenLayers, PerLayer
-from .undirected import UndirectedModel
+from ..._machines.undirected import Undirected
+from ..._machines.undirected_plans import DeepPlan
+from ..common.option_checks import check_mean_field_steps
+from .deep import DeepModel
 
 
-class DBMTransformer(HiddenLayers, UndirectedModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class DBMTransformer(DeepModel):
     """Deep Boltzmann machine: each hidden layer hears the layers below and above.
 
     The layers are pretrained as RBMs that make up for their missing neighbours, and
@@ -101,132 +86,19 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
     (1797, 96)
     """
 
-    coefs_: list[Array]
-    intercepts_: list[Array]
+    n_mean_field_steps: int = 10
 
-    def __init__(
-        self,
-        hidden_layer_sizes: PerLayer[int] = (512, 256),
-        *,
-        output: str = "all",
-        visible: str = "bernoulli",
-        init: str = "layerwise",
-        n_mean_field_steps: int = 10,
-        n_joint_iter: int | str = "auto",
-        joint_learning_rate: float | str = "auto",
-        learning_rate: PerLayer[float | str] = "auto",
-        batch_size: PerLayer[int | str] = "auto",
-        n_iter: PerLayer[int | str] = "auto",
-        algorithm: PerLayer[str] = "pcd",
-        n_gibbs_steps: PerLayer[int | str] = "auto",
-        n_temperatures: PerLayer[int] = 16,
-        optimizer: PerLayer[str] = "sgd",
-        momentum: PerLayer[float] = 0.0,
-        schedule: PerLayer[str] = "auto",
-        l1_decay: PerLayer[float] = 0.0,
-        l2_decay: PerLayer[float] = 0.0,
-        sparsity_target: PerLayer[float | None] = None,
-        sparsity_cost: PerLayer[float] = 1.0,
-        dropout: PerLayer[float] = 0.0,
-        center: PerLayer[bool] = True,
-        shuffle: PerLayer[bool] = True,
-        early_stopping: PerLayer[bool] = False,
-        validation_fraction: PerLayer[float] = 0.1,
-        n_iter_no_change: PerLayer[int] = 20,
-        warm_start: bool = False,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.output = output
-        self.visible = visible
-        self.init = init
-        self.n_mean_field_steps = n_mean_field_steps
-        self.n_joint_iter = n_joint_iter
-        self.joint_learning_rate = joint_learning_rate
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.algorithm = algorithm
-        self.n_gibbs_steps = n_gibbs_steps
-        self.n_temperatures = n_temperatures
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.schedule = schedule
-        self.l1_decay = l1_decay
-        self.l2_decay = l2_decay
-        self.sparsity_target = sparsity_target
-        self.sparsity_cost = sparsity_cost
-        self.dropout = dropout
-        self.center = center
-        self.shuffle = shuffle
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
+    def __skboltz_plan__(self) -> DeepPlan:
+        return DeepPlan(**self._deep_fields())
 
-    def _train(
-        self,
-        rows: Rows,
-        dtype: type,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        sizes, layers = self._check_layers()
-        n_steps = self._n_steps()
-        n_iter = check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0)
-        rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
-        if resume:
-            state = self._state().having_seen(rows, add=streaming)
-        else:
-            rng = self._start_streams()
-            depth = 1 if self._starts_as_rbm() else len(sizes)
-            state = pretrain_dbm(
-                rows, sizes[:depth], layers[:depth], rng, journal, streaming=streaming
-            )
-            for size in sizes[depth:]:
-                state = with_idle_layer(state, size, rng)
-        layers = resolve_joint(layers, rate, n_iter, state, streaming)
+    def __skboltz_model__(self) -> Undirected:
+        n_steps = check_mean_field_steps(self.n_mean_field_steps)
+        return self._undirected(self.coefs_, self.intercepts_, n_mean_field=n_steps)
 
-        def store(model: Self, state: State) -> None:
-            network = state.network
-            model.coefs_ = [np.array(each, dtype) for each in network.weights]
-            model.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
-            model._store_precision(network, dtype)
-            model._store(state, journal.history, layers[0])
-
-        keep, stage = self._keeping(journal, store), journal.for_stage("joint")
-        jointly = partial(
-            train, state, rows, layers, stage, streaming=streaming, n_mean_field=n_steps
-        )
-        keep(journal.see_through(jointly))
-
-    def _unrolled(self) -> Perceptron:
-        biases = [each[None] for each in self.intercepts_[1:]]
-        return Perceptron(self.coefs_, biases, [each.T for each in self.coefs_[1:]])
-
-    def _n_steps(self) -> int:
-        return check_mean_field_steps(self.n_mean_field_steps)
-
-    def _network(self) -> Network:
-        return self._layered_network(self.coefs_, self.intercepts_)
-
-    def _encoder(self, ops: Backend) -> BlockFunction:
-        _, infer = self._inferrer(ops)
-        return lambda visible: self._select(infer(visible)[1:], ops.xp)
-
-    def _decoder(self, ops: Backend) -> BlockFunction:
-        if not self._outputs_all():
-            return super()._decoder(ops)
-        bottom = [self._network().bottom().copy_to(ops)]
-        return lambda features: pass_down(ops, bottom, self._first_layer(features))
-
-    @property
-    def _hidden_biases(self) -> list[Array]:
-        return self.intercepts_[1:]
+    def __skboltz_hold__(self, model: Undirected) -> None:
+        super().__skboltz_hold__(model)
+        network, dtype = model.network, model.dtype
+        self.coefs_ = [np.array(each, dtype) for each in network.weights]
+        self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
+        self._hold_input(model, network.units[0])
+        self._hold_progress(model)

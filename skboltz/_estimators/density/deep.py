@@ -1,50 +1,73 @@
 """What the deep transformers share: options for a stack of hidden layers."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
-from ..._backend import Array
-from ..._training.options import Options
-from ..common.option_checks import check_choice, check_layer_sizes, options_by_layer
+from ..._data.codecs import CODECS
+from ..._machines.base import ALL_LAYERS, TOP_LAYER
+from ..common.option_checks import (
+    check_auto_or_count,
+    check_auto_or_rate,
+    check_choice,
+    check_layer_sizes,
+    options_by_layer,
+)
+from .base import DensityModel
 
 Value = TypeVar("Value")
 PerLayer: TypeAlias = Value | Sequence[Value]
 
 
-class HiddenLayers:
-    """A mixin for transformers with ``hidden_layer_sizes`` and ``output``."""
+@dataclass(eq=False, repr=False)
+class DeepModel(DensityModel):
+    hidden_layer_sizes: PerLayer[int] = (512, 256)
+    _: KW_ONLY
+    output: str = "all"
+    visible: str = "bernoulli"
+    init: str = "layerwise"
+    n_joint_iter: int | str = "auto"
+    joint_learning_rate: float | str = "auto"
+    learning_rate: PerLayer[float | str] = "auto"
+    batch_size: PerLayer[int | str] = "auto"
+    n_iter: PerLayer[int | str] = "auto"
+    algorithm: PerLayer[str] = "pcd"
+    n_gibbs_steps: PerLayer[int | str] = "auto"
+    n_temperatures: PerLayer[int] = 16
+    optimizer: PerLayer[str] = "sgd"
+    momentum: PerLayer[float] = 0.0
+    schedule: PerLayer[str] = "auto"
+    l1_decay: PerLayer[float] = 0.0
+    l2_decay: PerLayer[float] = 0.0
+    sparsity_target: PerLayer[float | None] = None
+    sparsity_cost: PerLayer[float] = 1.0
+    dropout: PerLayer[float] = 0.0
+    center: PerLayer[bool] = True
+    shuffle: PerLayer[bool] = True
+    early_stopping: PerLayer[bool] = False
+    validation_fraction: PerLayer[float] = 0.1
+    n_iter_no_change: PerLayer[int] = 20
+    warm_start: bool = False
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
 
-    hidden_layer_sizes: Any
-    output: str
-    init: str
-    visible: str
-    _hidden_biases: Any
+    def _layers_out(self) -> slice:
+        output = check_choice(self.output, "output", ["last", "all"])
+        return ALL_LAYERS if output == "all" else TOP_LAYER
 
-    def _check_layers(self) -> tuple[list[int], list[Options]]:
-        sizes = check_layer_sizes(self.hidden_layer_sizes)
-        self._outputs_all()
-        self._starts_as_rbm()
-        return sizes, options_by_layer(self, len(sizes))
-
-    def _wants_real_units(self) -> bool:
-        kind = check_choice(self.visible, "visible", ["bernoulli", "gaussian"])
-        return kind == "gaussian"
-
-    def _starts_as_rbm(self) -> bool:
-        return check_choice(self.init, "init", ["layerwise", "rbm"]) == "rbm"
-
-    def _outputs_all(self) -> bool:
-        return check_choice(self.output, "output", ["last", "all"]) == "all"
-
-    def _select(self, layers: Sequence[Array], xp: Any = np) -> Array:
-        return xp.hstack(layers) if self._outputs_all() else layers[-1]
-
-    def _first_layer(self, features: Array) -> Array:
-        """Cut "all" features down to the layer that determines the visible means."""
-        return features[:, : len(self._hidden_biases[0])]
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self._select(self._hidden_biases))
+    def _deep_fields(self) -> dict[str, Any]:
+        sizes, rate = (
+            check_layer_sizes(self.hidden_layer_sizes),
+            self.joint_learning_rate,
+        )
+        init = check_choice(self.init, "init", ["layerwise", "rbm"])
+        self._layers_out()  # Check it before the work.
+        return self._plan_fields("hidden_layer_sizes") | {
+            "sizes": sizes,
+            "layers": options_by_layer(self, len(sizes)),
+            "codec": CODECS[check_choice(self.visible, "visible", list(CODECS))],
+            "starts_as_rbm": init == "rbm",
+            "n_joint_iter": check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0),
+            "joint_rate": check_auto_or_rate(rate, "joint_learning_rate"),
+        }

@@ -56,6 +56,10 @@ feature_names_in_
     True
     """
 
+    precision_: Array
+
+    _visible = "gaussian"
+
     @classmethod
     def from_parameters(
         cls,
@@ -88,14 +92,13 @@ feature_names_in_
         """
         if precision is None:
             precision = np.ones(np.shape(components)[-1:])
+        elif np.any(np.less_equal(precision, 0)):
+            raise ValueError("precision must be positive.")
         biases = intercept_visible, intercept_hidden
-        return cls._adopt(components, *biases, visible_mean, precision)
+        return cls._adopt(components, *biases, visible_mean, precision=precision)
 
     @property
     def variances_(self) -> Array:
         check_is_fitted(self)
         variances: Array = np.diff(self.input_range_, axis=0)[0] ** 2 / self.precision_
         return variances
-
-    def _wants_real_units(self) -> bool:
-        return True

@@ -1,34 +1,34 @@
 """The imputer of missing values."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._backend import Array, compiled_backend
-from ..._data.codecs.unit_interval import to_input_units
-from ..._data.rows import Rows, blocks
-from ..._evaluation.conditionals import impute
+from ..._backend import Array
+from ..._data.codecs.choice import fitting_codec
+from ..._data.rows import Rows
+from ..._machines.imputation import fill_gaps
+from ..._machines.streams import new_streams
 from ..._messages import warn
 from ..._training.defaults import SCANT_SHARE
-from ..._training.loop.journal import Journal
 from ..._training.starts import initial_state
-from ..common.base import Estimator
+from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_flag
-from ..common.validation import check_sample_weight, check_table, float_type
-from .default_models import fitting_rbm_type
-from .flaws import warn_of_flaw
-from .restricted import RestrictedModel
+from ..common.parts import new_part, resumed_part
+from ..common.transformer import holding, model_of, plan_of
+from ..common.validation import check_table
+from .restricted import RBMS, RestrictedModel
 
 _SCANT_DECAY = 5.0  # Over the number of rows.
 
 
+@dataclass(eq=False, repr=False)
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     """Fills NaN from an RBM's conditional distribution, given the rest of the row.
 
@@ -39,7 +39,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     ----------
     estimator : BernoulliRBM or GaussianRBM, default=None
         The model, which is cloned. None is a `BernoulliRBM` if many values are 0 or
-        at an end of their column's range, and otherwise a `GaussianRBM`.
+        at an end of their column's range, and otherwise a `GaussianRBM`; the first
+        chunk of `partial_fit` settles that.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
         By default the fill is the conditional mean. It is exact for up to 10 binary
@@ -85,60 +86,14 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
            [0., 0., 0.]])
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        sample_posterior: bool = False,
-        keep_empty_features: bool = False,
-        warm_start: bool = False,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.sample_posterior = sample_posterior
-        self.keep_empty_features = keep_empty_features
-        self.warm_start = warm_start
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train the RBM on rows that may have NaN.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each epoch draws rows in proportion to their weights.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, streaming=False)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on one chunk of the data, in one pass of minibatches.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A chunk of any size. The first one settles the kind of RBM.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights, on one scale for all chunks.
-
-        Returns
-        -------
-        self : object
-        """
-        return self._fit(X, y, sample_weight, streaming=True)
+    estimator: Any = None
+    _: KW_ONLY
+    sample_posterior: bool = False
+    keep_empty_features: bool = False
+    warm_start: bool = False
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
 
     @lazy_on_dask
     def transform(self, X: Any) -> Any:
@@ -155,36 +110,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             A copy of X, as floats.
         """
         check_is_fitted(self)
-        X, rbm = check_table(self, X, reset=False), self.estimator_
-        rows, dtype = rbm._apply_scale(X, gaps=True), float_type(X)
-        ops = compiled_backend()
-        if rng := self._sampling_stream(None) if self._draws() else None:
-            ops.seed(rng)
-        state, empty = rbm._state(), self.n_observed_ == 0
-        network, rates = state.network.fixed_on(ops), state.path_rates()[0]
-        has_filled = False
-
-        filled: Any = X.astype(dtype) if sparse.issparse(X) else np.array(X, dtype)
-        for part in blocks(X.shape[0], 8 * sum(network.sizes)):
-            block = rows.read(part)
-            missing = np.isnan(block)
-            if not (incomplete := missing.any(axis=1)).any():
-                continue
-            block, missing_here = block[incomplete], missing[incomplete]
-            block[:, empty] = np.nan
-            if rng is None:  # With nothing to go on, the data knows best.
-                block[np.isnan(block).all(axis=1)] = state.offsets[0]
-            values, has_filled = impute(ops, network, block, rates, rng), True
-            values = to_input_units(values.astype(np.float64), rbm.input_range_)
-            values[:, empty] = 0
-            if sparse.issparse(X):
-                stored = filled.data[X.indptr[part.start] : X.indptr[part.stop]]
-                stored[np.isnan(stored)] = values[missing_here]
-            else:
-                filled[part][missing] = values[missing_here]
-
-        if has_filled:
-            warn_of_flaw(rbm._flaw(), "The imputer's estimator")
+        X, rbm = check_table(self, X, reset=False), model_of(self.estimator_)
+        rng = self._sampling_stream(None) if self._draws() else None
+        filled = fill_gaps(rbm, X, self.n_observed_ == 0, rng)
         if (kept := self._kept_columns()).all():
             return filled
         warn(
@@ -214,79 +142,57 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _draws(self) -> bool:
         return check_flag(self.sample_posterior, "sample_posterior")
 
+    def _keeps_empty(self) -> bool:
+        return check_flag(self.keep_empty_features, "keep_empty_features")
+
     def _kept_columns(self) -> Array:
-        keeps_all = check_flag(self.keep_empty_features, "keep_empty_features")
-        kept: Array = (self.n_observed_ > 0) | keeps_all
+        kept: Array = (self.n_observed_ > 0) | self._keeps_empty()
         return kept
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool) -> Self:
-        resume = self._resumes(streaming)
-        work = partial(
-            self._train, X, sample_weight, resume=resume, streaming=streaming
+    def _learn(self, call: Call) -> None:
+        X, resume, is_default = call.X, call.resume, self.estimator is None
+        self._draws(), self._keeps_empty()  # Check the options before the work.
+        if resume:
+            rbm = resumed_part(self, self.estimator_, self.estimator)
+        else:
+            self.random_state_, rng = new_streams(self.random_state)
+            rbm = new_part(self, self._template(X), rng)
+        before, work = model_of(rbm) if resume else None, (call.journal, call.streaming)
+        job = plan_of(rbm).job(
+            before, X, call.weight, *work, gaps=True, chosen=is_default
         )
-        fitted: Self = self._fit_safely(work, X, y, resume)
-        return fitted
 
-    def _train(
-        self,
-        X: Any,
-        sample_weight: Any,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        X = check_table(self, X, reset=not resume)
-        weight = check_sample_weight(sample_weight, X.shape[0])
-        rbm = (
-            self._resumed(self.estimator_, self.estimator)
-            if resume
-            else self._new_rbm(X)
-        )
-        rbm._check_memory(X.shape[1])
-        table = Rows(X, X.shape[1], weight=weight)
+        table = Rows(X, X.shape[1], weight=call.weight)
         counts = table.observed_counts()
-        self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
-        self._draws(), self._kept_columns()  # Check the options before the work.
+        self.n_observed_ = counts + (self.n_observed_ if resume else 0)
         if sparse.issparse(X) and counts.min() == len(table) and not resume:
             _warn_if_absent_looks_missing(X)
-        rows = rbm._learn_scale(
-            X,
-            weight,
-            resume=resume,
-            streaming=streaming,
-            gaps=True,
-            chosen=self.estimator is None,
-        )
-        share = max(counts.mean(), 0.5 / X.shape[1]) / len(table)
-        rows = replace(rows, observed_share=float(share))
-        dtype = rbm._dtype if resume else float_type(X)
+        share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
+        job = replace(job, rows=replace(job.rows, observed_share=share))
         is_scant = share < SCANT_SHARE
-        if is_scant and self.estimator is None and not (resume or streaming):
+        if is_scant and is_default and not (resume or call.streaming):
             rbm.set_params(l2_decay=_SCANT_DECAY / len(table))
-        # From large weights, a binary value would hardly move from its first guess,
-        # and a few real ones could not correct them.
-        start = partial(initial_state, large_weights=rows.is_real and not is_scant)
-        rbm._train_as_part(
-            rows, rbm.input_range_, dtype, journal, streaming=streaming, start=start
-        )
-        self.estimator_: RestrictedModel = rbm
-        self.n_iter_, self.history_ = rbm.n_iter_, rbm.history_
+        # From large weights, a drawn value would hardly move from its first guess,
+        # and a few values could not correct them.
+        large = job.rows.units.fills_by_mean_field and not is_scant
+        plan = replace(plan_of(rbm), start=partial(initial_state, large_weights=large))
+        self.estimator_ = holding(rbm, plan.train_as_part(before, job))
+        self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
 
-    def _new_rbm(self, X: Any) -> Any:
-        template = fitting_rbm_type(X)() if self.estimator is None else self.estimator
-        if not isinstance(template, RestrictedModel):
+    def _template(self, X: Any) -> RestrictedModel:
+        if self.estimator is None:
+            return RBMS[fitting_codec(X).name]()
+        if not isinstance(self.estimator, RestrictedModel):
             raise TypeError(
                 "estimator must be skboltz's BernoulliRBM or GaussianRBM; got "
-                f"{template!r}."
+                f"{self.estimator!r}."
             )
-        return self._inner(template, self._start_streams())
+        return self.estimator
 
 
 def _warn_if_absent_looks_missing(X: Any) -> None:

@@ -2,9 +2,12 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from ..._backend import Array
-from ..._evaluation.pseudo_likelihood import pseudo_likelihood
+from ..._model.network import pseudo_likelihood
 from ..common.lazy import lazy_on_dask
+from ..common.transformer import read
 from .restricted import RestrictedModel
 
 
@@ -12,7 +15,8 @@ class BernoulliRBM(RestrictedModel):
     """Restricted Boltzmann machine with binary units.
 
     A drop-in replacement for :class:`sklearn.neural_network.BernoulliRBM`. Values
-    between 0 and 1 are probabilities, and are drawn afresh in every epoch.
+    between 0 and 1 are probabilities. Unless ``learning_rate`` is given, states are
+    drawn from them afresh in every epoch.
 
     Parameters
     ----------
@@ -126,6 +130,8 @@ class BernoulliRBM(RestrictedModel):
     'exact'
     """
 
+    _visible = "bernoulli"
+
     @classmethod
     def from_parameters(
         cls,
@@ -154,6 +160,10 @@ class BernoulliRBM(RestrictedModel):
         rbm : BernoulliRBM
             With ``random_state=0``, so that its estimates can be reproduced.
         """
+        if visible_mean is not None and np.any(
+            abs(np.subtract(visible_mean, 0.5)) > 0.5
+        ):
+            raise ValueError("visible_mean must lie in [0, 1].")
         return cls._adopt(components, intercept_visible, intercept_hidden, visible_mean)
 
     @lazy_on_dask
@@ -173,4 +183,6 @@ class BernoulliRBM(RestrictedModel):
         -------
         pseudo_likelihood : ndarray of shape (n_samples,)
         """
-        return self._evaluate(self._read(X), self._on_backend(pseudo_likelihood))
+        model, rows = read(self, X)
+        scores: Array = model.measure(rows, pseudo_likelihood)
+        return scores

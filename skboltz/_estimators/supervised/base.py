@@ -1,34 +1,33 @@
-"""What the networks that learn from labels share."""
+"""What the classifiers share."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from ..._backend import Array, Backend
-from ..._data.rows import Rows
-from ..._training.loop.journal import Journal
-from ..._training.targets import Targets
-from ..common.base import BlockFunction, Estimator, Features
+from ..._backend import Array
+from ..._data.targets import Targets
+from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
-from ..common.validation import (
-    check_labelled_table,
-    check_sample_weight,
-    check_table,
-    check_weight_scale,
-    float_type,
-)
-from .labels import Classifier
+from ..common.masks import check_unmasked
+from ..common.option_checks import check_count
+from ..common.transformer import read
+from ..common.validation import check_weight_scale
+from .labels import class_factors, encode, is_labelled, plain
 
 
-class SupervisedNetwork(Features, Estimator, ABC):
-    """Checks the input and the targets, and hands the model its rows in blocks."""
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    class_weight: Any
+    unlabeled: Any
+    classes_: Array
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Train the model.
 
         Parameters
@@ -44,111 +43,9 @@ class SupervisedNetwork(Features, Estimator, ABC):
         -------
         self : object
         """
-        return self._fit(X, y, sample_weight, None, streaming=False)
+        return self._fit(X, y, sample_weight, streaming=False)
 
-    @lazy_on_dask
-    def transform(self, X: Any) -> Array:
-        """Compute the means of the hidden units next to the output.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows in the units of the training data.
-
-        Returns
-        -------
-        features : ndarray of shape (n_samples, n_features_out)
-        """
-        return self._evaluate(X, self._encoder)
-
-    @abstractmethod
-    def _mapped(self, X: Any) -> Rows:
-        """Map a checked table to the scale of the visible units."""
-
-    @abstractmethod
-    def _learn_targets(
-        self, y: Array, weight: Array | None, classes: Any, **how: bool
-    ) -> tuple[Targets, Array, Array]:
-        """Return the targets, each row's label, and its weight for that label."""
-
-    @abstractmethod
-    def _train(
-        self,
-        X: Any,
-        weight: Array | None,
-        labelled: Callable[[Rows], Rows],
-        targets: Targets,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        """Train, and assign the fitted attributes. ``labelled`` gives rows labels."""
-
-    @abstractmethod
-    def _encoder(self, ops: Backend) -> BlockFunction:
-        """Build the function from mapped rows to features."""
-
-    @abstractmethod
-    def _output(self, ops: Backend) -> BlockFunction:
-        """Build the function from mapped rows to the output's field."""
-
-    @property
-    @abstractmethod
-    def _hidden_biases(self) -> list[Array]:
-        """The fitted hidden biases, one for each layer."""
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self._hidden_biases[-1])
-
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, streaming: bool
-    ) -> Self:
-        resume = self._resumes(streaming)
-        how = {"resume": resume, "streaming": streaming}
-
-        def work(journal: Journal) -> None:
-            table, values = check_labelled_table(self, X, y, reset=not resume)
-            weight = check_sample_weight(sample_weight, len(values))
-            targets, labels, label_weight = self._learn_targets(
-                values, weight, classes, **how
-            )
-            if not (streaming or label_weight.any()):
-                raise ValueError("Every row that has a label has a weight of zero.")
-            self._train(
-                table,
-                weight,
-                lambda rows: replace(rows, labels=labels, weight=label_weight),
-                targets,
-                journal,
-                **how,
-            )
-
-        fitted: Self = self._fit_safely(work, X, y, resume)
-        return fitted
-
-    def _read(self, X: Any) -> Rows:
-        check_is_fitted(self)
-        return self._mapped(check_table(self, X, reset=False))
-
-    def _evaluate(self, X: Any, build: Callable[[Backend], BlockFunction]) -> Array:
-        return self._evaluate_rows(self._read(X), build)
-
-    def _evaluate_rows(
-        self, rows: Rows, build: Callable[[Backend], BlockFunction]
-    ) -> Array:
-        dtype = float_type(rows.table, *self._hidden_biases)
-        ops, width = self._backend(dtype), 3 * sum(map(len, self._hidden_biases))
-        return rows.apply(ops.on_numpy(build(ops)), dtype, width)
-
-
-class NetworkClassifier(Classifier, SupervisedNetwork):
-    """A supervised network whose output is a score for each class."""
-
-    class_weight: Any
-
-    def partial_fit(
+    def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
@@ -156,7 +53,8 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A chunk of any size, which need not hold every class.
+            A chunk of any size, which need not hold every class. For binary units the
+            first settles ``input_range_``.
         y : array-like of shape (n_samples,)
             Labels.
         classes : array-like of shape (n_classes,), default=None
@@ -183,9 +81,7 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         -------
         y : ndarray of shape (n_samples,)
         """
-        codes = self._evaluate(X, self._output).argmax(axis=1)
-        labels: Array = self.classes_[codes]
-        return labels
+        return self._from_scores(X, lambda each: self.classes_[each.argmax(axis=1)])
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -200,8 +96,7 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         -------
         proba : ndarray of shape (n_samples, n_classes)
         """
-        proba: Array = softmax(self._evaluate(X, self._output), axis=1)
-        return proba
+        return self._from_scores(X, partial(softmax, axis=1))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
@@ -216,18 +111,98 @@ class NetworkClassifier(Classifier, SupervisedNetwork):
         -------
         log_proba : ndarray of shape (n_samples, n_classes)
         """
-        log_proba: Array = log_softmax(self._evaluate(X, self._output), axis=1)
-        return log_proba
+        return self._from_scores(X, partial(log_softmax, axis=1))
 
-    def _learn_targets(
-        self, y: Array, weight: Array | None, classes: Any, **how: bool
-    ) -> tuple[Targets, Array, Array]:
-        codes = self._learn_labels(y, classes, **how)
-        weight = (codes < len(self.classes_)) * (1.0 if weight is None else weight)
-        if self.class_weight is not None:
-            streaming = how["streaming"]
-            factors = self._class_weights(self.class_weight, codes, weight, streaming)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy on the rows that have a label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to classify.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+        """
+        check_unmasked(y, "y")
+        found = np.asarray(self.predict(X))
+        if self.unlabeled is not None:
+            check_consistent_length(found, y, sample_weight)
+            known = is_labelled(y := column_or_1d(y), self.unlabeled)
+            if not known.any():
+                raise ValueError("Every row of y is unlabelled, so none can be scored.")
+            found, y = found[known], plain(y[known])
+            if sample_weight is not None:
+                sample_weight = np.asarray(sample_weight)[known]
+        return float(accuracy_score(y, found, sample_weight=sample_weight))
+
+    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply a function to log p(y | x), give or take a constant in each row."""
+        model, rows = read(self, X)
+        return function(model.outputs(rows))
+
+    def _learn_labels(self, call: Call) -> Array:
+        """Set or check ``classes_``, and return the code of each row."""
+        y, classes, resume, streaming = (
+            call.y,
+            call.classes,
+            call.resume,
+            call.streaming,
+        )
+        known = is_labelled(y, self.unlabeled)
+        if len(labels := y if known.all() else plain(y[known])):
+            check_classification_targets(labels)
+        elif not streaming:
+            raise ValueError(f"Every row of y is unlabelled ({self.unlabeled!r}).")
+        if classes is not None:
+            # Keep the mark out of the classes, when they are all the values of y.
+            classes = np.asarray(classes)
+            classes = unique_labels(
+                plain(classes[is_labelled(classes, self.unlabeled)])
+            )
+            if resume and not np.array_equal(classes, self.classes_):
+                raise ValueError(
+                    f"classes={classes!r} is not the same as on the first call: "
+                    f"{self.classes_!r}."
+                )
+        if not resume:
+            if streaming and classes is None:
+                raise ValueError(
+                    "classes must be passed on the first call to partial_fit."
+                )
+            self.classes_ = classes if streaming else np.unique(labels)
+        codes = np.full(len(y), len(self.classes_), np.int64)
+        codes[known] = encode(labels, self.classes_)
+        return codes
+
+    def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
+        """Return the targets, each row's code, and its weight for that label."""
+        codes, classes = self._learn_labels(call), self.classes_.tolist()
+        weight = (codes < len(classes)) * (1.0 if call.weight is None else call.weight)
+        if self.class_weight is not None and (call.streaming or weight.any()):
+            given = self.class_weight, classes, codes, weight, call.streaming
             with np.errstate(over="ignore"):
-                weight *= factors
+                weight *= class_factors(*given)
             weight = check_weight_scale(weight, "class_weight times sample_weight")
-        return Targets.of_classes(len(self.classes_)), codes, weight
+        if not (call.streaming or weight.any()):
+            raise ValueError("Every row that has a label has a weight of zero.")
+        return Targets.of_classes(len(classes)), codes, weight
+
+    def _codes_to_draw(
+        self, n_samples: int, y: Any, prior: Array, rng: np.random.Generator
+    ) -> Array:
+        """Get the class of each row that `sample` should draw."""
+        n_samples = check_count(n_samples, "n_samples")
+        if y is None:
+            return rng.choice(len(prior), n_samples, p=prior / prior.sum())
+        codes = encode(np.full(n_samples, y) if np.ndim(y) == 0 else y, self.classes_)
+        if codes.ndim != 1 or n_samples not in (1, len(codes)):
+            raise ValueError(
+                f"y has shape {codes.shape}, but n_samples is {n_samples}."
+            )
+        return codes

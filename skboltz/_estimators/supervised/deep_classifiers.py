@@ -1,67 +1,18 @@
 """The classifiers that fine-tune a DBN or a DBM."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, Backend
-from ..._data.rows import Rows
-from ..._model.perceptron import Perceptron
+from ..._machines.tuned import Tuned
 from ..density.dbm import DBMTransformer
-from .base import NetworkClassifier
+from .base import Classifier
 from .fine_tuned import FineTuned
 
 
-class FineTunedClassifier(NetworkClassifier, FineTuned):
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        optimizer: str = "adam",
-        momentum: float = 0.0,
-        schedule: str = "auto",
-        l2_decay: float = 0.0,
-        dropout: float = 0.2,
-        input_dropout: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: Any = None,
-        unlabeled: int | str | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            estimator=estimator,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            n_iter=n_iter,
-            optimizer=optimizer,
-            momentum=momentum,
-            schedule=schedule,
-            l2_decay=l2_decay,
-            dropout=dropout,
-            input_dropout=input_dropout,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            n_iter_no_change=n_iter_no_change,
-            warm_start=warm_start,
-            device=device,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
-        self.unlabeled = unlabeled
-
-
-class DBNClassifier(FineTunedClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class DBNClassifier(Classifier, FineTuned):
     """A deep belief network under a softmax layer, tuned by backpropagation.
 
     Parameters
@@ -150,8 +101,12 @@ class DBNClassifier(FineTunedClassifier):
     True
     """
 
+    class_weight: Any = None
+    unlabeled: int | str | None = None
 
-class DBMClassifier(FineTunedClassifier):
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DBMClassifier(Classifier, FineTuned):
     """A deep Boltzmann machine under a softmax layer, tuned by backpropagation.
 
     Each hidden layer but the last also reads the pretrained DBM's mean-field means of
@@ -188,27 +143,12 @@ n_features_in_, feature_names_in_
     True
     """
 
+    class_weight: Any = None
+    unlabeled: int | str | None = None
+
     _kinds = (DBMTransformer,)
 
-    def _network(self) -> Perceptron:
-        return replace(super()._network(), top_down=self.top_down_coefs_)
-
-    def _store_network(self, network: Perceptron, dtype: type) -> None:
-        super()._store_network(network, dtype)
-        self.top_down_coefs_: list[Array] = [
-            np.array(each, dtype) for each in network.top_down
-        ]
-
-    def _training_rows(self, rows: Rows) -> Rows:
-        # Mean-field costs more than an epoch, so it runs once, on the labelled rows.
-        ops, sizes = self._backend(), self.estimator_._network().sizes
-        widen = ops.on_numpy(self._with_top_down(ops))
-        return rows.then(widen, sizes[0] + sum(sizes[2:]), keep=True)
-
-    def _layers(self, ops: Backend) -> Callable[[Array], list[Array]]:
-        widen, layers = self._with_top_down(ops), super()._layers(ops)
-        return lambda visible: layers(widen(visible))
-
-    def _with_top_down(self, ops: Backend) -> Callable[[Array], Array]:
-        _, infer = self.estimator_._inferrer(ops)
-        return lambda visible: ops.xp.hstack([visible, *infer(visible)[2:]])
+    def __skboltz_hold__(self, model: Tuned) -> None:
+        super().__skboltz_hold__(model)
+        top_down = model.state.network.top_down
+        self.top_down_coefs_: Any = [np.array(each, model.dtype) for each in top_down]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._data.codecs.lost_columns import listed, sample_of
-from ..._data.codecs.unit_interval import column_ranges
+from ..._data.ranges import column_ranges
 from ..._messages import warn
 
 # A target follows a column if their correlation is this high, and not by chance.

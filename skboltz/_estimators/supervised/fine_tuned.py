@@ -1,188 +1,129 @@
 """A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
 
 import copy
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from itertools import pairwise
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..._backend import Array, Backend
-from ..._data.rows import Rows
+from ..._backend import Array
+from ..._data.codecs.choice import fitting_codec
+from ..._data.rows import Rows, float_type
+from ..._data.targets import Targets
+from ..._machines.memory import check_memory
+from ..._machines.plan import START_ANEW, Job
+from ..._machines.streams import draw_seed, new_streams
+from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
-from ..._training.defaults import resolve_supervised
-from ..._training.learners.backpropagation import Backpropagation, Tuning
-from ..._training.loop.journal import Journal
 from ..._training.options import Options
-from ..._training.supervised import train_on_labels
-from ..._training.targets import Targets
-from ..common.base import START_ANEW, BlockFunction
-from ..common.memory import check_memory
+from ..._training.state import Progress
+from ..common.base import Call
 from ..common.option_checks import check_options
-from ..common.validation import draw_seed, float_type
+from ..common.parts import new_part, resumed_part
+from ..common.transformer import Transformer, holding, model_of, plan_of
 from ..density.dbn import DBNTransformer
-from ..density.default_models import fitting_rbm_type
 from ..density.gaussian_rbm import GaussianRBM
 from ..density.rbm import BernoulliRBM
-from .base import SupervisedNetwork
 
 _FEWEST_PRETRAINING_ROWS = 100
 
 
-class FineTuned(SupervisedNetwork):
+@dataclass(eq=False, repr=False)
+class FineTuned(Transformer):
     """Options are described on `DBNClassifier`."""
+
+    estimator: Any = None
+    _: KW_ONLY
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    n_iter: int | str = "auto"
+    optimizer: str = "adam"
+    momentum: float = 0.0
+    schedule: str = "auto"
+    l2_decay: float = 0.0
+    dropout: float = 0.2
+    input_dropout: float = 0.0
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
 
     # The models that can be the estimator; the first is the default.
     _kinds: ClassVar[tuple[type, ...]] = DBNTransformer, BernoulliRBM, GaussianRBM
-    estimator_: Any
-    coefs_: list[Array]
-    intercepts_: list[Array]
-    n_iter_: int
-    learning_rate_: float
-    batch_size_: int
-    _progress: dict[str, Any]
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        optimizer: str = "adam",
-        momentum: float = 0.0,
-        schedule: str = "auto",
-        l2_decay: float = 0.0,
-        dropout: float = 0.2,
-        input_dropout: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.schedule = schedule
-        self.l2_decay = l2_decay
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
+    def __skboltz_plan__(self) -> Options:
+        return check_options(self.get_params(deep=False))
 
-    def _train(
-        self,
-        X: Any,
-        weight: Array | None,
-        labelled: Callable[[Rows], Rows],
-        targets: Targets,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        options = check_options(self.get_params(deep=False))
-        if resume:
+    def __skboltz_model__(self) -> Tuned:
+        pretrained = model_of(self.estimator_)
+        biases = [each[None] for each in self.intercepts_]
+        network = Perceptron(self.coefs_, biases, getattr(self, "top_down_coefs_", ()))
+        fields = self._model_fields(pretrained.codec, biases[0])
+        state = Progress(network, **self._progress)
+        return Tuned(state=state, pretrained=pretrained, **fields)
+
+    def __skboltz_hold__(self, model: Tuned) -> None:
+        super().__skboltz_hold__(model)
+        network, dtype = model.state.network, model.dtype
+        self.coefs_ = [np.array(each, dtype) for each in network.weights]
+        self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
+        self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
+
+    @abstractmethod
+    def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
+        """Return the targets, each row's label, and its weight for that label."""
+
+    def _learn(self, call: Call) -> None:
+        (targets, labels, weight), options = self._learn_targets(call), plan_of(self)
+        n_outputs, inner = targets.table.shape[1], self._template()
+        if call.resume:
             self._check_estimator_kept()
-            self._check_memory(self.estimator_, targets, options)
-            rows = labelled(self._mapped_to_train(X, weight))
-            state = Tuning(self._network(), **self._progress)
+            inner = self.estimator_
+        # Refuse what fine-tuning cannot hold, before pretraining takes its time.
+        hidden = plan_of(self._kinds[0]() if inner is None else inner).sizes
+        check_memory([self.n_features_in_, *hidden, n_outputs], options)
+        if call.resume:
+            model = model_of(self)
+            rows = model.codec.encode(call.X, call.weight, training=True)
         else:
-            self._check_memory(self._template(), targets, options)
-            rng = self._start_streams()
-            rows = labelled(self._pretrain(X, weight, rng, journal, streaming))
-            state = Tuning(self._unrolled(targets.table.shape[1]), draw_seed(rng))
-        if journal.is_interrupted:
-            rows = rows.few()
-        state = replace(
-            state,
-            n_rows=len(rows) + streaming * state.n_rows,
-            total_weight=rows.total_weight + streaming * state.total_weight,
-        )
-        n_weights = sum(each.size for each in state.network.parameters)
-        options = resolve_supervised(options, max(len(rows), 1), n_weights, streaming)
-        dtype = float_type(*self._hidden_biases) if resume else float_type(X)
+            stream, rng = new_streams(self.random_state)
+            rows, pretrained = self._pretrain(call, rng), model_of(self.estimator_)
+            dtype, seed = float_type(call.X), draw_seed(rng)
+            model = Tuned.untrained(pretrained, n_outputs, seed, dtype, stream)
+        rows = replace(rows, labels=labels, weight=weight)
+        job = Job(rows, model.codec, model.dtype, call.journal, call.streaming)
+        self.__skboltz_hold__(model.trained(job, targets, options))
 
-        def store(model: Self, state: Tuning) -> None:
-            model._store_network(state.network, dtype)
-            model._progress = {k: v for k, v in vars(state).items() if k != "network"}
-            model.n_iter_, model.history_ = state.n_epochs, journal.history
-            model.learning_rate_ = options.learning_rate
-            model.batch_size_ = options.batch_size
-
-        def tune() -> Tuning:
-            if journal.is_interrupted or not len(rows):
-                return state
-            return train_on_labels(
-                state,
-                lambda ops: Backpropagation(ops, state, targets, options),
-                self._training_rows(rows),
-                targets,
-                options,
-                journal.for_stage("fine-tuning"),
-                streaming=streaming,
-            )
-
-        self._keeping(journal, store)(journal.see_through(tune))
-
-    def _pretrain(
-        self,
-        X: Any,
-        weight: Array | None,
-        rng: np.random.Generator,
-        journal: Journal,
-        streaming: bool,
-    ) -> Rows:
-        """Set ``estimator_``, and return the rows as it maps them."""
-        template = self._template()
+    def _pretrain(self, call: Call, rng: np.random.Generator) -> Rows:
+        """Set ``estimator_``, and return the rows as it codes them."""
+        X, template, is_default = call.X, self._template(), self.estimator is None
         if isinstance(self.estimator, FrozenEstimator):
             self._check_same_columns(template)
             self.estimator_ = copy.deepcopy(template)
-            return self._mapped_to_train(X, weight)
-        if streaming and X.shape[0] < _FEWEST_PRETRAINING_ROWS:
+            rows: Rows = model_of(template).codec.encode(X, call.weight, training=True)
+            return rows
+        if call.streaming and X.shape[0] < _FEWEST_PRETRAINING_ROWS:
             warn(
                 f"partial_fit pretrains on its first chunk alone, which has only "
                 f"{X.shape[0]} rows. Start with a larger one, or pretrain the "
                 "estimator yourself and pass it in a FrozenEstimator."
             )
-        if template is None:
-            is_real = fitting_rbm_type(X, predicts=True) is GaussianRBM
-            template = self._kinds[0](visible="gaussian" if is_real else "bernoulli")
-        self.estimator_ = inner = self._inner(template, rng)
-        inner._check_memory(X.shape[1])
-        rows: Rows = inner._learn_scale(
-            X, weight, resume=False, streaming=streaming, chosen=self.estimator is None
-        )
+        if is_default:
+            template = self._kinds[0](visible=fitting_codec(X, predicts=True).name)
+        plan = plan_of(inner := new_part(self, template, rng))
         # In full even on a chunk: later ones cannot add to the pretraining.
-        inner._train_as_part(
-            rows, inner.input_range_, float_type(X), journal, streaming=False
-        )
+        job: Job = plan.job(None, X, call.weight, call.journal, chosen=is_default)
+        self.estimator_ = holding(inner, plan.train_as_part(None, job))
         if hasattr(self, "feature_names_in_"):
-            inner.feature_names_in_ = self.feature_names_in_
-        return rows
-
-    def _check_memory(self, inner: Any, targets: Targets, options: Options) -> None:
-        """Refuse what fine-tuning cannot hold, before pretraining takes its time."""
-        hidden = (self._kinds[0]() if inner is None else inner)._check_layers()[0]
-        sizes = [self.n_features_in_, *hidden, targets.table.shape[1]]
-        check_memory(sizes, sum(map(math.prod, pairwise(sizes))), options)
+            self.estimator_.feature_names_in_ = self.feature_names_in_
+        return job.rows
 
     def _template(self) -> Any:
         template = self.estimator
@@ -210,58 +151,13 @@ class FineTuned(SupervisedNetwork):
             )
 
     def _check_estimator_kept(self) -> None:
-        template = self._template()
+        template, old = self._template(), model_of(self.estimator_)
         if template is not None:
-            self._resumed(self.estimator_, template)._check_shape_kept()
+            plan_of(resumed_part(self, self.estimator_, template)).check_kept(old)
         if isinstance(self.estimator, FrozenEstimator):
-            old, new = (
-                each._unrolled().weights for each in (self.estimator_, template)
-            )
-            if not all(map(np.array_equal, old, new)):
+            new = model_of(template).upward_weights
+            if not all(map(np.array_equal, old.upward_weights, new)):
                 raise ValueError(
                     "The frozen estimator is no longer the one that fine-tuning "
                     f"started from. {START_ANEW}"
                 )
-
-    def _unrolled(self, n_outputs: int) -> Perceptron:
-        """Put an output layer of zeros on the pretrained hidden layers."""
-        hidden: Perceptron = self.estimator_._unrolled()
-        output = np.zeros((hidden.weights[-1].shape[1], n_outputs))
-        return replace(
-            hidden,
-            weights=[*hidden.weights, output],
-            biases=[*hidden.biases, output[:1]],
-        )
-
-    def _network(self) -> Perceptron:
-        return Perceptron(self.coefs_, [each[None] for each in self.intercepts_])
-
-    def _store_network(self, network: Perceptron, dtype: type) -> None:
-        self.coefs_ = [np.array(each, dtype) for each in network.weights]
-        self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
-
-    def _training_rows(self, rows: Rows) -> Rows:
-        return rows
-
-    def _layers(self, ops: Backend) -> Callable[[Array], list[Array]]:
-        return partial(self._network().converted(ops.copy).forward, ops)
-
-    def _mapped(self, X: Any) -> Rows:
-        rows: Rows = self.estimator_._apply_scale(X)
-        return rows
-
-    def _mapped_to_train(self, X: Any, weight: Array | None) -> Rows:
-        rows: Rows = self.estimator_._apply_scale(X, weight, training=True)
-        return rows
-
-    def _encoder(self, ops: Backend) -> BlockFunction:
-        layers = self._layers(ops)
-        return lambda visible: layers(visible)[-2]
-
-    def _output(self, ops: Backend) -> BlockFunction:
-        layers = self._layers(ops)
-        return lambda visible: layers(visible)[-1]
-
-    @property
-    def _hidden_biases(self) -> list[Array]:
-        return self.intercepts_[:-1]

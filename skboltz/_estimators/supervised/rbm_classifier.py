@@ -1,50 +1,31 @@
 """The RBM over features and a label."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from ..._backend import Array, Backend
-from ..._data.codecs.unit_interval import to_input_units
-from ..._data.rows import Rows
-from ..._inference.label_posterior import LabelPosterior
-from ..._inference.sampling import draw_rows
+from ..._backend import Array
+from ..._data.codecs import CODECS
+from ..._machines.flaws import warn_of_flaw
+from ..._machines.labelled import Labelled, LabelledPlan
 from ..._model.network import Network
-from ..._model.units import LabelUnits, Units
-from ..._training.defaults import resolve_supervised
-from ..._training.learners.hybrid import HybridUpdate
-from ..._training.loop.journal import Journal
-from ..._training.starts import initial_labelled_state
+from ..._model.units import BinaryUnits, CategoricalUnits
 from ..._training.state import State
-from ..._training.supervised import train_on_labels
-from ..._training.targets import Targets
-from ..common.base import BlockFunction
-from ..common.memory import check_memory
+from ..common.base import Call
+from ..common.lazy import lazy_on_dask
 from ..common.option_checks import (
     check_choice,
     check_count,
     check_number,
     check_options,
 )
-from ..common.scaled import ScaledInput
-from ..common.validation import draw_seed, float_type
-from ..density.default_models import fitting_rbm_type
-from ..density.flaws import find_flaw_of_classes, warn_of_flaw
-from ..density.gaussian_rbm import GaussianRBM
-from .base import NetworkClassifier
-
-_OBJECTIVES = "hybrid", "generative", "discriminative"
-_FOR_BETTER_SAMPLES = (
-    "To draw rows, use GenerativeBayesClassifier, or objective='generative' with "
-    "more n_gibbs_steps."
-)
+from ..common.transformer import Transformer, model_of, plan_of, read
+from .base import Classifier
 
 
-class RBMClassifier(NetworkClassifier, ScaledInput):
+@dataclass(eq=False, repr=False)
+class RBMClassifier(Classifier, Transformer):
     """One RBM whose visible units are the features and a one-of-K label.
 
     The hidden units can be summed out for each class, so p(y | x) is exact.
@@ -113,69 +94,57 @@ device, verbose, random_state
     (2, 64)
     """
 
-    components_: Array
-    class_components_: Array
-    intercept_visible_: Array
-    intercept_hidden_: Array
-    intercept_class_: Array
-    class_count_: Array
-    n_iter_: int
-    learning_rate_: float
-    batch_size_: int
-    _progress: dict[str, Any]
+    n_components: int = 256
+    _: KW_ONLY
+    objective: str = "hybrid"
+    generative_weight: float = 0.01
+    visible: str = "auto"
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    n_iter: int | str = "auto"
+    algorithm: str = "pcd"
+    n_gibbs_steps: int = 1
+    optimizer: str = "adam"
+    momentum: float = 0.0
+    schedule: str = "auto"
+    l2_decay: float = 0.0
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    class_weight: Any = None
+    unlabeled: int | str | None = None
+    warm_start: bool = False
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
 
-    def __init__(
-        self,
-        n_components: int = 256,
-        *,
-        objective: str = "hybrid",
-        generative_weight: float = 0.01,
-        visible: str = "auto",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        n_iter: int | str = "auto",
-        algorithm: str = "pcd",
-        n_gibbs_steps: int = 1,
-        optimizer: str = "adam",
-        momentum: float = 0.0,
-        schedule: str = "auto",
-        l2_decay: float = 0.0,
-        dropout: float = 0.0,
-        input_dropout: float = 0.0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: Any = None,
-        unlabeled: int | str | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.objective = objective
-        self.generative_weight = generative_weight
-        self.visible = visible
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.algorithm = algorithm
-        self.n_gibbs_steps = n_gibbs_steps
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.schedule = schedule
-        self.l2_decay = l2_decay
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.unlabeled = unlabeled
-        self.warm_start = warm_start
-        self.device = device
-        self.verbose = verbose
-        self.random_state = random_state
+    @lazy_on_dask
+    def score_samples(self, X: Any) -> Array:
+        """Compute log p(x), summed over the classes. (`score` is the accuracy.)
+
+        It fits the data as far as the objective was generative. The first call finds
+        log Z, by annealing unless the model is small.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the model is a poor density, or its log Z is unreliable.
+        """
+        model, rows = read(self, X)
+        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        density: Array = model.log_density(rows)
+        return density
 
     def sample(
         self,
@@ -212,164 +181,64 @@ device, verbose, random_state
         ConvergenceWarning
             If the model's column means are far from its training data's.
         """
-        check_is_fitted(self)
-        rng = self._sampling_stream(random_state)
+        model, rng = model_of(self), self._sampling_stream(random_state)
         n_steps = check_count(n_steps, "n_steps")
-        codes = self._codes_to_draw(n_samples, y, self._class_shares(), rng)
-        ops, state = self._backend(), self._state()
-        ops.seed(rng)
-        rbm = state.network.bottom()
-        by_class = [  # A fixed label only shifts the hidden biases.
-            replace(rbm, biases=[rbm.biases[0], rbm.biases[1] + shift])
-            for shift in self.class_components_.T
-        ]
-        X = np.empty((len(codes), self.n_features_in_), self.components_.dtype)
-        for code in np.unique(codes):
-            rows = X[codes == code]
-            draw_rows(ops, by_class[code], state.path_rates()[:2], rows, n_steps)
-            X[codes == code] = rows
-        flaw = find_flaw_of_classes(ops, state, by_class, self._class_shares())
-        warn_of_flaw(flaw, remedy=_FOR_BETTER_SAMPLES)
-        return to_input_units(X, self.input_range_), self.classes_[codes]
+        codes = self._codes_to_draw(n_samples, y, model.shares, rng)
+        X, flaw = model.sample_classes(codes, rng, n_steps)
+        warn_of_flaw(flaw, remedy=model.remedy)
+        return X, self.classes_[codes]
 
-    def _train(
-        self,
-        X: Any,
-        weight: Array | None,
-        labelled: Callable[[Rows], Rows],
-        targets: Targets,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        n_hidden = check_count(self.n_components, "n_components")
-        n_classes = len(self.classes_)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        cache: Any = (
+            {"_log_partitions": {}} if "_progress" in state else {}
+        )  # Format 2.
+        super().__setstate__(cache | state)
+
+    def __skboltz_plan__(self) -> LabelledPlan:
         check_choice(self.algorithm, "algorithm", ["cd", "pcd"])
-        options, terms = check_options(self.get_params()), self._terms()
-        sizes = [X.shape[1], n_hidden, n_classes]
-        n_weights = n_hidden * (X.shape[1] + n_classes)
-        check_memory(sizes, n_weights, options)
-        if resume:
-            self._check_kept([len(self.intercept_hidden_)], [n_hidden])
-        elif self.visible == "auto":
-            self._is_real = fitting_rbm_type(X, predicts=True) is GaussianRBM
-        rows = self._learn_scale(
-            X, weight, resume=resume, streaming=streaming, chosen=self.visible == "auto"
-        )
-        known = labelled(rows)
-        assert known.labels is not None
-        counts = np.bincount(known.labels, known.weight, n_classes + 1)[:-1]
-        self.class_count_ = counts + (self.class_count_ if resume and streaming else 0)
-
-        others: Rows | None = replace(rows, labels=known.labels).only(
-            known.labels == n_classes
-        )
-        if not (terms["generative"] and others):
-            rows, others = known, None
-        if not len(rows) and not resume:
-            raise ValueError("The first chunk needs a labelled row of some weight.")
-        if not len(rows):
-            return
-        terms["discriminative"] &= bool(len(known))
-        if resume:
-            state = self._state().having_seen(rows, add=streaming)
-        else:
-            seed = draw_seed(self._start_streams())
-            # One chunk says little about the classes, and biases move slowly.
-            even = np.full(n_classes, 1 / n_classes)
-            shares = even if streaming else self._class_shares()
-            state = initial_labelled_state(rows, n_hidden, shares, seed)
-        options = resolve_supervised(options, len(rows), n_weights, streaming)
-        dtype = float_type(self.components_ if resume else X)
-
-        def store(model: Self, state: State) -> None:
-            model._store_network(state.network, dtype)
-            model._progress = state.progress()
-            model.n_iter_, model.history_ = state.n_epochs, journal.history
-            model.learning_rate_ = options.learning_rate
-            model.batch_size_ = options.batch_size
-
-        keep = self._keeping(journal, store)
-        learner = partial(
-            HybridUpdate,
-            state=state,
-            options=options,
-            has_unlabelled=bool(others),
-            **terms,
-        )
-        keep(
-            train_on_labels(
-                state,
-                learner,
-                known,
-                targets,
-                options,
-                journal,
-                streaming=streaming,
-                unlabelled=others,
-            )
-        )
-
-    def _terms(self) -> dict[str, Any]:
-        objective = check_choice(self.objective, "objective", _OBJECTIVES)
         weight = check_number(self.generative_weight, "generative_weight")
-        weights = dict(zip(_OBJECTIVES, [weight, 1.0, 0.0], strict=True))
-        return {
-            "discriminative": objective != "generative",
-            "generative": weights[objective],
-        }
+        weights = {"hybrid": weight, "generative": 1.0, "discriminative": 0.0}
+        objective = check_choice(self.objective, "objective", list(weights))
+        return LabelledPlan(
+            sizes=[check_count(self.n_components, "n_components")],
+            layers=[check_options(self.get_params())],
+            codec=CODECS.get(check_choice(self.visible, "visible", ["auto", *CODECS])),
+            n_classes=len(self.classes_),
+            discriminative=objective != "generative",
+            generative=weights[objective],
+            **self._plan_fields("n_components"),
+        )
 
-    def _wants_real_units(self) -> bool:
-        kind = check_choice(self.visible, "visible", ["auto", "bernoulli", "gaussian"])
-        return self._is_real if kind == "auto" else kind == "gaussian"
+    def __skboltz_model__(self) -> Labelled:
+        codec = self._fitted_codec()
+        biases = self.intercept_visible_, self.intercept_hidden_, self.intercept_class_
+        network = Network(
+            [self.components_.T, self.class_components_],
+            [each[None] for each in biases],
+            [self._fitted_units(codec), BinaryUnits(), CategoricalUnits()],
+        )
+        return Labelled(
+            state=State(network, **self._progress),
+            counts=self.class_count_,
+            cache=self._log_partitions,
+            **self._model_fields(codec, self.intercept_hidden_),
+        )
 
-    def _class_shares(self) -> Array:
-        """Get the classes' shares; before any label is seen they are even."""
-        counts = self.class_count_ if self.class_count_.any() else self.class_count_ + 1
-        shares: Array = counts / counts.sum()
-        return shares
-
-    def _store_network(self, network: Network, dtype: type) -> None:
+    def __skboltz_hold__(self, model: Labelled) -> None:
+        super().__skboltz_hold__(model)
+        network, dtype, self.class_count_ = model.network, model.dtype, model.counts
         self.components_ = np.array(network.weights[0], dtype, order="C").T
         self.class_components_ = np.array(network.weights[1], dtype)
         self.intercept_visible_, self.intercept_hidden_, self.intercept_class_ = (
             np.array(each[0], dtype) for each in network.biases
         )
-        self._store_precision(network, dtype)
+        self._hold_input(model, network.units[0])
+        self._hold_progress(model)
 
-    def _state(self) -> State:
-        biases = self.intercept_visible_, self.intercept_hidden_, self.intercept_class_
-        network = Network(
-            [self.components_.T, self.class_components_],
-            [each[None] for each in biases],
-            [self._visible_units(), Units(), LabelUnits()],
-        )
-        return State(network, **self._progress)
-
-    def _mapped(self, X: Any) -> Rows:
-        return self._apply_scale(X)
-
-    def _posterior(self, ops: Backend) -> Callable[[Array], LabelPosterior]:
-        network = self._state().network.copy_to(ops)
-        return lambda rows: LabelPosterior(ops, network, network.field_above(ops, rows))
-
-    def _output(self, ops: Backend) -> BlockFunction:
-        posterior = self._posterior(ops)
-        return lambda visible: posterior(visible).scores
-
-    def _encoder(self, ops: Backend) -> BlockFunction:
-        posterior = self._posterior(ops)
-
-        def encode(visible: Array) -> Array:
-            found = posterior(visible)
-            means = ops.zeros(len(visible), self._n_features_out)
-            ops.activate_one_of(found.scores, mean=found.scores)
-            found.mix_means(means, found.scores)
-            return means
-
-        return encode
-
-    @property
-    def _hidden_biases(self) -> list[Array]:
-        return [self.intercept_hidden_]
+    def _learn(self, call: Call) -> None:
+        _, labels, label_weight = self._learn_targets(call)
+        plan = replace(plan_of(self), label_weight=label_weight)
+        before = model_of(self) if call.resume else None
+        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
+        job = replace(job, rows=replace(job.rows, labels=labels))
+        self.__skboltz_hold__(plan.train(before, job))

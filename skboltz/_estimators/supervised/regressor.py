@@ -1,6 +1,5 @@
 """The regressor that fine-tunes a DBN."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +7,13 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from ..._backend import Array
-from ..._data.codecs.standard import column_moments, standard_map, standard_rows
-from ..._data.codecs.unit_interval import LARGEST, to_input_units, value_range
-from ..._data.rows import Rows
-from ..._training.loop.journal import Journal
-from ..._training.targets import Targets
+from ..._data.codecs.standard import Standard, column_moments
+from ..._data.ranges import LARGEST, value_range
+from ..._data.targets import Targets
+from ..common.base import Call
 from ..common.lazy import lazy_on_dask
+from ..common.transformer import read
+from .base import Classifier
 from .extrapolation import learn_trends, warn_if_extrapolating
 from .fine_tuned import FineTuned
 
@@ -55,7 +55,9 @@ n_features_in_, feature_names_in_
     target_range_: Array
     _trends: Array | None = None
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    fit = Classifier.fit  # type: ignore[assignment]
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Train on one chunk of the data, in one pass of minibatches.
 
         Parameters
@@ -71,7 +73,7 @@ n_features_in_, feature_names_in_
         -------
         self : object
         """
-        return self._fit(X, y, sample_weight, None, streaming=True)
+        return self._fit(X, y, sample_weight, streaming=True)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -87,56 +89,40 @@ n_features_in_, feature_names_in_
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             With as many dimensions as the training targets had.
         """
-        rows = self._read(X)
+        model, rows = read(self, X)
         if self._trends is not None:
             warn_if_extrapolating(rows.table, self._trends)
-        standard = self._evaluate_rows(rows, self._output).astype(np.float64)
-        y = to_input_units(standard, self.target_range_)
+        y = Standard(self.target_range_).decode(model.outputs(rows).astype(np.float64))
         return y[:, 0] if self._is_flat else y
 
-    def _train(
-        self,
-        X: Any,
-        weight: Array | None,
-        labelled: Callable[[Rows], Rows],
-        targets: Targets,
-        journal: Journal,
-        *,
-        resume: bool,
-        streaming: bool,
-    ) -> None:
-        value_range(X)
-        # A model saved without its trends cannot know its earlier rows' range.
-        if not resume or self._trends is not None:
-            before = self._trends if resume else None
-            self._trends = learn_trends(X, targets.table, weight, before)
-        super()._train(
-            X, weight, labelled, targets, journal, resume=resume, streaming=streaming
-        )
-
-    def _learn_targets(
-        self, y: Array, weight: Array | None, classes: Any, **how: bool
-    ) -> tuple[Targets, Array, Array]:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
+        y = check_array(call.y, ensure_2d=False, dtype=np.float64, input_name="y")
         if (largest := abs(y).max()) > LARGEST:
             raise ValueError(
                 f"y contains a value too large: {largest:g}, where the limit is "
                 f"{LARGEST:g}. Rescale y, or take its logarithm."
             )
-        table = y.reshape(len(y), -1)
-        if not how["resume"]:
+        table, weight = y.reshape(len(y), -1), call.weight
+        if not call.resume:
             self._target_moments = column_moments(table, weight)
-            self.target_range_ = standard_map(self._target_moments)
+            self.target_range_ = Standard.of_moments(self._target_moments).input_range
             self._is_flat = y.ndim == 1
         elif table.shape[1] != self.target_range_.shape[1]:
             raise ValueError(
                 f"y has {table.shape[1]} outputs, but the model was trained with "
                 f"{self.target_range_.shape[1]}."
             )
-        elif how["streaming"]:
+        elif call.streaming:
             self._target_moments = column_moments(table, weight, self._target_moments)
-            self._move_target_range(standard_map(self._target_moments))
-        targets = standard_rows(table, self.target_range_).read(slice(None))
+            self._move_target_range(
+                Standard.of_moments(self._target_moments).input_range
+            )
+        targets = Standard(self.target_range_).unchecked(table).read(slice(None))
+        value_range(call.X)
+        # A model saved without its trends cannot know its earlier rows' range.
+        if not call.resume or self._trends is not None:
+            before = self._trends if call.resume else None
+            self._trends = learn_trends(call.X, targets, weight, before)
         weight = np.ones(len(y)) if weight is None else weight
         return Targets(targets, False), np.arange(len(y), dtype=np.int64), weight
 

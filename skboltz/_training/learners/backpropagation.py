@@ -1,34 +1,26 @@
 """One update of a perceptron, along the gradient of its targets' log-likelihood."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..._backend import Array, Backend
+from ..._data.targets import Targets
 from ..._model.perceptron import Perceptron
 from ..optimizers import Optimizer
 from ..options import Options
-from ..targets import Targets
+from ..state import Progress
 from .base import Learner
 from .dropout import dropped
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """A perceptron and its training so far; the fields are as in `State`."""
-
-    network: Perceptron
-    seed: int
-    running_sums: dict[str, Array] = field(default_factory=dict)
-    n_epochs: int = 0
-    n_updates: int = 0
-    n_rows: int = 0
-    total_weight: float = 0.0
-
-
 class Backpropagation(Learner):
     def __init__(
-        self, ops: Backend, state: Tuning, targets: Targets, options: Options
+        self,
+        ops: Backend,
+        state: Progress[Perceptron],
+        targets: Targets,
+        options: Options,
     ) -> None:
         self.ops, self._options, self._is_class = ops, options, targets.is_class
         self.network = network = state.network.converted(ops.copy)
@@ -46,7 +38,7 @@ class Backpropagation(Learner):
     def parameters(self) -> list[Array]:
         return self.network.parameters
 
-    def export(self, state: Tuning) -> Tuning:
+    def export(self, state: Progress[Perceptron]) -> Progress[Perceptron]:
         network, sums = self.network.converted(self.ops.fetch), self.optimizer.export()
         return replace(state, network=network, running_sums=sums)
 

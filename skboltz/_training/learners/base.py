@@ -1,6 +1,7 @@
 """What the epoch loop needs from any kind of training."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from ..._backend import Array, Backend
 from ..optimizers import Optimizer
@@ -36,6 +37,10 @@ class Learner(ABC):
 
     def constrain(self) -> None:  # noqa: B027
         """Bring parameters that were set from outside back into their ranges."""
+
+    @abstractmethod
+    def export(self, start: Any) -> Any:
+        """Put what has been learned into the progress that this began with."""
 
     @abstractmethod
     def count_rows(self, n_rows: int) -> None:

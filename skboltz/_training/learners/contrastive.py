@@ -7,8 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..._backend import Anchor, Array, Backend
-from ..._inference import imputation
-from ..._inference.gibbs import resample
+from ..._inference.gibbs import fill_with_means, resample, step_in_gaps
 from ..._inference.mean_field import settle
 from ..._inference.origins import warped
 from ..._inference.tempering import Ladders, TemperedChains
@@ -40,13 +39,11 @@ class Update(Learner):
         ops: Backend,
         state: State,
         layers: Sequence[Options],
-        n_mean_field: int,
         has_gaps: bool = False,
         n_spare: int = 0,
     ) -> None:
-        self.ops, self._layers, self._n_mean_field = ops, layers, n_mean_field
-        self._has_gaps, options = has_gaps, layers[0]
-        self._options = options
+        self.ops, self._layers, self._has_gaps = ops, layers, has_gaps
+        self._options = options = layers[0]
         self.network = network = state.network.copy_to(ops)
         size = options.batch_size
         is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
@@ -116,7 +113,6 @@ class Update(Learner):
         self.network.constrain(self.ops)
 
     def export(self, state: State) -> State:
-        """Put what has been learned into the state that this began with."""
         ladders, fetch = self.ladders, self.ops.fetch
         return replace(
             state,
@@ -154,7 +150,7 @@ class Update(Learner):
             self._observe_with_gaps()
         elif self._options.draws_grey:
             self.network.units[0].observe(ops, data[0])
-        settle(ops, self.network, data, self.offsets, self._n_mean_field)
+        settle(ops, self.network, data, self.offsets, self._options.n_mean_field_steps)
         self._move_offsets()
         if self.ladders is None:
             self._run_chains()
@@ -169,16 +165,14 @@ class Update(Learner):
         ops.find_gaps(clamp.free, visible)
         rbm.units[0].observe(ops, visible)
         ops.multiply_add(clamp.values, visible, 1.0)
-        imputation.fill_with_means(
-            ops, rbm, visible, clamp, self.offsets[0], _GAP_STEPS
-        )
+        fill_with_means(ops, rbm, visible, clamp, self.offsets[0], _GAP_STEPS)
         for _ in range(_GAP_STEPS):
-            imputation.step(ops, rbm, self._data, clamp, draws=True)
+            step_in_gaps(ops, rbm, self._data, clamp)
 
     def _run_chains(self) -> None:
         ops, network, kept = self.ops, self.network, self._draw_dropout_mask()
         if self._options.algorithm == "cd":
-            if network.is_coupled:
+            if not network.factorizes:
                 ops.multiply_add(self.chains[0], self._data[0], 1.0)
             for chains, means in zip(self.chains[1:], self._data[1:], strict=True):
                 ops.draw(chains, means)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._backend import Array, Backend
+from ..._data.targets import Targets
 from ..._inference.label_posterior import LabelPosterior
 from ..options import Options
 from ..state import State
-from ..targets import Targets
 from .contrastive import Update
 from .dropout import draw_kept, dropped
 
@@ -42,7 +42,7 @@ class HybridUpdate(Update):
         options = replace(options, dropout=0.0)
         layers = [options, replace(options, sparsity_target=None)]
         n_spare = max(size, n_classes) if discriminative else 0
-        super().__init__(ops, state, layers, 1, n_spare=n_spare)
+        super().__init__(ops, state, layers, n_spare=n_spare)
         self._one_hot = ops.copy(Targets.of_classes(n_classes).table)
         self._is_unlabelled = ops.copy(np.eye(n_classes + 1, 1, -n_classes))
         self._shares = ops.zeros(size, 1)

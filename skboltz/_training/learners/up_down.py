@@ -2,29 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 
 import numpy as np
 
 from ..._backend import Anchor, Array, Backend
-from ..._data.ordering import sample_rows
-from ..._data.rows import Rows
-from ..._evaluation.annealing import N_REVERSE_CHAINS
-from ..._inference.mean_field import pass_up
+from ..._inference.gibbs import sample_above
 from ..._model.network import Network
 from ..._model.units import Batch
-from ..balancing import is_grey
-from ..generative import finish
-from ..loop.driver import passes_over, run_epochs, training_backend, training_stream
-from ..loop.early_stopping import refuse_chunks
-from ..loop.journal import Figures, Journal
 from ..options import Options
-from ..pretraining import encoded
-from ..state import State
+from ..state import Progress, State
 from .base import Learner
 from .contrastive import Update
-
-_N_WATCHED = 256
 
 
 @dataclass(frozen=True)
@@ -48,7 +36,7 @@ class UpDown(Learner):
         self.ops, self._size = ops, options.batch_size
         self.up = [layer.copy_to(ops) for layer in dbn.up]
         self.down = [layer.flipped().copy_to(ops) for layer in dbn.down]
-        self.top = Update(ops, dbn.top, [options], 1)
+        self.top = Update(ops, dbn.top, [options])
         self.optimizer = optimizer = self.top.optimizer
         self._offsets = list(map(ops.copy, dbn.offsets))
         self._shares = ops.zeros(self._size, 1)
@@ -82,10 +70,11 @@ class UpDown(Learner):
         for layer in *self.up, *self.down:
             layer.constrain(self.ops)
 
-    def export(self, dbn: Untied) -> Untied:
+    def export(self, start: Progress[Untied]) -> Progress[Untied]:
         up = [layer.converted(self.ops.fetch) for layer in self.up]
         down = [layer.converted(self.ops.fetch).flipped() for layer in self.down]
-        return replace(dbn, up=up, down=down, top=self.top.export(dbn.top))
+        top = self.top.export(start.network.top)
+        return replace(start, network=replace(start.network, up=up, down=down, top=top))
 
     def count_rows(self, n_rows: int) -> None:
         self.top.count_rows(n_rows)
@@ -100,21 +89,16 @@ class UpDown(Learner):
         ops.take(wake[0], source, batch)
         self.up[0].units[0].observe(ops, wake[0])
         for layer in self.up:
-            wake.append(self._draw(layer, wake[-1]))
+            wake.append(sample_above(ops, layer, wake[-1]))
         self.top(wake[-1], self._all_rows, rate)
 
         dream = [self.top.chains[0]]
         for layer in reversed(self.down):
-            dream.insert(0, self._draw(layer, dream[0]))
+            dream.insert(0, sample_above(ops, layer, dream[0]))
         for index, (up, down) in enumerate(zip(self.up, self.down, strict=True)):
             below, above = self._offsets[index : index + 2]
             self._teach(down, wake[index + 1], wake[index], above, rate)
             self._teach(up, dream[index], dream[index + 1], below, rate)
-
-    def _draw(self, layer: Network, inputs: Array) -> Array:
-        states = layer.field_above(self.ops, inputs)
-        layer.units[1].activate(self.ops, states, sample=states)
-        return states
 
     def _teach(
         self, layer: Network, inputs: Array, wanted: Array, offset: Array, rate: Array
@@ -146,68 +130,3 @@ class UpDown(Learner):
         )
         ops.ascend(weights, table, signed, rate, rules[id(weights)], anchors)
         ops.ascend(bias, ops.copy(np.ones(1)), slope, rate, rules[id(bias)])
-
-
-def train_up_down(
-    dbn: Untied,
-    rows: Rows,
-    options: Options,
-    journal: Journal,
-    *,
-    n_epochs: int,
-    streaming: bool = False,
-    ops: Backend | None = None,
-) -> tuple[Untied, int]:
-    """Return the tuned DBN and its new count of epochs."""
-    if options.early_stopping:
-        refuse_chunks(streaming)
-    rng = training_stream(dbn.top.seed + 1, n_epochs)
-    ops = ops or training_backend(rows, options)
-    ops.seed(rng)
-    make_learner = partial(UpDown, dbn=dbn, options=options)
-    learner = make_learner(ops)
-    mean_weight = dbn.top.total_weight / dbn.top.n_rows if streaming else None
-    passes = passes_over(
-        learner, make_learner, rows, options, dbn.top.n_updates, mean_weight
-    )
-    watched = rows.read(sample_rows(rows, rng, _N_WATCHED))
-
-    def measure() -> Figures:
-        hidden = pass_up(ops, learner.up, ops.copy(watched))
-        back = ops.fetch(pass_up(ops, learner.down[::-1], hidden[-1])[-1])
-        return {
-            "reconstruction_error": float(np.square(back - watched).mean()),
-            "hidden_activity": float(np.hstack(list(map(ops.fetch, hidden))).mean()),
-            **learner.top.respace_ladders(),
-        }
-
-    def result(n_epochs: int) -> tuple[Untied, int]:
-        tuned = learner.export(dbn)
-        layers = [*learner.up, learner.top.network]
-        means = pass_up(ops, layers, ops.copy(watched[:N_REVERSE_CHAINS]))[-2:]
-        # With a stream of their own, so that a preview changes no later step.
-        draws = np.random.default_rng([dbn.top.seed, n_epochs, 4])
-        states = [draws.random(tuple(each.shape)) < ops.fetch(each) for each in means]
-        top = replace(
-            tuned.top, n_updates=passes.n_updates, data_states=states, lead=None
-        )
-        return replace(tuned, top=top), n_epochs
-
-    count = run_epochs(
-        learner,
-        passes,
-        options,
-        journal,
-        rng,
-        n_epochs=n_epochs,
-        measure=measure,
-        stopping=None,
-        result=result,
-    )
-    tuned, _ = result(count)
-    if streaming or count < n_epochs + options.n_iter or not options.balances:
-        return tuned, count
-    above = reduce(partial(encoded, device=options.device), tuned.up, rows)
-    top = tuned.top.having_seen(above, add=False)
-    top = finish(ops, top, above, [options], 1, journal, False, is_grey(rows))
-    return replace(tuned, top=top), count

@@ -1,7 +1,8 @@
 """The one epoch loop."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -9,86 +10,111 @@ from ..._backend import Backend, backend_at_hand, backend_for
 from ..._data.rows import Rows
 from ..learners.base import Learner
 from ..options import Options
+from ..state import Progress
 from .cluster import ClusterPasses
-from .early_stopping import EarlyStopping
+from .early_stopping import EarlyStopping, hold_out
 from .journal import Figures, Journal
 from .passes import Passes
+
+Start = TypeVar("Start", bound=Progress[Any])
+Kind = TypeVar("Kind", bound=Learner)
 
 # Past this, energies could overflow float32.
 _LARGEST_WEIGHT = 1e10
 
 
-def training_backend(rows: Rows, options: Options) -> Backend:
-    # A cluster's client only watches, and need not have the workers' device.
-    choose = backend_at_hand if rows.is_on_cluster else backend_for
-    return choose(np.float32, options.device)
+class Driver(Generic[Start, Kind]):
+    """Trains a learner for ``n_iter`` epochs, from ``start``, where the rows are.
 
-
-def passes_over(
-    learner: Learner,
-    make_learner: Callable[[Backend], Learner],
-    rows: Rows,
-    options: Options,
-    n_updates: int,
-    mean_weight: float | None,
-) -> Passes | ClusterPasses:
-    """Train where the rows are; ``make_learner`` builds a worker's replica."""
-    if rows.is_on_cluster:
-        return ClusterPasses(
-            learner, make_learner, rows, options, n_updates, mean_weight
-        )
-    return Passes(learner, rows, options, n_updates, mean_weight)
-
-
-def training_stream(seed: int, n_epochs: int) -> np.random.Generator:
-    """Let the count of epochs pick the stream, so a saved model goes on as it would."""
-    return np.random.default_rng([seed, n_epochs, 1])
-
-
-def run_epochs(
-    learner: Learner,
-    passes: Passes | ClusterPasses,
-    options: Options,
-    journal: Journal,
-    rng: np.random.Generator,
-    *,
-    n_epochs: int,
-    measure: Callable[[], Figures],
-    stopping: EarlyStopping | None,
-    result: Callable[[int], Any],
-) -> int:
-    """Train for ``n_iter`` more epochs, and return their new count.
-
-    ``result`` makes the model so far from that count, for listeners. Ctrl-C ends the
-    training and is noted in the journal.
+    ``streaming`` says that the rows are one chunk of many. A caller that brings its
+    own ``rng`` has seeded ``ops``.
     """
-    share, n_iter = 1.0, 0 if journal.is_interrupted else options.n_iter
-    try:
-        with journal.stage(n_iter, lambda: result(n_epochs)) as hooks:
-            for epoch in range(n_iter):
-                hooks.begin()
-                rate = learner.optimizer.scheduled(np.array(epoch / n_iter))
-                figures = {"epoch": n_epochs + 1, "learning_rate": share * float(rate)}
-                passes.run(epoch, share, rng)
-                _check_finite(learner, options)
-                figures |= measure()
-                if stopping is not None:
-                    figures["validation_score"], share = stopping.judge()
-                n_epochs += 1
-                if hooks.end(figures, None) or journal.is_interrupted or not share:
-                    break
-    except KeyboardInterrupt:
-        journal.note_interruption()
-        _check_finite(learner, options)
-    if stopping is not None:
-        stopping.restore_best()
-    return n_epochs
 
+    def __init__(
+        self,
+        start: Start,
+        make_learner: Callable[[Backend], Kind],
+        rows: Rows,
+        options: Options,
+        journal: Journal,
+        streaming: bool = False,
+        ops: Backend | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        self._start, self._make_learner, self._options = start, make_learner, options
+        self.rows, self._journal, self._streaming = rows, journal, streaming
+        # A cluster's client only watches, and need not have the workers' device.
+        choose = backend_at_hand if rows.storage.client else backend_for
+        self.ops = ops or choose(np.float32, options.device)
+        # The count of epochs picks the stream, so a saved model goes on as it would.
+        self.rng = rng or np.random.default_rng([start.seed, start.n_epochs, 1])
+        if rng is None:
+            self.ops.seed(self.rng)
+        self.learner = make_learner(self.ops)
+        self.stopping: EarlyStopping | None = None
+        # A row of this weight is drawn once an epoch.
+        self.mean_weight = start.total_weight / start.n_rows if streaming else None
+        self.n_epochs = 0
 
-def _check_finite(learner: Learner, options: Options) -> None:
-    extremes = [(float(each.min()), float(each.max())) for each in learner.parameters]
-    if not np.abs(extremes).max() < _LARGEST_WEIGHT:
-        raise ValueError(
-            "Training diverged: the weights are huge or not finite. Lower "
-            f"learning_rate (now {options.learning_rate:g}), or leave it at 'auto'."
-        )
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing has cut the training short."""
+        is_done = self.n_epochs == self._options.n_iter
+        return is_done and not self._journal.is_interrupted
+
+    def stop_early(self, scorer: Callable[[Rows], Callable[[], float]]) -> None:
+        """If the options say so, hold some of `rows` out, to be scored each epoch."""
+        options = self._options
+        if options.early_stopping and not self._journal.is_interrupted:
+            fraction, patience = options.validation_fraction, options.n_iter_no_change
+            self.rows, held_out = hold_out(self.rows, fraction, self._streaming)
+            self.stopping = EarlyStopping(self.learner, scorer(held_out), patience)
+
+    def run(self, measure: Callable[[], Figures], beside: Rows | None = None) -> Start:
+        """Return the new progress. Ctrl-C ends the training, and the journal notes it.
+
+        ``measure`` gives each epoch's figures. ``beside`` is as in `Passes`.
+        """
+        journal, passes, share = self._journal, self._passes(beside), 1.0
+        n_iter = 0 if journal.is_interrupted else self._options.n_iter
+        try:
+            with journal.stage(n_iter, lambda: self._result(passes)) as hooks:
+                for epoch in range(n_iter):
+                    hooks.begin()
+                    rate = self.learner.optimizer.scheduled(np.array(epoch / n_iter))
+                    count = self._start.n_epochs + epoch + 1
+                    figures = {"epoch": count, "learning_rate": share * float(rate)}
+                    passes.run(epoch, share, self.rng)
+                    self._check_finite()
+                    figures |= measure()
+                    if self.stopping is not None:
+                        figures["validation_score"], share = self.stopping.judge()
+                    self.n_epochs += 1
+                    if hooks.end(figures, None) or journal.is_interrupted or not share:
+                        break
+        except KeyboardInterrupt:
+            journal.note_interruption()
+            self._check_finite()
+        if self.stopping is not None:
+            self.stopping.restore_best()
+        return self._result(passes)
+
+    def _passes(self, beside: Rows | None) -> Passes | ClusterPasses:
+        work = self.rows, self._options, self._start.n_updates, self.mean_weight
+        if self.rows.storage.client:
+            return ClusterPasses(self.learner, self._make_learner, *work)
+        return Passes(self.learner, *work, beside)
+
+    def _result(self, passes: Passes | ClusterPasses) -> Start:
+        learned: Start = self.learner.export(self._start)
+        n_epochs = self._start.n_epochs + self.n_epochs
+        return replace(learned, n_epochs=n_epochs, n_updates=passes.n_updates)
+
+    def _check_finite(self) -> None:
+        parameters, rate = self.learner.parameters, self._options.learning_rate
+        extremes = [(float(each.min()), float(each.max())) for each in parameters]
+        if not np.abs(extremes).max() < _LARGEST_WEIGHT:
+            raise ValueError(
+                "Training diverged: the weights are huge or not finite. Lower "
+                f"learning_rate (now {rate:g}), or leave it at 'auto'."
+            )

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._data.rows import Rows
-from ..._data.shards import Shards
 from ..learners.base import Learner
 
 # A plateau may be only the noise of large steps, so the first ones lower the rate.
@@ -26,8 +25,8 @@ def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
     if len(rows) < 2:
         raise ValueError("early_stopping needs 2 rows or more; got n_samples=1.")
     n_held_out = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
-    if isinstance(rows.table, Shards):  # The client scores them, so they must be few.
-        n_held_out = min(n_held_out, max(_MAX_FETCHED_ENTRIES // rows.width, 1))
+    most = max(_MAX_FETCHED_ENTRIES // rows.width, 1)
+    n_held_out = rows.storage.affordable(n_held_out, most)
     kept, held_out = rows.split(n_held_out, np.random.default_rng(0))
     return kept, held_out.fetched()
 

@@ -7,6 +7,7 @@ Short runs of AIS and RAISE find such modes, and the worse of the two counts.
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -20,7 +21,6 @@ from ..._evaluation.partition import enumerate_partition, is_quick_to_enumerate
 from ..._inference.gibbs import states_near
 from ..._inference.mean_field import hidden_means
 from ..._model.network import Network
-from ..._model.units import Units, visible_units
 from ..learners.contrastive import Update
 from ..options import Options
 from ..state import State
@@ -35,18 +35,13 @@ class HeldOutLikelihood:
     """Scores a network that is being trained in place."""
 
     def __init__(
-        self,
-        update: Update,
-        state: State,
-        held_out: Rows,
-        options: Options,
-        n_mean_field: int,
+        self, update: Update, state: State, options: Options, held_out: Rows
     ) -> None:
         self._ops = copy.copy(update.ops)  # With a random stream of its own.
         # Bounds are NumPy code; only the annealing runs on a device.
         self._host = compiled_backend() if self._ops.device_memory else self._ops
         self._update, self._state, self._held_out = update, state, held_out
-        self._n_mean_field = n_mean_field
+        self._n_mean_field = options.n_mean_field_steps
         n_steps = state.n_rows * options.n_gibbs_steps // (2 * _N_CHAINS)
         self._betas = np.linspace(0, 1, min(max(n_steps, _MIN_STEPS), _MAX_STEPS) + 1)
         self._rng = np.random.default_rng([state.seed, state.n_epochs, 3])
@@ -95,5 +90,6 @@ def _without_gains(network: Network) -> tuple[Network, Sequence[int]]:
         for bias, gain, count in zip(network.biases, gains, copies, strict=True)
     ]
     weights = np.tile(network.weights[0], copies)
-    own = [np.tile(each, copies[0]) for each in network.units[0].parameters]
-    return Network([weights], biases, [visible_units(*own), Units()]), copies
+    visible, hidden = (replace(units, gain=1.0) for units in network.units)
+    visible = visible.converted(lambda each: np.tile(each, copies[0]))
+    return Network([weights], biases, [visible, hidden]), copies

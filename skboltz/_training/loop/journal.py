@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Figures: TypeAlias = dict[str, Any]
 Result = TypeVar("Result")
 # Builds the attributes that the estimator would have if training ended now.
 Preview: TypeAlias = Callable[[], dict[str, Any]] | None
+Assemble: TypeAlias = Callable[[Any], Any] | None
 
 
 class Hooks(NamedTuple):
@@ -24,8 +26,9 @@ Listener: TypeAlias = Callable[[str, int], AbstractContextManager[Hooks]]
 class Journal:
     """Collects each epoch's figures, and passes them on to a ``parent``.
 
-    Once a fit is interrupted, its stages train no further but still give a whole
-    model. ``preview`` turns the result of a stage so far into fitted attributes.
+    ``assemble`` makes the parent's result so far from that of this part of the fit;
+    without it there is no preview. Once a fit is interrupted, its stages train no
+    further but still give a whole model.
     """
 
     def __init__(
@@ -34,23 +37,27 @@ class Journal:
         listeners: Sequence[Listener] = (),
         parent: "Journal | None" = None,
         stage: str | None = None,
+        assemble: Assemble = None,
     ) -> None:
         self.history = list(history or [])
-        self.preview: Callable[[Any], dict[str, Any]] | None = None
-        self._listeners, self._stage = listeners, stage
-        self._line: list[Journal] = [self, *(parent._line if parent else [])]
+        self._listeners, self._stage, self._assemble = listeners, stage, assemble
+        self._ancestors: list[Journal] = parent._line if parent else []
         self._is_interrupted = self._is_aside = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the listeners behind, when a class is fitted in another process."""
-        return vars(self) | {"_listeners": (), "preview": None}
+        return vars(self) | {"_listeners": (), "_assemble": None}
 
-    def for_stage(self, stage: str) -> "Journal":
-        return Journal(parent=self, stage=stage)
+    @property
+    def _line(self) -> list["Journal"]:
+        return [self, *self._ancestors]
 
-    def for_aside(self, stage: str) -> "Journal":
+    def for_stage(self, stage: str | None, assemble: Assemble = None) -> "Journal":
+        return Journal(parent=self, stage=stage, assemble=assemble)
+
+    def for_aside(self, stage: str, assemble: Assemble) -> "Journal":
         """Begin a stage that listeners hear of, and that no history keeps."""
-        aside = self.for_stage(stage)
+        aside = self.for_stage(stage, assemble)
         aside._is_aside = True
         return aside
 
@@ -59,7 +66,10 @@ class Journal:
         """Get the hooks for a run of epochs, whose model so far is ``result()``."""
         names = [each._stage for each in reversed(self._line) if each._stage]
         listeners = [each for journal in self._line for each in journal._listeners]
-        build = self._line[-1].preview
+        steps = [each._assemble for each in self._line if each._assemble]
+
+        def preview() -> Any:
+            return reduce(lambda part, assemble: assemble(part), steps, result())
 
         with ExitStack() as stack:
             hooks = [
@@ -69,8 +79,8 @@ class Journal:
 
             def end(figures: Figures, _: Preview = None) -> bool:
                 self._record(figures)
-                preview = None if build is None else lambda: build(result())
-                stops = [each.end(figures, preview) for each in hooks]
+                shown = preview if len(steps) == len(self._line) else None
+                stops = [each.end(figures, shown) for each in hooks]
                 return any(stops)
 
             yield Hooks(lambda: [each.begin() for each in hooks], end)

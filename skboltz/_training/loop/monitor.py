@@ -8,12 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._backend import Array, Backend
 from ..._data.ordering import sample_rows
 from ..._data.rows import Rows
-from ..._evaluation.pseudo_likelihood import pseudo_likelihood
 from ..._inference.gibbs import states_near
 from ..._inference.mean_field import settle
 from ..._messages import warn
-from ..._model.network import Network
-from ..._model.units import CoupledUnits, Units
+from ..._model.network import Network, pseudo_likelihood
 from ..options import Options
 from .journal import Figures
 
@@ -23,8 +21,6 @@ _MIN_ROWS, _MAX_ROWS, _ROWS_PER_SAMPLED = 64, 256, 200
 # A unit whose mean moves by less than this across the sample is constant.
 _STILL = 1e-4
 _MIN_LIVE_SHARE = 0.1
-# An untrained model is about as good as the column means; a ruined one is far worse.
-_RUINED_RECONSTRUCTION, _RUINED_SCORE = 1.3, 3.0
 
 
 class Monitor:
@@ -50,11 +46,7 @@ class Monitor:
         def infer(_: Array) -> None:
             settle(ops, network, [visible, *hidden], offsets, n_mean_field)
             network.field(ops, reconstruction, 0, [visible, *hidden])
-            units = network.units[0]
-            if isinstance(units, CoupledUnits):  # Each unit, given all the others.
-                ops.matmul(reconstruction, visible, units.weights, reconstruction)
-                units = Units()
-            units.activate(ops, reconstruction, mean=reconstruction)
+            network.units[0].reconstruct(ops, reconstruction, visible)
 
         self._infer = ops.scanner(infer)
 
@@ -65,9 +57,10 @@ class Monitor:
         self._figures = {"reconstruction_error": float(error.mean())}
         if self._hidden:
             self._figures["hidden_activity"] = float(np.hstack(self._hidden).mean())
-        if list(network.units) == [Units(), Units()]:
+        if network.is_restricted and not network.has_gains:
             scores = pseudo_likelihood(ops, network, self._means[0])
-            self._figures["pseudo_likelihood"] = float(scores.mean())
+            if scores is not None:
+                self._figures["pseudo_likelihood"] = float(scores.mean())
         return self._figures
 
     def data_states(self, n_rows: int) -> list[Array]:
@@ -82,7 +75,8 @@ class Monitor:
         if self._visible.var(axis=0).max() < _STILL:
             return  # Constant data rightly has constant features.
         slower = f"a lower learning_rate (now {options.learning_rate:g})"
-        if self._is_worse_than_column_means():
+        units, score = self._network.units[0], self._figures.get("pseudo_likelihood")
+        if units.is_ruined(self._visible, self._rates, self._reconstruction, score):
             symptom = "the model is far worse than independent columns"
             remedies = [slower]
         elif not self._hidden:
@@ -108,27 +102,6 @@ class Monitor:
     def _refresh(self) -> None:
         self._infer(np.zeros((1, 1)))
         self._reconstruction, *self._hidden = map(self._ops.fetch, self._means[1:])
-
-    def _is_worse_than_column_means(self) -> bool:
-        visible, rates = self._visible, np.clip(self._rates, 0.01, 0.99)
-        if self._network.is_gaussian:
-            error = max(np.mean(visible**2), 1)
-            return bool(
-                self._figures["reconstruction_error"] > _RUINED_RECONSTRUCTION * error
-            )
-        # Both baselines are for binary draws of the rows, which is the lenient side.
-        error = np.mean(visible * (1 - rates) ** 2 + (1 - visible) * rates**2)
-        score = visible * np.log(rates) + (1 - visible) * np.log1p(-rates)
-        figures = dict(self._figures)
-        if self._network.is_coupled:  # Its reconstructions are the conditionals.
-            chances = np.where(
-                visible > 0.5, self._reconstruction, 1 - self._reconstruction
-            )
-            figures["pseudo_likelihood"] = np.log(chances + 1e-17).sum(axis=1).mean()
-        return bool(
-            figures["reconstruction_error"] > _RUINED_RECONSTRUCTION * error
-            or figures.get("pseudo_likelihood", 0) < _RUINED_SCORE * score.sum(1).mean()
-        )
 
 
 def _live_share(means: Array) -> float:

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..._backend import Array
-from ..._data.ordering import WINDOW_ENTRIES, draw_order, draw_windows
+from ..._data.ordering import draw_order, draw_windows
 from ..._data.rows import BLOCK_ENTRIES, Rows, blocks
-from ..._data.shards import Shards
 from ..learners.base import Learner
 from ..options import Options
 
@@ -92,7 +91,7 @@ class Passes:
             return rows.table if rows.is_plain else None
         n_rows = rows.table.shape[0]
         n_bytes = n_rows * rows.n_features * ops.dtype.itemsize
-        if n_bytes > ops.device_memory or isinstance(rows.table, Shards):
+        if n_bytes > ops.device_memory or not rows.storage.is_at_hand:
             return None
         source = ops.zeros(n_rows, rows.n_features)
         for part in blocks(n_rows, rows.width):
@@ -107,15 +106,10 @@ class Passes:
             repeated = self._ops.xp.broadcast_to(source, (n_batches + 1, *source.shape))
             yield repeated[1:], order
             return
-        is_lazy = isinstance(rows.table, Shards)
         entries = _DEVICE_BLOCK_ENTRIES if self._ops.device_memory else BLOCK_ENTRIES
-        count = max(1, (WINDOW_ENTRIES if is_lazy else entries) // (rows.width * size))
-        for first in range(0, n_batches, count):
-            part = order[first : first + count]
-            if is_lazy:
-                places = np.arange(part.size).reshape(part.shape)
-                table = rows.table[part.ravel()]
-                yield from self._batches(replace(rows, table=table), places)
-            else:
+        count = max(1, entries // (rows.width * size))
+        for table, batches in rows.storage.windows(order, rows.width):
+            window = replace(rows, table=table)
+            for part in np.split(batches, range(count, len(batches), count)):
                 places = np.tile(np.arange(size, dtype=np.int64), (len(part), 1))
-                yield rows.read(part.ravel()).reshape(*part.shape, -1), places
+                yield window.read(part.ravel()).reshape(*part.shape, -1), places

@@ -1,0 +1,79 @@
+"""Coding one table for a density in each class, so that the densities compare."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array
+from ..ranges import value_range
+from ..rows import Rows, Weight
+from .base import Codec
+from .standard import Standard, checked_moments, column_moments
+
+
+class SharedCoding:
+    """All classes read the table through one ``codec``."""
+
+    codec: Codec | None
+
+    def __init__(self, codec: Codec, rows: Rows) -> None:
+        self.codec, self.rows = codec, rows
+
+    def for_training(
+        self, before: Any, members: Array, streaming: bool
+    ) -> tuple[Any, Rows]:
+        """Get a class's codec and its rows, given its codec from ``before``."""
+        return self.codec, self.rows.only(members)
+
+    def reader(self, codec: Any) -> Rows:
+        """Get a class's rows without their table, to put any part of it in."""
+        return replace(self.rows, table=None, weight=None)
+
+    def check(self, codecs: Sequence[Codec]) -> None:
+        """Warn if the rows suit none of the classes' codecs."""
+
+
+class OwnCoding(SharedCoding):
+    """Each class standardises its own rows; its density is in the input's units."""
+
+    def __init__(self, X: Any, weight: Weight) -> None:
+        value_range(X)
+        self.codec, self.rows = None, Rows(X, X.shape[1], weight=weight)
+
+    @cached_property
+    def _variance(self) -> Any:
+        return column_moments(self.rows.table, self.rows.weight)[-1]
+
+    def for_training(
+        self, before: Any, members: Array, streaming: bool
+    ) -> tuple[Any, Rows]:
+        X, weight, codec = self.rows.table, self.rows.only(members).weight, before
+        if before is None or streaming:
+            moments = checked_moments(X, weight, before and before.moments)
+            codec = Standard.of_moments(moments, self._variance)
+        # Other classes' rows would look like other units.
+        return codec, codec.unchecked(X, weight)
+
+    def reader(self, codec: Any) -> Rows:
+        rows: Rows = codec.unchecked(self.rows.table)
+        return replace(rows, table=None)
+
+    def check(self, codecs: Sequence[Codec]) -> None:
+        means, ends = np.stack([codec.input_range for codec in codecs], axis=1)
+        spread = (ends - means).max(axis=0) + means.std(axis=0)
+        centre = means.mean(axis=0)
+        Standard(np.array([centre, centre + spread])).encode(self.rows.table)
+
+
+def coding_by_class(
+    kind: type[Codec], X: Any, weight: Weight, input_range: Array | None, chosen: bool
+) -> SharedCoding:
+    """Learn the coding, unless there is an ``input_range`` that all classes share."""
+    if issubclass(kind, Standard):
+        return OwnCoding(X, weight)
+    if input_range is None:
+        return SharedCoding(*kind.learn(X, weight, chosen=chosen))
+    return SharedCoding(codec := kind(input_range), codec.encode(X, weight))

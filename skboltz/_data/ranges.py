@@ -1,0 +1,85 @@
+"""The extremes and counts of a table's values, wherever it is stored."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._backend import Array
+from .rows import Rows, blocks
+from .storage import map_parts
+
+# Sums of squares must stay finite.
+LARGEST = 1e150
+
+
+def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
+    """Find the least and greatest value. Refuse infinity, and NaN unless ``gaps``."""
+    parts = map_parts(lambda part, _: _extremes(part, gaps), X)
+    extremes = [value for part in parts for value in part]
+    if np.isnan(extremes).any():
+        raise ValueError(
+            "Input X contains NaN or masked values. Fill missing values first, for "
+            "example with skboltz.RBMImputer."
+        )
+    low, high = min(extremes, default=0), max(extremes, default=0)
+    if max(-low, high) > LARGEST:
+        raise ValueError(
+            f"Input X contains infinity or a value too large (over {LARGEST:g})."
+        )
+    return low, high
+
+
+def column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:
+    def ranges(part: Any, weight: Array | None) -> tuple[Array, Array]:
+        lows, highs = np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf)
+        rows = Rows(part, part.shape[1], weight=weight)
+        for block, _ in rows.weighted_blocks(np.float64):
+            lows = np.fmin(lows, np.fmin.reduce(block))
+            highs = np.fmax(highs, np.fmax.reduce(block))
+        return lows, highs
+
+    parts = np.array(map_parts(ranges, X, weight))
+    lows, highs = parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)
+    empty = lows > highs
+    lows[empty] = highs[empty] = 0 if empty.all() else lows.min()
+    return lows, highs
+
+
+def span_of_constant(values: Array) -> Array:
+    """Give constant columns a span of 1, or more where that would be rounded away."""
+    span: Array = np.maximum(1, 1e-6 * abs(values))
+    return span
+
+
+def _stored_values(X: Any) -> list[Array]:
+    """Cut the values into views that fit the cache, leaving out unstored zeros."""
+    values = X.data[: X.nnz, None] if sparse.issparse(X) else X
+    if values.flags.f_contiguous and not sparse.issparse(X):
+        values = values.T
+    return [values[part] for part in blocks(*values.shape)]
+
+
+def _extremes(X: Any, gaps: bool) -> list[float]:
+    has_unstored_zeros = sparse.issparse(X) and X.nnz < X.shape[0] * X.shape[1]
+    extremes = [0.0] if has_unstored_zeros else []
+    for values in _stored_values(X):
+        if gaps:
+            values = values[~np.isnan(values)]
+        if values.size:
+            extremes += float(values.min()), float(values.max())
+    return extremes
+
+
+def count_values(X: Any, test: Callable[[Array], Array]) -> int:
+    """Count the stored values that pass a test."""
+
+    def count(part: Any, _: Any) -> int:
+        return sum(int(np.count_nonzero(test(each))) for each in _stored_values(part))
+
+    return sum(map_parts(count, X))
+
+
+def has_fractions(X: Any) -> bool:
+    return X.dtype.kind == "f" and count_values(X, lambda values: values % 1 > 0) > 0

@@ -1,0 +1,51 @@
+"""Where a table's rows are: in this process, or in `Shards` that stay elsewhere."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .._backend import Array
+
+Result = TypeVar("Result")
+
+# A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
+WINDOW_ENTRIES = 2**26
+_RUNS_PER_WINDOW = 1024
+
+
+class Storage:
+    """A table of this process, any row of which is cheap to read."""
+
+    is_at_hand = True
+    # The Dask client of the cluster that holds the rows.
+    client: Any = None
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    @property
+    def runs_per_window(self) -> int:
+        return _RUNS_PER_WINDOW
+
+    def affordable(self, n_rows: int, most_to_fetch: int) -> int:
+        """Lower a number of rows to read, if they would have to be fetched."""
+        return n_rows
+
+    def map(
+        self, function: Callable[[Any, Array | None], Result], weight: Array | None
+    ) -> list[Result]:
+        """Call a function on each part of the table and its weights, where it is."""
+        return [function(self._table, weight)]
+
+    def windows(self, batches: Array, width: int) -> Iterator[tuple[Any, Array]]:
+        """Yield tables at hand, each with the places in it of the next batches."""
+        yield self._table, batches
+
+
+def storage_of(X: Any) -> Storage:
+    return X if isinstance(X, Storage) else Storage(X)
+
+
+def map_parts(
+    function: Callable[[Any, Array | None], Result], X: Any, weight: Array | None = None
+) -> list[Result]:
+    return storage_of(X).map(function, weight)

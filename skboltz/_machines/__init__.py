@@ -1,0 +1,1 @@
+"""Plain fitted models, and the plans that train them. Estimators hold these."""

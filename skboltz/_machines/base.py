@@ -1,0 +1,86 @@
+"""What every fitted model can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from .._backend import Array, Backend, backend_at_hand
+from .._data.codecs import Codec
+from .._data.rows import Rows, float_type
+from .._training.loop.journal import Figures
+
+BlockFunction: TypeAlias = Callable[[Array], Array]
+LayersFunction: TypeAlias = Callable[[Array], list[Array]]
+
+TOP_LAYER, ALL_LAYERS = slice(-1, None), slice(None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """A view of trained parameters. Training makes a new one, and changes none."""
+
+    codec: Codec
+    dtype: type
+    history: list[Figures]
+    # For sampling; it advances.
+    stream: np.random.RandomState
+    # What the last training resolved these options to.
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    device: str = "cpu"
+    # Opens the `report` of an annealing.
+    show_annealing: Callable[[], AbstractContextManager[Any]] = nullcontext
+
+    takes_sparse: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def upward_weights(self) -> list[Array]:
+        """The weights (below x above) that lead to each hidden layer."""
+
+    @abstractmethod
+    def hidden_means(self, ops: Backend) -> LayersFunction:
+        """Build the function from coded rows to the means of each hidden layer."""
+
+    @property
+    def hidden_sizes(self) -> list[int]:
+        return [each.shape[1] for each in self.upward_weights] or [0]
+
+    def backend(self, dtype: Any = np.float32) -> Backend:
+        return backend_at_hand(dtype, self.device)
+
+    def features(self, rows: Rows, layers: slice = TOP_LAYER) -> Array:
+        """Put the means of some hidden layers side by side."""
+
+        def build(ops: Backend) -> BlockFunction:
+            infer = self.hidden_means(ops)
+
+            def encode(visible: Array) -> Array:
+                found = infer(visible)[layers] or [
+                    ops.zeros(visible.shape[0], 1)[:, :0]
+                ]
+                return found[0] if len(found) == 1 else ops.xp.hstack(found)
+
+            return encode
+
+        return self.evaluate(rows, build, takes_sparse=self.takes_sparse)
+
+    def evaluate(
+        self,
+        rows: Rows,
+        build: Callable[[Backend], BlockFunction],
+        *,
+        takes_sparse: bool = False,
+        extra_width: int = 0,
+        on_device: bool = True,
+    ) -> Array:
+        """Apply a function that, to run ``on_device``, uses only the backend."""
+        dtype = np.result_type(float_type(rows.table), self.dtype).type
+        ops = backend_at_hand(dtype, self.device if on_device else "cpu")
+        takes_sparse &= ops.device_memory is None
+        function, width = ops.on_numpy(build(ops)), sum(self.hidden_sizes) + extra_width
+        return rows.apply(function, dtype, width, takes_sparse=takes_sparse)

@@ -1,0 +1,95 @@
+"""A deep belief network: a directed sigmoid network under a top RBM."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array, Backend
+from .._data.rows import Rows, blocks
+from .._evaluation.bounds import belief_bound
+from .._evaluation.partition import LogPartition
+from .._inference.gibbs import sample_above
+from .._inference.mean_field import pass_down, pass_up
+from .._model.network import Network
+from .._model.perceptron import Perceptron
+from .._training.pretraining import encoded
+from .._training.state import State
+from .base import BlockFunction, LayersFunction
+from .density import Density, Way
+from .flaws import find_flaw
+from .undirected import Undirected
+
+
+@dataclass(frozen=True, kw_only=True)
+class Belief(Density):
+    # The layers from the bottom up, and the ``random_state`` of each.
+    rbms: list[Undirected]
+    seeds: list[Any]
+    # After up-down, the layers under the top one, as in `Untied`.
+    recognition: Sequence[Network] = ()
+    generative: Sequence[Network] = ()
+    n_up_down_epochs: int = 0
+
+    @property
+    def up(self) -> list[Network]:
+        tied = self.rbms[len(self.recognition) :]
+        return [*self.recognition, *(rbm.network for rbm in tied)]
+
+    @property
+    def down(self) -> list[Network]:
+        return [*self.generative, *self.up[len(self.generative) :]]
+
+    @property
+    def bottom(self) -> State:
+        return self.rbms[0].state
+
+    @property
+    def upward_weights(self) -> list[Array]:
+        return [each.weights[0] for each in self.up]
+
+    def hidden_means(self, ops: Backend) -> LayersFunction:
+        return partial(pass_up, ops, _on(ops, self.up))
+
+    def decoder(self, ops: Backend, depth: int) -> BlockFunction:
+        return partial(pass_down, ops, _on(ops, self.down[:depth]))
+
+    def numerator(self, ops: Backend) -> BlockFunction:
+        return partial(belief_bound, ops, _on(ops, self.up), _on(ops, self.down))
+
+    def log_partition(self, way: Way, rows: Rows | None = None) -> LogPartition:
+        if rows is not None:
+            rows = reduce(partial(encoded, device=self.device), self.up[:-1], rows)
+        top = self.rbms[-1]
+        top = replace(top, device=self.device, show_annealing=self.show_annealing)
+        return top.log_partition(way, rows)
+
+    def flaw(self, conditional: bool = False) -> str | None:
+        first, top = self.rbms[0], self.rbms[-1]
+        if conditional:
+            return first.flaw()
+        descent = [each.flipped() for each in self.down[-2::-1]]
+        return find_flaw(self.backend(), top.state, top.cache, descent, first.state)
+
+    def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
+        if given is not None or len(self.rbms) == 1:
+            self.rbms[0].draw(ops, out, n_steps, given)
+            return
+        descent = _on(ops, self.down[-2::-1])
+        sizes = [rbm.network.sizes[0] for rbm in self.rbms]
+        drawn = np.empty((len(out), sizes[-1]), np.uint8)
+        self.rbms[-1].draw(ops, drawn, n_steps, None)
+        for part in blocks(len(out), sum(sizes)):
+            states = ops.copy(drawn[part])
+            for layer in descent:
+                states = sample_above(ops, layer.flipped(), states)
+            out[part] = ops.fetch(states)
+
+    def unrolled(self) -> Perceptron:
+        return Perceptron(self.upward_weights, [each.biases[1] for each in self.up])
+
+
+def _on(ops: Backend, layers: Sequence[Network]) -> list[Network]:
+    return [each.copy_to(ops) for each in layers]

@@ -1,0 +1,107 @@
+"""What a model of rows adds: likelihoods, samples and reconstructions."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend import Array, Backend
+from .._data.rows import Rows
+from .._evaluation import annealing, bounds
+from .._evaluation.partition import LogPartition
+from .._model.perceptron import Perceptron
+from .._training.state import State
+from .base import BlockFunction, Model
+from .flaws import find_flaw_of_draws
+
+_N_JUDGED_DRAWS = 1000
+
+
+class Way(NamedTuple):
+    """How to find log Z, as in the estimators' ``log_partition``."""
+
+    method: str = "auto"
+    n_steps: int | str = "auto"
+    random_state: Any = None
+    warns: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Density(Model):
+    takes_sparse = True
+
+    @property
+    @abstractmethod
+    def bottom(self) -> State:
+        """The training state of the network that has the visible units."""
+
+    @abstractmethod
+    def log_partition(self, way: Way, rows: Rows | None = None) -> LogPartition:
+        """Find or recall the log Z of `numerator`; ``rows`` start reverse chains."""
+
+    @abstractmethod
+    def numerator(self, ops: Backend) -> BlockFunction:
+        """Build the function from coded rows to ``log p(x) + log Z``, or a bound."""
+
+    @abstractmethod
+    def decoder(self, ops: Backend, depth: int) -> BlockFunction:
+        """Build the function to visible means, from the first layer or the top one."""
+
+    @abstractmethod
+    def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
+        """Fill ``out`` with visible states."""
+
+    @abstractmethod
+    def flaw(self, conditional: bool = False) -> str | None:
+        """Describe what is wrong with the density, or with the one behind ``given``."""
+
+    @abstractmethod
+    def unrolled(self) -> Perceptron:
+        """View the hidden layers as a feed-forward network."""
+
+    def normalizer(self, rough: bool = False) -> LogPartition:
+        way = Way(n_steps=annealing.LENGTHS[0], warns=False) if rough else Way()
+        return self.log_partition(way)
+
+    def log_numerators(self, rows: Rows) -> Array:
+        width = bounds.WIDTH
+        return self.evaluate(rows, self.numerator, extra_width=width, on_device=False)
+
+    def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
+        """Compute log p(x) in the input's units."""
+        if log_partition is None:
+            log_partition = self.normalizer().estimate
+        density = self.log_numerators(rows)
+        density -= log_partition + self.codec.log_volume
+        return density
+
+    def reconstruction(self, features: Rows, depth: int) -> Array:
+        """Find the mean input for features that start with the layer at ``depth``."""
+        size, n_features = self.hidden_sizes[depth - 1], len(self.codec.spans)
+
+        def build(ops: Backend) -> BlockFunction:
+            decode = self.decoder(ops, depth)
+            return lambda block: decode(block[:, :size])
+
+        return self.codec.decode(self.evaluate(features, build, extra_width=n_features))
+
+    def sample(
+        self, n_samples: int, rng: np.random.Generator, n_steps: int, given: Any = None
+    ) -> Array:
+        """Draw rows in the input's units, in which ``given`` is too."""
+        coded = None
+        if given is not None:
+            coded = self.codec.encode(given, gaps=True).read(slice(None))
+        ops = self.backend()
+        ops.seed(rng)
+        X: Array = np.empty((n_samples, len(self.codec.spans)), self.dtype)
+        self.draw(ops, X, n_steps, coded)
+        X = self.codec.decode(X)
+        if given is not None:
+            np.copyto(X, given, where=~np.isnan(given))
+        return X
+
+    def flaw_of_samples(self, X: Array) -> str | None:
+        some = X[:_N_JUDGED_DRAWS] - self.codec.input_range[0]
+        return self.flaw() or find_flaw_of_draws(self.bottom, some / self.codec.spans)

@@ -1,0 +1,78 @@
+"""Refusing a model that cannot fit in memory, before any of it is allocated."""
+
+import math
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from .._training.options import Options
+
+# Training holds a weight in the start, the working copy, the monitor and the result.
+_BYTES_PER_WEIGHT, _BYTES_PER_RUNNING_SUM, _BYTES_PER_KEPT_WEIGHT = 24, 8, 8
+_BYTES_PER_STATE = 24
+# Rows are padded to this many states, and a batch_size of "auto" can reach the second.
+_NARROWEST_LAYER, _AUTO_BATCH = 16, 64
+# Each Gibbs step of an update is a few calls on the compiled backend's tape.
+_BYTES_PER_GIBBS_STEP = 8000
+_CONTAINER_LIMITS = (
+    "/sys/fs/cgroup/memory.max",
+    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+)
+
+
+class ModelTooLargeError(MemoryError, ValueError):
+    """The options ask for more memory than the process may have."""
+
+
+def check_memory(
+    sizes: Sequence[int], options: Options, n_models: int = 1, n_weights: int = 0
+) -> None:
+    """By default the weights are those between neighbouring layers."""
+    n_weights = n_weights or sum(map(math.prod, pairwise(sizes)))
+    n_sums = 2 if options.optimizer == "adam" else bool(options.momentum)
+    per_weight = _BYTES_PER_WEIGHT + n_sums * _BYTES_PER_RUNNING_SUM
+    per_weight += (n_models - 1) * _BYTES_PER_KEPT_WEIGHT
+    causes = [f"batch_size={options.batch_size!r}"]
+    n_chains = _AUTO_BATCH if options.batch_size == "auto" else options.batch_size
+    if options.algorithm == "pt":
+        n_chains *= options.n_temperatures
+        causes.append(f"n_temperatures={options.n_temperatures}")
+    n_states = n_chains * sum(max(size, _NARROWEST_LAYER) for size in sizes)
+    needed = n_weights * per_weight + n_states * _BYTES_PER_STATE
+    if options.n_gibbs_steps not in ("auto", 1):
+        needed += options.n_gibbs_steps * _BYTES_PER_GIBBS_STEP
+        causes.append(f"n_gibbs_steps={options.n_gibbs_steps}")
+    if needed > (limit := _memory_limit()):
+        copies = f" in each of {n_models} classes" if n_models > 1 else ""
+        raise ModelTooLargeError(
+            f"A model with layers of {' x '.join(map(str, sizes))} units has "
+            f"{n_weights:,} weights{copies}. With {' and '.join(causes)} "
+            f"training needs about {needed / 1e9:,.1f} GB of memory, but at most "
+            f"{limit / 1e9:,.1f} GB can be had. Use fewer hidden units or features, "
+            f"or a lower {' or '.join(each.partition('=')[0] for each in causes)}."
+        )
+
+
+def _memory_limit() -> float:
+    """Find the lowest of the machine's, the container's and the process's limits."""
+    limits = [float(sys.maxsize)]
+    if sys.platform != "win32":
+        import resource
+
+        page = os.sysconf("SC_PAGE_SIZE")
+        limits.append(page * os.sysconf("SC_PHYS_PAGES"))
+        for path in _CONTAINER_LIMITS:
+            with suppress(OSError, ValueError):
+                limits.append(int(Path(path).read_text()))
+        # The second number is where /proc/self/statm counts the pages in use.
+        for kind, place in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                with suppress(OSError):
+                    limit -= page * int(
+                        Path("/proc/self/statm").read_text().split()[place]
+                    )
+                limits.append(limit)
+    return min(limits)

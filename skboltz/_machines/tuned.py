@@ -1,0 +1,110 @@
+"""A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array, Backend, backend_at_hand
+from .._data.rows import Rows
+from .._data.targets import Targets
+from .._model.perceptron import Perceptron
+from .._training.defaults import resolve_supervised
+from .._training.learners.backpropagation import Backpropagation
+from .._training.options import Options
+from .._training.state import Progress
+from .._training.supervised import train_on_labels
+from .base import BlockFunction, LayersFunction, Model
+from .density import Density
+from .plan import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuned(Model):
+    state: Progress[Perceptron]
+    # It supplies any top-down input.
+    pretrained: Density
+
+    @classmethod
+    def untrained(
+        cls, pretrained: Density, n_outputs: int, seed: int, dtype: type, stream: Any
+    ) -> "Tuned":
+        """Put an output layer of zeros on the pretrained hidden layers."""
+        hidden = pretrained.unrolled()
+        output = np.zeros((pretrained.hidden_sizes[-1], n_outputs))
+        weights, biases = [*hidden.weights, output], [*hidden.biases, output[:1]]
+        state = Progress(Perceptron(weights, biases, hidden.top_down), seed)
+        return cls(
+            state=state,
+            pretrained=pretrained,
+            codec=pretrained.codec,
+            dtype=dtype,
+            history=[],
+            stream=stream,
+        )
+
+    @property
+    def upward_weights(self) -> list[Array]:
+        return list(self.state.network.weights[:-1])
+
+    def hidden_means(self, ops: Backend) -> LayersFunction:
+        forward = self._forward(ops)
+        return lambda visible: forward(visible)[:-1]
+
+    def outputs(self, rows: Rows) -> Array:
+        """Compute the field of the output layer."""
+
+        def build(ops: Backend) -> BlockFunction:
+            forward = self._forward(ops)
+            return lambda visible: forward(visible)[-1]
+
+        return self.evaluate(rows, build, extra_width=2 * sum(self.hidden_sizes))
+
+    def trained(self, job: Job, targets: Targets, options: Options) -> "Tuned":
+        """Go on with the tuning, on rows that have labels."""
+        journal, streaming = job.journal, job.streaming
+        rows = job.rows.few() if journal.is_interrupted else job.rows
+        start = replace(
+            self.state,
+            n_rows=len(rows) + streaming * self.state.n_rows,
+            total_weight=rows.total_weight + streaming * self.state.total_weight,
+        )
+        n_weights = sum(each.size for each in start.network.parameters)
+        options = resolve_supervised(options, max(len(rows), 1), n_weights, streaming)
+
+        def model(state: Progress[Perceptron]) -> Tuned:
+            return replace(self, state=state, **job.fields(self.stream, options))
+
+        def tune() -> Progress[Perceptron]:
+            if journal.is_interrupted or not len(rows):
+                return start
+            return train_on_labels(
+                start,
+                partial(Backpropagation, state=start, targets=targets, options=options),
+                self._inputs(rows, options.device),
+                targets,
+                options,
+                journal.for_stage("fine-tuning", model),
+                streaming=streaming,
+            )
+
+        return model(journal.see_through(tune))
+
+    def _inputs(self, rows: Rows, device: str) -> Rows:
+        """Mean-field costs more than an epoch, so it runs once, on labelled rows."""
+        if not self.state.network.top_down:
+            return rows
+        ops, width = backend_at_hand(np.float32, device), self.state.network.n_inputs
+        return rows.then(ops.on_numpy(self._with_top_down(ops)), width).kept()
+
+    def _forward(self, ops: Backend) -> LayersFunction:
+        forward = partial(self.state.network.converted(ops.copy).forward, ops)
+        if not self.state.network.top_down:
+            return forward
+        widen = self._with_top_down(ops)
+        return lambda visible: forward(widen(visible))
+
+    def _with_top_down(self, ops: Backend) -> BlockFunction:
+        infer = self.pretrained.hidden_means(ops)
+        return lambda visible: ops.xp.hstack([visible, *infer(visible)[1:]])

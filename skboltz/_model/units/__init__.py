@@ -1,0 +1,17 @@
+"""Kinds of units: how a layer responds to the field that its neighbours send it."""
+
+from .base import Batch, Clamp, Units
+from .binary import BinaryUnits
+from .categorical import CategoricalUnits
+from .coupled import CoupledUnits
+from .gaussian import GaussianUnits
+
+__all__ = [
+    "Batch",
+    "BinaryUnits",
+    "CategoricalUnits",
+    "Clamp",
+    "CoupledUnits",
+    "GaussianUnits",
+    "Units",
+]

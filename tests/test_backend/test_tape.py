@@ -1,0 +1,122 @@
+"""A recorded step must do, each time it is replayed, what the plain code does.
+
+Plain NumPy inside a step runs only while it is recorded, so these take many steps.
+"""
+
+import numpy as np
+import pytest
+from estimators import ESTIMATORS, is_imputer, name_of, set_training, with_gaps
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from skboltz import RBMClassifier
+from skboltz._backend import Backend, backend_for, compiled_backend
+from skboltz._backend.compiled import elementwise, tape
+from skboltz._model.units import GaussianUnits
+from skboltz._training.learners.base import Learner
+from skboltz._training.loop import driver
+
+OPTIONS = {
+    "usual": {},
+    "cd": {"algorithm": "cd", "n_gibbs_steps": 2, "momentum": 0.5, "center": False},
+    "adam": {
+        "optimizer": "adam",
+        "l2_decay": 0.01,
+        "dropout": 0.3,
+        "input_dropout": 0.1,
+    },
+    "pt": {"algorithm": "pt", "n_temperatures": 3, "sparsity_target": 0.1},
+    "unlabelled": {"unlabeled": 2, "generative_weight": 1.0},
+}
+
+
+@pytest.fixture
+def trained_on(digits, monkeypatch):
+    """Fit with every stage on one backend; get each learner's class and parameters."""
+    # With batches of 8 a zero gradient is exact; Adam would blow up rounding errors.
+    X, y, run = digits[0][:28, 18:30], digits[1][:28] % 3, driver.Driver.run
+
+    def fit(model, make_backend, **options):
+        found, known = [], {name.split("__")[-1] for name in model.get_params()}
+
+        def recorded(self, *arguments):
+            result = run(self, *arguments)
+            values = list(map(self.ops.fetch, self.learner.parameters))
+            found.append((type(self.learner), values))
+            return result
+
+        options = {name: value for name, value in options.items() if name in known}
+        model = set_training(clone(model), batch_size=8, n_iter=2, **options)
+        set_training(model, learning_rate=0.02)
+        monkeypatch.setattr(driver, "backend_for", lambda *_: make_backend())
+        monkeypatch.setattr(driver.Driver, "run", recorded)
+        model.fit(with_gaps(X) if is_imputer(model) else X, y)
+        return found
+
+    return fit
+
+
+def assert_same_training(first, second):
+    for (_, found), (_, expected) in zip(first, second, strict=True):
+        for one, other in zip(found, expected, strict=True):
+            assert_allclose(one, other, atol=1e-4)
+
+
+def plain():
+    return Backend(np.float32)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        pytest.param(model, options, id=f"{name_of(model)}-{name}")
+        for model in ESTIMATORS
+        for name, options in OPTIONS.items()
+        if name != ("pt" if isinstance(model, RBMClassifier) else "unlabelled")
+    ],
+)
+def test_compiled_training_follows_the_plain_array_code(trained_on, model, options):
+    backends = compiled_backend, plain
+    assert_same_training(*(trained_on(model, each, **options) for each in backends))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_training_on_a_device_follows_the_plain_array_code(trained_on, model, device):
+    def on_device():
+        ops = backend_for(np.float32, device)
+        ops.seed, stream = (stream := plain()).seed, stream
+        # PyTorch has a generator of its own, so it is handed the plain code's numbers.
+        ops._noise = lambda shape: ops.load(stream._noise(tuple(shape)))
+        ops._normal = lambda shape: ops.load(stream._normal(tuple(shape)))
+        ops._capture = lambda work: work
+        return ops
+
+    assert_same_training(*(trained_on(model, each) for each in (on_device, plain)))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_that_covers_every_learner(trained_on):
+    def family(kind):
+        return {each for sub in kind.__subclasses__() for each in (sub, *family(sub))}
+
+    seen = {kind for each in ESTIMATORS for kind, _ in trained_on(each, plain)}
+    assert seen == family(Learner)
+
+
+def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):
+    def constrain(units, ops):
+        units.precision[...] *= 0.99
+
+    monkeypatch.setattr(GaussianUnits, "constrain", constrain)
+    rbm = next(each for each in ESTIMATORS if name_of(each) == "GaussianRBM-real")
+    runs = [trained_on(rbm, each) for each in (compiled_backend, plain)]
+    with pytest.raises(AssertionError):
+        assert_same_training(*runs)
+
+
+def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
+    operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_gaps_kernel
+    tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
+    with pytest.raises(ValueError, match=r"frame holds 11 operands.* has 12"):
+        tape.Tape().record(kernel, operands * 12, n_tasks=1, work=1)

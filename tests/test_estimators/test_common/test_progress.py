@@ -1,0 +1,154 @@
+"""Progress bars, log lines and scikit-learn's callbacks."""
+
+import io
+import pickle
+import re
+import sys
+
+import numpy as np
+import pytest
+from estimators import is_imputer, output, set_training
+from modal_data import clusters
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from skboltz import (
+    BernoulliRBM,
+    DBNClassifier,
+    DBNTransformer,
+    GenerativeBayesClassifier,
+    RBMClassifier,
+)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+class Notebook(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+@pytest.fixture
+def callback():
+    return pytest.importorskip("sklearn.callback")
+
+
+@pytest.mark.parametrize("screen", [Terminal, Notebook])
+def test_a_screen_gets_bars(screen, small, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", shown := screen())
+    dbn = DBNTransformer((8, 4), n_iter=3, verbose=1).fit(small[0])
+    dbn.rbms_[0].set_params(verbose=1).log_partition("ais", n_steps=50)
+    lines = [line.rpartition("\r")[2] for line in shown.getvalue().split("\n")[:-1]]
+    ending = r" .* 3/3 epochs, pseudo-likelihood = -\d+\.\d\d, 00:00 left"
+    patterns = [rf"\[DBNTransformer\] Layer {layer}:{ending}" for layer in (1, 2)]
+    patterns += [
+        rf"\[BernoulliRBM\] {way}: .* 50/50 steps, 00:00 left"
+        for way in ("AIS", "RAISE")
+    ]
+    for pattern, line in zip(patterns, lines, strict=True):
+        assert re.fullmatch(pattern, line.rstrip())
+
+
+def test_a_log_gets_a_plain_line_for_each_epoch_of_each_stage(small, capsys):
+    rbm = BernoulliRBM(4, n_iter=1)
+    DBNClassifier(rbm, n_iter=1, early_stopping=True, verbose=1).fit(*small)
+    GenerativeBayesClassifier(rbm, verbose=1).fit(
+        small[0], np.where(small[1] < 5, "A", "b")
+    )
+    lines = re.sub(r"-?\d+\.\d+", "#", capsys.readouterr().out).splitlines()
+    score, time = "Iteration 1, pseudo-likelihood = #", "time = #s"
+    tuning = "Fine-tuning: Iteration 1, loss = #, validation score = #"
+    assert lines == [
+        f"[DBNClassifier] {score}, {time}",
+        f"[DBNClassifier] {tuning}, {time}",
+        f"[GenerativeBayesClassifier] Class A: {score}, {time}",
+        f"[GenerativeBayesClassifier] Class b: {score}, {time}",
+    ]
+
+
+try:  # From scikit-learn 1.10, a callback must inherit from these.
+    from sklearn.callback import AutoPropagatedCallbackMixin, FitCallback
+
+    BASES = AutoPropagatedCallbackMixin, FitCallback
+except ImportError:
+    BASES = ()
+
+
+class StopAtTheSecondEpoch(*BASES):
+    max_propagation_depth = None
+
+    def __init__(self):
+        self.events, self.previews = [], []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.events.append("begin")
+
+    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+        self.events.append("end")
+        if context.task_name == "epoch" and fitted_estimator is not None:
+            self.previews.append(fitted_estimator)
+        return context.task_name == "epoch" and context.task_id == 1
+
+
+def test_a_callback_stops_every_stage(callback, model, small):
+    X, y = small
+    stop = StopAtTheSecondEpoch()
+    set_training(model, learning_rate=0.01)
+    expected = output(set_training(clone(model), n_iter=2).fit(X, y), X)
+    set_training(model, n_iter=10**6).set_callbacks(stop).fit(X, y)
+    assert_array_equal(output(model, X), expected)
+    assert (stop.events[0], stop.events[-1]) == ("setup", "teardown")
+    assert stop.events.count("begin") == stop.events.count("end")
+    if not (is_imputer(model) or hasattr(model, "estimators_")):
+        assert_array_equal(output(stop.previews[-1], X), expected)
+        assert not np.array_equal(output(stop.previews[-2], X), expected)
+
+
+def test_every_stage_of_a_default_fit_gives_whole_previews(callback):
+    class Preview(StopAtTheSecondEpoch):
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            if context.task_name == "epoch" and fitted_estimator is not None:
+                self.previews.append(fitted_estimator.transform(X[:1]).shape)
+                self.events.append(context.parent.task_name)
+
+    X, seen = clusters(100)[1], Preview()
+    DBNTransformer((8, 4), fine_tune="up-down", random_state=0).set_callbacks(seen).fit(
+        X
+    )
+    assert set(seen.previews) == {(1, 12)}
+    assert "up-down, balancing" in seen.events
+
+
+def test_callbacks_reach_a_step_of_a_pipeline(callback, small, capsys):
+    pipeline = make_pipeline(DBNTransformer((8, 4), n_iter=50), LogisticRegression())
+    bar = callback.ProgressBar(max_propagation_depth=None)
+    pipeline.set_callbacks(bar, StopAtTheSecondEpoch()).fit(*small)
+    assert pipeline[0].n_iter_ == 2
+    assert "DBNTransformer - layer 2" in capsys.readouterr().out
+    assert b"allback" not in pickle.dumps(pipeline[0])
+
+
+def test_a_scoring_monitor_sees_each_epoch(callback, small):
+    # scikit-learn 1.10 renamed the option and the log.
+    option, log = ("scoring_train", "train_scores") if BASES else ("scoring", "data")
+    monitor = callback.ScoringMonitor(**{option: "accuracy"})
+    model = (
+        RBMClassifier(16, n_iter=20, random_state=0).set_callbacks(monitor).fit(*small)
+    )
+    scores = [
+        each["accuracy"]
+        for each in getattr(monitor.get_logs(), log)
+        if each["task_name"] == "epoch"
+    ]
+    assert len(scores) == 20
+    assert scores[0] < scores[-1] == model.score(*small)
