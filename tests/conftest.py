@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from estimators import BINARY, CAPABLE, DENSITIES, ESTIMATORS, TRANSFORMERS, each_of
@@ -11,6 +13,10 @@ density = each_of(DENSITIES)
 binary = each_of(BINARY)
 transformer = each_of(TRANSFORMERS)
 capable = each_of(CAPABLE)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks through every library and test.
 
 
 @pytest.fixture
@@ -27,6 +33,14 @@ def short_runs(monkeypatch):
         "_training.loop.held_out._MIN_STEPS": 20,
     }.items():
         monkeypatch.setattr(f"skboltz.{name}", value)
+
+
+@pytest.fixture
+def brief_defaults(monkeypatch, short_runs):
+    """Let default fits end after two epochs, for tests of what a default chooses."""
+    monkeypatch.setattr("skboltz._training.defaults._MAX_VISITS", 1)
+    monkeypatch.setattr("skboltz._training.defaults._is_left_to_us", lambda _: False)
+    monkeypatch.setattr("skboltz._estimators.bayes.default_densities._MAX_EPOCHS", 2)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -40,6 +40,8 @@ from skboltz.plotting import (
     SampleDisplay,
 )
 
+pytestmark = pytest.mark.versions
+
 matplotlib.use("agg")
 
 X = (np.random.default_rng(0).random((60, 6)) < 0.4).astype(float)

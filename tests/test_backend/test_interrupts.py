@@ -14,6 +14,8 @@ from skboltz import BernoulliRBM
 from skboltz._backend import compiled_backend
 from skboltz._backend.compiled import tape, team
 
+pytestmark = pytest.mark.versions
+
 X = np.float32(np.random.default_rng(0).random((256, 200)) < 0.3)
 
 

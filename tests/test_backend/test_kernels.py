@@ -7,6 +7,8 @@ from scipy import stats
 
 from skboltz._backend import Anchor, Backend, StepRule, compiled_backend
 
+pytestmark = pytest.mark.versions
+
 SHAPES = [(1, 1), (1, 70), (9, 1), (7, 64), (33, 131), (300, 20)]
 
 

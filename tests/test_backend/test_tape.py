@@ -76,6 +76,7 @@ def plain():
         if name != ("pt" if isinstance(model, RBMClassifier) else "unlabelled")
     ],
 )
+@pytest.mark.versions
 def test_compiled_training_follows_the_plain_array_code(trained_on, model, options):
     backends = compiled_backend, plain
     assert_same_training(*(trained_on(model, each, **options) for each in backends))

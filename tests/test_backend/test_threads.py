@@ -79,7 +79,10 @@ def test_two_fits_in_two_threads():
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-@pytest.mark.parametrize("name", ["loky", "threading", "multiprocessing"])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param("loky", marks=pytest.mark.slow), "threading", "multiprocessing"],
+)
 def test_parallel_grid_search(name):
     rbm = BernoulliRBM(batch_size=32, n_iter=2, random_state=0)
     search = GridSearchCV(rbm, {"n_components": [70, 130]}, cv=2, error_score="raise")

@@ -16,6 +16,7 @@ from estimators import (
     DENSITIES,
     SUPERVISED,
     is_imputer,
+    is_real,
     may_be_poor,
     methods,
     name_of,
@@ -34,6 +35,7 @@ from skboltz import (
     GenerativeBayesClassifier,
     RBMClassifier,
     RBMImputer,
+    log_likelihood_scorer,
 )
 from skboltz._data.selection import Selection
 from skboltz._data.shards import Shards
@@ -102,8 +104,8 @@ def binary_digits(digits):
 @pytest.mark.parametrize(
     ("is_sorted", "cuts", "slack"),
     [
-        (False, [400, 750, 1100], 0.02),
-        (True, [400, 750, 1100], 0.05),
+        pytest.param(False, [400, 750, 1100], 0.02, marks=pytest.mark.slow),
+        pytest.param(True, [400, 750, 1100], 0.05, marks=pytest.mark.slow),
         (True, [0, 3, 90, 200, 1400], 0.05),
     ],
 )
@@ -115,6 +117,7 @@ def test_two_workers_learn_what_one_process_does(
     assert rbm.log_likelihood(held_out).mean() > (1 + slack) * expected
 
 
+@pytest.mark.versions
 def test_two_workers_move_as_far_as_one_process(client, digits):
     # At so low a rate, the weights move in a straight line.
     X, rbm = digits[0][:1200], BernoulliRBM(8, learning_rate=1e-3, random_state=0)
@@ -143,6 +146,8 @@ def test_momentum_cannot_make_a_precision_negative(client, few_rounds, monkeypat
 @pytest.mark.parametrize(
     "model", [each for each in DENSITIES if not is_imputer(each)], ids=name_of
 )
+@may_be_poor
+@pytest.mark.usefixtures("short_runs")
 def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypatch):
     X, y, fetch, fetched = digits[0][:, 18:30], digits[1] % 2, Shards.__getitem__, []
     monkeypatch.setattr(
@@ -150,18 +155,17 @@ def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypat
         "__getitem__",
         lambda *given: fetched.append(len(given[1])) or fetch(*given),
     )
-    model = set_training(clone(model), n_iter=2, optimizer="adam", algorithm="pt")
-    model.fit(
-        placed(client, X, [900]), da.from_array(y), da.from_array(np.arange(len(y)) % 3)
-    )
+    X, weight = X if is_real(model) else X.round(), np.arange(len(y)) % 3
+    model = set_training(clone(model), n_iter=3, optimizer="adam", algorithm="pt")
+    set_training(model, batch_size=32, n_temperatures=3)
+    model.fit(placed(client, X, [900]), da.from_array(y), da.from_array(weight))
     assert max(fetched) <= 256
-    untrained = set_training(clone(model), n_iter=0).fit(X, y)
-    scores = [
-        getattr(each, "log_likelihood", each.score_samples)(X.round())
-        for each in (model, untrained)
-    ]
-    assert not np.allclose(*scores, atol=1e-3)
-    assert scores[0].mean() > scores[1].mean() - 0.5
+    others = (set_training(clone(model), n_iter=n).fit(X, y, weight) for n in (3, 0))
+    together, alone, untrained = (
+        log_likelihood_scorer(each, X) for each in (model, *others)
+    )
+    # In three rounds, momentum has not yet made up for the averaging.
+    assert together - untrained > 0.2 * (alone - untrained) > 0.01
 
 
 def test_early_stopping_em_and_calibration_on_a_cluster(client, few_rounds, digits):
@@ -176,6 +180,7 @@ def test_early_stopping_em_and_calibration_on_a_cluster(client, few_rounds, digi
     assert GenerativeBayesClassifier(GaussianMixture()).fit(lazy, y).score(X, y) > 0.97
 
 
+@pytest.mark.versions
 def test_scales_are_learned_from_all_blocks(client, few_rounds):
     X = np.random.default_rng(0).normal(size=(90, 5)).cumsum(axis=0) * [
         1,
@@ -196,6 +201,7 @@ def test_scales_are_learned_from_all_blocks(client, few_rounds):
         GaussianRBM().fit(da.where(lazy > 0, np.nan, lazy))
 
 
+@pytest.mark.versions
 def test_sparse_blocks_and_chunks(client, few_rounds, small):
     lazy = da.from_array(small[0], (50, -1))
     blocks = lazy.map_blocks(sparse.csr_matrix)
@@ -269,6 +275,7 @@ def test_a_worker_is_killed(client, binary_digits, monkeypatch):
 
 
 @pytest.mark.parametrize("window", [2**26, 64 * 400])
+@pytest.mark.versions
 def test_without_a_client(binary_digits, monkeypatch, window):
     for module in "_data.ordering", "_data.shards", "_estimators.common.dask_input":
         monkeypatch.setattr(f"skboltz.{module}.WINDOW_ENTRIES", window)
@@ -277,6 +284,7 @@ def test_without_a_client(binary_digits, monkeypatch, window):
     assert rbm.log_likelihood(held_out).mean() > 1.02 * expected
 
 
+@pytest.mark.versions
 def test_results_are_lazy_and_equal(model, small):
     X, y = small
     lazy, computed = da.from_array(X, ((50, 0, 70), (60, 4))), []
@@ -303,6 +311,7 @@ def test_the_others_say_that_they_gather(model, small):
 
 
 @pytest.mark.filterwarnings("ignore:.*gathers")
+@pytest.mark.versions
 def test_the_columns_of_dataframes_are_checked(model, small):
     frame = pd.DataFrame(small[0]).add_prefix("pixel")
     lazy = dd.from_pandas(frame, npartitions=2)
@@ -324,6 +333,7 @@ def test_arrays_that_are_no_tables_are_refused():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.versions
 def test_dask_ml_feeds_the_blocks_in_turn(digits):
     Incremental = pytest.importorskip("dask_ml.wrappers").Incremental
     X, y = da.from_array(digits[0], (600, -1)), da.from_array(digits[1], 600)

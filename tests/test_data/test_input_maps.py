@@ -180,6 +180,7 @@ CHOOSERS = [
 
 
 @pytest.mark.parametrize("chooser", CHOOSERS, ids=lambda each: type(each).__name__)
+@pytest.mark.usefixtures("brief_defaults")
 def test_nobody_is_blamed_for_an_estimators_own_choice(chooser, small):
     X, y = StandardScaler().fit_transform(small[0] > 0.5), small[1] % 2
     found = input_range(feed(clone(chooser), X, y))

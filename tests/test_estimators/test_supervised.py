@@ -58,7 +58,7 @@ def test_raw_measurements_need_no_scaling(model):
 
 
 @pytest.mark.parametrize("kind", [DBNClassifier, DBMClassifier])
-@pytest.mark.slow
+@pytest.mark.usefixtures("brief_defaults")
 def test_the_default_estimator_suits_the_data(kind):
     X, y = np.random.default_rng(0).normal(size=(8, 3)), np.arange(8) % 2
     for table, units in (X, "gaussian"), (X > 0, "bernoulli"):
@@ -77,6 +77,7 @@ def test_the_network_starts_from_the_pretrained_features(kind, deep, small):
 
 
 @pytest.mark.parametrize(("kind", "deep"), PAIRS)
+@pytest.mark.versions
 def test_a_frozen_estimator_serves_a_search_unchanged(kind, deep, digits, small):
     pretrained = deep((16, 8), n_iter=3, random_state=0).fit(digits[0])
     saved, model = pickle.dumps(pretrained), kind(FrozenEstimator(pretrained))
@@ -130,6 +131,7 @@ def test_class_weights_move_the_probabilities(
     assert proba[0, 1] == pytest.approx(expected, abs=0.07)
 
 
+@pytest.mark.versions
 def test_class_weights_are_those_of_scikit_learn():
     X, y, weight = np.ones((30, 2)), np.arange(30) % 3, np.arange(30) % 3 + 1
     model = RBMClassifier(2, n_iter=1, class_weight="balanced")
@@ -202,6 +204,7 @@ def test_samples_follow_the_model_given_each_class():
 
 @pytest.mark.parametrize("n_hidden", [3, 9])  # Either side is enumerated.
 @pytest.mark.parametrize("anneals", [False, True])
+@pytest.mark.versions
 def test_score_samples_sums_the_joint_over_the_classes(monkeypatch, n_hidden, anneals):
     y = np.arange(300) % 3
     X = np.random.default_rng(0).random((300, 4)) < 0.2 + 0.3 * y[:, None]

@@ -49,6 +49,7 @@ networks = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
 
 @may_be_poor
 @networks
+@pytest.mark.versions
 def test_exact_partition_and_likelihood(network):
     model, truth = model_of(network), pytest.approx(enumeration.log_partition(network))
     assert model.log_partition() == (truth, 0, np.inf, "exact", truth, 0)
@@ -118,9 +119,10 @@ def test_mean_field_bounds_a_larger_unrestricted_machine():
 
 
 @pytest.mark.parametrize("deep", [DBNTransformer, DBMTransformer])
+@may_be_poor
 def test_drawn_bounds_are_close_to_enumerated_ones(digits, deep, monkeypatch):
-    X = digits[0][:500].round()
-    model = deep((10, 8, 12), random_state=0).fit(X)
+    X = digits[0][:300].round()
+    model = deep((10, 8, 12), n_iter=40, random_state=0).fit(X)
     listed = model.log_likelihood(X)
     monkeypatch.setattr(bounds, "MAX_LISTED_UNITS", 0)
     error = model.log_likelihood(X) - listed

@@ -47,19 +47,21 @@ def test_chains_reach_the_joint_distribution(ops, network):
 
 @networks
 def test_samples_follow_the_model(network):
-    assert_drawn_from(model_of(network).sample(3000), np.exp(log_marginal(network)))
+    assert_drawn_from(
+        model_of(network).sample(3000, n_steps=200), np.exp(log_marginal(network))
+    )
 
 
 def test_gibbs_steps_keep_the_distribution():
     rbm = model_of(NETWORKS["rbm"])
     probability = np.exp(log_marginal(NETWORKS["rbm"]))
-    assert_drawn_from(rbm.gibbs(rbm.sample(3000)), probability)
+    assert_drawn_from(rbm.gibbs(rbm.sample(3000, n_steps=200)), probability)
 
 
 def test_dbn_samples_descend_from_the_top_rbm():
     pairs = [4, 3], [3, 2], [2, 2]
     dbn, probability = dbn_of([random_network(pair, sum(pair)) for pair in pairs])
-    assert_drawn_from(dbn.sample(3000), probability)
+    assert_drawn_from(dbn.sample(3000, n_steps=200), probability)
 
 
 def test_tempering_weighs_two_modes_between_which_gibbs_sticks():

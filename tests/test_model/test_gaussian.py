@@ -80,7 +80,7 @@ def test_samples_follow_the_mixture(given):
             stats.norm.cdf(x[:, None], means[:, 1], spread[1]) @ weights / sum(weights)
         )
 
-    drawn = rbm_of(network).sample(3000, given=given)
+    drawn = rbm_of(network).sample(3000, given=given, n_steps=300)
     assert stats.kstest(drawn[:, 1], cdf).pvalue > 1e-3
 
 
@@ -105,7 +105,7 @@ def test_expected_update_is_the_likelihood_gradient(ops):
     ("model", "least", "most"),
     [
         (GaussianRBM(8), 1 - 1e-4, 1 + 1e-4),
-        (GaussianRBM(), 0.97, 1.03),
+        pytest.param(GaussianRBM(), 0.97, 1.03, marks=pytest.mark.slow),
         (DBNTransformer((6, 4), visible="gaussian"), 0.7, 1),
         (DBMTransformer((6, 4), visible="gaussian"), 0.7, 1),
     ],
@@ -191,6 +191,7 @@ def test_default_bayes_classifier_matches_naive_bayes_on_raw_tables():
 
 
 @pytest.mark.filterwarnings("ignore:X has values in")
+@pytest.mark.slow
 def test_all_classes_get_one_fitting_kind_even_a_class_of_one_row(small):
     X, y = datasets.load_iris(return_X_y=True)
     pixels, digit = small[0][small[1] < 2], small[1][small[1] < 2]

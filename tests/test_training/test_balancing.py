@@ -51,26 +51,34 @@ def test_each_cluster_gets_its_share_of_the_samples(model):
     centres, X = clusters()
     if isinstance(model, GaussianRBM):
         X = X + np.random.default_rng(0).normal(0, 0.15, X.shape)
-    drawn = model.set_params(random_state=0).fit(X).sample(400)
+    drawn = model.set_params(random_state=0).fit(X).sample(400, n_steps=300)
     assert_allclose(shares_near(centres, drawn), SHARES, atol=0.1)
     assert shares_near(centres, drawn).min() > 0.03
 
 
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "container", [np.asarray, pytest.param(sparse.csr_array, marks=pytest.mark.slow)]
+)
 def test_samples_have_the_column_means_of_a_one_hot_table(container):
     X, _ = one_hot_table(1500)
     rbm = BernoulliRBM(64, random_state=0).fit(container(X))
-    assert_allclose(rbm.sample(500).mean(axis=0), X.mean(axis=0), atol=0.1)
+    assert_allclose(rbm.sample(500, n_steps=300).mean(axis=0), X.mean(axis=0), atol=0.1)
 
 
+@pytest.mark.versions
 def test_weights_set_the_shares():
     centres, X = clusters()
     weight = np.where((centres[2] == X).all(axis=1), 9, 1)
-    drawn = BernoulliRBM(32, random_state=0).fit(X, sample_weight=weight).sample(400)
+    drawn = (
+        BernoulliRBM(32, random_state=0)
+        .fit(X, sample_weight=weight)
+        .sample(400, n_steps=300)
+    )
     expected = shares_near(centres, X.repeat(weight, axis=0))
     assert_allclose(shares_near(centres, drawn), expected, atol=0.1)
 
 
+@pytest.mark.slow
 def test_binned_measurements_are_far_likelier_than_as_independent_columns():
     codes = KBinsDiscretizer(4, encode="onehot-dense", strategy="uniform")
     X = codes.fit_transform(load_iris().data)
@@ -142,6 +150,7 @@ def test_ctrl_c_while_balancing_keeps_the_trained_model(monkeypatch, step):
 
 
 @pytest.mark.parametrize("seed", [0, 4])
+@pytest.mark.slow
 def test_a_dbms_layers_do_not_lock_each_other_in_one_state(seed):
     centres, X = clusters()
     dbm = DBMTransformer((32, 16), output="last", random_state=seed).fit(X)

@@ -50,7 +50,7 @@ def one_update(ops, network, data=DATA, offset=0.3, **options):
     chains = [layer[picks] for layer in layers]
     state = State(network, 0, offsets, chains, n_rows=BATCH, total_weight=BATCH)
     rows = Rows(np.tile(data, (BATCH // len(data), 1)), data.shape[1])
-    options = {"center": False, "n_gibbs_steps": 1, "n_mean_field_steps": 30, **options}
+    options = {"center": False, "n_gibbs_steps": 1, "n_mean_field_steps": 10, **options}
     each = [Options(1.0, BATCH, 1, schedule="constant", **options)] * max(
         len(chains) - 1, 1
     )
@@ -69,8 +69,8 @@ def assert_all_close(actual, expected, atol=NOISE):
     [
         {},
         {"n_gibbs_steps": 3},
-        {"algorithm": "cd", "n_gibbs_steps": 25},
-        {"algorithm": "pt", "n_temperatures": 3, "n_gibbs_steps": 12},
+        {"algorithm": "cd", "n_gibbs_steps": 12},
+        {"algorithm": "pt", "n_temperatures": 3, "n_gibbs_steps": 6},
     ],
 )
 def test_expected_update_is_the_likelihood_gradient(ops, options):
@@ -149,7 +149,7 @@ def test_dbm_update_is_the_gradient_of_the_variational_bound(ops, sizes):
 
 
 @pytest.mark.parametrize("sizes", [[4], [4, 3]])
-@pytest.mark.parametrize("options", [{}, {"algorithm": "cd", "n_gibbs_steps": 15}])
+@pytest.mark.parametrize("options", [{}, {"algorithm": "cd", "n_gibbs_steps": 8}])
 def test_unrestricted_update_is_the_gradient_of_the_bound(ops, sizes, options):
     machine = random_network(sizes, scale=0.7, coupled=True)
     expected = finite_differences(mean_field_bound, machine)

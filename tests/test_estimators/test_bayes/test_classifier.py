@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
 from skboltz._estimators.bayes.calibration import balancing_offsets
+from skboltz._machines.density import Density
 
 IRIS = load_iris(return_X_y=True)
 
@@ -187,6 +188,8 @@ def test_chunks_need_not_hold_every_class(small):
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.usefixtures("short_runs")
+@pytest.mark.versions
 def test_parallel_fits_give_the_same_model(small, backend):
     with joblib.parallel_config(backend):
         serial, parallel = (
@@ -219,20 +222,21 @@ def test_calibration_undoes_a_wrong_log_z(monkeypatch):
     rng, y = np.random.default_rng(0), np.arange(4000) % 2
     X = rng.random((4000, 6)) < np.where(y, 0.7, 0.3)[:, None]
     model = GenerativeBayesClassifier(BernoulliRBM(2, n_iter=3), random_state=0)
-    exact = BernoulliRBM._normalizer
+    exact = Density.normalizer
 
     def shifted(rbm, rough=False):
         found = exact(rbm, rough)
         return found._replace(
-            estimate=found.estimate + 3 * (rbm._state().base_rates.mean() > 0.5)
+            estimate=found.estimate + 3 * (rbm.state.base_rates.mean() > 0.5)
         )
 
     right = model.fit(X, y).score(X, y)
-    monkeypatch.setattr(BernoulliRBM, "_normalizer", shifted)
+    monkeypatch.setattr(Density, "normalizer", shifted)
     assert model.fit(X, y).score(X, y) < right - 0.05
     assert model.set_params(calibrate=True).fit(X, y).score(X, y) > right - 0.01
 
 
+@pytest.mark.versions
 def test_calibration_keeps_given_priors():
     X, y = np.ones((400, 1)), np.arange(400) % 2
     model = GenerativeBayesClassifier(

@@ -21,6 +21,7 @@ def test_nine_distinct_rows_are_told_apart():
 @pytest.mark.parametrize(
     ("rare_share", "calibrate"), [(0.12, False), (0.12, True), (0.02, False)]
 )
+@pytest.mark.slow
 def test_a_rare_class_of_a_one_hot_table_is_ranked_as_well(rare_share, calibrate):
     X, y = one_hot_table(12_000, rare_share)
     ours = GenerativeBayesClassifier(calibrate=calibrate, random_state=0)
@@ -32,6 +33,7 @@ def test_a_rare_class_of_a_one_hot_table_is_ranked_as_well(rare_share, calibrate
     assert ours.mean() == pytest.approx(rare_share, rel=0.2 if calibrate else 0.5)
 
 
+@pytest.mark.slow
 def test_it_learns_what_naive_bayes_cannot():
     X = np.random.default_rng(0).random((3000, 6)) < 0.5
     y = X[:, 0] ^ X[:, 1]
@@ -40,6 +42,7 @@ def test_it_learns_what_naive_bayes_cannot():
 
 
 @pytest.mark.parametrize("n_rows", [1, 3])
+@pytest.mark.slow
 def test_a_tiny_class_keeps_its_rows_and_takes_no_others(n_rows):
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1, 2], [200, 200, n_rows])

@@ -91,15 +91,14 @@ def test_weights_beyond_the_floats_are_named(model, small, weight, word):
         model.fit(*small, sample_weight=np.full(120, weight))
 
 
-@pytest.mark.parametrize("scale", [2.0**930, 2.0**-930])
-def test_weights_just_inside_the_limits_work(model, small, scale):
+def test_weights_just_inside_the_limits_work(model, small):
     X, y = small
     weight = np.random.default_rng(0).uniform(0.5, 1, 120)
     weight[0] = 0
     expected = output(clone(model).fit(X, y, sample_weight=weight), X)
-    weight = np.maximum(scale * weight, 1e-320)
-    found = output(model.fit(X, y, sample_weight=weight), X)
-    assert_allclose(found, expected, rtol=1e-6)
+    for scale in 2.0**930, 2.0**-930:
+        model.fit(X, y, sample_weight=np.maximum(scale * weight, 1e-320))
+        assert_allclose(output(model, X), expected, rtol=1e-6)
 
 
 def test_a_huge_class_weight_is_named(small):
@@ -179,6 +178,8 @@ def test_the_pause_is_for_the_process_and_not_the_host(
 
 COMPILE = """
 from skboltz._backend.compiled import elementwise, jit
+
+pytestmark = pytest.mark.versions
 print(jit.entry_point(elementwise.maximum_kernel).owner.cache_hits)
 """
 

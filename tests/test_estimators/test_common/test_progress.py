@@ -22,6 +22,8 @@ from skboltz import (
     RBMClassifier,
 )
 
+pytestmark = pytest.mark.versions
+
 
 class Terminal(io.StringIO):
     def isatty(self):
@@ -114,6 +116,7 @@ def test_a_callback_stops_every_stage(callback, model, small):
         assert not np.array_equal(output(stop.previews[-2], X), expected)
 
 
+@pytest.mark.slow
 def test_every_stage_of_a_default_fit_gives_whole_previews(callback):
     class Preview(StopAtTheSecondEpoch):
         def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
@@ -122,9 +125,9 @@ def test_every_stage_of_a_default_fit_gives_whole_previews(callback):
                 self.events.append(context.parent.task_name)
 
     X, seen = clusters(100)[1], Preview()
-    DBNTransformer((8, 4), fine_tune="up-down", random_state=0).set_callbacks(seen).fit(
-        X
-    )
+    DBNTransformer(
+        (8, 4), fine_tune="up-down", batch_size=50, random_state=0
+    ).set_callbacks(seen).fit(X)
     assert set(seen.previews) == {(1, 12)}
     assert "up-down, balancing" in seen.events
 

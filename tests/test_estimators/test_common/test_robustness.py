@@ -133,6 +133,7 @@ except ValueError as error:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.slow
 def test_a_cap_on_the_process_counts():
     printed = subprocess.check_output([sys.executable, "-c", UNDER_A_CAP], text=True)
     assert printed.startswith("1\nA model with layers of 1000 x 100000 units")

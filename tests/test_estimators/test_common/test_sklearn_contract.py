@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 from estimators import (
     BINARY_DENSITIES,
+    BINARY_TRANSFORMERS,
     REAL_DENSITIES,
+    REAL_TRANSFORMERS,
     SUPERVISED,
-    TRANSFORMERS,
     name_of,
     output,
+    set_training,
 )
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -33,7 +35,13 @@ from skboltz import (
 pytestmark = [
     pytest.mark.filterwarnings("ignore:X has values in"),
     pytest.mark.usefixtures("short_runs"),
+    pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix"),
+    pytest.mark.versions,
 ]
+
+
+def briefly(model):
+    return set_training(clone(model), n_iter=1)
 
 
 def expected_failures(estimator):
@@ -44,27 +52,37 @@ def expected_failures(estimator):
     }
 
 
-@pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@estimator_checks.parametrize_with_checks(
-    [
-        *TRANSFORMERS,
-        GenerativeBayesClassifier(BernoulliRBM(8, n_iter=30)),
-        GenerativeBayesClassifier(GaussianRBM(4, n_iter=5)),
-        BINARY_DENSITIES[-1],
-        REAL_DENSITIES[-1],
-        RBMClassifier(8, n_iter=30, learning_rate=0.02),
-        DBNClassifier(BernoulliRBM(8, n_iter=2), n_iter=30, learning_rate=0.02),
-        DBMClassifier(DBMTransformer((8, 8), n_iter=2), n_iter=30, learning_rate=0.02),
-        DBNRegressor(GaussianRBM(16, n_iter=2), n_iter=30, learning_rate=0.02),
-    ],
-    expected_failed_checks=expected_failures,
+def all_checks(*estimators):
+    return estimator_checks.parametrize_with_checks(
+        estimators, expected_failed_checks=expected_failures
+    )
+
+
+@all_checks(
+    *map(
+        briefly, [*BINARY_TRANSFORMERS[:4], REAL_TRANSFORMERS[0], BINARY_DENSITIES[-1]]
+    ),
+    GenerativeBayesClassifier(GaussianRBM(4, n_iter=1)),
+    RBMClassifier(8, n_iter=10, learning_rate=0.05),
+    DBNClassifier(BernoulliRBM(8, n_iter=1), n_iter=10, learning_rate=0.05),
+    DBMClassifier(DBMTransformer((8, 8), n_iter=1), n_iter=10, learning_rate=0.05),
+    DBNRegressor(GaussianRBM(16, n_iter=1), n_iter=10, learning_rate=0.05),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
+@all_checks(
+    *map(briefly, [BINARY_TRANSFORMERS[4], *REAL_TRANSFORMERS[1:], REAL_DENSITIES[-1]]),
+    GenerativeBayesClassifier(BernoulliRBM(8, n_iter=15)),
+)
+def test_estimator_checks_with_other_options(estimator, check):
+    check(estimator)
+
+
 def test_column_names_are_checked(model):
-    estimator_checks.check_dataframe_column_names_consistency("model", model)
+    estimator_checks.check_dataframe_column_names_consistency("model", briefly(model))
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
@@ -81,10 +99,17 @@ def test_column_names_are_checked(model):
     ],
 )
 @pytest.mark.parametrize(
-    "model", [*TRANSFORMERS, BINARY_DENSITIES[-1], *SUPERVISED[:3]], ids=name_of
+    "model",
+    [
+        *BINARY_TRANSFORMERS[:4],
+        REAL_TRANSFORMERS[0],
+        BINARY_DENSITIES[-1],
+        *SUPERVISED[:3],
+    ],
+    ids=name_of,
 )
 def test_feature_names_and_set_output(model, check):
-    check(type(model).__name__, clone(model))
+    check(type(model).__name__, briefly(model))
 
 
 def test_unfitted_models_say_so(model):

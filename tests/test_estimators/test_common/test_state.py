@@ -55,6 +55,7 @@ def through_skops(model, path):
 @pytest.mark.parametrize(
     ("dtype", "algorithm"), [(np.float32, "pcd"), (np.float64, "pt")]
 )
+@pytest.mark.versions
 def test_a_saved_model_goes_on_as_if_it_had_not_been(
     model, small, dtype, algorithm, tmp_path
 ):
@@ -100,6 +101,7 @@ def test_a_model_from_before_an_option_existed_has_its_default(model, small):
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+@pytest.mark.versions
 def test_models_from_released_formats_open_whole(path):
     model, X, y, expected = pickle.loads(path.read_bytes())
     for name, (rows, result) in expected.items():

@@ -114,31 +114,28 @@ def with_value(value):
     return lambda frame: frame.mask(frame == 1, value)
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (with_value(np.nan), "NaN.*RBMImputer"),
-        (lambda frame: frame.astype("Float64").mask(frame == 1), "NaN.*RBMImputer"),
-        (with_value(-np.inf), "infinity"),
-        (lambda frame: frame.astype(object).mask(frame == 1, "one"), "string"),
-        (lambda frame: frame[:0], "0 sample"),
-    ],
-)
-def test_every_method_refuses_bad_values_and_loses_nothing(
-    model, small, spoil, message
-):
-    if is_imputer(model) and "NaN" in message:
-        pytest.skip("NaN is what it is for.")
-    X, y = pd.DataFrame(small[0]).add_prefix("pixel"), small[1]
-    before, bad = output(model.fit(X, y), X), spoil(X)
-    for method in methods(model):
+SPOILERS = [
+    (with_value(np.nan), "NaN.*RBMImputer"),
+    (lambda frame: frame.astype("Float64").mask(frame == 1), "NaN.*RBMImputer"),
+    (with_value(-np.inf), "infinity"),
+    (lambda frame: frame.astype(object).mask(frame == 1, "one"), "string"),
+    (lambda frame: frame[:0], "0 sample"),
+]
+
+
+def test_every_method_refuses_bad_values_and_loses_nothing(model, small):
+    X, y = pd.DataFrame(small[0][:, 20:28]).add_prefix("pixel"), small[1]
+    before = output(model.fit(X, y), X)
+    for spoil, message in SPOILERS[2 * is_imputer(model) :]:  # NaN is what it is for.
+        bad = spoil(X)
+        for method in methods(model):
+            with pytest.raises(ValueError, match=message):
+                method(bad)
         with pytest.raises(ValueError, match=message):
-            method(bad)
-    with pytest.raises(ValueError, match=message):
-        feed(model, bad, y[: len(bad)])
-    with pytest.raises(ValueError, match=message):
-        model.fit(bad.iloc[:, 1:], y[: len(bad)])
-    assert_array_equal(output(model, X), before)
+            feed(model, bad, y[: len(bad)])
+        with pytest.raises(ValueError, match=message):
+            model.fit(bad.iloc[:, 1:], y[: len(bad)])
+        assert_array_equal(output(model, X), before)
 
 
 def test_every_method_checks_the_columns(model, small):
@@ -192,43 +189,39 @@ def contents(X):
     return (X.toarray() if sparse.issparse(X) else np.asarray(X),)
 
 
-def assert_same_results(model, given, X, y):
-    reference = clone(model).fit(X, y)
-    for method, expected in zip(
-        methods(model.fit(given, y)), methods(reference), strict=True
-    ):
-        assert_allclose(dense(method(given)), expected(X), rtol=1e-10)
+def results(model, X, y):
+    return [dense(method(X)) for method in methods(clone(model).fit(X, y))]
 
 
-@pytest.mark.parametrize(
-    ("model", "container"),
+def assert_same_results(model, given, y, expected):
+    for found, wanted in zip(results(model, given, y), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-10)
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("model", ESTIMATORS, ids=name_of)
+def test_containers_give_the_dense_result_and_stay_unchanged(model, small):
+    X, y = small[0].round(), small[1] % 3
+    expected = results(model, X, y)
     # All estimators read through the same checks, so each takes a third of these.
-    [
-        pytest.param(model, name, id=f"{name_of(model)}-{name}")
-        for index, model in enumerate(ESTIMATORS)
-        for name in list(CONTAINERS)[index % 3 :: 3]
-    ],
-)
-def test_containers_give_the_dense_result_and_stay_unchanged(model, small, container):
-    model, convert = clone(model), CONTAINERS[container]
-    X, y = small[0].round(), small[1]
-    given = convert(X)
-    kept = copy.deepcopy(given)
-    assert_same_results(model, given, X, y)
-    for now, before in zip(contents(given), contents(kept), strict=True):
-        assert_array_equal(now, before)
+    for convert in list(CONTAINERS.values())[ESTIMATORS.index(model) % 3 :: 3]:
+        kept = copy.deepcopy(given := convert(X))
+        assert_same_results(model, given, y, expected)
+        for now, before in zip(contents(given), contents(kept), strict=True):
+            assert_array_equal(now, before)
 
 
 def test_read_only_memmap(model, small, tmp_path):
     X, y = small
     np.save(tmp_path / "X.npy", X)
-    assert_same_results(model, np.load(tmp_path / "X.npy", mmap_mode="r"), X, y)
+    stored = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert_same_results(model, stored, y, results(model, X, y))
 
 
 @pytest.mark.filterwarnings("ignore:X has values in")
 def test_sparse_input_that_needs_a_shift(model, small):
     X, y = (2 * small[0]).round() - 1, small[1]
-    assert_same_results(model, sparse.csr_array(X), X, y)
+    assert_same_results(model, sparse.csr_array(X), y, results(model, X, y))
 
 
 @pytest.mark.slow

@@ -30,6 +30,7 @@ def test_default_features_are_as_good_as_raw_pixels(digits, features):
 @briefly_trained
 @deep_models
 @pytest.mark.parametrize("sizes", [6, (6,), [6, 5], np.array([6, 5, 4, 3])], ids=str)
+@pytest.mark.usefixtures("short_runs")
 def test_any_depth_and_either_output(small, deep, sizes):
     X, sizes_listed = small[0], np.atleast_1d(sizes)
     model = deep(sizes, n_iter=3, random_state=0).fit(X)
@@ -38,7 +39,11 @@ def test_any_depth_and_either_output(small, deep, sizes):
     top = model.set_params(output="last").transform(X)
     assert_array_equal(top, everything[:, -sizes_listed[-1] :])
     assert len(model.get_feature_names_out()) == sizes_listed[-1]
-    assert model.inverse_transform(top).shape == model.sample(len(X)).shape == X.shape
+    assert (
+        model.inverse_transform(top).shape
+        == model.sample(120, n_steps=9).shape
+        == X.shape
+    )
 
 
 @deep_models

@@ -25,6 +25,7 @@ def quick(kind, **options):
     return RBMImputer(kind(8, n_iter=5), random_state=0, **options)
 
 
+@pytest.mark.versions
 def test_means_and_draws_follow_the_conditional():
     network = random_network([4, 3])
     imputer = quick(BernoulliRBM).fit(all_states(4))
@@ -58,6 +59,7 @@ def test_training_on_gaps_does_not_bias_the_model():
     ],
     ids=["wine", "cancer", "grey", "binary"],
 )
+@pytest.mark.slow
 def test_defaults_are_clearly_better_than_the_mean(X, kind):
     holed, scale = with_gaps(X), np.maximum(X.std(axis=0), 0.2 * (X.max() == 1))
     imputer = RBMImputer(random_state=0)
@@ -72,6 +74,7 @@ def test_defaults_are_clearly_better_than_the_mean(X, kind):
 @KINDS
 @pytest.mark.parametrize("sample_posterior", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("short_runs")
 def test_observed_values_never_change(small, kind, sample_posterior, dtype):
     X = with_gaps(small[0] / 1.1).astype(dtype)
     kept, seen = X.copy(), ~np.isnan(X)
@@ -83,6 +86,7 @@ def test_observed_values_never_change(small, kind, sample_posterior, dtype):
 
 
 @KINDS
+@pytest.mark.usefixtures("short_runs")
 def test_containers_and_single_rows_give_the_same_fill(small, kind):
     X = with_gaps(small[0])
     imputer = quick(kind)
@@ -97,6 +101,7 @@ def test_containers_and_single_rows_give_the_same_fill(small, kind):
 @KINDS
 @pytest.mark.filterwarnings("ignore:Skipping features")
 @pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.versions
 def test_empty_rows_and_columns_go_as_in_scikit_learn(small, kind, keep):
     X = pd.DataFrame(with_gaps(small[0])).add_prefix("pixel")
     X.index += 100
@@ -120,6 +125,7 @@ def test_dropping_a_column_warns_until_a_chunk_fills_it():
     assert 500 < imputer.transform([[1.5, np.nan]])[0, 1] < 700
 
 
+@pytest.mark.slow
 def test_draws_spread_as_the_errors_do():
     X = StandardScaler().fit_transform(load_wine().data)
     holed, imputer = with_gaps(X), RBMImputer(sample_posterior=True, random_state=0)
@@ -166,6 +172,7 @@ def test_sparse_ratings_are_filled_better_than_by_the_items_means():
     assert ours < 0.8 * means
 
 
+@pytest.mark.usefixtures("brief_defaults")
 def test_sparse_ratings_are_told_from_sparse_flags():
     ratings = sparse.csr_array(np.eye(20, 5) * [1, 2, 3, 4, 5])
     imputer = RBMImputer(random_state=0)

@@ -100,6 +100,16 @@ def test_auto_follows_the_sizes(digits):
     assert wide.learning_rate_ < many.learning_rate_
 
 
+def held_out_score(digits, **options):
+    train, test = np.split(digits[0].round(), [1300])
+    return BernoulliRBM(32, random_state=0, **options).fit(train).score(test)
+
+
+@pytest.fixture(scope="module")
+def untrained_and_usual(digits):
+    return held_out_score(digits, n_iter=0), held_out_score(digits, n_iter=40)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -114,12 +124,11 @@ def test_auto_follows_the_sizes(digits):
     ],
     ids=str,
 )
-def test_each_option_changes_the_model_and_still_learns(digits, options):
-    train, test = np.split(digits[0].round(), [1300])
-    untrained, usual, changed = (
-        BernoulliRBM(32, random_state=0, **each).fit(train).score(test)
-        for each in ({"n_iter": 0}, {}, options)
-    )
+def test_each_option_changes_the_model_and_still_learns(
+    digits, untrained_and_usual, options
+):
+    untrained, usual = untrained_and_usual
+    changed = held_out_score(digits, n_iter=40, **options)
     assert changed != usual
     assert changed - untrained > 0.7 * (usual - untrained) > 0
 
