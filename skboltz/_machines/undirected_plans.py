@@ -38,13 +38,10 @@ class UndirectedPlan(Plan):
             state = self._new_state(job, rng)
         else:
             state = before.state.having_seen(job.rows, add=job.streaming)
-        layers = self._resolved(state, job)
+        first, *_ = layers = self._resolved(state, job)
 
         def model(state: State) -> Undirected:
-            fields, n_steps = (
-                job.fields(stream, layers[0]),
-                layers[0].n_mean_field_steps,
-            )
+            n_steps, fields = first.n_mean_field_steps, job.fields(stream, first)
             return Undirected(state=state, n_mean_field=n_steps, **fields)
 
         stage = job.journal.for_stage(self.stage, model)

@@ -68,10 +68,8 @@ def train_up_down(
     top = replace(tuned.network.top, n_updates=tuned.n_updates, data_states=states)
     if options.balances and driver.is_whole and not streaming:
         above = reduce(partial(encoded, device=options.device), tuned.network.up, rows)
-        top, stage = (
-            top.having_seen(above, add=False),
-            journal.for_stage(None, with_top),
-        )
+        top = top.having_seen(above, add=False)
+        stage = journal.for_stage(None, with_top)
         options = replace(options, is_grey=is_grey(rows))
         top = finish(ops, top, above, [options], stage, False)
     return with_top(top)

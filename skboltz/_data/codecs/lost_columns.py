@@ -47,13 +47,9 @@ def sample_of(X: Any, weight: Weight) -> tuple[Array, Array]:
 
 def listed(columns: Array) -> str:
     """Name some columns, given their indices."""
-    names, n_more = (
-        ", ".join(map(str, columns[:_MAX_LISTED])),
-        len(columns[_MAX_LISTED:]),
-    )
-    return f"column{'s' * (len(columns) > 1)} {names}" + f" and {n_more} more" * (
-        n_more > 0
-    )
+    names, rest = ", ".join(map(str, columns[:_MAX_LISTED])), columns[_MAX_LISTED:]
+    more = f" and {len(rest)} more" if len(rest) else ""
+    return f"column{'s' * (len(columns) > 1)} {names}{more}"
 
 
 def faint_columns(X: Any, weight: Weight) -> Array:

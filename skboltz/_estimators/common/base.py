@@ -130,10 +130,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tasks = [Tasks(self, X, y)] if hasattr(self, "set_callbacks") else []
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
-        before, how = (
-            dict(vars(self)),
-            {"reset": not resume, "shards": self._takes_shards},
-        )
+        how = {"reset": not resume, "shards": self._takes_shards}
+        before = dict(vars(self))
         try:
             if get_tags(self).target_tags.required:
                 X, y = check_labelled_table(self, X, y, **how)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -97,9 +97,10 @@ def _is_auto(value: Any, name: str) -> bool:
     return isinstance(value, str)
 
 
-def check_options(values: dict[str, Any]) -> Options:
-    """Check one layer's training options; those left out keep their defaults."""
-    values = asdict(Options()) | values
+def check_options(estimator: BaseEstimator, **of_layer: Any) -> Options:
+    """Check one layer's training options; those that it lacks keep their defaults."""
+    values = {k: getattr(estimator, k, v) for k, v in vars(Options()).items()}
+    values |= of_layer
 
     def checked(name: str, check: Any, *arguments: Any, **limits: Any) -> Any:
         return check(values[name], name, *arguments, **limits)
@@ -146,7 +147,7 @@ def check_layer_sizes(sizes: Any) -> list[int]:
 
 def options_by_layer(estimator: BaseEstimator, n_layers: int) -> list[Options]:
     """Check training options that are given once, or once for each layer."""
-    layers = [estimator.get_params() for _ in range(n_layers)]
+    layers: list[dict[str, Any]] = [{} for _ in range(n_layers)]
     for name in LAYER_OPTIONS:
         value = getattr(estimator, name)
         values = list(value) if _is_sequence(value) else [value] * n_layers
@@ -157,7 +158,7 @@ def options_by_layer(estimator: BaseEstimator, n_layers: int) -> list[Options]:
             )
         for layer, each in zip(layers, values, strict=True):
             layer[name] = each
-    return [check_options(layer) for layer in layers]
+    return [check_options(estimator, **layer) for layer in layers]
 
 
 def _is_sequence(value: Any) -> bool:

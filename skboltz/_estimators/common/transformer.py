@@ -66,10 +66,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.n_features_in_ = len(model.codec.spans)
         self.history_, self.random_state_ = model.history, model.stream
         if model.learning_rate is not None:
-            self.learning_rate_, self.batch_size_ = (
-                model.learning_rate,
-                model.batch_size,
-            )
+            self.learning_rate_ = model.learning_rate
+            self.batch_size_ = model.batch_size
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "input_range_" in state and "_codec" not in state:  # Formats 1 and 2.

@@ -91,9 +91,9 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
     (1797, 32)
     """
 
-    _n_up_down_epochs = 0
-
     fine_tune: str | None = None
+
+    _n_up_down_epochs = 0
 
     def __skboltz_plan__(self) -> BeliefPlan:
         if unties := self.fine_tune is not None:
@@ -109,13 +109,11 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         )
         if not hasattr(self, "recognition_coefs_"):
             return model
+        visible = self._fitted_units(codec)
 
         def layer(index: int, weights: Array) -> Network:
             biases = self.generative_intercepts_, self.recognition_intercepts_
-            units = [
-                BinaryUnits() if index else self._fitted_units(codec),
-                BinaryUnits(),
-            ]
+            units = [BinaryUnits() if index else visible, BinaryUnits()]
             return Network([weights], [each[index][None] for each in biases], units)
 
         return replace(
@@ -129,12 +127,9 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         super().__skboltz_hold__(model)
         self.rbms_, layers = [], plan_of(self).layers
         for rbm, seed, layer in zip(model.rbms, model.seeds, layers, strict=True):
-            options = {
-                name: getattr(layer, name) for name in [*LAYER_OPTIONS, "device"]
-            }
-            blank = RBMS[rbm.codec.name](
-                *rbm.hidden_sizes, random_state=seed, **options
-            )
+            options = {name: getattr(layer, name) for name in LAYER_OPTIONS}
+            blank = RBMS[rbm.codec.name](*rbm.hidden_sizes, **options)
+            blank.set_params(device=layer.device, random_state=seed)
             self.rbms_.append(holding(blank, rbm))
         self._n_up_down_epochs = model.n_up_down_epochs
         self.n_iter_ = model.n_up_down_epochs or max(rbm.n_iter_ for rbm in self.rbms_)
@@ -148,7 +143,5 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
             "generative_intercepts_": [each.biases[0][0] for each in down],
         }.items():
             self.__dict__.pop(name, None)
-            if arrays:
-                setattr(
-                    self, name, [np.array(x, model.dtype, order="C") for x in arrays]
-                )
+            if copies := [np.array(each, model.dtype, order="C") for each in arrays]:
+                setattr(self, name, copies)

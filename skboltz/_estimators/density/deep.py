@@ -57,10 +57,8 @@ class DeepModel(DensityModel):
         return ALL_LAYERS if output == "all" else TOP_LAYER
 
     def _deep_fields(self) -> dict[str, Any]:
-        sizes, rate = (
-            check_layer_sizes(self.hidden_layer_sizes),
-            self.joint_learning_rate,
-        )
+        sizes = check_layer_sizes(self.hidden_layer_sizes)
+        rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
         init = check_choice(self.init, "init", ["layerwise", "rbm"])
         self._layers_out()  # Check it before the work.
         return self._plan_fields("hidden_layer_sizes") | {
@@ -69,5 +67,5 @@ class DeepModel(DensityModel):
             "codec": CODECS[check_choice(self.visible, "visible", list(CODECS))],
             "starts_as_rbm": init == "rbm",
             "n_joint_iter": check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0),
-            "joint_rate": check_auto_or_rate(rate, "joint_learning_rate"),
+            "joint_rate": rate,
         }

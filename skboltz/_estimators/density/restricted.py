@@ -97,7 +97,7 @@ class RestrictedModel(DensityModel):
     def __skboltz_plan__(self) -> UndirectedPlan:
         return UndirectedPlan(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[check_options(self.get_params())],
+            layers=[check_options(self)],
             codec=CODECS[self._visible],
             **self._plan_fields("n_components"),
         )

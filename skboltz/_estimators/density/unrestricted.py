@@ -81,7 +81,7 @@ feature_names_in_
     def __skboltz_plan__(self) -> CoupledPlan:
         return CoupledPlan(
             sizes=[check_count(self.n_components, "n_components", 0)],
-            layers=[check_options(self.get_params())],
+            layers=[check_options(self)],
             codec=UnitInterval,
             **self._plan_fields("n_components"),
         )

@@ -148,12 +148,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _learn_labels(self, call: Call) -> Array:
         """Set or check ``classes_``, and return the code of each row."""
-        y, classes, resume, streaming = (
-            call.y,
-            call.classes,
-            call.resume,
-            call.streaming,
-        )
+        y, classes = call.y, call.classes
+        resume, streaming = call.resume, call.streaming
         known = is_labelled(y, self.unlabeled)
         if len(labels := y if known.all() else plain(y[known])):
             check_classification_targets(labels)

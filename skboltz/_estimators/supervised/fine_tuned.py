@@ -59,7 +59,7 @@ class FineTuned(Transformer):
     _kinds: ClassVar[tuple[type, ...]] = DBNTransformer, BernoulliRBM, GaussianRBM
 
     def __skboltz_plan__(self) -> Options:
-        return check_options(self.get_params(deep=False))
+        return check_options(self)
 
     def __skboltz_model__(self) -> Tuned:
         pretrained = model_of(self.estimator_)

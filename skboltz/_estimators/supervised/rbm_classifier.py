@@ -201,7 +201,7 @@ device, verbose, random_state
         objective = check_choice(self.objective, "objective", list(weights))
         return LabelledPlan(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[check_options(self.get_params())],
+            layers=[check_options(self)],
             codec=CODECS.get(check_choice(self.visible, "visible", ["auto", *CODECS])),
             n_classes=len(self.classes_),
             discriminative=objective != "generative",
