@@ -33,6 +33,8 @@ from skboltz import (
 from skboltz._backend.compiled import machine
 from skboltz._training.loop.passes import Passes
 
+pytestmark = pytest.mark.versions
+
 
 @pytest.fixture
 def _no_training(monkeypatch):
@@ -178,8 +180,6 @@ def test_the_pause_is_for_the_process_and_not_the_host(
 
 COMPILE = """
 from skboltz._backend.compiled import elementwise, jit
-
-pytestmark = pytest.mark.versions
 print(jit.entry_point(elementwise.maximum_kernel).owner.cache_hits)
 """
 

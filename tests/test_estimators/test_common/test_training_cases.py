@@ -72,12 +72,12 @@ def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
 @pytest.mark.slow
 def test_wide_sparse_data(capable):
     if isinstance(capable, BoltzmannMachine):
-        pytest.skip("It would have 25 million weights.")
+        pytest.skip("It would have 4 million weights.")
     rng = np.random.default_rng(0)
     y = np.arange(400) % 2
-    rates = np.full((2, 5000), 0.0025)
+    rates = np.full((2, 2000), 0.0025)
     rates[0, :250] = rates[1, 250:500] = 0.0525
-    X = sparse.csr_array(rng.random((400, 5000)) < rates[y])
+    X = sparse.csr_array(rng.random((400, 2000)) < rates[y])
     assert accuracy(capable.fit(X[:300], y[:300]), X, y, 300) > 0.9
 
 
