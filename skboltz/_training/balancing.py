@@ -167,6 +167,8 @@ class _Balancer:
     def _matched(self, state: State, effort: int = 1) -> State:
         if self._rows.has_gaps:  # The values seen need not have the columns' means.
             return self._train(state, _POLISH)
+        if self._layers[0].is_grey is False and is_grey(self._rows):
+            effort += 2  # These are hidden means, whose errors grow on the way down.
         return self._surveyed(match_means(self._ops, state, effort))
 
     def _is_sound(self, state: State, found: Diagnosis) -> bool:
