@@ -58,21 +58,21 @@ def judge(name: str, model: object, train: np.ndarray, test: np.ndarray) -> None
         start = time.perf_counter()
         model.fit(train)
         seconds = time.perf_counter() - start
-        gap = abs(model.sample(N_SAMPLES).mean(axis=0) - train.mean(axis=0)).max()
+        error = abs(model.sample(N_SAMPLES).mean(axis=0) - train.mean(axis=0)).max()
         log_z = None
         if not isinstance(model, BernoulliRBM):  # A short annealing, for a bound.
             log_z = model.log_partition(n_steps=1000).estimate
         score = model.log_likelihood(test, log_partition=log_z).mean()
     notes = sorted({str(each.message)[:70] for each in caught})
     print(
-        f"| {name} | {model.random_state} | {gap:.3f} | {score:.2f} | "
+        f"| {name} | {model.random_state} | {error:.3f} | {score:.2f} | "
         f"{independent(train, test):.2f} | {seconds:.0f} s | {' '.join(notes)}",
         flush=True,
     )
 
 
 def rbm(folder: Path) -> None:
-    """set, seed, largest gap of a column's mean, held-out likelihood, independent"""
+    """set, seed, largest error in a column's mean, held-out likelihood, independent"""
     for name, train, test in binary_sets(folder):
         for seed in range(N_SEEDS if len(train) <= SMALL else 1):
             judge(name, BernoulliRBM(random_state=seed), train, test)

@@ -114,7 +114,8 @@ class _Balancer:
         if (weighed := self._weighed(state)) is state:
             return state
         state = self._without_dense_mode(weighed)
-        return state if state is weighed else self._weighed(state)
+        # The mode may be a real one, which the biases can restore without softening.
+        return state if state is weighed else self._weighed(self._matched(state))
 
     def _weighed(self, state: State) -> State:
         found = self._diagnose(state, _LOOK)

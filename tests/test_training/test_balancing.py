@@ -1,5 +1,7 @@
 """Default densities on data with modes. Any warning fails a test."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from modal_data import SHARES, clusters, independent_columns, one_hot_table, shares_near
@@ -164,3 +166,20 @@ def test_a_few_dense_rows_among_sparse_ones_leave_no_dense_mode():
     rbm = BernoulliRBM(64, random_state=0).fit(X)
     assert np.mean(rbm.sample(300).sum(axis=1) > 15) < 0.03
     assert rbm.log_likelihood(X).mean() > independent_columns(X)
+
+
+def test_a_real_mode_that_was_worn_down_is_restored_without_softening(monkeypatch):
+    (centres, X), given = clusters(300, 12), []
+
+    def wear_down(_, state):
+        given.append(state.network)
+        if len(given) == 1:
+            return state
+        visible, hidden = state.network.biases
+        biases = [visible - 0.5 * (2 * centres[0] - 1), hidden]
+        return replace(state, network=replace(state.network, biases=biases))
+
+    monkeypatch.setattr(balancing._Balancer, "_without_dense_mode", wear_down)
+    rbm = BernoulliRBM(8, random_state=0).fit(X)
+    assert_array_equal(rbm.components_.T, given[1].weights[0])
+    assert np.exp(rbm.log_likelihood(centres[:1])) == pytest.approx(0.6, abs=0.12)
