@@ -24,7 +24,7 @@ class Model(ABC):
     """A view of trained parameters. Training makes a new one, and changes none."""
 
     codec: Codec
-    dtype: type
+    dtype: type[np.floating]
     history: list[Figures]
     # For sampling; it advances.
     stream: np.random.RandomState

@@ -27,7 +27,7 @@ class Job:
 
     rows: Rows
     codec: Codec
-    dtype: type
+    dtype: type[np.floating]
     journal: Journal
     streaming: bool = False
 

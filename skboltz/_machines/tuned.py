@@ -28,7 +28,7 @@ class Tuned(Model):
 
     @classmethod
     def untrained(
-        cls, pretrained: Density, n_outputs: int, seed: int, dtype: type, stream: Any
+        cls, pretrained: Density, n_outputs: int, seed: int, dtype: Any, stream: Any
     ) -> "Tuned":
         """Put an output layer of zeros on the pretrained hidden layers."""
         hidden = pretrained.unrolled()

@@ -275,7 +275,8 @@ class GenerativeBayesClassifier(Classifier):
         if isinstance(template, DensityModel):
             plan_of(template).check_memory(X.shape[1], n_classes)
         self.random_state_, rng = new_streams(self.random_state)
-        self.class_count_, self.input_range_ = np.zeros(n_classes), None
+        self.class_count_ = np.zeros(n_classes)
+        self.input_range_: Array | None = None
         self.estimators_ = [new_part(self, template, rng) for _ in range(n_classes)]
 
     def _learn(self, call: Call) -> None:

@@ -169,7 +169,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
         table = Rows(X, X.shape[1], weight=call.weight)
         counts = table.observed_counts()
-        self.n_observed_ = counts + (self.n_observed_ if resume else 0)
+        self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
         if sparse.issparse(X) and counts.min() == len(table) and not resume:
             _warn_if_absent_looks_missing(X)
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
@@ -181,7 +181,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         # and a few values could not correct them.
         large = job.rows.units.fills_by_mean_field and not is_scant
         plan = replace(plan_of(rbm), start=partial(initial_state, large_weights=large))
-        self.estimator_ = holding(rbm, plan.train_as_part(before, job))
+        self.estimator_: RestrictedModel = holding(rbm, plan.train_as_part(before, job))
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
 
     def _template(self, X: Any) -> RestrictedModel:
