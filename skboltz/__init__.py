@@ -5,6 +5,7 @@ from ._estimators.density.dbm import DBMTransformer
 from ._estimators.density.dbn import DBNTransformer
 from ._estimators.density.gaussian_rbm import GaussianRBM
 from ._estimators.density.imputer import RBMImputer
+from ._estimators.density.mixed_rbm import MixedRBM
 from ._estimators.density.rbm import BernoulliRBM
 from ._estimators.density.unrestricted import BoltzmannMachine
 from ._estimators.scoring import log_likelihood_scorer
@@ -26,6 +27,7 @@ __all__ = [
     "GaussianRBM",
     "GenerativeBayesClassifier",
     "LogPartition",
+    "MixedRBM",
     "RBMClassifier",
     "RBMImputer",
     "log_likelihood_scorer",

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Anchor, Array, Backend, Operand, Out, StepRule
+from .groups import Groups
 
 __all__ = [
     "Anchor",
     "Array",
     "Backend",
+    "Groups",
     "Operand",
     "Out",
     "StepRule",

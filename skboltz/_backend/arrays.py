@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .groups import Groups
 from .random import KEY_STEP, N_QUANTILES, normal_quantiles, uniform
 
 Array: TypeAlias = NDArray[Any]
@@ -149,6 +150,43 @@ class Backend:
         if mean is not None:
             mean[...] = chances
 
+    def activate_groups(
+        self,
+        field: Array,
+        groups: Groups,
+        noise: Array | None = None,
+        *,
+        mean: Out = None,
+        sample: Out = None,
+    ) -> None:
+        """Write the means and a draw of groups that are each in one state.
+
+        ``noise``, a row of uniform numbers, makes all rows draw alike.
+        """
+        xp, (tour, signs, entries), (slots, is_padding) = (
+            self.xp,
+            groups.tour,
+            groups.slots,
+        )
+        owners, places = self._indices(groups.owners), self._indices(groups.places)
+        lasts = places + self._indices(groups.reach)
+        sums = (field[:, self._indices(tour)] * self.copy(signs)).cumsum(1)
+        scores = sums[:, self._indices(entries[slots])]
+        scores += self.copy(np.where(is_padding, -np.inf, 0))
+        chances = xp.exp(scores - xp.amax(scores, axis=2, keepdims=True))
+        chances /= chances.sum(axis=2, keepdims=True)
+        totals = chances.cumsum(2)
+        if sample is not None:
+            own = self._noise((len(field), len(groups)))
+            passed = (totals <= (own if noise is None else noise)[..., None]).sum(
+                axis=2
+            )
+            chosen = xp.minimum(passed, self._indices(groups.sizes - 1))[:, owners]
+            sample[...] = (places <= chosen) & (chosen <= lasts)
+        if mean is not None:
+            below = totals[:, owners, lasts] - totals[:, owners, places]
+            mean[...] = below + chances[:, owners, places]
+
     def draw(self, out: Array, probability: Array) -> None:
         """Set each entry to 1 with the given probability, else to 0."""
         out[...] = self._noise(out.shape) < probability
@@ -285,6 +323,9 @@ class Backend:
             gain = self._softplus(moved).sum(axis=2) - unflipped
             total -= self._softplus(changes[units] * bias.T[units] + gain).sum(axis=0)
         return total
+
+    def _indices(self, values: Array) -> Array:
+        return values
 
     def _sigmoid(self, x: Array) -> Array:
         return sigmoid(x)

@@ -86,6 +86,9 @@ class TorchBackend(Backend):
         else:
             torch.addmm(add, a, b, out=out)
 
+    def _indices(self, values: Any) -> Any:
+        return self._allocate(lambda: self.load(values))
+
     def _sigmoid(self, x: Any) -> Any:
         return torch.sigmoid(x)
 

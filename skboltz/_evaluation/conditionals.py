@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._backend import Array, Backend
-from .._inference.gibbs import fill_with_means, resample, step_in_gaps
+from .._inference.gibbs import fill_with_means, step_in_gaps
 from .._inference.mean_field import hidden_means
 from .._inference.origins import warped
 from .._model.network import Network, free_energy
@@ -117,23 +117,24 @@ def _compare_chains(
     All rows get the same random numbers.
     """
     rng, units = np.random.default_rng(0), rbm.units[0]
-    states = visible, hidden = rbm.new_states(ops, len(clamp.free))
+    states, means = (rbm.new_states(ops, len(clamp.free)) for _ in range(2))
+    visible = states[0]
     averages = np.zeros((len(starts), *visible.shape), ops.dtype)
     for start, average in zip(starts, averages, strict=True):
         ops.multiply_add(visible, ops.copy(start), clamp.free, clamp.values)
         for count in range(_BURN_IN + _N_AVERAGED):
-            for layer, state in (1, hidden), (0, visible):
-                resample(ops, rbm, states, layer, states, draws=False)
-                if layer == 0 and count >= _BURN_IN:
-                    average += state
-                rbm.units[layer].draw_alike(state, rng)
+            for layer in 1, 0:
+                rbm.field(ops, states[layer], layer, states)
+                rbm.units[layer].activate_alike(ops, states[layer], means[layer], rng)
+            if count >= _BURN_IN:
+                average += means[0]
             clamp.hold(ops, visible)
     averages *= clamp.free / _N_AVERAGED
-    means, between = averages.mean(axis=0), averages.var(axis=0).sum(axis=1)
+    mean, between = averages.mean(axis=0), averages.var(axis=0).sum(axis=1)
     within = (units.variance(averages) * clamp.free).mean(axis=0).sum(axis=1)
     spread = np.ptp(averages, axis=0).max(axis=1) * units.error_scale
     has_modes = (between > _SHARE_BETWEEN * (between + within)) | (spread > _FAR_APART)
-    return means + clamp.values, has_modes
+    return mean + clamp.values, has_modes
 
 
 def _annealed(
@@ -142,7 +143,7 @@ def _annealed(
     """Anneal chains to the RBM over a row's gaps; return log-weights, means, states."""
     gaps = np.isnan(row)
     bias = rbm.field_above(ops, ops.copy(np.nan_to_num(row)))
-    units = [rbm.units[0].converted(lambda each: each[:, gaps]), rbm.units[1]]
+    units = [rbm.units[0].selected(np.flatnonzero(gaps)), rbm.units[1]]
     given = Network([rbm.weights[0][gaps]], [rbm.biases[0][:, gaps], bias], units)
     given, rates = given.fixed_on(ops), rates[:, gaps]
     (hidden,) = hidden_means(ops, given, ops.copy(rates))

@@ -53,16 +53,22 @@ class Model(ABC):
     def backend(self, dtype: Any = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)
 
-    def features(self, rows: Rows, layers: slice = TOP_LAYER) -> Array:
-        """Put the means of some hidden layers side by side."""
+    def features(
+        self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
+    ) -> Array:
+        """Put the means of some hidden layers side by side; see `for_predicting`."""
+        n_units, rows = rows.n_features, self.codec.for_predicting(rows, passthrough)
 
         def build(ops: Backend) -> BlockFunction:
             infer = self.hidden_means(ops)
 
-            def encode(visible: Array) -> Array:
-                found = infer(visible)[layers] or [
-                    ops.zeros(visible.shape[0], 1)[:, :0]
-                ]
+            def encode(block: Array) -> Array:
+                if passthrough:
+                    found = [*infer(block[:, :n_units])[layers], block[:, n_units:]]
+                else:
+                    found = infer(block)[layers] or [
+                        ops.zeros(block.shape[0], 1)[:, :0]
+                    ]
                 return found[0] if len(found) == 1 else ops.xp.hstack(found)
 
             return encode

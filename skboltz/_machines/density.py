@@ -9,6 +9,7 @@ import numpy as np
 from .._backend import Array, Backend
 from .._data.rows import Rows
 from .._evaluation import annealing, bounds
+from .._evaluation.gaps import sum_out_gaps
 from .._evaluation.partition import LogPartition
 from .._model.perceptron import Perceptron
 from .._training.state import State
@@ -73,35 +74,43 @@ class Density(Model):
         if log_partition is None:
             log_partition = self.normalizer().estimate
         density = self.log_numerators(rows)
-        density -= log_partition + self.codec.log_volume
+        units, owners = rows.units, self.codec.owners
+        for places, visible in self.codec.incomplete(rows):
+            density[places] = sum_out_gaps(
+                lambda whole: self.log_numerators(Rows(whole, len(owners))),
+                units,
+                owners,
+                visible,
+                self.bottom.base_rates,
+            )
+        density -= log_partition + self.codec.log_volumes(rows)
         return density
 
-    def reconstruction(self, features: Rows, depth: int) -> Array:
+    def reconstruction(self, features: Rows, depth: int) -> Any:
         """Find the mean input for features that start with the layer at ``depth``."""
-        size, n_features = self.hidden_sizes[depth - 1], len(self.codec.spans)
+        size, n_units = self.hidden_sizes[depth - 1], len(self.codec.owners)
 
         def build(ops: Backend) -> BlockFunction:
             decode = self.decoder(ops, depth)
             return lambda block: decode(block[:, :size])
 
-        return self.codec.decode(self.evaluate(features, build, extra_width=n_features))
+        means = self.evaluate(features, build, extra_width=n_units)
+        return self.codec.present(self.codec.decode(means))
 
     def sample(
         self, n_samples: int, rng: np.random.Generator, n_steps: int, given: Any = None
-    ) -> Array:
-        """Draw rows in the input's units, in which ``given`` is too."""
-        coded = None
+    ) -> tuple[Array, str | None]:
+        """Draw decoded rows, in whose units ``given`` is too, and describe any flaw."""
+        coded = flaw = None
         if given is not None:
             coded = self.codec.encode(given, gaps=True).read(slice(None))
         ops = self.backend()
         ops.seed(rng)
-        X: Array = np.empty((n_samples, len(self.codec.spans)), self.dtype)
-        self.draw(ops, X, n_steps, coded)
-        X = self.codec.decode(X)
+        states: Array = np.empty((n_samples, len(self.codec.owners)), self.dtype)
+        self.draw(ops, states, n_steps, coded)
+        if given is None:
+            flaw = find_flaw_of_draws(self.bottom, states[:_N_JUDGED_DRAWS])
+        X = self.codec.draw(states, rng)
         if given is not None:
-            np.copyto(X, given, where=~np.isnan(given))
-        return X
-
-    def flaw_of_samples(self, X: Array) -> str | None:
-        some = X[:_N_JUDGED_DRAWS] - self.codec.input_range[0]
-        return self.flaw() or find_flaw_of_draws(self.bottom, some / self.codec.spans)
+            np.copyto(X, given[:], where=~np.isnan(given[:]))
+        return X, self.flaw(given is not None) or flaw

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Labelled(Undirected):
 
     def sample_classes(
         self, codes: Array, rng: np.random.Generator, n_steps: int
-    ) -> tuple[Array, str | None]:
+    ) -> tuple[Any, str | None]:
         """Draw a row of each class in ``codes``; also describe any flaw of p(x | y)."""
         ops, rbm = self.backend(), self.network.bottom()
         ops.seed(rng)
@@ -86,7 +87,7 @@ class Labelled(Undirected):
             draw_rows(ops, by_class[code], self.state.path_rates()[:2], rows, n_steps)
             X[codes == code] = rows
         flaw = find_flaw_of_classes(ops, self.state, by_class, self.shares)
-        return self.codec.decode(X), flaw
+        return self.codec.present(self.codec.draw(X, rng)), flaw
 
 
 @dataclass(frozen=True, kw_only=True)

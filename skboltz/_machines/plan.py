@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._backend import Array
-from .._data.codecs import Codec
-from .._data.codecs.choice import fitting_codec
+from .._data.codecs import Codec, Mixed
+from .._data.codecs.choice import fitting_codec, needs_mixed_units
 from .._data.rows import Rows, float_type
 from .._training.loop.journal import Assemble, Journal, Listener
 from .._training.options import Options
@@ -53,6 +53,9 @@ class Plan(ABC):
     # None leaves it to the data.
     codec: type[Codec] | None
     random_state: Any
+    # Whether `codec` gives way to mixed units on a table that it cannot take.
+    yields_to_tables: bool = False
+    codec_options: dict[str, Any] = field(default_factory=dict)
     # They hear of it when it trains as a part of another model.
     listeners: Sequence[Listener] = ()
     # The name and value of the option that gave the sizes.
@@ -85,9 +88,16 @@ class Plan(ABC):
             self.check_kept(before)
             codec, rows = before.codec.extend(X, weight, gaps=gaps, streaming=streaming)
             return Job(rows, codec, before.dtype, journal, streaming)
-        kind = self.codec or fitting_codec(X, predicts=True)
-        codec, rows = kind.learn(X, weight, gaps=gaps, chosen=chosen or not self.codec)
+        kind = self.kind_for(X, gaps)
+        how = {"gaps": gaps, "chosen": chosen or not self.codec, "streaming": streaming}
+        codec, rows = kind.learn(X, weight, **how, **self.codec_options)
+        self.check_memory(rows.n_features)
         return Job(rows, codec, float_type(X), journal, streaming)
+
+    def kind_for(self, X: Any, gaps: bool = False) -> type[Codec]:
+        if self.yields_to_tables and needs_mixed_units(X, gaps):
+            return Mixed
+        return self.codec or fitting_codec(X, predicts=True, gaps=gaps)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         check_memory([n_features, *self.sizes], self.layers[0], n_models)
@@ -103,7 +113,8 @@ class Plan(ABC):
                 f"{name} is now {value!r}, but the model was trained with "
                 f"{', '.join(map(str, model.hidden_sizes))} hidden units. {START_ANEW}"
             )
-        if self.codec not in (None, type(model.codec)):
+        has_yielded = self.yields_to_tables and model.codec.reads_tables
+        if self.codec not in (None, type(model.codec)) and not has_yielded:
             raise ValueError(
                 f"visible has changed since the model was trained. {START_ANEW}"
             )

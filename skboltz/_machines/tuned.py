@@ -59,12 +59,14 @@ class Tuned(Model):
             forward = self._forward(ops)
             return lambda visible: forward(visible)[-1]
 
+        rows = self.codec.for_predicting(rows)
         return self.evaluate(rows, build, extra_width=2 * sum(self.hidden_sizes))
 
     def trained(self, job: Job, targets: Targets, options: Options) -> "Tuned":
         """Go on with the tuning, on rows that have labels."""
         journal, streaming = job.journal, job.streaming
-        rows = job.rows.few() if journal.is_interrupted else job.rows
+        rows = self.codec.for_predicting(job.rows)
+        rows = rows.few() if journal.is_interrupted else rows
         start = replace(
             self.state,
             n_rows=len(rows) + streaming * self.state.n_rows,

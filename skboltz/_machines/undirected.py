@@ -1,7 +1,7 @@
 """RBMs, DBMs and unrestricted machines: one network with one energy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -85,7 +85,7 @@ class Undirected(Density):
 
         return self.evaluate(rows, build, takes_sparse=takes_sparse, on_device=False)
 
-    def gibbs(self, rows: Rows, rng: np.random.Generator) -> Array:
+    def gibbs(self, rows: Rows, rng: np.random.Generator) -> Any:
         """Take an RBM's Gibbs step from each row."""
         ops = self.backend(self.dtype)
         ops.seed(rng)
@@ -95,10 +95,15 @@ class Undirected(Density):
             return sample_above(ops, rbm.flipped(), sample_above(ops, rbm, visible))
 
         states = rows.apply(ops.on_numpy(step), self.dtype, rbm.sizes[1])
-        return self.codec.decode_states(states)
+        return self.codec.decode_states(states, rng)
 
     def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
-        draw_rows(ops, self.network, self.state.path_rates(), out, n_steps, given)
+        network, (visible, *hidden) = self.network, self.network.biases
+        if given is not None:
+            network = replace(
+                network, biases=[visible + self.codec.filling_bias, *hidden]
+            )
+        draw_rows(ops, network, self.state.path_rates(), out, n_steps, given)
 
     def flaw(self, conditional: bool = False) -> str | None:
         return find_flaw(self.backend(), self.state, self.cache)

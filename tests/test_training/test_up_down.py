@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from enumeration import all_states, assert_drawn_from
+from estimators import may_be_poor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.base import clone
@@ -59,6 +60,7 @@ def test_samples_and_the_bound_follow_the_generative_weights(untied):
     "options", [{}, {"algorithm": "cd", "n_gibbs_steps": 5}, {"visible": "gaussian"}]
 )
 @pytest.mark.slow
+@may_be_poor
 def test_it_raises_the_held_out_bound(digits, options):
     X = digits[0][:, digits[0].std(axis=0) > 0.1]
     X = X if "visible" in options else X.round()

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Anchor, Array, Backend, Operand, Out, StepRule, sigmoid
+from ..groups import Groups
 from ..random import normal_quantiles
-from . import ascent, chains, elementwise, flips, products, team
+from . import ascent, chains, elementwise, flips, grouped, products, team
 from .matrix import FLOAT_BYTES, PANEL, padded
 from .tape import Tape
 from .vectors import LANES
@@ -133,6 +134,34 @@ class CompiledBackend(Backend):
             n_tasks=min(self._n_threads, len(field)),
             work=field.size * _SIGMOID_WORK,
             scratch_floats=field.shape[1],
+            draws=sample is not None,
+        )
+
+    def activate_groups(
+        self,
+        field: Array,
+        groups: Groups,
+        noise: Array | None = None,
+        *,
+        mean: Out = None,
+        sample: Out = None,
+    ) -> None:
+        (rows, size), n_groups = field.shape, len(groups)
+        operands = [
+            _checked(field, field.shape),
+            *(_optional(each, field.shape) for each in (mean, sample)),
+        ]
+        operands += [
+            _checked(groups.back[None], (1, size), np.int64),
+            groups.edges[None],
+        ]
+        operands += [None if noise is None else _checked(noise, (1, n_groups))]
+        self._call(
+            grouped.groups_kernel,
+            operands,
+            n_tasks=min(self._n_threads, -(-rows // LANES)),
+            work=field.size * 2 * _SIGMOID_WORK,
+            scratch_floats=grouped.scratch_size(size),
             draws=sample is not None,
         )
 

@@ -110,7 +110,7 @@ def one_of_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
         for j in range(size):
             highest = max(highest, values[j])
         for j in range(size):
-            chances[j] = exp32(_clamp(values[j] - highest))
+            chances[j] = exp32(clamp(values[j] - highest))
             total += chances[j]
         for j in range(size):
             chances[j] /= total
@@ -171,7 +171,7 @@ def sum_softplus_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> No
             for j in range(min(_MAX_FACTORS, field.columns - left)):
                 value = values[j]
                 total += 0.0 if value < 0 else value
-                product *= float(_ONE + exp32(_clamp(-abs(value))))
+                product *= float(_ONE + exp32(clamp(-abs(value))))
             total += math.log(product)
         row(out, i)[0] = total
 
@@ -188,7 +188,7 @@ def add_row_products_kernel(frame: int, task: int, n_tasks: int, scratch: int) -
 
 @helper
 def probability_of(field: np.float32) -> Any:
-    return _ONE / (_ONE + exp32(_clamp(-field)))
+    return _ONE / (_ONE + exp32(clamp(-field)))
 
 
 @helper
@@ -198,7 +198,7 @@ def noise_at(position: int, key: int) -> Any:
 
 
 @helper
-def _clamp(value: np.float32) -> np.float32:
+def clamp(value: np.float32) -> np.float32:
     value = _MAX_FIELD if value > _MAX_FIELD else value
     return -_MAX_FIELD if value < -_MAX_FIELD else value
 

@@ -62,6 +62,12 @@ def block(matrix: Matrix, top: int, left: int, rows: int, columns: int) -> Matri
 
 
 @helper
+def transposed(matrix: Matrix) -> Matrix:
+    address, rows, columns, row_stride, column_stride = matrix
+    return Matrix(address, columns, rows, column_stride, row_stride)
+
+
+@helper
 def padded(columns: int) -> int:
     """Round a row up to an odd number of cache lines, so rows spread over the cache."""
     return ((columns + LANES - 1) // LANES | 1) * LANES

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from ..arrays import Array
-from .jit import call_intrinsic, primitive
+from .jit import Function, call_intrinsic, primitive
 from .machine import floats, indices
 
 LANES = 16  # One cache line of float32.
@@ -76,6 +76,46 @@ def _emit_add_scaled(builder: Any, total: Any, scale: Any, values: Any) -> Any:
 @primitive(_emit_add_scaled, _vector, _vector, types.float32, _vector)
 def add_scaled(total: Array, scale: float, values: Array) -> Array:
     return total + scale * values
+
+
+@primitive(lambda builder, value: _splat(builder, value, LANES), _vector, types.float32)
+def splat(value: Any) -> Array:
+    return np.full(LANES, value, np.float32)
+
+
+def _of_two(emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    return primitive(emit, _vector, _vector, _vector)
+
+
+@_of_two(ir.IRBuilder.fadd)
+def plus(a: Array, b: Array) -> Any:
+    return a + b
+
+
+@_of_two(ir.IRBuilder.fsub)
+def minus(a: Array, b: Array) -> Any:
+    return a - b
+
+
+@_of_two(ir.IRBuilder.fmul)
+def times(a: Array, b: Array) -> Any:
+    return a * b
+
+
+@_of_two(ir.IRBuilder.fdiv)
+def over(a: Array, b: Array) -> Any:
+    return a / b
+
+
+@_of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def larger(a: Array, b: Array) -> Array:
+    return np.where(a > b, a, b)
+
+
+@_of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
+def at_most(a: Array, b: Array) -> Any:
+    """Give 1 where the first is at most the second, and 0 elsewhere."""
+    return (a <= b).astype(np.float32)
 
 
 def _emit_transpose(

@@ -4,5 +4,6 @@ from .base import CODECS, Codec
 from .unit_interval import UnitInterval
 
 from .standard import Standard  # isort: skip
+from .mixed import Mixed  # isort: skip
 
-__all__ = ["CODECS", "Codec", "Standard", "UnitInterval"]
+__all__ = ["CODECS", "Codec", "Mixed", "Standard", "UnitInterval"]

@@ -1,7 +1,8 @@
 """What stands between the user's columns and the visible units."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ class Codec(ABC):
     unseen: Array | None = None
 
     name: ClassVar[str]
+    # Whether it takes a `Table`, and NaN as a value.
+    reads_tables: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         CODECS.setdefault(cls.name, cls)
@@ -36,11 +39,18 @@ class Codec(ABC):
     @classmethod
     @abstractmethod
     def learn(
-        cls, X: Any, weight: Weight, *, gaps: bool = False, chosen: bool = False
+        cls,
+        X: Any,
+        weight: Weight,
+        *,
+        gaps: bool = False,
+        chosen: bool = False,
+        **options: Any,
     ) -> tuple[Self, Rows]:
         """Find the codec for training data, and return it with the coded rows.
 
         ``chosen`` says that an estimator picked this kind, so it is no news to a user.
+        Among the ``options`` is ``streaming``: that X is the first of many chunks.
         """
 
     @abstractmethod
@@ -69,8 +79,40 @@ class Codec(ABC):
         return spans
 
     @property
-    def log_volume(self) -> float:
-        """What a log-density loses on the way back to the input's units."""
+    def owners(self) -> Array:
+        """The column of each visible unit."""
+        return np.arange(self.input_range.shape[1])
+
+    @property
+    def column_names(self) -> list[str] | None:
+        """The columns' names, if it keeps them."""
+        return None
+
+    @property
+    def filling_bias(self) -> Array | float:
+        """What to add to the visible biases, so that a drawn value is never a gap."""
+        return 0.0
+
+    def saved(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def unit_names(self, names: Sequence[str]) -> list[str]:
+        """Name the visible units, given the names of the columns."""
+        return list(names)
+
+    def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
+        """Recode rows for features or predictions, which need not come from states.
+
+        With ``passthrough``, a code for linear models follows the units.
+        """
+        return rows
+
+    def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
+        """Yield the places of rows that have unknown values, and their units as NaN."""
+        return iter(())
+
+    def log_volumes(self, rows: Rows) -> Array | float:
+        """Get what each log-density loses on the way back to the input's units."""
         return 0.0
 
     def decode(self, values: Array) -> Array:
@@ -80,9 +122,21 @@ class Codec(ABC):
             values += self.input_range[0]
         return values
 
-    def decode_states(self, states: Array) -> Array:
-        """Decode states, into the type that holds them best."""
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        """Decode states, each of which may stand for many values."""
         return self.decode(states)
+
+    def decode_states(self, states: Array, rng: np.random.Generator) -> Any:
+        """Draw values and present them, in the type that holds them best."""
+        return self.decode(states)
+
+    def present(self, values: Array, given: Any = None) -> Any:
+        """Put decoded rows, with any values from ``given``, in the input's container."""
+        return values
+
+    def present_filled(self, values: Array, X: Any) -> Any:
+        """Present rows that are those of X with its gaps filled."""
+        return values
 
     def _having_seen(self, X: Any, weight: Weight) -> tuple[Self, Array | None]:
         """Update ``unseen``, and mark the columns that get their first values."""

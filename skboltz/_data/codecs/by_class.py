@@ -69,11 +69,11 @@ class OwnCoding(SharedCoding):
 
 
 def coding_by_class(
-    kind: type[Codec], X: Any, weight: Weight, input_range: Array | None, chosen: bool
+    codec: Codec | type[Codec], X: Any, weight: Weight, **options: Any
 ) -> SharedCoding:
-    """Learn the coding, unless there is an ``input_range`` that all classes share."""
-    if issubclass(kind, Standard):
+    """Use the codec of any one class, or given its kind, learn the coding."""
+    if codec.name == Standard.name:
         return OwnCoding(X, weight)
-    if input_range is None:
-        return SharedCoding(*kind.learn(X, weight, chosen=chosen))
-    return SharedCoding(codec := kind(input_range), codec.encode(X, weight))
+    if isinstance(codec, Codec):
+        return SharedCoding(codec, codec.encode(X, weight, **options))
+    return SharedCoding(*codec.learn(X, weight, **options))

@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._backend import Array
+from ..ranges import count_values
 from ..rows import Rows
+from ..tables.reading import is_table
 from .base import Codec
+from .mixed import Mixed
 from .standard import Standard
 from .unit_interval import UnitInterval
 
@@ -18,13 +22,23 @@ _MEASURED_SHARE, _TABLE_SHARE = 0.2, 0.8
 _MAX_LEVELS, _ROWS_PER_LEVEL = 10, 20
 
 
-def fitting_codec(X: Any, *, predicts: bool = False) -> type[Codec]:
+def needs_mixed_units(X: Any, gaps: bool = False) -> bool:
+    """Tell a table that no other units take, unless they are to fill its ``gaps``."""
+    may_have_nan = (
+        not (gaps or is_table(X) or sparse.issparse(X)) and X.dtype.kind == "f"
+    )
+    return is_table(X) or (may_have_nan and count_values(X, np.isnan) > 0)
+
+
+def fitting_codec(X: Any, *, predicts: bool = False, gaps: bool = False) -> type[Codec]:
     """Choose binary units if many values are 0, or sit at an end of their column.
 
     That holds for flags, pixels and sparse counts in any units, and fails for
     measurements, which Gaussian units suit. A network that only ``predicts`` also does
     better with those on a mix of both, but a density would make too much of a flag.
     """
+    if needs_mixed_units(X, gaps):
+        return Mixed
     n_sampled = max(_N_SAMPLED_VALUES // X.shape[1], _MIN_SAMPLED_ROWS)
     index = np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled))
     sample = Rows(X, X.shape[1]).read(index, np.float64)

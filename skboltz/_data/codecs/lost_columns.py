@@ -142,6 +142,12 @@ def warn_of_outliers(columns: Array, bulks: Array, lows: Array, highs: Array) ->
     )
 
 
+def is_lost(n_outside: Any, n_values: Any, training: bool) -> Any:
+    # A stream may come a few rows at a time, but a few rows to score may be outliers.
+    fewest = np.clip(n_values, 1, _MIN_CLIPPED) if training else _MIN_CLIPPED
+    return n_outside >= np.maximum(fewest, _CLIPPED_SHARE * n_values)
+
+
 def warn_if_outside(
     X: Any, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
@@ -149,9 +155,7 @@ def warn_if_outside(
     sample = sample_of(X, weight)[0]
     counts = np.sum(~np.isnan(sample), axis=0)
     n_outside = np.sum((sample < bounds[0]) | (sample > bounds[1]), axis=0)
-    # A stream may come a few rows at a time, but a few rows to score may be outliers.
-    fewest = np.clip(counts, 1, _MIN_CLIPPED) if training else _MIN_CLIPPED
-    lost = n_outside >= np.maximum(fewest, _CLIPPED_SHARE * counts)
+    lost = is_lost(n_outside, counts, training)
     # A rare value is lost too, if the map makes it the same as all the others.
     kept = np.clip(sample, *input_map)
     is_flat = np.fmin.reduce(kept) == np.fmax.reduce(kept)

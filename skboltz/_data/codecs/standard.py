@@ -38,8 +38,7 @@ class Standard(Codec):
     def units(self) -> GaussianUnits:
         return GaussianUnits(precision=np.ones_like(self.input_range[:1]))
 
-    @property
-    def log_volume(self) -> float:
+    def log_volumes(self, rows: Rows) -> float:
         return float(np.log(self.spans).sum())
 
     @classmethod
@@ -53,7 +52,13 @@ class Standard(Codec):
 
     @classmethod
     def learn(
-        cls, X: Any, weight: Weight, *, gaps: bool = False, chosen: bool = False
+        cls,
+        X: Any,
+        weight: Weight,
+        *,
+        gaps: bool = False,
+        chosen: bool = False,
+        **options: Any,
     ) -> tuple[Self, Rows]:
         codec = cls.of_moments(checked_moments(X, weight, gaps=gaps))
         codec = replace(codec, unseen=unseen_columns(X, weight, gaps))

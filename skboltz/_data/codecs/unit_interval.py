@@ -55,7 +55,13 @@ class UnitInterval(Codec):
 
     @classmethod
     def learn(
-        cls, X: Any, weight: Weight, *, gaps: bool = False, chosen: bool = False
+        cls,
+        X: Any,
+        weight: Weight,
+        *,
+        gaps: bool = False,
+        chosen: bool = False,
+        **options: Any,
     ) -> tuple[Self, Rows]:
         low, high = value_range(X, gaps)
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
@@ -109,7 +115,7 @@ class UnitInterval(Codec):
                 warn_if_outside(X, weight, ends, bounds, training=training)
         return _rows(X, self, weight, low < 0 or high > 1)
 
-    def decode_states(self, states: Array) -> Array:
+    def decode_states(self, states: Array, rng: np.random.Generator) -> Array:
         return states.astype(bool) if self.is_identity else self.decode(states)
 
 

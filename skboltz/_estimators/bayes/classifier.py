@@ -18,10 +18,11 @@ from ..._data.rows import stack_blocks
 from ..._machines.streams import new_streams
 from ..._training.loop.journal import Figures
 from ..common.base import Call
+from ..common.frames import Tables, tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_count, check_flag, check_number
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import model_of, plan_of
+from ..common.transformer import model_of, plan_of, tables_of
 from ..common.validation import check_table
 from ..density.base import DensityModel
 from ..density.restricted import RBMS
@@ -177,7 +178,7 @@ class GenerativeBayesClassifier(Classifier):
 
     def sample(
         self, n_samples: int = 1, *, y: Any = None, random_state: Any = None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Any, Array]:
         """Draw labelled rows.
 
         Parameters
@@ -207,13 +208,19 @@ class GenerativeBayesClassifier(Classifier):
                 )
             X[codes == code] = sample_density(self.estimators_[code], count, rng)
         warn_of_flaws(self.estimators_, self.classes_, np.bincount(codes))
-        return X, self.classes_[codes]
+        codec = self._fitted_codec()
+        return codec.present(X) if codec else X, self.classes_[codes]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
+
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
+        if fitted and (codec := self._fitted_codec()):
+            return tables_for(codec)
+        return "gaps" if self.estimator is None else tables_of(self.estimator)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -238,7 +245,7 @@ class GenerativeBayesClassifier(Classifier):
         rough: bool = False,
     ) -> Array:
         check_is_fitted(self)
-        X = check_table(self, X, reset=False)
+        X = check_table(self, X, tables_of(self, fitted=True), reset=False)
         mixture = self._mixture(X, None)
         mixture.densities.check(mixture.in_use)
         log_z = mixture.log_partitions(rough=rough)
@@ -248,12 +255,26 @@ class GenerativeBayesClassifier(Classifier):
             lambda part: function(mixture, part, log_z), X.shape[0], width
         )
 
-    def _mixture(self, X: Any, weight: Array | None) -> Mixture:
+    def _fitted_codec(self) -> Any:
+        """Get the codec of any density of this package's that has been trained."""
+        for each in self.estimators_:
+            if isinstance(each, DensityModel) and each.__sklearn_is_fitted__():
+                return model_of(each).codec
+        return None
+
+    def _mixture(
+        self, X: Any, weight: Array | None, streaming: bool = False
+    ) -> Mixture:
         first, is_default = self.estimators_[0], self.estimator is None
         if isinstance(first, DensityModel):
-            is_fitted = first.__sklearn_is_fitted__()
-            kind = type(model_of(first).codec) if is_fitted else plan_of(first).codec
-            coding = coding_by_class(kind, X, weight, self.input_range_, is_default)
+            if (codec := self._fitted_codec()) is None:
+                plan = plan_of(first)
+                options = {"chosen": is_default, "streaming": streaming}
+                options |= plan.codec_options
+                coding = coding_by_class(plan.kind_for(X), X, weight, **options)
+                plan.check_memory(coding.rows.n_features, len(self.classes_))
+            else:
+                coding = coding_by_class(codec, X, weight, training=streaming)
             has_common_start = is_default and coding.codec is not None
             family = DefaultDensities if has_common_start else BoltzmannDensities
             densities: Densities = family(coding)
@@ -303,7 +324,7 @@ class GenerativeBayesClassifier(Classifier):
         if not self.class_count_.any():
             raise ValueError("No row so far has both a label and some weight.")
         self.class_prior_ = self._prior()
-        mixture = self._mixture(X, weight)
+        mixture = self._mixture(X, weight, streaming)
         self.input_range_ = mixture.densities.input_range
 
         # A row that no density learns from gets the code -1.

@@ -202,7 +202,7 @@ def check_density(estimator: Any) -> Any:
 
 def sample_density(density: Any, n_samples: int, rng: np.random.Generator) -> Array:
     if isinstance(density, DensityModel):  # The classifier warns once for all classes.
-        return rng.permutation(model_of(density).sample(n_samples, rng, _N_STEPS))
+        return rng.permutation(model_of(density).sample(n_samples, rng, _N_STEPS)[0])
     density = getattr(density, "best_estimator_", density)
     if not hasattr(density, "sample"):
         raise TypeError(f"{type(density).__name__} has no sample method.")

@@ -13,6 +13,7 @@ from ..._backend import Array
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, Tasks, with_callbacks
+from .frames import Tables
 from .option_checks import check_flag, check_verbose
 from .progress import show_training
 from .validation import check_labelled_table, check_sample_weight, check_table
@@ -59,7 +60,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             For binary units, values in [0, 1]; any other range is mapped to that, with
-            a warning. For Gaussian units, any real values. An imputer takes NaN.
+            a warning. For Gaussian units, any real values. For mixed units, a table of
+            numbers, categories, times and gaps. An imputer takes NaN with any units.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -93,9 +95,14 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.__skboltz_tables__(fitted=False) != "none"
         if tags.transformer_tags is not None:
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
+        """Say which inputs it reads as tables: by its options, or as it was fitted."""
+        return "none"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
@@ -131,12 +138,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
         how = {"reset": not resume, "shards": self._takes_shards}
-        before = dict(vars(self))
+        before, tables = dict(vars(self)), self.__skboltz_tables__(fitted=resume)
         try:
             if get_tags(self).target_tags.required:
-                X, y = check_labelled_table(self, X, y, **how)
+                X, y = check_labelled_table(self, X, y, tables, **how)
             else:
-                X = check_table(self, X, **how)
+                X = check_table(self, X, tables, **how)
             weight = check_sample_weight(weight, X.shape[0])
             self._learn(Call(X, y, weight, classes, journal, resume, streaming))
         except BaseException:

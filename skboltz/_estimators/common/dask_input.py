@@ -8,14 +8,27 @@ from sklearn.base import BaseEstimator
 
 from ..._data.shards import Shards
 from ..._data.storage import WINDOW_ENTRIES
+from ..._data.tables.partitions import ShardedTable
 from ..._messages import warn
+from .frames import Tables
 
 
-def in_whole_rows(X: Any) -> Any:
+def in_whole_rows(X: Any, tables: Tables) -> Any:
     """Check a Dask collection, and make it an array whose blocks hold whole rows."""
+    is_frame = hasattr(X, "to_dask_array") and X.ndim == 2
+    if is_frame:
+        numbers = X.select_dtypes(["number", "bool"], exclude="timedelta").columns
+        if len(numbers) < len(X.columns):
+            X = X.astype(object)
+        elif (
+            X.to_dask_array().dtype == object
+        ):  # Flags or nullable types beside floats.
+            X = X.astype(np.float64)
     X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
-    if getattr(X, "ndim", None) != 2 or X.dtype.kind not in "biuf":
-        raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.")
+    kinds = "biufO" if is_frame and tables != "none" else "biuf"
+    if getattr(X, "ndim", None) != 2 or X.dtype.kind not in kinds:
+        advice = " For other columns use skboltz.MixedRBM." * is_frame
+        raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.{advice}")
     from dask.array.utils import meta_from_array
 
     if np.ma.isMaskedArray(meta_from_array(X)):
@@ -38,7 +51,7 @@ def with_names(block: Any, columns: Any) -> Any:
 
 
 def sharded(X: Any) -> Any:
-    shards = Shards(X)
+    shards = ShardedTable(X) if hasattr(X, "columns") else Shards(X)
     if not min(shards.shape):
         raise ValueError(f"X has shape {shards.shape}; it needs rows and columns.")
     # With no cluster, what fits in one window would be read whole in every epoch.

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.shards import is_dask
+from ..._data.tables.reading import is_frame
 from .dask_input import blank_row, in_whole_rows, with_names
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -26,11 +27,14 @@ def lazy_on_dask(method: Method) -> Method:
         import dask
 
         check_is_fitted(self)
-        X, columns = in_whole_rows(X), getattr(X, "columns", None)
+        columns = getattr(X, "columns", None)
+        X = in_whole_rows(X, self.__skboltz_tables__(fitted=True))
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.
             warnings.filterwarnings("ignore", "X has values in")
             empty = method(self, blank_row(X, columns), **options)[:0]
+        if is_frame(empty):  # A filled table.
+            empty = np.empty(empty.shape, object if X.dtype == object else float)
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)
@@ -53,4 +57,4 @@ def _on_block(
         return empty
     result = getattr(model, name)(with_names(block, columns), **options)
     # `set_output` may have made a DataFrame of it.
-    return np.asarray(result) if isinstance(empty, np.ndarray) else result
+    return np.asarray(result, empty.dtype) if is_frame(result) else result

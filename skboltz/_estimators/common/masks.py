@@ -8,7 +8,8 @@ import numpy as np
 def with_nan_for_masked(X: Any) -> Any:
     if not (np.ma.isMaskedArray(X) and np.ma.is_masked(X)):
         return X
-    return np.ma.filled(X if X.dtype.kind == "f" else X.astype(np.float64), np.nan)
+    wider = {"f": X.dtype, "O": object, "U": object}.get(X.dtype.kind, np.float64)
+    return np.ma.filled(X.astype(wider), np.nan)
 
 
 def check_unmasked(values: Any, name: str) -> None:

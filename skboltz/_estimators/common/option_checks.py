@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
+from ..._data.codecs import CODECS, Codec
 from ..._training.optimizers import SCHEDULES
 from ..._training.options import Options
 
@@ -60,6 +61,11 @@ def check_choice(value: Any, name: str, choices: Sequence[str]) -> str:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
     return value
+
+
+def check_visible(value: Any) -> type[Codec] | None:
+    """Get the kind of codec, or None if the data is to choose."""
+    return CODECS.get(check_choice(value, "visible", ["auto", *CODECS]))
 
 
 def check_flag(value: Any, name: str) -> bool:

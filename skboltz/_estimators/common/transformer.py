@@ -1,17 +1,22 @@
 """Estimators that stand for a plain model with hidden units.
 
-Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call them. They
-are all that one estimator may ask of another, besides what a user can.
+Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call them. With
+`tables_of`, they are all that one estimator may ask of another, besides what a user can.
 """
 
 import copy
 from abc import abstractmethod
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import (
+    ClassNamePrefixFeaturesOutMixin,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+)
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
@@ -21,6 +26,7 @@ from ..._machines.base import TOP_LAYER
 from ..._machines.undirected import Undirected
 from ..._model.units import Units
 from .base import Estimator
+from .frames import Tables, tables_for
 from .lazy import lazy_on_dask
 from .option_checks import check_device, check_verbose
 from .progress import show_annealing
@@ -34,6 +40,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     # The codec's name and its other fields, and `Progress.saved`.
     _codec: dict[str, Any]
     _progress: dict[str, Any]
+    # The name of its codec, unless it has the option `visible`.
+    _visible: ClassVar[str] = "bernoulli"
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -47,11 +55,32 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Returns
         -------
         features : ndarray of shape (n_samples, n_features_out)
-            Deterministic, and each row independent of the others.
+            Deterministic, and each row independent of the others. With mixed units,
+            the coded input may follow; `get_feature_names_out` names all columns.
         """
         model, rows = read(self, X)
-        features: Array = model.features(rows, self._layers_out())
+        features: Array = model.features(
+            rows, self._layers_out(), self._passes_through()
+        )
         return features
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the hidden units, and then any coded input by its columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names for the input columns; they must match those seen in `fit`.
+
+        Returns
+        -------
+        feature_names_out : ndarray of str objects
+        """
+        names: Array = super().get_feature_names_out(input_features)
+        if not self._passes_through():
+            return names
+        coded = model_of(self).codec.unit_names(self._input_names(input_features))
+        return np.array([*names, *coded], object)
 
     @abstractmethod
     def __skboltz_plan__(self) -> Any:
@@ -60,6 +89,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @abstractmethod
     def __skboltz_model__(self) -> Any:
         """View the fitted attributes as a plain model."""
+
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
+        visible = getattr(self, "visible", self._visible)
+        return tables_for(model_of(self).codec if fitted else CODECS.get(str(visible)))
 
     def __skboltz_hold__(self, model: Any) -> None:
         """Assign the fitted attributes from a plain model."""
@@ -80,6 +113,14 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _layers_out(self) -> slice:
         return TOP_LAYER
+
+    def _passes_through(self) -> bool:
+        """Say whether the coded input follows the hidden units in the output."""
+        return False
+
+    def _input_names(self, given: Any = None) -> Array:
+        names: Array = OneToOneFeatureMixin.get_feature_names_out(self, given)
+        return names
 
     @property
     def _n_features_out(self) -> int:
@@ -122,8 +163,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if hasattr(self, "_codec"):
             for name in self._fitted_codec().units.parameter_names:
                 self.__dict__.pop(f"{name}_", None)
-        self._codec = {"name": model.codec.name, **vars(model.codec)}
+        self._codec = {"name": model.codec.name, **model.codec.saved()}
         self.input_range_ = self._codec.pop("input_range")
+        if names := model.codec.column_names:  # A part takes the table as it is.
+            self.feature_names_in_ = np.array(names, object)
         for name in units.parameter_names if units else ():
             setattr(self, f"{name}_", np.array(getattr(units, name)[0], model.dtype))
 
@@ -143,6 +186,17 @@ def model_of(estimator: Transformer) -> Any:
     return estimator.__skboltz_model__()
 
 
+def tables_of(estimator: Any, *, fitted: bool = False) -> Tables:
+    """Say which inputs an estimator, or a frozen one, reads as tables."""
+    if isinstance(estimator, FrozenEstimator):
+        estimator, fitted = estimator.estimator, True
+    if not isinstance(estimator, Estimator):
+        return "none"
+    return estimator.__skboltz_tables__(
+        fitted=fitted and estimator.__sklearn_is_fitted__()
+    )
+
+
 def holding(estimator: Holder, model: Any) -> Holder:
     """Copy an estimator, and make it the fitted one that stands for a model."""
     (holder := copy.copy(estimator)).__skboltz_hold__(model)
@@ -152,4 +206,5 @@ def holding(estimator: Holder, model: Any) -> Holder:
 def read(estimator: Transformer, X: Any) -> tuple[Any, Rows]:
     """Get the plain model, and check and code rows for it."""
     model = model_of(estimator)
-    return model, model.codec.encode(check_table(estimator, X, reset=False))
+    X = check_table(estimator, X, tables_for(model.codec), reset=False)
+    return model, model.codec.encode(X)

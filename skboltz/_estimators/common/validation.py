@@ -1,18 +1,19 @@
 """Checks of data and of random states, the same for every estimator and method."""
 
-import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
 from ..._data.shards import is_dask
 from ..._data.storage import storage_of
 from .dask_input import blank_row, gathered, in_whole_rows, sharded
+from .frames import Tables, as_table, blame_a_column
 from .masks import check_unmasked, with_nan_for_masked
 
 # These are converted block by block; anything else becomes float64 at once.
@@ -26,26 +27,47 @@ _LIGHTEST, _HEAVIEST = 1e-280, 1e280
 
 
 def check_table(
-    estimator: BaseEstimator, X: Any, *, reset: bool, shards: bool = False
+    estimator: BaseEstimator,
+    X: Any,
+    tables: Tables,
+    *,
+    reset: bool,
+    shards: bool = False,
 ) -> Any:
-    """Return X as an array or CSR matrix, and record or check its columns.
+    """Return X as an array, a CSR matrix or a `Table`, and record or check its columns.
 
-    A Dask array becomes `Shards` for an estimator that can use them.
+    A Dask collection becomes `Shards` for an estimator that can use them.
     """
-    if not is_dask(X):
-        X = with_nan_for_masked(X)
-        return _canonical(validate_data(estimator, X, reset=reset, **_TABLE))
-    array = in_whole_rows(X)
-    row = blank_row(array, getattr(X, "columns", None))
-    validate_data(estimator, row, reset=reset, skip_check_array=True)
-    X = sharded(array) if shards else gathered(estimator, array)
-    if not storage_of(X).is_at_hand:
-        return X
-    return _canonical(check_array(X, input_name="X", **_TABLE))
+    if is_dask(X):
+        array, columns = in_whole_rows(X, tables), getattr(X, "columns", None)
+        row = blank_row(array, columns)
+        validate_data(estimator, row, reset=reset, skip_check_array=True)
+        is_kept = columns is not None and (tables == "all" or array.dtype == object)
+        X = (
+            sharded(X if is_kept else array)
+            if shards
+            else gathered(estimator, X if is_kept else array)
+        )
+        if not storage_of(X).is_at_hand:
+            return X
+        return as_table(X, tables) or _canonical(
+            check_array(X, input_name="X", **_TABLE)
+        )
+    X = with_nan_for_masked(X)
+    if table := as_table(X, tables):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return table
+    return _canonical(_as_numbers(estimator, X, reset=reset, **_TABLE))
 
 
 def check_labelled_table(
-    estimator: BaseEstimator, X: Any, y: Any, *, reset: bool, shards: bool = False
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    tables: Tables,
+    *,
+    reset: bool,
+    shards: bool = False,
 ) -> tuple[Any, Array]:
     y = y.compute() if is_dask(y) else y
     if sparse.issparse(y):
@@ -53,15 +75,22 @@ def check_labelled_table(
     check_unmasked(y, "y")
     if not is_regressor(estimator):
         _check_one_label_column(y)
-    options = {"multi_output": is_regressor(estimator), **_TABLE}
-    if not is_dask(X):
-        X = with_nan_for_masked(X)
-        X, y = validate_data(estimator, X, y, reset=reset, **options)
-        return _canonical(X), y
-    X = check_table(estimator, X, reset=reset, shards=shards)
+    if y is None:
+        validate_data(estimator, X, y, reset=reset)  # For its message.
+    X = check_table(estimator, X, tables, reset=reset, shards=shards)
     # The labels are checked beside a stand-in that takes no memory.
     stand_in = np.broadcast_to(0.0, X.shape)
-    return X, validate_data(copy.copy(estimator), stand_in, y, **options)[1]
+    return X, check_X_y(
+        stand_in, y, multi_output=is_regressor(estimator), estimator=estimator, **_TABLE
+    )[1]
+
+
+def _as_numbers(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    try:
+        return validate_data(estimator, X, **options)
+    except (TypeError, ValueError):
+        blame_a_column(estimator, X)
+        raise
 
 
 def _check_one_label_column(y: Any) -> None:
@@ -85,24 +114,37 @@ def check_hidden_table(X: Any, n_features: int) -> Any:
     return X
 
 
-def check_given(estimator: BaseEstimator, given: Any, n_samples: int) -> Array:
+def check_given(
+    estimator: BaseEstimator, given: Any, tables: Tables, n_samples: int
+) -> Any:
     """Check rows that have NaN for the values to be drawn."""
     given = with_nan_for_masked(given)
-    if np.ndim(given) == 1:
+    if isinstance(given, Mapping):
+        given = _row_by_name(estimator, given)
+    if not hasattr(given, "columns") and np.ndim(given) == 1:
         is_series = hasattr(given, "to_frame") and hasattr(given, "index")
-        given = given.to_frame().T if is_series else np.asarray(given)[None]
-    rows: Array = check_array(
+        given = given.to_frame().T if is_series else [list(given)]
+    rows = as_table(given, tables) or check_array(
         given, dtype=np.float64, ensure_all_finite="allow-nan", input_name="given"
     )
     if hasattr(given, "columns"):
         validate_data(estimator, given, reset=False, skip_check_array=True)
-    fits = n_samples == 1 or len(rows) in (1, n_samples)
+    fits = n_samples == 1 or rows.shape[0] in (1, n_samples)
     if not fits or rows.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"given has shape {rows.shape}, but n_samples is {n_samples} and the model "
             f"has {estimator.n_features_in_} features."
         )
     return rows
+
+
+def _row_by_name(estimator: BaseEstimator, given: Mapping[Any, Any]) -> list[Any]:
+    names = list(
+        getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
+    )
+    if unknown := [name for name in given if name not in names]:
+        raise ValueError(f"given has {unknown}, which are not the model's columns.")
+    return [given.get(name, np.nan) for name in names]
 
 
 def _canonical(X: Any) -> Any:

@@ -14,6 +14,7 @@ from ..._model.network import Network
 from ..._model.units import BinaryUnits
 from ..._training.state import State
 from ..common.base import Call
+from ..common.frames import tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import (
     check_auto_or_count,
@@ -30,7 +31,7 @@ class DensityModel(Transformer):
 
     _takes_shards = True
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: Any) -> Any:
         """Compute the mean input that goes with hidden features.
 
         Parameters
@@ -40,13 +41,16 @@ class DensityModel(Transformer):
 
         Returns
         -------
-        X_original : ndarray of shape (n_samples, n_features)
-            In the input's units.
+        X_original : {ndarray, DataFrame} of shape (n_samples, n_features)
+            In the input's units. It comes from the hidden units alone, and for mixed
+            units is a table of the likeliest categories and of valid numbers.
         """
         model: Density = model_of(self)
         if not self._n_features_out:
             raise ValueError("With n_components=0 there are no features to invert.")
-        X = check_hidden_table(X, self._n_features_out)
+        n_coded = self._passes_through() * len(model.codec.owners)
+        X = check_hidden_table(X, self._n_features_out + n_coded)
+        X = X[:, :-n_coded] if n_coded else X
         depth = range(len(model.hidden_sizes))[self._layers_out()][0] + 1
         return model.reconstruction(UnitInterval.identity(X.shape[1]).encode(X), depth)
 
@@ -166,17 +170,17 @@ class DensityModel(Transformer):
         given: Any = None,
         n_steps: int = 1000,
         random_state: Any = None,
-    ) -> Array:
+    ) -> Any:
         """Draw rows by parallel tempering, which moves between the model's modes.
 
         Parameters
         ----------
         n_samples : int, default=1
             Number of rows; with several rows as ``given``, it may be left out.
-        given : array-like of shape (n_features,) or (n_samples, n_features), \
+        given : dict or array-like of shape (n_features,) or (n_samples, n_features), \
 default=None
-            Values to hold fixed, with NaN for those to draw (inpainting). A DBN
-            draws these from its first RBM alone.
+            Values to hold fixed, with NaN for those to draw (inpainting), or a dict
+            of them by column. A DBN draws these from its first RBM alone.
         n_steps : int, default=1000
             Gibbs steps before a ladder of chains gives its first row; a tenth as
             many lie between its later ones.
@@ -185,8 +189,9 @@ default=None
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
-            States of the visible units, in the input's units.
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
+            States of the visible units, in the input's units. Mixed units give the
+            kind of table that they were fitted on.
 
         Warns
         -----
@@ -197,11 +202,12 @@ default=None
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
         if given is not None:
-            given = check_given(self, given, n_samples)
-            n_samples = max(n_samples, len(given))
-        X = model.sample(n_samples, self._sampling_stream(random_state), n_steps, given)
-        warn_of_flaw(model.flaw_of_samples(X) if given is None else model.flaw(True))
-        return X
+            given = check_given(self, given, tables_for(model.codec), n_samples)
+            n_samples = max(n_samples, given.shape[0])
+        rng = self._sampling_stream(random_state)
+        X, flaw = model.sample(n_samples, rng, n_steps, given)
+        warn_of_flaw(flaw)
+        return model.codec.present(X, given)
 
     def _learn(self, call: Call) -> None:
         plan, before = plan_of(self), model_of(self) if call.resume else None

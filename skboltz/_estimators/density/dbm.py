@@ -24,8 +24,11 @@ class DBMTransformer(DeepModel):
         Units in each hidden layer, from the bottom up.
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
-    visible : {"bernoulli", "gaussian"}, default="bernoulli"
-        The visible units: those of `BernoulliRBM`, or of `GaussianRBM` for real values.
+        With mixed units, "all" ends with the coded input, as `MixedRBM`'s output does.
+    visible : {"bernoulli", "gaussian", "mixed", "auto"}, default=None
+        The visible units: those of `BernoulliRBM`, `GaussianRBM` or `MixedRBM`, or a
+        choice as on `RBMClassifier`. None is "bernoulli" for plain numbers, and "mixed"
+        for a table that has categories, times or gaps.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" pretrains every layer, which suits features. "rbm" pretrains the
         first as a plain RBM and leaves the others to joint training, so that the

@@ -28,8 +28,11 @@ class DBNTransformer(DeepModel):
         Units in each hidden layer, from the bottom up.
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
-    visible : {"bernoulli", "gaussian"}, default="bernoulli"
-        The visible units: those of `BernoulliRBM`, or of `GaussianRBM` for real values.
+        With mixed units, "all" ends with the coded input, as `MixedRBM`'s output does.
+    visible : {"bernoulli", "gaussian", "mixed", "auto"}, default=None
+        The visible units: those of `BernoulliRBM`, `GaussianRBM` or `MixedRBM`, or a
+        choice as on `RBMClassifier`. None is "bernoulli" for plain numbers, and "mixed"
+        for a table that has categories, times or gaps.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" starts each RBM from random weights, which suits features. "rbm"
         starts it as the one below upside down, so that the likelihood bound rises
@@ -59,7 +62,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     Attributes
     ----------
-    rbms_ : list of BernoulliRBM or GaussianRBM
+    rbms_ : list of BernoulliRBM, GaussianRBM or MixedRBM
         The layers from the bottom up, each with its resolved options. Up-down changes
         only the top one.
     recognition_coefs_, generative_coefs_ : list of ndarray of shape (n_below, n_above)
@@ -130,6 +133,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
             options = {name: getattr(layer, name) for name in LAYER_OPTIONS}
             blank = RBMS[rbm.codec.name](*rbm.hidden_sizes, **options)
             blank.set_params(device=layer.device, random_state=seed)
+            if rbm.codec.reads_tables:  # Its output is the next layer's input.
+                blank.set_params(passthrough=False)
             self.rbms_.append(holding(blank, rbm))
         self._n_up_down_epochs = model.n_up_down_epochs
         self.n_iter_ = model.n_up_down_epochs or max(rbm.n_iter_ for rbm in self.rbms_)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from ..._data.codecs import CODECS
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
 from ..common.option_checks import (
     check_auto_or_count,
     check_auto_or_rate,
     check_choice,
     check_layer_sizes,
+    check_visible,
     options_by_layer,
 )
+from ..common.transformer import model_of
 from .base import DensityModel
 
 Value = TypeVar("Value")
@@ -24,7 +25,7 @@ class DeepModel(DensityModel):
     hidden_layer_sizes: PerLayer[int] = (512, 256)
     _: KW_ONLY
     output: str = "all"
-    visible: str = "bernoulli"
+    visible: str | None = None
     init: str = "layerwise"
     n_joint_iter: int | str = "auto"
     joint_learning_rate: float | str = "auto"
@@ -56,6 +57,9 @@ class DeepModel(DensityModel):
         output = check_choice(self.output, "output", ["last", "all"])
         return ALL_LAYERS if output == "all" else TOP_LAYER
 
+    def _passes_through(self) -> bool:
+        return self._layers_out() == ALL_LAYERS and model_of(self).codec.reads_tables
+
     def _deep_fields(self) -> dict[str, Any]:
         sizes = check_layer_sizes(self.hidden_layer_sizes)
         rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
@@ -64,7 +68,10 @@ class DeepModel(DensityModel):
         return self._plan_fields("hidden_layer_sizes") | {
             "sizes": sizes,
             "layers": options_by_layer(self, len(sizes)),
-            "codec": CODECS[check_choice(self.visible, "visible", list(CODECS))],
+            "codec": check_visible(
+                "bernoulli" if self.visible is None else self.visible
+            ),
+            "yields_to_tables": self.visible is None,
             "starts_as_rbm": init == "rbm",
             "n_joint_iter": check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0),
             "joint_rate": rate,

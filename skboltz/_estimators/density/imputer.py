@@ -18,10 +18,11 @@ from ..._messages import warn
 from ..._training.defaults import SCANT_SHARE
 from ..._training.starts import initial_state
 from ..common.base import Call, Estimator
+from ..common.frames import Tables, only_columns, tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_flag
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import holding, model_of, plan_of
+from ..common.transformer import holding, model_of, plan_of, tables_of
 from ..common.validation import check_table
 from .restricted import RBMS, RestrictedModel
 
@@ -110,7 +111,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             A copy of X, as floats.
         """
         check_is_fitted(self)
-        X, rbm = check_table(self, X, reset=False), model_of(self.estimator_)
+        rbm = model_of(self.estimator_)
+        X = check_table(self, X, tables_for(rbm.codec), reset=False)
         rng = self._sampling_stream(None) if self._draws() else None
         filled = fill_gaps(rbm, X, self.n_observed_ == 0, rng)
         if (kept := self._kept_columns()).all():
@@ -120,7 +122,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             f"{super().get_feature_names_out()[~kept]}. Set keep_empty_features=True "
             "to keep them."
         )
-        return filled[:, kept]
+        return only_columns(filled, kept)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Get the names of the columns that `transform` keeps.
@@ -143,6 +145,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
+        if fitted:
+            return tables_of(self.estimator_, fitted=True)
+        return "words" if self.estimator is None else tables_of(self.estimator)
 
     def _draws(self) -> bool:
         return check_flag(self.sample_posterior, "sample_posterior")
@@ -186,10 +193,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _template(self, X: Any) -> RestrictedModel:
         if self.estimator is None:
-            return RBMS[fitting_codec(X).name]()
+            return RBMS[fitting_codec(X, gaps=True).name]()
         if not isinstance(self.estimator, RestrictedModel):
             raise TypeError(
-                "estimator must be skboltz's BernoulliRBM or GaussianRBM; got "
+                "estimator must be skboltz's BernoulliRBM, GaussianRBM or MixedRBM; got "
                 f"{self.estimator!r}."
             )
         return self.estimator

@@ -1,7 +1,7 @@
 """What restricted Boltzmann machines share, whatever their visible units."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_array
@@ -53,9 +53,6 @@ class RestrictedModel(DensityModel):
     verbose: int = 0
     random_state: Any = None
 
-    # The name of its codec.
-    _visible: ClassVar[str]
-
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         RBMS.setdefault(cls._visible, cls)
@@ -77,7 +74,7 @@ class RestrictedModel(DensityModel):
         energy: Array = model.log_density(rows, 0.0)
         return np.negative(energy, out=energy)
 
-    def gibbs(self, v: Any) -> Array:
+    def gibbs(self, v: Any) -> Any:
         """Take one Gibbs step: draw hidden states given ``v``, then visible ones.
 
         Parameters
@@ -91,8 +88,7 @@ class RestrictedModel(DensityModel):
             In the input's units; boolean for binary units on data in [0, 1].
         """
         model, rows = read(self, v)
-        states: Array = model.gibbs(rows, self._sampling_stream(None))
-        return states
+        return model.gibbs(rows, self._sampling_stream(None))
 
     def __skboltz_plan__(self) -> UndirectedPlan:
         return UndirectedPlan(

@@ -22,11 +22,13 @@ from ..._model.perceptron import Perceptron
 from ..._training.options import Options
 from ..._training.state import Progress
 from ..common.base import Call
+from ..common.frames import Tables
 from ..common.option_checks import check_options
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import Transformer, holding, model_of, plan_of
+from ..common.transformer import Transformer, holding, model_of, plan_of, tables_of
 from ..density.dbn import DBNTransformer
 from ..density.gaussian_rbm import GaussianRBM
+from ..density.mixed_rbm import MixedRBM
 from ..density.rbm import BernoulliRBM
 
 _FEWEST_PRETRAINING_ROWS = 100
@@ -56,7 +58,17 @@ class FineTuned(Transformer):
     random_state: Any = None
 
     # The models that can be the estimator; the first is the default.
-    _kinds: ClassVar[tuple[type, ...]] = DBNTransformer, BernoulliRBM, GaussianRBM
+    _kinds: ClassVar[tuple[type, ...]] = (
+        DBNTransformer,
+        BernoulliRBM,
+        GaussianRBM,
+        MixedRBM,
+    )
+
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
+        if fitted:
+            return tables_of(self.estimator_, fitted=True)
+        return "gaps" if self.estimator is None else tables_of(self.estimator)
 
     def __skboltz_plan__(self) -> Options:
         return check_options(self)

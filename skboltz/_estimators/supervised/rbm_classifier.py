@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
-from ..._data.codecs import CODECS
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.labelled import Labelled, LabelledPlan
 from ..._model.network import Network
@@ -19,6 +18,7 @@ from ..common.option_checks import (
     check_count,
     check_number,
     check_options,
+    check_visible,
 )
 from ..common.transformer import Transformer, model_of, plan_of, read
 from .base import Classifier
@@ -153,7 +153,7 @@ device, verbose, random_state
         y: Any = None,
         n_steps: int = 1000,
         random_state: Any = None,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Any, Array]:
         """Draw labelled rows from p(x | y), by parallel tempering.
 
         They resemble the data as far as the objective was generative.
@@ -202,7 +202,7 @@ device, verbose, random_state
         return LabelledPlan(
             sizes=[check_count(self.n_components, "n_components")],
             layers=[check_options(self)],
-            codec=CODECS.get(check_choice(self.visible, "visible", ["auto", *CODECS])),
+            codec=check_visible(self.visible),
             n_classes=len(self.classes_),
             discriminative=objective != "generative",
             generative=weights[objective],

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from ..._backend import Array
 from ..._data.codecs.standard import Standard, column_moments
-from ..._data.ranges import LARGEST, value_range
+from ..._data.ranges import LARGEST
 from ..._data.targets import Targets
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
@@ -95,6 +95,14 @@ n_features_in_, feature_names_in_
         y = Standard(self.target_range_).decode(model.outputs(rows).astype(np.float64))
         return y[:, 0] if self._is_flat else y
 
+    def _learn(self, call: Call) -> None:
+        super()._learn(call)
+        # A model saved without its trends cannot know its earlier rows' range.
+        if not call.resume or self._trends is not None:
+            before = self._trends if call.resume else None
+            targets = np.asarray(call.y, np.float64).reshape(len(call.y), -1)
+            self._trends = learn_trends(call.X, targets, call.weight, before)
+
     def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
         y = check_array(call.y, ensure_2d=False, dtype=np.float64, input_name="y")
         if (largest := abs(y).max()) > LARGEST:
@@ -118,11 +126,6 @@ n_features_in_, feature_names_in_
                 Standard.of_moments(self._target_moments).input_range
             )
         targets = Standard(self.target_range_).unchecked(table).read(slice(None))
-        value_range(call.X)
-        # A model saved without its trends cannot know its earlier rows' range.
-        if not call.resume or self._trends is not None:
-            before = self._trends if call.resume else None
-            self._trends = learn_trends(call.X, targets, weight, before)
         weight = np.ones(len(y)) if weight is None else weight
         return Targets(targets, False), np.arange(len(y), dtype=np.int64), weight
 

@@ -5,6 +5,7 @@ from .binary import BinaryUnits
 from .categorical import CategoricalUnits
 from .coupled import CoupledUnits
 from .gaussian import GaussianUnits
+from .grouped import GroupedUnits
 
 __all__ = [
     "Batch",
@@ -13,5 +14,6 @@ __all__ = [
     "Clamp",
     "CoupledUnits",
     "GaussianUnits",
+    "GroupedUnits",
     "Units",
 ]

@@ -89,9 +89,17 @@ class Units(ABC):
     def entropy(self, means: Array) -> Array:
         """Get the layer's entropy given its neighbours, for each row."""
 
-    @abstractmethod
     def draw_alike(self, means: Array, rng: np.random.Generator) -> None:
         """Turn means into draws, in place, with the same noise for each row."""
+        raise TypeError(f"{type(self).__name__} cannot fill gaps.")
+
+    def activate_alike(
+        self, ops: Backend, field: Array, mean: Array, rng: np.random.Generator
+    ) -> None:
+        """Write the means, and turn the field into draws as `draw_alike` does."""
+        self.activate(ops, field, mean=mean)
+        field[...] = mean
+        self.draw_alike(field, rng)
 
     # States.
 
@@ -152,6 +160,10 @@ class Units(ABC):
         """Pass each of `parameters` through a function."""
         new = {name: convert(getattr(self, name)) for name in self.parameter_names}
         return replace(self, **new) if new else self  # type: ignore[arg-type]
+
+    def selected(self, index: Array) -> Self:
+        """Pick or repeat units; those that depend on each other go together."""
+        return self.converted(lambda each: each[:, index])
 
     def started(
         self, rates: Array, weights: Array, variance_above: float

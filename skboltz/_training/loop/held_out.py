@@ -91,5 +91,5 @@ def _without_gains(network: Network) -> tuple[Network, Sequence[int]]:
     ]
     weights = np.tile(network.weights[0], copies)
     visible, hidden = (replace(units, gain=1.0) for units in network.units)
-    visible = visible.converted(lambda each: np.tile(each, copies[0]))
+    visible = visible.selected(np.tile(np.arange(network.sizes[0]), copies[0]))
     return Network([weights], biases, [visible, hidden]), copies

@@ -88,6 +88,8 @@ class Passes:
         """Get all rows as one array to take batches from, if that is cheap."""
         ops, rows = self._ops, self._rows
         if ops.device_memory is None:
+            if not rows.is_plain and self._options.n_iter > 1:
+                rows = rows.kept_if_small()
             return rows.table if rows.is_plain else None
         n_rows = rows.table.shape[0]
         n_bytes = n_rows * rows.n_features * ops.dtype.itemsize

@@ -1,0 +1,1 @@
+"""Tables of numbers, categories, dates and gaps, and the states of their columns."""

@@ -1,0 +1,92 @@
+"""What a column of a table is to the model: one of a few states."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array
+
+# The state of a cell that the column has none for.
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column(ABC):
+    """Each state has a unit. Fields are plain data, so that any format can save them."""
+
+    # Each state's share of the training rows. The last is the gap's, if it has a state.
+    shares: Array
+    has_gap: bool
+
+    @property
+    def n_values(self) -> int:
+        """The number of states other than the gap."""
+        return len(self.shares) - self.has_gap
+
+    @property
+    @abstractmethod
+    def back(self) -> Array:
+        """How far back each unit's parent is; see `Groups`."""
+
+    @abstractmethod
+    def _states(self, cells: Array) -> Array:
+        """Find the states of cells; that of NaN does not matter."""
+
+    @abstractmethod
+    def units(self, states: Array) -> Array:
+        """Code states as rows of units."""
+
+    @abstractmethod
+    def log_shares(self, cells: Array) -> Array:
+        """Get the log-density of each cell given its state; 0 for a gap."""
+
+    @abstractmethod
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        """Draw a cell in each of these states, none of which is the gap."""
+
+    @abstractmethod
+    def guess(self, chances: Array) -> Array:
+        """Find the best cell for each row of probabilities, which leave the gap out."""
+
+    @abstractmethod
+    def labels(self, show: Callable[[float], Any]) -> list[str]:
+        """Describe the units other than the gap's."""
+
+    @abstractmethod
+    def are_lost(self, cells: Array) -> Array:
+        """Mark the cells that are unlike any that the column was learned from."""
+
+    @property
+    def means(self) -> Array:
+        """The units' means in training."""
+        return self.shares
+
+    def states(self, cells: Array) -> Array:
+        gap = self.n_values if self.has_gap else UNKNOWN
+        return np.where(np.isnan(cells), gap, self._states(cells))
+
+    def smooth_units(self, cells: Array, states: Array) -> Array:
+        """Code cells so that what is predicted from them has no steps."""
+        return self.units(states)
+
+    def passthrough(self, cells: Array, smooth: Array) -> Array:
+        """Code cells for a linear model, given their `smooth_units`."""
+        return smooth
+
+
+def pick(weights: Array, first: Any, last: Any, rng: np.random.Generator) -> Array:
+    """Draw a place from ``first`` to ``last`` by weight, for each pair of those."""
+    totals = np.r_[0, np.cumsum(weights)]
+    goals = rng.uniform(totals[first], totals[last + 1])
+    places: Array = np.clip(np.searchsorted(totals, goals, "right") - 1, first, last)
+    return places
+
+
+def with_gap(masses: Array, gap_mass: float) -> dict[str, Any]:
+    """Get the fields of a `Column`. One that has no value has a state for the gap."""
+    has_gap = bool(gap_mass or not len(masses))
+    masses = np.r_[masses, [gap_mass or 1] * has_gap]
+    return {"shares": masses / masses.sum(), "has_gap": has_gap}

@@ -1,0 +1,77 @@
+"""The values of one column, as a fine histogram that keeps spikes and holes.
+
+It is made of *pieces*. A value that many rows share is a piece of its own, one rounding
+step wide. Between two pieces lies a hole, which mostly has no width.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Array
+
+_MAX_DECIMALS, _FINEST_STEP = 6, 1e-9
+# A spike has so many rows, and this share of all.
+_SPIKE_ROWS, _SPIKE_SHARE = 3, 1 / 256
+# Other pieces have several rows each, so that the values themselves are not kept.
+_FEWEST_ROWS, _USUAL_ROWS, _PIECES_PER_BIN = 2, 8, 8
+# The core leaves this share out at each end. A hole is this share of it.
+_TRIMMED, _FEWEST_TO_TRIM, _HOLE = 0.002, 20, 0.25
+
+
+class Histogram(NamedTuple):
+    # Each piece's two ends, its rows by weight, and for a spike its value, else NaN.
+    ends: Array
+    masses: Array
+    spikes: Array
+    # The range without the few most extreme values.
+    core: Array
+    # All values are multiples of the first over the second, unless the first is 0.
+    grain: tuple[float, float]
+
+
+def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
+    cells, grain = _rounded(cells)
+    values, codes, counts = np.unique(cells, False, True, True)
+    n_rows, spaces = len(cells), np.diff(values)
+    trim = math.ceil(_TRIMMED * n_rows) * (n_rows >= _FEWEST_TO_TRIM)
+    core = np.sort(cells)[[trim, n_rows - 1 - trim]]
+    core = core if core[0] < core[1] else values[[0, -1]]
+    span = core[1] - core[0]
+    step = 1 / grain[1] if grain[0] else _FINEST_STEP * span
+
+    is_spike = counts >= max(_SPIKE_ROWS, _SPIKE_SHARE * n_rows)
+    is_spike |= len(values) <= min(n_bins, max(n_rows / 2, 2))
+    is_hole = (spaces > _HOLE * span) | (is_spike[:-1] & is_spike[1:])
+    fewest = np.clip(n_rows / n_bins, _FEWEST_ROWS, _USUAL_ROWS)
+    quota = max(fewest, n_rows / (_PIECES_PER_BIN * n_bins))
+    is_full = np.diff((np.cumsum(counts) - counts / 2) // quota) > 0
+    cuts = np.flatnonzero(is_hole | is_full | is_spike[:-1] | is_spike[1:])
+
+    margins = np.maximum(step / 2, 2 * np.spacing(abs(values)))
+    tops = values[:-1] + np.minimum(margins[:-1], spaces / 2)
+    bottoms = np.maximum(values[1:] - np.minimum(margins[1:], spaces / 2), tops)
+    halves = (bottoms - tops) / 2
+    middles = tops + (np.floor(halves / step + 0.25) * step if grain[0] else halves)
+    joints = np.where(is_spike[:-1], tops, np.where(is_spike[1:], bottoms, middles))
+    joints = np.clip(joints, tops, bottoms)
+    is_hole &= bottoms - tops > step / 2
+    lows = np.r_[values[0] - margins[0], np.where(is_hole, bottoms, joints)[cuts]]
+    highs = np.r_[np.where(is_hole, tops, joints)[cuts], values[-1] + margins[-1]]
+
+    firsts = np.r_[0, cuts + 1]
+    masses = np.add.reduceat(np.bincount(codes, weights), firsts)
+    spikes = np.where(is_spike[firsts], values[firsts], np.nan)
+    return Histogram(np.c_[lows, highs], masses, spikes, core, grain)
+
+
+def _rounded(cells: Array) -> tuple[Array, tuple[float, float]]:
+    """Find the grain of whole numbers, prices or days, also after float32's rounding."""
+    for decimals in range(_MAX_DECIMALS + 1):
+        wholes = np.rint(scaled := cells * 10.0**decimals)
+        if (abs(scaled - wholes) <= np.minimum(1e-7 * abs(scaled), 0.01)).all():
+            is_exact = abs(wholes).max() < 2**53
+            factor = np.gcd.reduce(wholes.astype(np.int64)) if is_exact else 1
+            return wholes / 10.0**decimals, (float(factor or 1), 10.0**decimals)
+    return cells, (0.0, 1.0)

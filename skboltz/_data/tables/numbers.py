@@ -1,0 +1,215 @@
+"""A column of numbers, as a chain of units over its bins.
+
+The model learns which bin a row is in. Inside a bin, a number follows the column's
+`Histogram`; beyond the range, a tail.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..._backend import Array
+from .base import Column, pick, with_gap
+from .cells import are_words
+from .histogram import histogram
+
+_FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
+# A hole or a tail counts as one row, but far less where the column has only spikes.
+_ROWS_BESIDE_SPIKES = 1e-4
+# Means and the scaled number stop this many widths of the core beyond it.
+_FENCE = 1.0
+# A guess is a spike if the spike is this likely, and otherwise the mean.
+_SURE = 0.75
+# Against a category's 0 or 1, for a linear model.
+_RAMP_SCALE, _NUMBER_SCALE = 1.0, 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbers(Column):
+    # As in `Histogram`.
+    ends: Array
+    masses: Array
+    spikes: Array
+    core: Array
+    grain: tuple[float, float]
+    # The first piece of each bin, and the bin's mean.
+    firsts: Array
+    centres: Array
+    spread: float
+
+    @classmethod
+    def learn(cls, cells: Array, weights: Array, gap_mass: float, n_bins: int) -> Self:
+        found = histogram(cells, weights, n_bins)
+        firsts = _first_pieces(found.masses, ~np.isnan(found.spikes), n_bins)
+        masses = np.add.reduceat(found.masses, firsts)
+        bins = np.searchsorted(_edges(found.ends, firsts), cells, "right")
+        values = _fenced(cells, found.core) - found.core[0]
+        centres = np.bincount(bins, weights * values, len(firsts)) / masses
+        variance = np.cov(values, aweights=weights, ddof=0)
+        return cls(
+            firsts=firsts,
+            centres=found.core[0] + centres,
+            spread=float(np.sqrt(variance)),
+            **found._asdict(),
+            **with_gap(masses, gap_mass),
+        )
+
+    @property
+    def edges(self) -> Array:
+        """The values between the bins."""
+        return _edges(self.ends, self.firsts)
+
+    @property
+    def range(self) -> Array:
+        return self._inside(self.ends[[0, -1], [0, 1]], np.array([0, -1]))
+
+    @property
+    def back(self) -> Array:
+        """The gap hangs from the median, so that a rare one looks ordinary."""
+        gap = [self.n_values - self._median] * self.has_gap
+        return np.array([0, *[1] * (self.n_values - 1), *gap], np.int64)
+
+    @property
+    def means(self) -> Array:
+        means: Array = self.shares @ self.units(np.arange(len(self.shares)))
+        return means
+
+    def states(self, cells: Array) -> Array:
+        return super().states(np.where(are_words(cells), np.nan, cells))
+
+    def units(self, states: Array) -> Array:
+        is_gap = states == self.n_values
+        heights = np.where(is_gap, self._median, states)
+        on: Array = heights[:, None] >= np.arange(len(self.shares))
+        on[:, self.n_values :] = is_gap[:, None]
+        return on
+
+    def smooth_units(self, cells: Array, states: Array) -> Array:
+        """A unit rises from one bin's centre to the next, by a half at the edge."""
+        centres = np.r_[self.core[0], self.centres[1:-1], self.core[1]]
+        lows, highs = np.r_[-np.inf, self.edges], np.r_[self.edges, np.inf]
+        centres = centres[: self.n_values].clip(lows, highs)
+        anchors = np.c_[centres, highs].ravel()[:-1]
+        is_gap = states == self.n_values
+        heights = np.interp(cells, anchors, np.arange(len(anchors)) / 2)
+        heights[is_gap] = self._median
+        ramps: Array = heights[:, None] + (1 - np.arange(len(self.shares)))
+        ramps[:, self.n_values :] = is_gap[:, None]
+        return ramps.clip(0, 1, out=ramps)
+
+    def passthrough(self, cells: Array, smooth: Array) -> Array:
+        """The first unit is always on, so the scaled number takes its place."""
+        coded: Array = smooth - self.means
+        coded[:, self.n_values :] = smooth[:, self.n_values :]
+        if self.n_values > 2:
+            coded[:, : self.n_values] *= _RAMP_SCALE
+        mean = np.average(self.centres, weights=self.shares[: self.n_values])
+        values = np.where(are_words(cells), np.nan, _fenced(cells, self.core) - mean)
+        coded[:, 0] = np.nan_to_num(values * _NUMBER_SCALE / (self.spread or 1))
+        return coded
+
+    def log_shares(self, cells: Array) -> Array:
+        is_known = ~(np.isnan(cells) | are_words(cells))
+        knots, is_spike = self.ends.ravel(), ~np.isnan(self.spikes)
+        cells = np.where(is_known, cells, knots[0])
+        # Stretches are the lower tail, a piece, a hole, a piece, ..., the upper tail.
+        widths = np.r_[1, np.diff(knots), 1]
+        is_quiet = np.r_[True, is_spike] & np.r_[is_spike, True]
+        holes = np.where(is_quiet, _ROWS_BESIDE_SPIKES, 1) * (widths[::2] > 0)
+        masses = np.append(np.c_[holes[:-1], self.masses], holes[-1])
+        totals = self.masses + (holes[:-1] + holes[1:]) / 2
+        totals[0] += holes[0] / 2
+        totals[-1] += holes[-1] / 2
+        totals = np.add.reduceat(totals, self.firsts)
+        stretch = np.searchsorted(knots, cells, "right")
+        logs = np.log(masses[stretch] / totals[self._states(cells)])
+        logs -= np.log(widths[stretch])
+        # In a tail, the logarithm of one plus the distance is half-normal.
+        scale = max(np.ptp(self.core) / self.n_values, widths[1:-1:2].min())
+        far = np.log(scale + abs(cells - cells.clip(knots[0], knots[-1]))) - np.log(
+            scale
+        )
+        tails = np.log(2 / np.pi) / 2 - np.log(scale) - far - far**2 / 2
+        is_outside = (stretch == 0) | (stretch == len(knots))
+        return np.where(is_known, logs + is_outside * tails, 0)
+
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        lasts = np.append(self.firsts[1:], len(self.masses)) - 1
+        pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
+        return self._inside(rng.uniform(*self.ends[pieces].T), pieces)
+
+    def guess(self, chances: Array) -> Array:
+        is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
+        spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
+        likeliest, means = spikes[chances.argmax(axis=1)], chances @ self.centres
+        is_sure = (chances.max(axis=1) > _SURE) & ~np.isnan(likeliest)
+        means = np.where(is_sure, likeliest, means)
+        borders = _edges(self.ends, np.arange(len(self.masses)))
+        return self._inside(means, np.searchsorted(borders, means))
+
+    def labels(self, show: Callable[[float], Any]) -> list[str]:
+        least = self._inside(self.ends[self.firsts, 0], self.firsts)
+        for digits in range(3, 18):  # As short as tells the bins apart.
+            short = [float(f"{each:.{digits}g}") for each in least]
+            if (abs(short - least)[1:] <= np.diff(least) / 20).all():
+                break
+        values = least.tolist() if self.grain[0] and self.grain[1] == 1 else short
+        return ["", *(f"from_{show(each)}" for each in values[1:])]
+
+    def are_lost(self, cells: Array) -> Array:
+        margin = np.ptp(self.core) / 10
+        lost: Array = (cells < self.ends[0, 0] - margin) | (
+            cells > self.ends[-1, 1] + margin
+        )
+        return lost
+
+    @property
+    def _median(self) -> int:
+        totals = np.cumsum(self.shares[: self.n_values])
+        return int(np.searchsorted(totals, totals[-1] / 2))
+
+    def _states(self, cells: Array) -> Array:
+        return np.searchsorted(self.edges, cells, "right")
+
+    def _inside(self, values: Array, pieces: Array) -> Array:
+        """Move each value to the nearest one that its piece can hold."""
+        (lows, highs), (factor, power) = self.ends[pieces].T, self.grain
+        if factor:
+            step = factor / power
+            wholes = np.rint(values / step).clip(np.ceil(lows / step), highs // step)
+            values = wholes * factor / power + 0.0
+        else:  # The outermost pieces reach a little beyond the range.
+            slack = 1e-9 * np.ptp(self.core)
+            values = values.clip(lows, highs).clip(
+                self.ends[0, 0] + slack, self.ends[-1, 1] - slack
+            )
+        return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
+
+
+def _first_pieces(masses: Array, is_spike: Array, n_bins: int) -> Array:
+    """Share the pieces out among bins of equal mass. A large spike fills just one."""
+    if is_spike.all() and len(masses) <= n_bins:
+        return np.arange(len(masses))
+    total = masses.sum()
+    ranked = np.sort(masses)[::-1][: n_bins - 1]
+    rests = total - np.r_[0, np.cumsum(ranked)]
+    quota = (rests / (n_bins - np.arange(len(rests)))).min()
+    quota = max(quota, _LEAST_SHARE * total, min(_FEWEST_ROWS, total / 4))
+    while True:
+        loads, is_large = np.minimum(masses / quota, 1), is_spike & (masses >= quota)
+        is_full = np.diff(np.floor(np.cumsum(loads) - loads / 2)) > 0
+        cuts = np.flatnonzero(is_full | is_large[:-1] | is_large[1:])
+        if len(cuts) < n_bins:
+            return np.r_[0, cuts + 1]
+        quota *= 1.05
+
+
+def _edges(ends: Array, firsts: Array) -> Array:
+    edges: Array = (ends[firsts[1:] - 1, 1] + ends[firsts[1:], 0]) / 2
+    return edges
+
+
+def _fenced(cells: Array, core: Array) -> Array:
+    return cells.clip(*core + _FENCE * (core - core[::-1]))

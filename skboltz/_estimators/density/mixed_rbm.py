@@ -1,0 +1,126 @@
+"""The restricted Boltzmann machine for tables."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array
+from ..._data.tables.cells import value_of
+from ..._machines.undirected_plans import UndirectedPlan
+from ..common.option_checks import check_count, check_flag
+from ..common.transformer import model_of
+from .restricted import RestrictedModel
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MixedRBM(RestrictedModel):
+    """Restricted Boltzmann machine for a table of numbers, categories, dates and gaps.
+
+    It takes a pandas or polars DataFrame, or an array, as it comes. A category is a
+    one-of-K unit. A number is one of a few bins, which are running sums of units, so
+    that neighbours share their strength; a value that many rows have keeps a bin of its
+    own. In a column that had gaps in training, a gap is one more state.
+
+    `sample`, `gibbs` and `inverse_transform` return the kind of table that `fit` got.
+    Likelihoods are densities in the input's units, and `score_samples` is
+    `log_likelihood`.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    categorical_features : array-like of {str, int, bool} or "from_dtype" or None, \
+default="from_dtype"
+        The columns whose numbers are codes of categories: their names, their indices or
+        a mask. "from_dtype" means those with a categorical dtype. Words are always
+        categories.
+    n_bins : int, default=16
+        The most bins for a column of numbers.
+    max_categories : int, default=50
+        The most states for a column of categories. If it has more, the last state
+        holds all the infrequent ones.
+    passthrough : bool, default=True
+        Whether `transform` puts the coded input after the hidden units: one-hot
+        categories, and for a number its scaled value and a ramp at each bin's edge.
+    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
+optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
+dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
+warm_start, device, verbose, random_state
+        As on `BernoulliRBM`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_visible)
+        The weights.
+    visible_names_ : ndarray of shape (n_visible,)
+        What each visible unit stands for, such as "city_Oslo" or "age_from_30".
+    intercept_hidden_, intercept_visible_ : ndarray
+        The biases.
+    is_categorical_ : ndarray of shape (n_features,)
+        Whether each column was read as categories.
+    categories_ : list of {list, None}
+        For each such column, the categories that have a unit of their own.
+    bin_edges_ : list of {ndarray, None}
+        For each other column, the values between its bins; times are in seconds.
+    input_range_ : ndarray of shape (2, n_features)
+        The least and greatest value of those columns, and NaN for categories.
+    history_ : list of dict
+        As on `BernoulliRBM`, but without ``pseudo_likelihood``.
+    h_samples_, learning_rate_, batch_size_, n_iter_, random_state_, n_features_in_, \
+feature_names_in_
+        As on `BernoulliRBM`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skboltz import MixedRBM
+    >>> X = pd.DataFrame({"pet": ["cat", "dog", "dog"] * 50, "kg": [4, 20, None] * 50})
+    >>> rbm = MixedRBM(2, random_state=0).fit(X)
+    >>> rbm.get_feature_names_out()[2:]
+    array(['pet_cat', 'pet_dog', 'kg', 'kg_from_20', 'kg_missing'], dtype=object)
+    >>> rbm.sample(given={"kg": 4})
+       pet   kg
+    0  cat  4.0
+    """
+
+    categorical_features: Any = "from_dtype"
+    n_bins: int = 16
+    max_categories: int = 50
+    passthrough: bool = True
+
+    _visible = "mixed"
+
+    @property
+    def visible_names_(self) -> Array:
+        return np.array(model_of(self).codec.unit_names(self._input_names()), object)
+
+    @property
+    def is_categorical_(self) -> Array:
+        return np.array([each is not None for each in self.categories_])
+
+    @property
+    def categories_(self) -> list[list[Any] | None]:
+        codec = model_of(self).codec
+        return [
+            [value_of(cell, form.kind, form.words) for cell in own.tolist()]
+            if (own := getattr(column, "own_levels", None)) is not None
+            else None
+            for column, form in zip(codec.columns, codec.legend.forms, strict=True)
+        ]
+
+    @property
+    def bin_edges_(self) -> list[Array | None]:
+        return [getattr(each, "edges", None) for each in model_of(self).codec.columns]
+
+    def __skboltz_plan__(self) -> UndirectedPlan:
+        self._passes_through()  # Check it before the work.
+        options = {
+            "categorical_features": self.categorical_features,
+            "n_bins": check_count(self.n_bins, "n_bins", 2),
+            "max_categories": check_count(self.max_categories, "max_categories", 2),
+        }
+        return replace(super().__skboltz_plan__(), codec_options=options)
+
+    def _passes_through(self) -> bool:
+        return check_flag(self.passthrough, "passthrough")
