@@ -21,7 +21,7 @@ def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
     if np.isnan(extremes).any():
         raise ValueError(
             "Input X contains NaN or masked values. Fill missing values first, for "
-            "example with skboltz.RBMImputer, or use skboltz.MixedRBM, which takes them."
+            "example with skboltz.RBMImputer, or use skboltz.MixedRBM."
         )
     low, high = min(extremes, default=0), max(extremes, default=0)
     if max(-low, high) > LARGEST:

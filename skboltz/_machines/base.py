@@ -50,21 +50,37 @@ class Model(ABC):
     def hidden_sizes(self) -> list[int]:
         return [each.shape[1] for each in self.upward_weights] or [0]
 
+    @property
+    def hidden_scaling(self) -> list[tuple[Array, float]]:
+        """As on `State`, for a model that can pass its input through."""
+        return []
+
     def backend(self, dtype: Any = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)
 
     def features(
         self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
     ) -> Array:
-        """Put the means of some hidden layers side by side; see `for_predicting`."""
+        """Put the means of some hidden layers side by side.
+
+        With ``passthrough`` they are centred and scaled for a linear model, and the
+        coded input follows them.
+        """
         n_units, rows = rows.n_features, self.codec.for_predicting(rows, passthrough)
 
         def build(ops: Backend) -> BlockFunction:
             infer = self.hidden_means(ops)
+            scaling = [
+                (ops.copy(a), b) for a, b in self.hidden_scaling[layers] * passthrough
+            ]
 
             def encode(block: Array) -> Array:
                 if passthrough:
-                    found = [*infer(block[:, :n_units])[layers], block[:, n_units:]]
+                    pairs = zip(infer(block[:, :n_units])[layers], scaling, strict=True)
+                    found = [
+                        (means - centre) * factor for means, (centre, factor) in pairs
+                    ]
+                    found.append(block[:, n_units:])
                 else:
                     found = infer(block)[layers] or [
                         ops.zeros(block.shape[0], 1)[:, :0]

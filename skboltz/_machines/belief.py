@@ -50,6 +50,10 @@ class Belief(Density):
     def upward_weights(self) -> list[Array]:
         return [each.weights[0] for each in self.up]
 
+    @property
+    def hidden_scaling(self) -> list[tuple[Array, float]]:
+        return [rbm.hidden_scaling[0] for rbm in self.rbms]
+
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return partial(pass_up, ops, _on(ops, self.up))
 

@@ -55,6 +55,10 @@ class Undirected(Density):
     def upward_weights(self) -> list[Array]:
         return list(self.network.weights)
 
+    @property
+    def hidden_scaling(self) -> list[tuple[Array, float]]:
+        return self.state.hidden_scaling
+
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return self._inferrer(ops, self.network.copy_to(ops), self.state.offsets)
 

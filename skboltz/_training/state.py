@@ -15,6 +15,8 @@ Net = TypeVar("Net")
 
 _RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
+# Beside the input, a hidden layer varies as much as this many standardised columns.
+_WANTED_SPREAD, _LEAST_SPREAD = 14.0, 0.5
 # Where columns are independent, the best of models is a little behind.
 _LEAST_SHORTFALL, _SHORTFALL_PER_COLUMN = 0.5, 0.02
 
@@ -57,6 +59,8 @@ class State(Progress[Network]):
     lead: float | None = None
     # How far each column's true mean may lie from that of the values that were seen.
     leeway: Array | float = 0.0
+    # The sum of the variances of each hidden layer's means, over the rows.
+    spreads: list[float] = field(default_factory=list)
 
     def having_seen(self, rows: Rows, *, add: bool) -> "State":
         """Take the visible offsets from these rows, or ``add`` them to those seen."""
@@ -92,6 +96,13 @@ class State(Progress[Network]):
     @property
     def centred_clusters(self) -> list[Array]:
         return [each - each.mean(axis=0) for each in self.clusters]
+
+    @property
+    def hidden_scaling(self) -> list[tuple[Array, float]]:
+        """Each hidden layer's centre, and the factor that suits a linear model."""
+        spreads = self.spreads or [_WANTED_SPREAD] * len(self.offsets[1:])
+        factors = np.sqrt(_WANTED_SPREAD / np.maximum(spreads, _LEAST_SPREAD))
+        return list(zip(self.offsets[1:], factors.tolist(), strict=True))
 
     def shortfall(self, log_partition: float) -> float:
         """Count the nats a row by which independent columns are clearly better."""

@@ -29,7 +29,7 @@ def surveyed(
     streaming: bool = False,
     again: bool = False,
 ) -> State:
-    """Renew ``lead``, ``leeway`` and, unless the rows are a mere chunk, ``clusters``.
+    """Renew ``lead``, ``leeway``, ``spreads`` and, but for a chunk, ``clusters``.
 
     ``again`` says that the state's clusters are already those of these rows.
     """
@@ -47,6 +47,7 @@ def surveyed(
     network.units[0].observe(ops, visible)
     means = [visible, *hidden_means(ops, network, visible, offsets, n_mean_field)]
     rates = [each[:1] for each in state.path_rates()]
+    state = replace(state, spreads=[float(each.var(0).sum()) for each in means[1:]])
     if rows.has_gaps:
         state = replace(state, leeway=np.isnan(sample).mean(axis=0) / 2)
     if is_tight(network) and not rows.has_gaps:

@@ -131,7 +131,7 @@ class Codec(ABC):
         return self.decode(states)
 
     def present(self, values: Array, given: Any = None) -> Any:
-        """Put decoded rows, with any values from ``given``, in the input's container."""
+        """Put decoded rows, with any ``given`` values, in the input's container."""
         return values
 
     def present_filled(self, values: Array, X: Any) -> Any:

@@ -20,6 +20,12 @@ _BINARY_SHARE = 0.3
 _MEASURED_SHARE, _TABLE_SHARE = 0.2, 0.8
 # A code has at most so many levels, with so many rows to a level.
 _MAX_LEVELS, _ROWS_PER_LEVEL = 10, 20
+# A flag repeats both its values. In a grey image, under this share of the pixels do.
+_FLAG_REPEATS, _FLAG_SHARE = 2, 0.1
+# Bins need rows, and multiply the columns.
+_MIN_TABLE_ROWS, _MAX_TABLE_COLUMNS = 300, 100
+# Of pixels or ratings, over this share use most of the widest column's range.
+_WIDE_SHARE = 0.25
 
 
 def needs_mixed_units(X: Any, gaps: bool = False) -> bool:
@@ -31,11 +37,12 @@ def needs_mixed_units(X: Any, gaps: bool = False) -> bool:
 
 
 def fitting_codec(X: Any, *, predicts: bool = False, gaps: bool = False) -> type[Codec]:
-    """Choose binary units if many values are 0, or sit at an end of their column.
+    """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
 
-    That holds for flags, pixels and sparse counts in any units, and fails for
-    measurements, which Gaussian units suit. A network that only ``predicts`` also does
-    better with those on a mix of both, but a density would make too much of a flag.
+    Binary units suit values of which many are 0 or sit at an end of their column:
+    flags, pixels and sparse counts in any units. Gaussian ones suit measurements. A mix
+    of both needs mixed units, and a density of enough rows gains by them anyway. But
+    a network that only ``predicts`` keeps one unit for each column of plain numbers.
     """
     if needs_mixed_units(X, gaps):
         return Mixed
@@ -43,32 +50,40 @@ def fitting_codec(X: Any, *, predicts: bool = False, gaps: bool = False) -> type
     index = np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled))
     sample = Rows(X, X.shape[1]).read(index, np.float64)
     values = sample[~np.isnan(sample)]
-    # One value at each end is no sign: every column has them.
-    n_repeats = np.sum(
-        [
-            np.maximum((sample == end.reduce(sample)).sum(axis=0) - 1, 0)
-            for end in (np.fmin, np.fmax)
-        ],
-        axis=0,
-    )
-    n_at_ends = max(n_repeats.sum(), np.sum(values == 0))
     if np.isin(values, [-1, 0, 1]).all():
         return UnitInterval
-    if n_at_ends <= _BINARY_SHARE * len(values):
-        return Standard
-    is_unit = values.min() >= 0 and values.max() <= 1
-    is_mixed = predicts and not is_unit and _is_measured(sample, n_repeats)
-    return Standard if is_mixed else UnitInterval
+    # One value at each end is no sign: every column has them.
+    ends = np.fmin.reduce(sample), np.fmax.reduce(sample)
+    at_ends = np.maximum([(sample == end).sum(axis=0) - 1 for end in ends], 0)
+    n_repeats = at_ends.sum(axis=0)
+    is_piled = max(n_repeats.sum(), np.sum(values == 0)) > _BINARY_SHARE * len(values)
+    n_levels = 1 + np.sum(np.diff(np.sort(sample, axis=0), axis=0) > 0, axis=0)
+    if predicts:
+        is_unit = values.min() >= 0 and values.max() <= 1
+        is_mix = not is_unit and _is_measured(sample, n_repeats, n_levels)
+        return UnitInterval if is_piled and not is_mix else Standard
+    if not sparse.issparse(X):
+        is_flag = (n_levels == 2) & (at_ends.min(axis=0) >= _FLAG_REPEATS)
+        has_flags = is_flag.sum() >= max(_FLAG_SHARE * np.sum(n_levels > 1), 1)
+        if has_flags and n_levels.max() > _MAX_LEVELS:
+            return Mixed
+        is_long = len(sample) >= _MIN_TABLE_ROWS and X.shape[1] <= _MAX_TABLE_COLUMNS
+        if is_long and not (is_piled and _share_a_scale(ends[1] - ends[0])):
+            return Mixed
+    return UnitInterval if is_piled else Standard
 
 
-def _is_measured(sample: Array, n_repeats: Array) -> bool:
+def _share_a_scale(spans: Array) -> bool:
+    spans = spans[spans > 0]
+    return not len(spans) or bool(np.mean(spans >= spans.max() / 2) > _WIDE_SHARE)
+
+
+def _is_measured(sample: Array, n_repeats: Array, n_levels: Array) -> bool:
     """Tell measurements beside some codes from pixels and counts."""
     counts = np.sum(~np.isnan(sample), axis=0)
     has_spike = np.maximum(n_repeats, np.sum(sample == 0, 0)) > _BINARY_SHARE * counts
     if np.mean(~has_spike) < _MEASURED_SHARE:
         return False
-    ordered = np.sort(sample, axis=0)  # NaN comes last.
-    n_levels = 1 + np.sum(ordered[1:] > ordered[:-1], axis=0)
     is_code = n_levels <= np.clip(counts // _ROWS_PER_LEVEL, 2, _MAX_LEVELS)
     is_measurement = ~has_spike & (n_levels > _MAX_LEVELS)
     return bool(

@@ -3,26 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ..._backend import Array, Groups
-from ..._messages import warn
 from ..._model.units import GroupedUnits
 from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
 from ..tables.base import UNKNOWN, Column
 from ..tables.categories import MAX_LISTED, Categories
-from ..tables.cells import are_words, value_of
 from ..tables.coder import Coder
 from ..tables.learning import learn_columns
 from ..tables.numbers import Numbers
-from ..tables.reading import Form, Legend, is_table, legend_of
+from ..tables.reading import Legend, is_table, legend_of
 from ..tables.writing import fill, restored, storable, write
 from .base import Codec
-from .lost_columns import is_lost, sample_of
+from .lost_cells import warn_if_lost, warn_of_words
+from .lost_columns import sample_of
 
 _BARRED = -30.0
 
@@ -85,15 +84,15 @@ class Mixed(Codec):
         ]
         stored = [dict(vars(column)) for column in columns]
         codec = cls(np.transpose(ranges), None, stored, forms, legend.library)
-        codec._warn_of_words(X)
+        warn_of_words(columns, X)
         return codec, codec._rows(X, weight, gaps)
 
     def encode(
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
     ) -> Rows:
         _check_values(X)
-        self._warn_of_words(X)
-        self._warn_if_lost(sample_of(X, weight)[0], training)
+        warn_of_words(self.columns, X)
+        warn_if_lost(self.columns, self.legend.forms, sample_of(X, weight)[0], training)
         return self._rows(X, weight, gaps)
 
     def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
@@ -155,7 +154,7 @@ class Mixed(Codec):
         for name, column, form in zip(
             names, self.columns, self.legend.forms, strict=True
         ):
-            labels = column.labels(partial(_shown, form)) + ["missing"] * column.has_gap
+            labels = column.labels(form.value) + ["missing"] * column.has_gap
             found += [f"{name}_{label}" if label else str(name) for label in labels]
         # A category may be called "missing", or a column be named like another's unit.
         counts = Counter(found)
@@ -177,49 +176,7 @@ class Mixed(Codec):
         parts = np.split(chances, self.units.groups.edges[1:-1], axis=1)
         return zip(range(len(parts)), self.columns, parts, strict=True)
 
-    def _warn_of_words(self, X: Any) -> None:
-        for column, form in zip(self.columns, legend_of(X).forms, strict=True):
-            words = [word for cell, word in form.words.items() if are_words(cell)]
-            if words and isinstance(column, Numbers):
-                warn(
-                    f"Column {form.name!r} is read as numbers, so its strings, such as "
-                    f"{str(words[0])[:40]!r}, count as gaps. Make them NaN, or list the "
-                    "column in categorical_features."
-                )
-
-    def _warn_if_lost(self, sample: Array, training: bool) -> None:
-        for index, form in enumerate(self.legend.forms):
-            column, cells = self.columns[index], sample[:, index]
-            is_number = isinstance(column, Numbers)
-            cells = cells[~(np.isnan(cells) | (is_number & are_words(cells)))]
-            if not is_lost(column.are_lost(cells).sum(), len(cells), training):
-                continue
-            start = (
-                f"X has values in column {form.name!r} that the model cannot tell apart"
-            )
-            if is_number:
-                ends = cells.min(), cells.max(), *self.input_range[:, index]
-                warn(
-                    "{}: they span [{}, {}], but it was fitted on [{}, {}] there. ".format(
-                        start, *(_shown(form, float(end)) for end in ends)
-                    )
-                    + "Use the units of the training data, which should cover each "
-                    "column's range."
-                )
-                return
-            if training:
-                warn(
-                    f"{start}, since it did not see them when it was first fitted. "
-                    "Start from rows that have each category, or declare them in a "
-                    "categorical dtype."
-                )
-                return
-
 
 def _check_values(X: Any) -> None:
     if not is_table(X):  # A table was checked as it was read.
         value_range(X, gaps=True)
-
-
-def _shown(form: Form, cell: float) -> Any:
-    return value_of(cell, form.kind, form.words)

@@ -15,7 +15,7 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Column(ABC):
-    """Each state has a unit. Fields are plain data, so that any format can save them."""
+    """Each state has a unit. Fields are plain data, which any format can save."""
 
     # Each state's share of the training rows. The last is the gap's, if it has a state.
     shares: Array
@@ -74,7 +74,8 @@ class Column(ABC):
 
     def passthrough(self, cells: Array, smooth: Array) -> Array:
         """Code cells for a linear model, given their `smooth_units`."""
-        return smooth
+        centred: Array = smooth - self.means
+        return centred
 
 
 def pick(weights: Array, first: Any, last: Any, rng: np.random.Generator) -> Array:

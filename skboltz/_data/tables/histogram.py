@@ -67,7 +67,7 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
 
 
 def _rounded(cells: Array) -> tuple[Array, tuple[float, float]]:
-    """Find the grain of whole numbers, prices or days, also after float32's rounding."""
+    """Find the grain of whole numbers, prices or days, even if rounded to float32."""
     for decimals in range(_MAX_DECIMALS + 1):
         wholes = np.rint(scaled := cells * 10.0**decimals)
         if (abs(scaled - wholes) <= np.minimum(1e-7 * abs(scaled), 0.01)).all():

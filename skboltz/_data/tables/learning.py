@@ -10,7 +10,7 @@ from ..._messages import warn
 from ..rows import Rows, Weight
 from .base import Column
 from .categories import Categories
-from .cells import are_words, plain, value_of
+from .cells import are_words, plain
 from .numbers import Numbers
 from .reading import Form, legend_of
 
@@ -73,7 +73,7 @@ def _categories(
     column = Categories.learn(cells, weights, gap_mass, max_categories, order, declared)
     n_levels, share = len(np.unique(cells)), column.infrequent_share
     if share > _ID_SHARE or n_levels > _ID_FACTOR * max_categories:
-        example = value_of(float(cells[0]), form.kind, form.words)
+        example = form.value(cells[0])
         warn(
             f"Column {form.name!r} has {n_levels} different values in {len(cells)} "
             f"rows, such as {str(example)[:40]!r}, so {share:.0%} of them count as one "

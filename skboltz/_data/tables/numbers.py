@@ -22,8 +22,8 @@ _ROWS_BESIDE_SPIKES = 1e-4
 _FENCE = 1.0
 # A guess is a spike if the spike is this likely, and otherwise the mean.
 _SURE = 0.75
-# Against a category's 0 or 1, for a linear model.
-_RAMP_SCALE, _NUMBER_SCALE = 1.0, 1.0
+# Ramps are many, so a linear model's penalty should weigh more on each.
+_RAMP_SCALE = 0.35
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +101,12 @@ class Numbers(Column):
 
     def passthrough(self, cells: Array, smooth: Array) -> Array:
         """The first unit is always on, so the scaled number takes its place."""
-        coded: Array = smooth - self.means
-        coded[:, self.n_values :] = smooth[:, self.n_values :]
+        coded = super().passthrough(cells, smooth)
         if self.n_values > 2:
             coded[:, : self.n_values] *= _RAMP_SCALE
         mean = np.average(self.centres, weights=self.shares[: self.n_values])
         values = np.where(are_words(cells), np.nan, _fenced(cells, self.core) - mean)
-        coded[:, 0] = np.nan_to_num(values * _NUMBER_SCALE / (self.spread or 1))
+        coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
         return coded
 
     def log_shares(self, cells: Array) -> Array:

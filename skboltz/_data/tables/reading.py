@@ -8,7 +8,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._backend import Array
-from .cells import TIMES, are_words, cell_of, check_size, kind_of, plain, seconds
+from .cells import (
+    TIMES,
+    are_words,
+    cell_of,
+    check_size,
+    kind_of,
+    plain,
+    seconds,
+    value_of,
+)
 
 _ROWS_AT_ONCE = 2**14
 
@@ -26,6 +35,9 @@ class Form:
     categories: list[Any] | None = None
     # The values behind the cells that are not plain numbers.
     words: dict[float, Any] = field(default_factory=dict)
+
+    def value(self, cell: float) -> Any:
+        return value_of(float(cell), self.kind, self.words)
 
 
 @dataclass(frozen=True)

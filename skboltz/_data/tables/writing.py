@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._backend import Array
-from .cells import plain, value_of
+from .cells import plain
 from .reading import Form, Legend, Table
 
 
@@ -20,7 +20,8 @@ def write(cells: Array, legend: Legend) -> Any:
         return np.array(columns, object).T
     pairs = zip(columns, legend.forms, strict=True)
     series = {
-        form.name: _series(values, form, legend.library).to_native() for values, form in pairs
+        form.name: _series(values, form, legend.library).to_native()
+        for values, form in pairs
     }
     return nw.from_dict(series, backend=legend.library).to_native()  # type: ignore[arg-type]
 
@@ -54,7 +55,7 @@ def fill(table: Table, cells: Array, fitted: Legend) -> Any:
 
 
 def _values(cells: Array, form: Form) -> list[Any]:
-    return [value_of(cell, form.kind, form.words) for cell in cells.tolist()]
+    return list(map(form.value, cells.tolist()))
 
 
 def _series(values: list[Any], form: Form, library: str, like: Any = None) -> Any:

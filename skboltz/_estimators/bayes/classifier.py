@@ -61,9 +61,9 @@ class GenerativeBayesClassifier(Classifier):
         The density, cloned for each class: any of this package's, or anything
         whose ``score_samples`` is a normalised log-density, such as
         ``GaussianMixture`` or ``KernelDensity``. None is an RBM of 16 to 200 hidden
-        units, growing with the features and with the rows of a class: a `BernoulliRBM`
-        if many values are 0 or at an end of their column's range, else a `GaussianRBM`.
-        Binary ones all start from one model of all rows, which small classes lean on.
+        units, growing with the features and with the rows of a class, and of the kind
+        that `RBMImputer` would choose. Binary and mixed ones all start from one model
+        of all rows, which small classes lean on. Mixed ones share one coding.
     priors : array-like of shape (n_classes,), default=None
         Probabilities of the classes, in the order of ``classes_``. By default their
         weighted shares of the labelled rows.
@@ -110,7 +110,7 @@ class GenerativeBayesClassifier(Classifier):
     history_ : list of dict
         The densities' histories, with ``stage`` set to "class" and the label.
     input_range_ : ndarray of shape (2, n_features) or None
-        For binary units, the input values that stand for 0 and for 1 in all classes.
+        For binary or mixed units, that of the densities, which all classes share.
     random_state_ : RandomState
         The stream that `sample` uses.
     n_features_in_ : int
@@ -192,7 +192,7 @@ class GenerativeBayesClassifier(Classifier):
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
             Rows in the input's units.
         y : ndarray of shape (n_samples,)
             Their labels.

@@ -1,4 +1,4 @@
-"""The Bayes classifier's own binary densities, which are trained to be compared.
+"""The Bayes classifier's own densities, which are trained to be compared.
 
 Bayes' rule takes differences of log-densities. So every class starts from one model
 of all rows, whose errors then cancel, and moves from it only as far as its own rows
@@ -30,6 +30,8 @@ _EXTRA_ROWS, _ROWS_PER_FACTOR, _MAX_FACTOR = 10, 1000, 10
 _MIN_COMMON_TRAVEL = 150
 # Interactions are less sure than means, so each class gives up a part of them.
 _KEPT_SHARE = 0.7
+# A number's units count its variance many times over, so tables travel farther.
+_TABLE_FACTOR, _TABLE_KEPT_SHARE = 12, 0.8
 
 
 class DefaultDensities(BoltzmannDensities):
@@ -45,7 +47,7 @@ class DefaultDensities(BoltzmannDensities):
         """Train the model that all classes start from."""
         if not self._is_grey:
             job = self._job(None, members, journal, False)
-            common = _tailored(density, job.rows, _MIN_COMMON_TRAVEL)
+            common = _tailored(density, job.rows, 1, _MIN_COMMON_TRAVEL)
             common.set_params(l2_decay=_DECAY / len(job.rows))
             self._common = _plan(common, None).train_as_part(None, job).state
 
@@ -55,8 +57,10 @@ class DefaultDensities(BoltzmannDensities):
         if job.streaming:
             density = copy.copy(density).set_params(**_CHUNK_OPTIONS)
             return density, _plan(density, self._common)
-        density = _tailored(density, job.rows)
-        return density, _plan(density, self._common, kept_share=_KEPT_SHARE)
+        is_table = job.codec.reads_tables
+        density = _tailored(density, job.rows, _TABLE_FACTOR if is_table else 1)
+        kept_share = _TABLE_KEPT_SHARE if is_table else _KEPT_SHARE
+        return density, _plan(density, self._common, kept_share=kept_share)
 
 
 _CHUNK_OPTIONS = {
@@ -79,12 +83,12 @@ def _start(common: State | None, rows: Rows, n_hidden: int, seed: int) -> State:
     return state.having_seen(rows, add=False)
 
 
-def _tailored(model: Any, rows: Rows, least_travel: float = 0) -> Any:
+def _tailored(model: Any, rows: Rows, factor: float, least_travel: float = 0) -> Any:
     """Copy a model, with the options that suit these rows."""
     n_rows, units = len(rows), rows.units
     rates = units.smoothed(rows.column_means(), n_rows)
     variance = max(float(units.column_variances(rates).sum()), 1)
-    factor = min(max(n_rows / _ROWS_PER_FACTOR, 1), _MAX_FACTOR)
+    factor *= min(max(n_rows / _ROWS_PER_FACTOR, 1), _MAX_FACTOR)
     travel = max(factor * (n_rows + _EXTRA_ROWS) / variance, least_travel)
     # The schedule halves the mean rate.
     highest, size = _RATE / math.sqrt(variance + 16), min(n_rows, _MAX_BATCH)

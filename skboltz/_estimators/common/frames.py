@@ -51,7 +51,8 @@ def blame_a_column(estimator: Any, X: Any) -> None:
             raise ValueError(
                 f"Column {form.name!r} of X has {what}, but this "
                 f"{type(estimator).__name__} takes numbers only. For a table of "
-                "numbers, categories and dates use skboltz.MixedRBM, or visible='mixed'."
+                "numbers, categories and dates use skboltz.MixedRBM, or "
+                "visible='mixed'."
             )
 
 

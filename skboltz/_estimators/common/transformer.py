@@ -1,7 +1,7 @@
 """Estimators that stand for a plain model with hidden units.
 
 Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call them. With
-`tables_of`, they are all that one estimator may ask of another, besides what a user can.
+`tables_of`, they are all that one estimator asks of another, besides what a user can.
 """
 
 import copy

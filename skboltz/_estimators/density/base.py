@@ -50,7 +50,9 @@ class DensityModel(Transformer):
             raise ValueError("With n_components=0 there are no features to invert.")
         n_coded = self._passes_through() * len(model.codec.owners)
         X = check_hidden_table(X, self._n_features_out + n_coded)
-        X = X[:, :-n_coded] if n_coded else X
+        if n_coded:
+            centre, factor = model.hidden_scaling[0]
+            X = (X[:, : centre.size] / factor + centre).clip(0, 1)
         depth = range(len(model.hidden_sizes))[self._layers_out()][0] + 1
         return model.reconstruction(UnitInterval.identity(X.shape[1]).encode(X), depth)
 

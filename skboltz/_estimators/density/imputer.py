@@ -27,6 +27,7 @@ from ..common.validation import check_table
 from .restricted import RBMS, RestrictedModel
 
 _SCANT_DECAY = 5.0  # Over the number of rows.
+_TABLE_UNITS = 128  # More would only memorise the drawn values.
 
 
 @dataclass(eq=False, repr=False)
@@ -38,15 +39,16 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     Parameters
     ----------
-    estimator : BernoulliRBM or GaussianRBM, default=None
-        The model, which is cloned. None is a `BernoulliRBM` if many values are 0 or
-        at an end of their column's range, and otherwise a `GaussianRBM`; the first
-        chunk of `partial_fit` settles that.
+    estimator : BernoulliRBM, GaussianRBM or MixedRBM, default=None
+        The model, which is cloned. None is a `MixedRBM` for a table, a `BernoulliRBM`
+        for flags, pixels or ratings, and a `GaussianRBM` for measurements that have few
+        rows or many columns. The first chunk of `partial_fit` settles that.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
         By default the fill is the conditional mean. It is exact for up to 10 binary
         gaps in a row, and otherwise from chains with fixed random numbers, which are
-        annealed where the row could lie in several modes.
+        annealed where the row could lie in several modes. Mixed units give the
+        likeliest category, and a mean that the column can hold.
     keep_empty_features : bool, default=False
         Whether columns with no observed value in training are kept, and filled with
         0. By default `transform` drops them, with a warning.
@@ -62,7 +64,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     Attributes
     ----------
-    estimator_ : BernoulliRBM or GaussianRBM
+    estimator_ : BernoulliRBM, GaussianRBM or MixedRBM
         The fitted model, over all input columns.
     n_observed_ : ndarray of shape (n_features,)
         How many values each column has had in training.
@@ -107,8 +109,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
         Returns
         -------
-        X_filled : {ndarray, CSR matrix} of shape (n_samples, n_features_out)
-            A copy of X, as floats.
+        X_filled : {ndarray, CSR matrix, DataFrame} of shape (n_samples, n_features_out)
+            A copy of X, as floats. It keeps its container and dtypes if it has words or
+            times, or if ``estimator`` is a `MixedRBM`.
         """
         check_is_fitted(self)
         rbm = model_of(self.estimator_)
@@ -193,11 +196,12 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _template(self, X: Any) -> RestrictedModel:
         if self.estimator is None:
-            return RBMS[fitting_codec(X, gaps=True).name]()
+            kind = fitting_codec(X, gaps=True)
+            return RBMS[kind.name](*[_TABLE_UNITS] * kind.reads_tables)
         if not isinstance(self.estimator, RestrictedModel):
             raise TypeError(
-                "estimator must be skboltz's BernoulliRBM, GaussianRBM or MixedRBM; got "
-                f"{self.estimator!r}."
+                "estimator must be skboltz's BernoulliRBM, GaussianRBM or MixedRBM; "
+                f"got {self.estimator!r}."
             )
         return self.estimator
 

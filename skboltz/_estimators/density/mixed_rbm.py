@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
-from ..._data.tables.cells import value_of
 from ..._machines.undirected_plans import UndirectedPlan
 from ..common.option_checks import check_count, check_flag
 from ..common.transformer import model_of
@@ -43,6 +42,7 @@ default="from_dtype"
     passthrough : bool, default=True
         Whether `transform` puts the coded input after the hidden units: one-hot
         categories, and for a number its scaled value and a ramp at each bin's edge.
+        All of it is then centred, and the hidden units scaled, for a linear model.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
@@ -103,7 +103,7 @@ feature_names_in_
     def categories_(self) -> list[list[Any] | None]:
         codec = model_of(self).codec
         return [
-            [value_of(cell, form.kind, form.words) for cell in own.tolist()]
+            list(map(form.value, own))
             if (own := getattr(column, "own_levels", None)) is not None
             else None
             for column, form in zip(codec.columns, codec.legend.forms, strict=True)

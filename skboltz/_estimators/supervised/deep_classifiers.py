@@ -19,9 +19,8 @@ class DBNClassifier(Classifier, FineTuned):
     ----------
     estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
         The model to pretrain on all rows, which is cloned. A frozen one is used as it
-        is and never changed. None is a default `DBNTransformer`, with binary visible
-        units if many values are 0 or at an end of their column's range, and Gaussian
-        ones otherwise or if X is a table with many columns of measurements.
+        is and never changed. None is a default `DBNTransformer`, with the visible units
+        that ``visible="auto"`` chooses.
     learning_rate : float or "auto", default="auto"
         The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD.
     batch_size : int or "auto", default="auto"
@@ -67,7 +66,7 @@ class DBNClassifier(Classifier, FineTuned):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the probability columns.
-    estimator_ : DBNTransformer, BernoulliRBM or GaussianRBM
+    estimator_ : DBNTransformer or RBM
         The pretrained model, as it was before fine-tuning. Its ``input_range_`` maps
         the input.
     coefs_ : list of ndarray of shape (n_below, n_above)

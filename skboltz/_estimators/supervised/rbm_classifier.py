@@ -39,10 +39,11 @@ class RBMClassifier(Classifier, Transformer):
         "generative", or the first plus ``generative_weight`` times the second.
     generative_weight : float, default=0.01
         Only for "hybrid". More gives better samples, and suits few labels.
-    visible : {"auto", "bernoulli", "gaussian"}, default="auto"
-        The units for the features: those of `BernoulliRBM` or of `GaussianRBM`. "auto"
-        is binary if many values are 0 or at an end of their column's range, unless X
-        is a table with many columns of measurements.
+    visible : {"auto", "bernoulli", "gaussian", "mixed"}, default="auto"
+        The units for the features: those of `BernoulliRBM`, `GaussianRBM` or
+        `MixedRBM`. "auto" is mixed for a table that has words, times or gaps. On plain
+        numbers it is binary if many values are 0 or at an end of their column's range,
+        unless many columns are measurements, and otherwise Gaussian.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
 device, verbose, random_state
@@ -65,7 +66,8 @@ device, verbose, random_state
     class_count_ : ndarray of shape (n_classes,)
         The number of labelled rows seen, by their sample and class weights.
     components_ : ndarray of shape (n_components, n_features)
-        The weights between hidden units and features.
+        The weights between hidden units and features; mixed units have several columns
+        for a feature.
     class_components_ : ndarray of shape (n_components, n_classes)
         The weights between hidden units and classes.
     intercept_visible_, intercept_hidden_, intercept_class_ : ndarray
@@ -171,7 +173,7 @@ device, verbose, random_state
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
             Rows in the input's units.
         y : ndarray of shape (n_samples,)
             Their labels.
