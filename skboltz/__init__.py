@@ -1,13 +1,16 @@
 """scikit-learn estimators for Boltzmann machines."""
 
 from ._estimators.bayes.classifier import GenerativeBayesClassifier
+from ._estimators.density.convolutional_rbm import ConvolutionalRBM
 from ._estimators.density.dbm import DBMTransformer
 from ._estimators.density.dbn import DBNTransformer
 from ._estimators.density.gaussian_rbm import GaussianRBM
 from ._estimators.density.imputer import RBMImputer
 from ._estimators.density.mixed_rbm import MixedRBM
 from ._estimators.density.rbm import BernoulliRBM
+from ._estimators.density.replicated_softmax import ReplicatedSoftmaxRBM
 from ._estimators.density.unrestricted import BoltzmannMachine
+from ._estimators.inspection import top_features
 from ._estimators.scoring import log_likelihood_scorer
 from ._estimators.supervised.deep_classifiers import DBMClassifier, DBNClassifier
 from ._estimators.supervised.rbm_classifier import RBMClassifier
@@ -19,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BernoulliRBM",
     "BoltzmannMachine",
+    "ConvolutionalRBM",
     "DBMClassifier",
     "DBMTransformer",
     "DBNClassifier",
@@ -30,7 +34,9 @@ __all__ = [
     "MixedRBM",
     "RBMClassifier",
     "RBMImputer",
+    "ReplicatedSoftmaxRBM",
     "log_likelihood_scorer",
+    "top_features",
 ]
 
 # Saved models name classes by their public path, so private modules may move.

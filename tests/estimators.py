@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from skboltz import (
     BernoulliRBM,
     BoltzmannMachine,
+    ConvolutionalRBM,
     DBMClassifier,
     DBMTransformer,
     DBNClassifier,
@@ -18,8 +19,10 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    MixedRBM,
     RBMClassifier,
     RBMImputer,
+    ReplicatedSoftmaxRBM,
 )
 
 BINARY_TRANSFORMERS = [
@@ -55,7 +58,15 @@ SUPERVISED = [
     DBNRegressor(GaussianRBM(8, n_iter=5), n_iter=5, random_state=0),
 ]
 BINARY, REAL = BINARY_DENSITIES + SUPERVISED[:3], REAL_DENSITIES + SUPERVISED[3:]
-ESTIMATORS = BINARY + REAL
+MIXED = [
+    MixedRBM(8, n_bins=4, n_iter=5, random_state=0),
+    DBMTransformer((8, 4), visible="mixed", n_iter=5, random_state=0),
+]
+COUNTS = ReplicatedSoftmaxRBM(8, n_iter=5, random_state=0)
+IMAGES = ConvolutionalRBM(8, pool_grid=1, n_iter=5, random_state=0)
+TRANSFORMERS += [*MIXED, COUNTS]
+DENSITIES += MIXED
+ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES]
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
     BernoulliRBM(64, random_state=0),
@@ -64,6 +75,8 @@ CAPABLE = [
     BoltzmannMachine(64, random_state=0),
     GenerativeBayesClassifier(BernoulliRBM(10), random_state=0),
     GaussianRBM(64, random_state=0),
+    MixedRBM(64, n_bins=4, random_state=0),
+    ConvolutionalRBM(32, random_state=0),
     RBMImputer(BernoulliRBM(32), random_state=0),
     RBMClassifier(64, visible="bernoulli", random_state=0),
     DBNClassifier(BernoulliRBM(64), random_state=0),
@@ -74,9 +87,17 @@ CAPABLE = [
 may_be_poor = pytest.mark.filterwarnings("ignore:.* is a poor density")
 
 
-def is_real(model):
+def kind_of(model):
     inner = getattr(model, "estimator", model)
-    return isinstance(inner, GaussianRBM) or getattr(inner, "visible", "") == "gaussian"
+    return getattr(inner, "visible", None) or getattr(inner, "_visible", "bernoulli")
+
+
+def is_real(model):
+    return kind_of(model) == "gaussian"
+
+
+def is_mixed(model):
+    return kind_of(model) == "mixed"
 
 
 def is_imputer(model):
@@ -85,7 +106,8 @@ def is_imputer(model):
 
 def name_of(model):
     is_tuned = getattr(model, "fine_tune", None) is not None
-    return type(model).__name__ + "-real" * is_real(model) + "-tuned" * is_tuned
+    kind = {"gaussian": "-real", "mixed": "-mixed"}.get(kind_of(model), "")
+    return type(model).__name__ + kind + "-tuned" * is_tuned
 
 
 def each_of(estimators):

@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 
 from .arrays import Anchor, Array, Backend, Operand, Out, StepRule
 from .groups import Groups
+from .windows import Windows
 
 __all__ = [
     "Anchor",
@@ -14,6 +15,7 @@ __all__ = [
     "Operand",
     "Out",
     "StepRule",
+    "Windows",
     "backend_at_hand",
     "backend_for",
     "compiled_backend",

@@ -12,13 +12,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from .groups import Groups
 from .random import KEY_STEP, N_QUANTILES, normal_quantiles, uniform
+from .windows import Windows
 
 Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | float
 Out: TypeAlias = Array | None  # Where to write a result, if it is wanted.
 
 ADAM_EPSILON = 1e-8
-_FLIPS_AT_ONCE = 2**25
+_FLIPS_AT_ONCE = _FIELDS_AT_ONCE = 2**25
 LEAST_GAIN = 1e-12  # For Gaussian units, whose variance would be infinite at 0.
 
 
@@ -187,6 +188,55 @@ class Backend:
             below = totals[:, owners, lasts] - totals[:, owners, places]
             mean[...] = below + chances[:, owners, places]
 
+    def activate_counts(
+        self,
+        field: Array,
+        length: int,
+        *,
+        mean: Out = None,
+        sample: Out = None,
+        log_total: Out = None,
+    ) -> None:
+        """Write the mean counts, and a draw, of ``length`` words from each softmax.
+
+        ``log_total`` is a column, for the logarithm of the sum of ``exp(field)``.
+        """
+        xp, highest = self.xp, self.xp.amax(field, axis=1, keepdims=True)
+        odds = xp.exp(field - highest)
+        totals = odds.cumsum(1)
+        if log_total is not None:
+            log_total[...] = highest + xp.log(totals[:, -1:])
+        if mean is not None:
+            mean[...] = length * odds / totals[:, -1:]
+        if sample is not None:
+            goals = self._noise((len(field), length)) * totals[:, -1:]
+            below = self._count_below(goals, totals[:, :-1])
+            sample[:, -1:] = length
+            sample[:, :-1] = below
+            sample[:, 1:] -= below
+
+    def pool(
+        self, out: Array, images: Array, filters: Array, windows: Windows, floor: float
+    ) -> None:
+        """Write the root of each filter's mean rectified field, cell after cell.
+
+        The filters have a row for each value of a patch, then one for its mean and one
+        for 1. The first rows sum to 0, and meet the patch over the root of its variance
+        plus ``floor``. This cannot be part of a scan.
+        """
+        xp, (down, across) = self.xp, map(self.copy, windows.shares)
+        index = self._indices(windows.corners[:, None] + windows.offsets)
+        count = max(1, _FIELDS_AT_ONCE // (len(index) * sum(filters.shape)))
+        for first in range(0, len(images), count):
+            patches = images[first : first + count][:, index]
+            means = patches.mean(axis=2, keepdims=True)
+            patches -= means
+            patches /= xp.sqrt((patches**2).mean(axis=2, keepdims=True) + floor)
+            field = patches @ filters[:-2] + means * filters[-2] + filters[-1]
+            lines = across.T @ field.clip(0).reshape(len(field), *windows.places, -1)
+            cells = down.T @ lines.reshape(len(field), len(down), -1)
+            out[first : first + count] = xp.sqrt(cells.reshape(len(field), -1))
+
     def draw(self, out: Array, probability: Array) -> None:
         """Set each entry to 1 with the given probability, else to 0."""
         out[...] = self._noise(out.shape) < probability
@@ -323,6 +373,10 @@ class Backend:
             gain = self._softplus(moved).sum(axis=2) - unflipped
             total -= self._softplus(changes[units] * bias.T[units] + gain).sum(axis=0)
         return total
+
+    def _count_below(self, values: Array, limits: Array) -> Array:
+        """Count, in each row, the values under each of the limits."""
+        return np.array(list(map(np.searchsorted, np.sort(values), limits)))
 
     def _indices(self, values: Array) -> Array:
         return values

@@ -86,6 +86,9 @@ class TorchBackend(Backend):
         else:
             torch.addmm(add, a, b, out=out)
 
+    def _count_below(self, values: Any, limits: Any) -> Any:
+        return torch.searchsorted(values.sort().values, limits.contiguous())
+
     def _indices(self, values: Any) -> Any:
         return self._allocate(lambda: self.load(values))
 

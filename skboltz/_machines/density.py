@@ -71,6 +71,8 @@ class Density(Model):
 
     def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
         """Compute log p(x) in the input's units."""
+        if self.codec.no_density:
+            raise ValueError(self.codec.no_density)
         if log_partition is None:
             log_partition = self.normalizer().estimate
         density = self.log_numerators(rows)

@@ -135,8 +135,9 @@ class Undirected(Density):
             else:
                 length = None if n_steps == "auto" else int(n_steps)
                 found = self._anneal(rng, length, *visible)
-                if warns:
-                    _warn_if_unreliable(found, self.remedy)
+                agrees = annealing.doubt(found) <= annealing.TARGET_DOUBT
+                if warns and not (found.stderr <= _POOR_STDERR and agrees):
+                    warn_of_unreliable(found, self.remedy)
             self.cache[key] = list(found)
         return LogPartition(*self.cache[key])
 
@@ -160,13 +161,11 @@ class Undirected(Density):
             return annealing.estimate_partition(path, starts, n_steps)
 
 
-def _warn_if_unreliable(found: LogPartition, remedy: str) -> None:
-    agrees = annealing.doubt(found) <= annealing.TARGET_DOUBT
-    if not (found.stderr <= _POOR_STDERR and agrees):
-        warn(
-            f"The estimate of log Z is unreliable: AIS gives {found.estimate:.2f} "
-            f"(standard error {found.stderr:.2f}) and reverse AIS "
-            f"{found.pessimistic:.2f}, so likelihoods may be too high. "
-            + remedy.format(n_steps=found.n_steps),
-            ConvergenceWarning,
-        )
+def warn_of_unreliable(found: LogPartition, remedy: str) -> None:
+    warn(
+        f"The estimate of log Z is unreliable: AIS gives {found.estimate:.2f} "
+        f"(standard error {found.stderr:.2f}) and reverse AIS "
+        f"{found.pessimistic:.2f}, so likelihoods may be too high. "
+        + remedy.format(n_steps=found.n_steps),
+        ConvergenceWarning,
+    )

@@ -56,6 +56,7 @@ def resolve(
 
     Only the ``observed_share`` of the values teaches the model anything.
     """
+    options = _by_recipe(options, state, streaming)
     # scikit-learn's training is a constant rate of the user's, on values as they are.
     is_theirs = options.learning_rate != "auto" and options.optimizer == "sgd"
     is_theirs &= options.schedule == "auto" and state.network.is_restricted
@@ -79,7 +80,9 @@ def resolve(
         n_iter = 1 if streaming else _n_epochs(options, state, size, observed_share)
         options = replace(options, n_iter=n_iter)
     if options.learning_rate == "auto":
-        options = replace(options, learning_rate=_rate(options, state, size, streaming))
+        rate = _rate(options, state, size, streaming)
+        rate *= state.network.units[0].rate_share_with_gaps if observed_share < 1 else 1
+        options = replace(options, learning_rate=rate)
     return options
 
 
@@ -162,6 +165,7 @@ def resolve_supervised(
     options: Options, n_rows: int, n_weights: int, streaming: bool
 ) -> Options:
     """Replace each "auto" for training on labels."""
+    options = replace(options, **_where_auto(options, {"optimizer": "adam"}))
     chosen: dict[str, Any] = {"n_gibbs_steps": 1}
     is_steady = streaming or options.learning_rate != "auto"
     chosen["schedule"] = "constant" if is_steady else "linear"
@@ -176,12 +180,34 @@ def resolve_supervised(
     rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
     is_constant = options.schedule == "constant" and not streaming
     chosen["learning_rate"] = rate * (_CONSTANT_SHARE if is_constant else 1)
-    chosen = {
-        name: each for name, each in chosen.items() if getattr(options, name) == "auto"
-    }
+    chosen = _where_auto(options, chosen)
     if streaming:
         chosen |= {"n_iter": 1, "schedule": "constant"}
     return replace(options, **chosen)
+
+
+def _by_recipe(options: Options, state: State, streaming: bool) -> Options:
+    """Settle the optimiser, and whatever else the visible units have a recipe for."""
+    recipe = state.network.units[0].adam_recipe(state.n_rows)
+    if options.optimizer == "auto":
+        options = replace(options, optimizer="adam" if recipe else "sgd")
+    if recipe is None or options.optimizer != "adam":
+        return options
+    size = recipe.batch_size if options.batch_size == "auto" else options.batch_size
+    n_iter = math.ceil(recipe.n_updates * min(size / state.n_rows, 1))
+    chosen: dict[str, Any] = {
+        "batch_size": size,
+        "learning_rate": recipe.learning_rate * (_CONSTANT_SHARE if streaming else 1),
+        "n_iter": "auto" if options.early_stopping else max(n_iter, _MIN_EPOCHS),
+        "schedule": "linear" if options.learning_rate == "auto" else "auto",
+    }
+    return replace(options, **_where_auto(options, chosen))
+
+
+def _where_auto(options: Options, chosen: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: each for name, each in chosen.items() if getattr(options, name) == "auto"
+    }
 
 
 def _is_left_to_us(options: Options) -> bool:

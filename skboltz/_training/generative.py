@@ -9,6 +9,7 @@ import numpy as np
 from .._backend import Backend
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
+from .._model.network import Network
 from .balancing import balanced
 from .learners.contrastive import Update
 from .loop.driver import Driver
@@ -55,7 +56,16 @@ def train(
     if streaming and state.data_states:  # A small chunk does not replace them all.
         pairs = zip(data_states, state.data_states, strict=True)
         data_states = [np.vstack(pair)[:N_REVERSE_CHAINS].copy() for pair in pairs]
-    return replace(final, data_states=data_states)
+    return replace(final, network=_regauged(final), data_states=data_states)
+
+
+def _regauged(state: State) -> Network:
+    network, (weights, *others) = state.network, state.network.weights or [None]
+    if weights is None:
+        return network
+    visible, above, *rest = network.biases
+    weights, above = network.units[0].regauged(weights, above, state.base_rates)
+    return replace(network, weights=[weights, *others], biases=[visible, above, *rest])
 
 
 def finish(

@@ -39,7 +39,12 @@ def initial_state(
     rates, hidden = units.smoothed(means, len(rows)), BinaryUnits(gains[1])
     variance = max(float(units.column_variances(rates).sum()), _MIN_VARIANCE)
     # Between a DBM's hidden layers, large random weights would spoil mean-field.
-    if n_hidden >= rows.n_features and gains[0] == 1 and large_weights:
+    if (
+        n_hidden >= rows.n_features
+        and gains[0] == 1
+        and large_weights
+        and units.stretch
+    ):
         weights = _distance_keeping(weights, variance, units.stretch)
     else:
         weights *= _SMALL_SPREAD / np.sqrt(variance)

@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from sklearn.utils import check_array
 
 from .._backend import Array
+from .._estimators.common.subject import find_subject
 from ._canvas import Display, count_ticks
-from ._subject import find_subject
 
 # A unit that stays this near to 0, or to 1, on every row says nothing about the rows.
 _MARGIN = 0.05

@@ -1,14 +1,16 @@
 """What hidden units respond to."""
 
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._estimators.common.option_checks import check_count
-from ._subject import find_subject
-from ._tiles import Palette, RowDisplay, check_rows
+from .._backend import Array
+from .._estimators.common.option_checks import check_choice, check_count
+from .._estimators.common.subject import find_subject
+from .._estimators.common.transformer import model_of
+from ._bars import draw_bars, figure_size
+from ._tiles import MAX_NAMES, Palette, RowDisplay, check_names, check_rows
 
 
 class FilterDisplay(RowDisplay):
@@ -22,12 +24,16 @@ class FilterDisplay(RowDisplay):
     filters : array-like of shape (n_filters, n_features)
         One row for each hidden unit.
     feature_names : array-like of shape (n_features,), default=None
-        Names for the columns of a heat map. More than 64 are not drawn.
+        Names for the bars, or for the columns of a heat map.
+    image_shape : tuple of int, default=None
+        The shape in which `plot` draws each filter, unless it is given another.
 
     Attributes
     ----------
     im_ : matplotlib AxesImage
-        The tiles, or the heat map.
+        The tiles, or the heat map, which is hidden when bars are drawn.
+    bars_ : matplotlib BarContainer
+        Any bars, unit after unit.
     ax_ : matplotlib Axes
         The axes that hold it.
     figure_ : matplotlib Figure
@@ -44,8 +50,15 @@ class FilterDisplay(RowDisplay):
     (16, 64)
     """
 
-    def __init__(self, filters: Any, *, feature_names: Any = None) -> None:
+    def __init__(
+        self,
+        filters: Any,
+        *,
+        feature_names: Any = None,
+        image_shape: tuple[int, ...] | None = None,
+    ) -> None:
         self.filters = filters
+        self.image_shape = image_shape
         self.feature_names = feature_names
 
     @classmethod
@@ -57,6 +70,7 @@ class FilterDisplay(RowDisplay):
         n_filters: int = 40,
         feature_names: Any = None,
         image_shape: tuple[int, ...] | None = None,
+        kind: str = "auto",
         ax: Axes | None = None,
     ) -> Self:
         """Draw the filters of one hidden layer.
@@ -75,7 +89,11 @@ class FilterDisplay(RowDisplay):
             By default the names that the model saw in ``fit``.
         image_shape : tuple of int, default=None
             (height, width) or (height, width, 3), to draw each filter as an image.
-            By default each is a row of a heat map.
+            A `ConvolutionalRBM` needs none.
+        kind : {"auto", "map", "bars"}, default="auto"
+            "map" draws every weight: as images, or with a row of a heat map for each
+            unit. "bars" draws a unit's seven highest and three lowest, by name. "auto" is
+            "bars" for words, tables, and over 64 columns that are no image.
         ax : matplotlib Axes, default=None
             Where to draw; by default in a new figure.
 
@@ -84,14 +102,23 @@ class FilterDisplay(RowDisplay):
         display : FilterDisplay
         """
         subject = find_subject(estimator)
-        *below, top = subject.weights_up_to(layer)
-        chosen = top[:, : check_count(n_filters, "n_filters")].T.copy()
-        filters = reduce(lambda rows, weights: rows @ weights.T, below[::-1], chosen)
-        display = cls(filters, feature_names=subject.feature_names(feature_names))
-        return display.plot(ax, image_shape=image_shape)
+        filters = subject.filters(layer, check_count(n_filters, "n_filters"))
+        names, model = subject.unit_names(feature_names), subject.model
+        own_shape = None
+        if hasattr(model, "filters_"):
+            filters, own_shape = _as_tiles(filters, model.filters_.shape[1:])
+            names = image_shape = None
+        elif kind == "auto" and not image_shape and model_of(model).codec.has_terms:
+            kind = "bars"
+        display = cls(filters, feature_names=names, image_shape=own_shape)
+        return display.plot(ax, image_shape=image_shape, kind=kind)
 
     def plot(
-        self, ax: Axes | None = None, *, image_shape: tuple[int, ...] | None = None
+        self,
+        ax: Axes | None = None,
+        *,
+        image_shape: tuple[int, ...] | None = None,
+        kind: str = "auto",
     ) -> Self:
         """Draw the filters.
 
@@ -101,6 +128,8 @@ class FilterDisplay(RowDisplay):
             Where to draw; by default in a new figure.
         image_shape : tuple of int, default=None
             As in `from_estimator`.
+        kind : {"auto", "map", "bars"}, default="auto"
+            Likewise; "auto" goes by the number of columns.
 
         Returns
         -------
@@ -112,5 +141,29 @@ class FilterDisplay(RowDisplay):
         palette = Palette(
             "RdBu_r", "0.3", -1, 1, "Weight / unit's largest", "Hidden unit"
         )
-        self._draw(scaled, None, image_shape, palette, ax)
+        image_shape = self.image_shape if image_shape is None else image_shape
+        if check_choice(kind, "kind", ["auto", "map", "bars"]) == "auto":
+            is_wide = image_shape is None and scaled.shape[1] > MAX_NAMES
+            kind = "bars" if is_wide else "map"
+        if kind == "map":
+            self._draw(scaled, None, image_shape, palette, ax)
+            return self
+        names = [f"x{index}" for index in range(scaled.shape[1])]
+        if self.feature_names is not None:
+            names = check_names(
+                self.feature_names, "feature_names", len(names), "columns"
+            )
+        ax = self._open(ax, figure_size(scaled, names))
+        self.im_ = ax.imshow(
+            scaled, palette.colors(), palette.norm(), aspect="auto", visible=False
+        )
+        self.bars_ = draw_bars(ax, scaled, names)
         return self
+
+
+def _as_tiles(filters: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+    """Keep three channels of an image as colours, and stack any others."""
+    if len(shape) == 3 and shape[2] == 3:
+        return filters, shape
+    stacked = np.moveaxis(filters.reshape(-1, *shape), -1, 1).reshape(filters.shape)
+    return stacked, (filters.shape[1] // shape[-2], shape[-2])

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from .._estimators.common.option_checks import check_choice
+from .._estimators.common.subject import find_subject
 from ._canvas import PLAIN, Display, add_legend, count_ticks
-from ._subject import find_subject
 
 Epoch = Mapping[str, Any]
 

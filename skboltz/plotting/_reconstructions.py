@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.utils import indexable
 
 from .._estimators.common.option_checks import check_count
-from ._subject import find_subject
+from .._estimators.common.subject import find_subject
 from ._tiles import RowDisplay, check_rows
 
 

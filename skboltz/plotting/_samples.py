@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
 from .._estimators.common.option_checks import check_count
-from ._subject import find_subject
+from .._estimators.common.subject import find_subject
 from ._tiles import RowDisplay, check_names, check_rows
 
 
@@ -16,7 +16,7 @@ class SampleDisplay(RowDisplay):
     """Rows drawn from a model, or any other rows.
 
     Dark is high, and NaN is blue. In a heat map of values outside [0, 1], each column
-    is scaled to its own range.
+    is scaled to its own range. Each category of a table gets a shade.
 
     Parameters
     ----------

@@ -14,11 +14,13 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._backend import Array
+from .._data.tables.cells import are_words
+from .._estimators.common.frames import as_table
 from .._estimators.common.option_checks import check_count
 from ._canvas import Display, count_ticks, name_ticks
 
 # More names than this would overlap.
-_MAX_NAMES = 64
+MAX_NAMES = 64
 _TILES_WIDE_PER_HIGH = 2.5
 _INCHES_PER_CELL, _INCHES_PER_LETTER = 0.18, 0.07
 
@@ -52,6 +54,7 @@ class RowDisplay(Display):
         self, rows: Array, labels: Any, image_shape: Any, ax: Axes | None
     ) -> None:
         """Draw rows that are in the input's units."""
+        rows = _with_ranked_words(rows)
         low, high = _range(rows)
         value_name = "Value"
         if low >= 0 and high <= 1:
@@ -91,7 +94,7 @@ class RowDisplay(Display):
         names = self.feature_names
         if names is not None:
             names = check_names(names, "feature_names", n_features, "columns")
-        if names is None or n_features > _MAX_NAMES:
+        if names is None or n_features > MAX_NAMES:
             names = []
         width = 2.2 + _INCHES_PER_CELL * max(len(names), 24)
         height = 1 + _INCHES_PER_CELL * min(max(n_rows, 12), 24)
@@ -141,6 +144,8 @@ class RowDisplay(Display):
 
 
 def check_rows(rows: Any, name: str) -> Array:
+    if table := as_table(rows, "words"):
+        return table[:]
     checked: Array = check_array(
         rows.toarray() if sparse.issparse(rows) else rows,
         dtype=np.float64,
@@ -171,6 +176,16 @@ def _check_image_shape(image_shape: Any, n_features: int) -> list[int]:
             f"are {n_features} features."
         )
     return shape
+
+
+def _with_ranked_words(rows: Array) -> Array:
+    """Give each category of a column a shade of its own."""
+    ranked = rows.copy()
+    for column in ranked.T:
+        if are_words(column).any():
+            is_known = ~np.isnan(column)
+            column[is_known] = np.unique(column[is_known], return_inverse=True)[1]
+    return ranked
 
 
 def _range(rows: Array, axis: int | None = None) -> tuple[Any, Any]:

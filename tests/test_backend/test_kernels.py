@@ -5,7 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from skboltz._backend import Anchor, Backend, StepRule, compiled_backend
+from skboltz._backend import (
+    Anchor,
+    Backend,
+    Groups,
+    StepRule,
+    Windows,
+    compiled_backend,
+)
 
 pytestmark = pytest.mark.versions
 
@@ -263,3 +270,57 @@ def test_kernels_refuse_operands_that_they_would_overrun():
         ops.draw(np.broadcast_to(square, (4, 4)), square)
     with pytest.raises(ValueError, match="one length"):
         ops.scanner(print)(square, square[:2])
+
+
+@pytest.mark.parametrize("rows", [1, 7, 16, 131])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_activate_groups(rows, repeats):
+    # One state alone, three categories, and a chain whose last unit hangs from its second.
+    opens, back = np.bool_([1, 1, 0, 0, 1, 0, 0, 0, 0]), [0, 0, 0, 0, 0, 1, 1, 1, 3]
+    groups = Groups(np.tile(opens, repeats), np.tile(back, repeats))
+
+    def compute(ops, rng):
+        for alike in None, ops.copy(rng.random(len(groups))):
+            field, mean = (noise(ops, rng, rows, 9 * repeats) for _ in range(2))
+            field[0, 5] = 500
+            ops.activate_groups(field, groups, alike, mean=mean, sample=field)
+            yield from (mean, field)
+
+    assert_backends_agree(compute, 1e-4)
+
+
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+@pytest.mark.parametrize("length", [0, 1, 9])
+def test_activate_counts(rows, columns, length):
+    def compute(ops, rng):
+        field, mean = (noise(ops, rng, rows, columns) for _ in range(2))
+        field[0, -1], total = 500, ops.zeros(rows, 1)
+        ops.activate_counts(field, length, mean=mean, sample=field, log_total=total)
+        assert_array_equal(field.sum(axis=1), length)
+        return mean, field, total
+
+    assert_backends_agree(compute)
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        ((1, 1, 1), (1, 1), (1, 1)),
+        ((1, 12, 2), (1, 4), (1, 9)),
+        ((6, 8, 3), (2, 3), (2, 3)),
+        ((5, 9, 1), (5, 2), (1, 1)),
+    ],
+)
+@pytest.mark.parametrize("n_filters", [1, 37])
+def test_pool(geometry, n_filters):
+    windows = Windows(*geometry)
+
+    def compute(ops, rng):
+        images = noise(ops, rng, 3, np.prod(windows.image))
+        filters = noise(ops, rng, len(windows.offsets) + 2, n_filters)
+        images[0], filters[:-2] = 0.5, filters[:-2] - filters[:-2].mean(axis=0)
+        out = ops.zeros(3, np.prod(windows.grid) * n_filters)
+        ops.pool(out, images, filters, windows, 0.01)
+        return [out**2]
+
+    assert_backends_agree(compute, 1e-4)

@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 from skboltz import RBMClassifier
 from skboltz._backend import Backend, backend_for, compiled_backend
-from skboltz._backend.compiled import elementwise, tape
+from skboltz._backend.compiled import tape
+from skboltz._backend.compiled.kernels import elementwise
 from skboltz._model.units import GaussianUnits
 from skboltz._training.learners.base import Learner
 from skboltz._training.loop import driver

@@ -9,7 +9,18 @@ from scipy import sparse
 from ..arrays import Anchor, Array, Backend, Operand, Out, StepRule, sigmoid
 from ..groups import Groups
 from ..random import normal_quantiles
-from . import ascent, chains, elementwise, flips, grouped, products, team
+from ..windows import Windows
+from . import team
+from .kernels import (
+    ascent,
+    chains,
+    convolution,
+    counts,
+    elementwise,
+    flips,
+    grouped,
+    products,
+)
 from .matrix import FLOAT_BYTES, PANEL, padded
 from .tape import Tape
 from .vectors import LANES
@@ -163,6 +174,62 @@ class CompiledBackend(Backend):
             work=field.size * 2 * _SIGMOID_WORK,
             scratch_floats=grouped.scratch_size(size),
             draws=sample is not None,
+        )
+
+    def activate_counts(
+        self,
+        field: Array,
+        length: int,
+        *,
+        mean: Out = None,
+        sample: Out = None,
+        log_total: Out = None,
+    ) -> None:
+        rows, size = shape = field.shape
+        operands = [
+            _checked(field, shape),
+            _optional(mean, shape),
+            _optional(sample, shape),
+        ]
+        operands += [_optional(log_total, (rows, 1)), np.array([[length]], np.int64)]
+        self._call(
+            counts.counts_kernel,
+            operands,
+            n_tasks=min(self._n_threads, rows),
+            work=rows * (size * _SIGMOID_WORK + length * 4 * _SCALAR_WORK),
+            scratch_floats=counts.scratch_size(size),
+            draws=sample is not None,
+        )
+
+    def pool(
+        self, out: Array, images: Array, filters: Array, windows: Windows, floor: float
+    ) -> None:
+        (height, width, n_channels), (high, wide) = windows.image, windows.grid
+        depth, n_filters = len(windows.offsets) + 2, filters.shape[1]
+        size = -(-n_filters // convolution.STRIP) * convolution.STRIP
+        strips = self.zeros(size // convolution.STRIP, depth * convolution.STRIP)
+        wider = np.pad(
+            _checked(filters, (depth, n_filters)), [(0, 0), (0, size - n_filters)]
+        )
+        strips[...] = (
+            wider.reshape(depth, len(strips), -1).swapaxes(0, 1).reshape(strips.shape)
+        )
+        line, n_images = width * n_channels, len(images)
+        operands = [
+            _output(out, (n_images, high * wide * n_filters)),
+            _checked(images, (n_images, height * line)),
+            strips,
+            windows.offsets[None],
+            *windows.pairs,
+            np.array([[line, n_channels, windows.patch[0], wide, n_filters]], np.int64),
+            _any(floor, (1, 1)),
+        ]
+        self._call(
+            convolution.pool_kernel,
+            operands,
+            n_tasks=min(self._n_threads, n_images),
+            work=n_images * len(windows.corners) * depth * size,
+            scratch_floats=convolution.scratch_size(windows.grid, size, line),
         )
 
     def maximum(self, values: Array, floor: float) -> None:

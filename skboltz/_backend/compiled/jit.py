@@ -25,6 +25,11 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Make a helper that LLVM must inline, since it is handed vectors."""
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
+
+
 def primitive(
     emit: Callable[..., Any], result: Any, *arguments: Any
 ) -> Callable[[Function], Function]:

@@ -5,5 +5,6 @@ from .unit_interval import UnitInterval
 
 from .standard import Standard  # isort: skip
 from .mixed import Mixed  # isort: skip
+from .documents import Documents  # isort: skip
 
-__all__ = ["CODECS", "Codec", "Mixed", "Standard", "UnitInterval"]
+__all__ = ["CODECS", "Codec", "Documents", "Mixed", "Standard", "UnitInterval"]

@@ -27,6 +27,12 @@ class Codec(ABC):
     name: ClassVar[str]
     # Whether it takes a `Table`, and NaN as a value.
     reads_tables: ClassVar[bool] = False
+    # Whether the option `visible` can ask for it.
+    is_a_choice: ClassVar[bool] = True
+    # Whether its units are words or categories, which a user reads by their names.
+    has_terms: ClassVar[bool] = False
+    # Why the models of it have no likelihood, if they have none.
+    no_density: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         CODECS.setdefault(cls.name, cls)
@@ -99,6 +105,14 @@ class Codec(ABC):
     def unit_names(self, names: Sequence[str]) -> list[str]:
         """Name the visible units, given the names of the columns."""
         return list(names)
+
+    def filter_names(self, names: Sequence[str] | None) -> Sequence[str] | None:
+        """Name the columns of `readable` filters, if they have or need names."""
+        return names
+
+    def readable(self, filters: Array) -> Array:
+        """Turn rows of weights on the visible units into what a user can read."""
+        return filters
 
     def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
         """Recode rows for features or predictions, which need not come from states.

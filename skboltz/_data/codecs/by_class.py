@@ -72,6 +72,8 @@ def coding_by_class(
     codec: Codec | type[Codec], X: Any, weight: Weight, **options: Any
 ) -> SharedCoding:
     """Use the codec of any one class, or given its kind, learn the coding."""
+    if codec.no_density:
+        raise ValueError(codec.no_density)
     if codec.name == Standard.name:
         return OwnCoding(X, weight)
     if isinstance(codec, Codec):

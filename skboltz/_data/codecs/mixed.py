@@ -35,7 +35,7 @@ class Mixed(Codec):
     stored_forms: list[dict[str, Any]] = field(default_factory=list)
     library: str | None = None
 
-    name, reads_tables = "mixed", True
+    name, reads_tables, has_terms = "mixed", True, True
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -161,6 +161,15 @@ class Mixed(Codec):
         return [
             f"{each}_{i}" if counts[each] > 1 else each for i, each in enumerate(found)
         ]
+
+    def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
+        plain = [f"x{index}" for index in range(len(self.columns))]
+        return self.unit_names(plain if names is None else names)
+
+    def readable(self, filters: Array) -> Array:
+        parts = np.split(filters, self.units.groups.edges[1:-1], axis=1)
+        pairs = zip(self.columns, parts, strict=True)
+        return np.hstack([column.readable(part) for column, part in pairs])
 
     def _rows(self, X: Any, weight: Weight, gaps: bool) -> Rows:
         coder = Coder(self.columns, leaves_unknown=gaps, leaves_gaps=gaps)

@@ -72,6 +72,11 @@ class Column(ABC):
         """Code cells so that what is predicted from them has no steps."""
         return self.units(states)
 
+    def readable(self, weights: Array) -> Array:
+        """Take out of rows of weights what every state has."""
+        centred: Array = weights - weights @ self.shares[:, None]
+        return centred
+
     def passthrough(self, cells: Array, smooth: Array) -> Array:
         """Code cells for a linear model, given their `smooth_units`."""
         centred: Array = smooth - self.means

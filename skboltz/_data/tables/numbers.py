@@ -109,6 +109,15 @@ class Numbers(Column):
         coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
         return coded
 
+    def readable(self, weights: Array) -> Array:
+        """The first unit's place gets the whole effect of one standard deviation."""
+        shares, count = self.shares[: self.n_values], self.n_values
+        scores = (self.centres - np.average(self.centres, weights=shares)) / (
+            self.spread or 1
+        )
+        slopes = weights[:, :count].cumsum(axis=1) @ (scores * shares / shares.sum())
+        return np.c_[slopes, weights[:, 1:]]
+
     def log_shares(self, cells: Array) -> Array:
         is_known = ~(np.isnan(cells) | are_words(cells))
         knots, is_spike = self.ends.ravel(), ~np.isnan(self.spikes)

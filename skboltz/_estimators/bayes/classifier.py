@@ -33,7 +33,7 @@ from .densities import BoltzmannDensities, Densities, check_density, sample_dens
 from .mixture import Mixture, warn_of_flaws
 
 # The default density. Its smallest size is quick to normalise exactly.
-_FEATURES_PER_UNIT, _ROWS_PER_UNIT = 4, 30
+_FEATURES_PER_UNIT, _ROWS_PER_UNIT, _UNITS_PER_CLASS = 4, 30, 2
 _MIN_UNITS, _MAX_UNITS = 16, 200
 
 
@@ -289,8 +289,10 @@ class GenerativeBayesClassifier(Classifier):
             n_units = self.n_features_in_ // _FEATURES_PER_UNIT
             if n_rows is not None:
                 n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
-            n_units = min(max(n_units, _MIN_UNITS), _MAX_UNITS)
-            template = RBMS[fitting_codec(X).name](n_units)
+            kind = fitting_codec(X)
+            # The model that all classes of a table start from needs room for each.
+            fewest = max(_MIN_UNITS, _UNITS_PER_CLASS * n_classes * kind.reads_tables)
+            template = RBMS[kind.name](min(max(n_units, fewest), _MAX_UNITS))
         else:
             template = check_density(self.estimator)
         if isinstance(template, DensityModel):

@@ -30,8 +30,8 @@ _EXTRA_ROWS, _ROWS_PER_FACTOR, _MAX_FACTOR = 10, 1000, 10
 _MIN_COMMON_TRAVEL = 150
 # Interactions are less sure than means, so each class gives up a part of them.
 _KEPT_SHARE = 0.7
-# A number's units count its variance many times over, so tables travel farther.
-_TABLE_FACTOR, _TABLE_KEPT_SHARE = 12, 0.8
+# Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
+_TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
 
 
 class DefaultDensities(BoltzmannDensities):
@@ -58,7 +58,8 @@ class DefaultDensities(BoltzmannDensities):
             density = copy.copy(density).set_params(**_CHUNK_OPTIONS)
             return density, _plan(density, self._common)
         is_table = job.codec.reads_tables
-        density = _tailored(density, job.rows, _TABLE_FACTOR if is_table else 1)
+        factor = _TABLE_FACTOR * min(_FEW_COLUMNS / len(job.codec.spans), 1) ** 2
+        density = _tailored(density, job.rows, max(factor * is_table, 1))
         kept_share = _TABLE_KEPT_SHARE if is_table else _KEPT_SHARE
         return density, _plan(density, self._common, kept_share=kept_share)
 

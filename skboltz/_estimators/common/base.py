@@ -16,6 +16,7 @@ from .callbacks import CallbackSupportMixin, Tasks, with_callbacks
 from .frames import Tables
 from .option_checks import check_flag, check_verbose
 from .progress import show_training
+from .stacks import flattened
 from .validation import check_labelled_table, check_sample_weight, check_table
 
 # Raise this when the fitted state changes, and migrate in `__setstate__`.
@@ -33,6 +34,8 @@ class Call:
     journal: Journal
     resume: bool
     streaming: bool
+    # Of one image, if X was a stack.
+    item_shape: tuple[int, ...]
 
 
 class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -50,6 +53,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     # Whether it trains on a Dask array where that is.
     _takes_shards: ClassVar[bool] = False
+    # Whether it takes a stack of images, and has `image_shape_` once it is fitted.
+    _takes_images: ClassVar[bool] = False
     # Turns the plain model so far into fitted attributes, for callbacks.
     _preview: Any = None
 
@@ -139,13 +144,16 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
         how = {"reset": not resume, "shards": self._takes_shards}
         before, tables = dict(vars(self)), self.__skboltz_tables__(fitted=resume)
+        shape: tuple[int, ...] = ()
+        if self._takes_images:
+            X, shape = flattened(X, vars(self)["image_shape_"] if resume else None)
         try:
             if get_tags(self).target_tags.required:
                 X, y = check_labelled_table(self, X, y, tables, **how)
             else:
                 X = check_table(self, X, tables, **how)
             weight = check_sample_weight(weight, X.shape[0])
-            self._learn(Call(X, y, weight, classes, journal, resume, streaming))
+            self._learn(Call(X, y, weight, classes, journal, resume, streaming, shape))
         except BaseException:
             self.__dict__ = before  # In one step, which a second Ctrl-C cannot split.
             raise

@@ -65,7 +65,8 @@ def check_choice(value: Any, name: str, choices: Sequence[str]) -> str:
 
 def check_visible(value: Any) -> type[Codec] | None:
     """Get the kind of codec, or None if the data is to choose."""
-    return CODECS.get(check_choice(value, "visible", ["auto", *CODECS]))
+    names = [name for name, kind in CODECS.items() if kind.is_a_choice]
+    return CODECS.get(check_choice(value, "visible", ["auto", *names]))
 
 
 def check_flag(value: Any, name: str) -> bool:
@@ -118,7 +119,7 @@ def check_options(estimator: BaseEstimator, **of_layer: Any) -> Options:
         algorithm=checked("algorithm", check_choice, ["cd", "pcd", "pt"]),
         n_gibbs_steps=checked("n_gibbs_steps", check_auto_or_count),
         n_temperatures=checked("n_temperatures", check_count, 2),
-        optimizer=checked("optimizer", check_choice, ["sgd", "adam"]),
+        optimizer=checked("optimizer", check_choice, ["auto", "sgd", "adam"]),
         momentum=checked("momentum", check_number, below=1),
         schedule=checked("schedule", check_choice, ["auto", *SCHEDULES]),
         l1_decay=checked("l1_decay", check_number),
@@ -149,6 +150,20 @@ def check_layer_sizes(sizes: Any) -> list[int]:
     if not listed:
         raise ValueError("hidden_layer_sizes must have at least one layer.")
     return [check_count(size, "Each of hidden_layer_sizes") for size in listed]
+
+
+def check_sizes(
+    value: Any, name: str, default: str | None, most: int
+) -> tuple[int, ...] | None:
+    """Check one size or a few. The option's default gives None."""
+    if isinstance(value, type(default)) and value == default:
+        return None
+    sizes = list(value) if _is_sequence(value) else [value]
+    if isinstance(value, str) or not 0 < len(sizes) <= most:
+        raise ValueError(
+            f"{name} must be {default!r}, or up to {most} integers; got {value!r}."
+        )
+    return tuple(check_count(size, f"Each of {name}") for size in sizes)
 
 
 def options_by_layer(estimator: BaseEstimator, n_layers: int) -> list[Options]:

@@ -30,6 +30,7 @@ from .frames import Tables, tables_for
 from .lazy import lazy_on_dask
 from .option_checks import check_device, check_verbose
 from .progress import show_annealing
+from .stacks import as_fitted
 from .validation import check_table
 
 Holder = TypeVar("Holder", bound="Transformer")
@@ -45,7 +46,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
-        """Compute the probability that each hidden unit is on.
+        """Compute the features: by default, each hidden unit's probability.
 
         Parameters
         ----------
@@ -58,11 +59,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             Deterministic, and each row independent of the others. With mixed units,
             the coded input may follow; `get_feature_names_out` names all columns.
         """
-        model, rows = read(self, X)
-        features: Array = model.features(
-            rows, self._layers_out(), self._passes_through()
-        )
-        return features
+        return self._features(*read(self, X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the hidden units, and then any coded input by its columns.
@@ -113,6 +110,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _layers_out(self) -> slice:
         return TOP_LAYER
+
+    def _features(self, model: Any, rows: Rows) -> Array:
+        features: Array = model.features(
+            rows, self._layers_out(), self._passes_through()
+        )
+        return features
 
     def _passes_through(self) -> bool:
         """Say whether the coded input follows the hidden units in the output."""
@@ -206,5 +209,6 @@ def holding(estimator: Holder, model: Any) -> Holder:
 def read(estimator: Transformer, X: Any) -> tuple[Any, Rows]:
     """Get the plain model, and check and code rows for it."""
     model = model_of(estimator)
+    X = as_fitted(estimator, X)
     X = check_table(estimator, X, tables_for(model.codec), reset=False)
     return model, model.codec.encode(X)

@@ -15,6 +15,7 @@ from ..._data.storage import storage_of
 from .dask_input import blank_row, gathered, in_whole_rows, sharded
 from .frames import Tables, as_table, blame_a_column
 from .masks import check_unmasked, with_nan_for_masked
+from .stacks import refuse_a_stack
 
 # These are converted block by block; anything else becomes float64 at once.
 _KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
@@ -38,6 +39,7 @@ def check_table(
 
     A Dask collection becomes `Shards` for an estimator that can use them.
     """
+    refuse_a_stack(estimator, X)
     if is_dask(X):
         array, columns = in_whole_rows(X, tables), getattr(X, "columns", None)
         row = blank_row(array, columns)

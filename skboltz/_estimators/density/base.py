@@ -50,9 +50,7 @@ class DensityModel(Transformer):
             raise ValueError("With n_components=0 there are no features to invert.")
         n_coded = self._passes_through() * len(model.codec.owners)
         X = check_hidden_table(X, self._n_features_out + n_coded)
-        if n_coded:
-            centre, factor = model.hidden_scaling[0]
-            X = (X[:, : centre.size] / factor + centre).clip(0, 1)
+        X = self._hidden_means(model, X)
         depth = range(len(model.hidden_sizes))[self._layers_out()][0] + 1
         return model.reconstruction(UnitInterval.identity(X.shape[1]).encode(X), depth)
 
@@ -210,6 +208,13 @@ default=None
         X, flaw = model.sample(n_samples, rng, n_steps, given)
         warn_of_flaw(flaw)
         return model.codec.present(X, given)
+
+    def _hidden_means(self, model: Any, features: Any) -> Any:
+        """Undo what `_features` does to the first layer that it puts out."""
+        if not self._passes_through():
+            return features
+        centre, factor = model.hidden_scaling[0]
+        return (features[:, : centre.size] / factor + centre).clip(0, 1)
 
     def _learn(self, call: Call) -> None:
         plan, before = plan_of(self), model_of(self) if call.resume else None

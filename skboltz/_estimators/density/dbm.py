@@ -25,10 +25,11 @@ class DBMTransformer(DeepModel):
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
         With mixed units, "all" ends with the coded input, as `MixedRBM`'s output does.
-    visible : {"bernoulli", "gaussian", "mixed", "auto"}, default=None
-        The visible units: those of `BernoulliRBM`, `GaussianRBM` or `MixedRBM`, or a
-        choice as on `RBMClassifier`. None is "bernoulli" for plain numbers, and "mixed"
-        for a table that has categories, times or gaps.
+    visible : {"bernoulli", "gaussian", "mixed", "counts", "auto"}, default=None
+        The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
+        `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. None is "bernoulli"
+        for plain numbers, and "mixed" for a table that has words, times or gaps. With
+        "counts" there is no likelihood.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" pretrains every layer, which suits features. "rbm" pretrains the
         first as a plain RBM and leaves the others to joint training, so that the

@@ -29,10 +29,11 @@ class DBNTransformer(DeepModel):
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
         With mixed units, "all" ends with the coded input, as `MixedRBM`'s output does.
-    visible : {"bernoulli", "gaussian", "mixed", "auto"}, default=None
-        The visible units: those of `BernoulliRBM`, `GaussianRBM` or `MixedRBM`, or a
-        choice as on `RBMClassifier`. None is "bernoulli" for plain numbers, and "mixed"
-        for a table that has categories, times or gaps.
+    visible : {"bernoulli", "gaussian", "mixed", "counts", "auto"}, default=None
+        The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
+        `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. None is "bernoulli"
+        for plain numbers, and "mixed" for a table that has words, times or gaps. With
+        "counts" there is no likelihood.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" starts each RBM from random weights, which suits features. "rbm"
         starts it as the one below upside down, so that the likelihood bound rises
@@ -51,7 +52,7 @@ class DBNTransformer(DeepModel):
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
-        As on `BernoulliRBM`, with the same defaults. Each is one value for all
+        As on `BernoulliRBM`, but ``optimizer`` is "auto". Each is one value for all
         layers, or a sequence with one for each.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted layers; after up-down, with that alone.
@@ -62,7 +63,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     Attributes
     ----------
-    rbms_ : list of BernoulliRBM, GaussianRBM or MixedRBM
+    rbms_ : list of RBMs
         The layers from the bottom up, each with its resolved options. Up-down changes
         only the top one.
     recognition_coefs_, generative_coefs_ : list of ndarray of shape (n_below, n_above)
@@ -133,8 +134,9 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
             options = {name: getattr(layer, name) for name in LAYER_OPTIONS}
             blank = RBMS[rbm.codec.name](*rbm.hidden_sizes, **options)
             blank.set_params(device=layer.device, random_state=seed)
-            if rbm.codec.reads_tables:  # Its output is the next layer's input.
-                blank.set_params(passthrough=False)
+            # Its output is the next layer's input, so it stays plain.
+            extras = {"passthrough", "normalize"} & set(blank.get_params())
+            blank.set_params(**dict.fromkeys(extras, False))
             self.rbms_.append(holding(blank, rbm))
         self._n_up_down_epochs = model.n_up_down_epochs
         self.n_iter_ = model.n_up_down_epochs or max(rbm.n_iter_ for rbm in self.rbms_)

@@ -35,7 +35,7 @@ class DeepModel(DensityModel):
     algorithm: PerLayer[str] = "pcd"
     n_gibbs_steps: PerLayer[int | str] = "auto"
     n_temperatures: PerLayer[int] = 16
-    optimizer: PerLayer[str] = "sgd"
+    optimizer: PerLayer[str] = "auto"
     momentum: PerLayer[float] = 0.0
     schedule: PerLayer[str] = "auto"
     l1_decay: PerLayer[float] = 0.0

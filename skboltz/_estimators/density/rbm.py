@@ -44,8 +44,9 @@ class BernoulliRBM(RestrictedModel):
     n_temperatures : int, default=16
         Rungs of a ladder, for "pt". They are respaced after each epoch. Add more if
         ``swap_rate`` in ``history_`` falls below about 0.2.
-    optimizer : {"sgd", "adam"}, default="sgd"
-        Adam needs far smaller rates; "auto" allows for that.
+    optimizer : {"sgd", "adam", "auto"}, default="sgd"
+        Adam needs far smaller rates, which ``learning_rate="auto"`` allows for. "auto"
+        is Adam for word counts, and otherwise "sgd".
     momentum : float, default=0.0
         In [0, 1). Only for "sgd".
     schedule : {"auto", "constant", "linear", "cosine"}, default="auto"

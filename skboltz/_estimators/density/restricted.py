@@ -13,6 +13,7 @@ from ..._machines.undirected import Undirected
 from ..._machines.undirected_plans import UndirectedPlan
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
+from ..._training.options import Options
 from ..._training.starts import adopted_state
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_count, check_options
@@ -93,10 +94,13 @@ class RestrictedModel(DensityModel):
     def __skboltz_plan__(self) -> UndirectedPlan:
         return UndirectedPlan(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[check_options(self)],
+            layers=[self._options()],
             codec=CODECS[self._visible],
             **self._plan_fields("n_components"),
         )
+
+    def _options(self) -> Options:
+        return check_options(self)
 
     def __skboltz_model__(self) -> Undirected:
         biases = [self.intercept_visible_, self.intercept_hidden_]

@@ -30,6 +30,7 @@ from ..density.dbn import DBNTransformer
 from ..density.gaussian_rbm import GaussianRBM
 from ..density.mixed_rbm import MixedRBM
 from ..density.rbm import BernoulliRBM
+from ..density.replicated_softmax import ReplicatedSoftmaxRBM
 
 _FEWEST_PRETRAINING_ROWS = 100
 
@@ -63,6 +64,7 @@ class FineTuned(Transformer):
         BernoulliRBM,
         GaussianRBM,
         MixedRBM,
+        ReplicatedSoftmaxRBM,
     )
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:

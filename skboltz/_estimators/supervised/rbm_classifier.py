@@ -39,11 +39,11 @@ class RBMClassifier(Classifier, Transformer):
         "generative", or the first plus ``generative_weight`` times the second.
     generative_weight : float, default=0.01
         Only for "hybrid". More gives better samples, and suits few labels.
-    visible : {"auto", "bernoulli", "gaussian", "mixed"}, default="auto"
-        The units for the features: those of `BernoulliRBM`, `GaussianRBM` or
-        `MixedRBM`. "auto" is mixed for a table that has words, times or gaps. On plain
-        numbers it is binary if many values are 0 or at an end of their column's range,
-        unless many columns are measurements, and otherwise Gaussian.
+    visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
+        The units for the features: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM`
+        or `ReplicatedSoftmaxRBM`. "auto" is mixed for a table that has words, times or
+        gaps. On plain numbers it is binary if many values are 0 or at an end of their
+        column's range, unless many columns are measurements; and otherwise Gaussian.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
 device, verbose, random_state

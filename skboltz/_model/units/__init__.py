@@ -3,6 +3,7 @@
 from .base import Batch, Clamp, Units
 from .binary import BinaryUnits
 from .categorical import CategoricalUnits
+from .counts import CountUnits
 from .coupled import CoupledUnits
 from .gaussian import GaussianUnits
 from .grouped import GroupedUnits
@@ -12,6 +13,7 @@ __all__ = [
     "BinaryUnits",
     "CategoricalUnits",
     "Clamp",
+    "CountUnits",
     "CoupledUnits",
     "GaussianUnits",
     "GroupedUnits",

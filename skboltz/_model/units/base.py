@@ -31,6 +31,12 @@ class Clamp(NamedTuple):
         ops.multiply_add(states, states, self.free, self.values)
 
 
+class Recipe(NamedTuple):
+    batch_size: int
+    learning_rate: float
+    n_updates: int
+
+
 class Batch(NamedTuple):
     """A layer's part of a gradient: its states, each row's sign, and its centre."""
 
@@ -60,6 +66,8 @@ class Units(ABC):
     # probability, and how much farther apart than the rows their first features lie.
     error_scale: ClassVar[float] = 0.5
     stretch: ClassVar[float] = 0.5
+    # The share of the learning rate that they bear when their gaps are drawn.
+    rate_share_with_gaps: ClassVar[float] = 1.0
     # The cost of a draw, in multiply-adds.
     work_per_unit: ClassVar[int] = 30
 
@@ -171,6 +179,12 @@ class Units(ABC):
         """Get the units, and their mean field, with which an RBM starts."""
         return self, self.field_for(rates)
 
+    def regauged(
+        self, weights: Array, above: Array, rates: Array
+    ) -> tuple[Array, Array]:
+        """Choose among the weights and hidden biases that give one distribution."""
+        return weights, above
+
     def revised_bias(self, bias: Array, old_rates: Array, new_rates: Array) -> Array:
         """Correct a bias that began at the rates of too few rows."""
         revised: Array = bias + self.field_for(new_rates) - self.field_for(old_rates)
@@ -179,6 +193,10 @@ class Units(ABC):
     def column_variances(self, rates: Array) -> Array:
         """Get the variances of the data's columns."""
         return self.variance(rates)
+
+    def adam_recipe(self, n_rows: int) -> Recipe | None:
+        """Say how to train by Adam, if plain gradients do not suit these units."""
+        return None
 
     def rate_share(self, *, adam: bool, careful: bool) -> float:
         """Get the share of the usual learning rate that these visible units bear."""

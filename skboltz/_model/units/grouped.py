@@ -24,7 +24,7 @@ class GroupedUnits(Units):
     groups: Groups
 
     error_scale, stretch = BinaryUnits.error_scale, BinaryUnits.stretch
-    work_per_unit = 60
+    rate_share_with_gaps, work_per_unit = 0.4, 60
 
     def activate(
         self, ops: Backend, field: Array, *, mean: Out = None, sample: Out = None

@@ -179,7 +179,8 @@ def test_the_pause_is_for_the_process_and_not_the_host(
 
 
 COMPILE = """
-from skboltz._backend.compiled import elementwise, jit
+from skboltz._backend.compiled import jit
+from skboltz._backend.compiled.kernels import elementwise
 print(jit.entry_point(elementwise.maximum_kernel).owner.cache_hits)
 """
 

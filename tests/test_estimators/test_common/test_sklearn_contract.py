@@ -4,6 +4,9 @@ import pytest
 from estimators import (
     BINARY_DENSITIES,
     BINARY_TRANSFORMERS,
+    COUNTS,
+    IMAGES,
+    MIXED,
     REAL_DENSITIES,
     REAL_TRANSFORMERS,
     SUPERVISED,
@@ -28,7 +31,9 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    MixedRBM,
     RBMClassifier,
+    RBMImputer,
 )
 
 # The checks feed data of any range.
@@ -62,6 +67,7 @@ def all_checks(*estimators):
     *map(
         briefly, [*BINARY_TRANSFORMERS[:4], REAL_TRANSFORMERS[0], BINARY_DENSITIES[-1]]
     ),
+    *map(briefly, [MIXED[0], COUNTS, IMAGES]),
     GenerativeBayesClassifier(GaussianRBM(4, n_iter=1)),
     RBMClassifier(8, n_iter=10, learning_rate=0.05),
     DBNClassifier(BernoulliRBM(8, n_iter=1), n_iter=10, learning_rate=0.05),
@@ -75,6 +81,9 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.slow
 @all_checks(
     *map(briefly, [BINARY_TRANSFORMERS[4], *REAL_TRANSFORMERS[1:], REAL_DENSITIES[-1]]),
+    briefly(MIXED[1]),
+    RBMImputer(briefly(MIXED[0])),
+    GenerativeBayesClassifier(MixedRBM(4, n_iter=2)),
     GenerativeBayesClassifier(BernoulliRBM(8, n_iter=15)),
 )
 def test_estimator_checks_with_other_options(estimator, check):
@@ -105,6 +114,9 @@ def test_column_names_are_checked(model):
         REAL_TRANSFORMERS[0],
         BINARY_DENSITIES[-1],
         *SUPERVISED[:3],
+        MIXED[0],
+        COUNTS,
+        IMAGES,
     ],
     ids=name_of,
 )

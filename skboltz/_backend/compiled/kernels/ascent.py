@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import ADAM_EPSILON
-from .jit import helper
-from .matrix import block, operand, padded, reserve, row
+from ...arrays import ADAM_EPSILON
+from ..jit import helper
+from ..matrix import block, operand, padded, reserve, row
 from .products import multiply
 
 # Rows of weights in one task. Fixed, so that sums do not depend on the thread count.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..machine import words
+from ..matrix import KEY, cells, operand, row, share
+from ..vectors import exp32
 from .elementwise import noise_at, probability_of
-from .machine import words
-from .matrix import KEY, cells, operand, row, share
-from .vectors import exp32
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _HOPELESS = np.float32(-40)

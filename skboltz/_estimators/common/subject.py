@@ -1,17 +1,18 @@
-"""Finding the model to draw inside whatever holds it, and reading its layers."""
+"""Finding a model inside whatever holds it, and reading its layers."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend import Array
-from .._data.shards import is_dask
-from .._estimators.common.base import Estimator
-from .._estimators.common.option_checks import check_count
-from .._estimators.common.transformer import Transformer, model_of, read
+from ..._backend import Array
+from ..._data.shards import is_dask
+from .base import Estimator
+from .option_checks import check_count
+from .transformer import Transformer, model_of, read
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,25 @@ class Subject:
                 return None
             names = step.get_feature_names_out(names)
         return names
+
+    def unit_names(self, given: Any) -> Any:
+        """Name the columns of `filters`, or return None if they have no names."""
+        names, codec = self.feature_names(given), model_of(self.model).codec
+        if names is not None and len(names) != self.model.n_features_in_:
+            return names  # They may be meant for the units themselves.
+        return codec.filter_names(names)
+
+    @property
+    def depth(self) -> int:
+        return len(self._upward_weights())
+
+    def filters(self, layer: Any, count: int | None = None) -> Array:
+        """Sketch a layer's first units as rows of weights on the visible ones."""
+        *below, top = self.weights_up_to(layer)
+        chosen = top[:, :count].T.copy()
+        filters = reduce(lambda rows, weights: rows @ weights.T, below[::-1], chosen)
+        on_input: Array = model_of(self.model).codec.readable(filters)
+        return on_input
 
     def require(self, attribute: str, what: str) -> None:
         if not hasattr(self.model, attribute):

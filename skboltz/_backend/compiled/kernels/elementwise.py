@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import LEAST_GAIN
-from ..random import N_QUANTILES, uniform
-from .jit import helper
-from .machine import doubles, floats, words
-from .matrix import (
+from ...arrays import LEAST_GAIN
+from ...random import N_QUANTILES, uniform
+from ..jit import helper
+from ..machine import doubles, floats, words
+from ..matrix import (
     FLOAT_BYTES,
     KEY,
     Matrix,
@@ -25,7 +25,7 @@ from .matrix import (
     row,
     share,
 )
-from .vectors import exp32
+from ..vectors import exp32
 
 helper(uniform)
 

@@ -6,9 +6,9 @@ add in the same order, so the choice never changes a result. BLAS is not used:
 its threads cannot be limited without changing a global setting.
 """
 
-from .jit import helper
-from .machine import floats, indices
-from .matrix import (
+from ..jit import helper
+from ..machine import floats, indices
+from ..matrix import (
     FLOAT_BYTES,
     PANEL,
     Matrix,
@@ -22,7 +22,7 @@ from .matrix import (
     share,
     share_panels,
 )
-from .vectors import LANES, OCTET, add_scaled, list_nonzero, load, store
+from ..vectors import LANES, OCTET, add_scaled, list_nonzero, load, store
 
 _BAND = 256  # Rows of the left factor at a time.
 _SLAB = 96  # Rows of a panel that stay in the first-level cache.

@@ -5,10 +5,9 @@ Groups are short and ragged, so sixteen rows are turned on their side, one to a 
 
 import numpy as np
 
-from .elementwise import clamp, noise_at
-from .jit import helper
-from .machine import floats, words
-from .matrix import (
+from ..jit import helper
+from ..machine import floats, words
+from ..matrix import (
     FLOAT_BYTES,
     KEY,
     Matrix,
@@ -20,7 +19,7 @@ from .matrix import (
     share,
     transposed,
 )
-from .vectors import (
+from ..vectors import (
     LANES,
     at_most,
     exp32,
@@ -33,6 +32,7 @@ from .vectors import (
     store,
     times,
 )
+from .elementwise import clamp, noise_at
 
 _LINE = LANES * FLOAT_BYTES
 _ZERO, _ONE = np.float32(0), np.float32(1)

@@ -1,0 +1,1 @@
+"""The kernels; `matrix` says how each is called."""

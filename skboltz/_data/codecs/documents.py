@@ -1,0 +1,109 @@
+"""The codec for word counts: every document is brought to one length."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from ..._backend import Array
+from ..._model.units import CountUnits
+from ..ranges import value_range
+from ..rows import Rows, Weight
+from ..storage import map_parts
+from .base import Codec
+
+_SHORTEST, _LONGEST = 1, 200
+
+
+@dataclass(frozen=True)
+class Documents(Codec):
+    """Then a long document counts like any other, and no hidden unit saturates."""
+
+    length: int = 1
+    log_counts: bool = True
+
+    name, has_terms = "counts", True
+    no_density = (
+        "A likelihood of word counts needs a log Z for each length, which only "
+        "ReplicatedSoftmaxRBM's own methods have. To classify counts, use "
+        "RBMClassifier(visible='counts'), or a linear model on that RBM's features."
+    )
+
+    @property
+    def units(self) -> CountUnits:
+        return CountUnits(length=self.length)
+
+    @classmethod
+    def learn(
+        cls, X: Any, weight: Weight, *, gaps: bool = False, **options: Any
+    ) -> tuple[Self, Rows]:
+        log_counts = options.get("log_counts", True)
+        sizes = _sizes(X, gaps, log_counts)
+        sizes = sizes[(sizes > 0) & (True if weight is None else weight > 0)]
+        length = np.clip(np.median(sizes) if len(sizes) else 0, _SHORTEST, _LONGEST)
+        ends = cls.identity(X.shape[1]).input_range
+        codec = cls(ends, length=round(length), log_counts=log_counts)
+        return codec, codec.encode(X, weight, training=True)
+
+    def encode(
+        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+    ) -> Rows:
+        """An empty document says nothing, so it is hidden from training."""
+        has_words = _sizes(X, gaps, False) > 0
+        scale = partial(_scaled, self.length, self.log_counts)
+        if sparse.issparse(X):
+            rows = Rows(scale(X), X.shape[1], None, weight, self.units)
+        else:
+            rows = Rows(X, X.shape[1], scale, weight, self.units)
+        if not training or has_words.all():
+            return rows
+        if not len(rows := rows.only(has_words)):
+            raise ValueError(
+                "Every document of X is empty, so there is nothing to learn."
+            )
+        return rows
+
+
+def check_counts(X: Any) -> Any:
+    if (low := value_range(X)[0]) < 0:
+        raise ValueError(
+            f"Negative values in data: X has {low:g}, but needs word counts. Pass the "
+            "output of CountVectorizer, or of HashingVectorizer(alternate_sign=False, "
+            "norm=None), and do not centre it."
+        )
+    return X
+
+
+def _sizes(X: Any, gaps: bool, log_counts: bool) -> Array:
+    """Check the counts, and sum each row's. A weight such as tf-idf counts as one."""
+    if gaps:
+        raise ValueError(
+            "Word counts cannot have gaps or given values, since the length of such a "
+            "document is not known."
+        )
+
+    def sums(part: Any, _: Weight) -> Array:
+        return Rows(part, part.shape[1]).apply(total, np.float64, takes_sparse=True)
+
+    def total(block: Any) -> Array:
+        block = sparse.csr_array(block, copy=True)
+        values = np.log2(1 + block.data) if log_counts else block.data
+        block.data = np.maximum(values, block.data > 0)
+        found: Array = block.sum(axis=1)
+        return found
+
+    return np.concatenate(map_parts(sums, check_counts(X)))
+
+
+def _scaled(length: int, log_counts: bool, counts: Any) -> Any:
+    """Damp and rescale a dense or a CSR block, which keeps any float32."""
+    is_single = counts.dtype == np.float32
+    scaled = counts.astype(np.float64)
+    values = scaled.data if sparse.issparse(scaled) else scaled
+    if log_counts:
+        np.log1p(values, out=values)
+    scaled = length * normalize(scaled, "l1", copy=False)
+    return scaled.astype(np.float32) if is_single else scaled

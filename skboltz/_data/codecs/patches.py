@@ -1,0 +1,152 @@
+"""The codec for images: patches of even contrast, whitened, for Gaussian units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from ..._backend import Array, Windows
+from ..._messages import warn
+from ..._model.units import GaussianUnits
+from ..images import cut_patches, draw_images
+from ..ranges import value_range
+from ..rows import Rows, Weight
+from .base import Codec
+
+# Against an image variance of 1: what is added to a patch's before it is normalised.
+CONTRAST_FLOOR = 0.01
+# What a patch keeps of its mean, and what is added to the variances before whitening.
+_LEVEL, _WHITENING_FLOOR = 0.1, 1.0
+_N_PATCHES, _PATCHES_PER_IMAGE, _MOST_VALUES = 60_000, 100, 2**23
+_MOST_IMAGES, _FEWEST_IMAGES, _MOST_PIXELS = 4000, 200, 2**24
+# Later images are in other units if their variation is this many times more or less.
+_OTHER_SCALE, _N_COMPARED = 12, 64
+
+
+@dataclass(frozen=True)
+class Patches(Codec):
+    """``input_range`` has the pixels' mean, and that plus their standard deviation."""
+
+    # The fields of `Windows`.
+    geometry: list[list[int]] = field(default_factory=list)
+    # What is taken from a normalised patch, and what it is then multiplied by.
+    centre: Array = field(default_factory=lambda: np.zeros(0))
+    whitening: Array = field(default_factory=lambda: np.zeros(0))
+
+    name, is_a_choice = "patches", False
+
+    @cached_property
+    def windows(self) -> Windows:
+        return Windows(*map(tuple, self.geometry))  # type: ignore[arg-type]
+
+    @property
+    def units(self) -> GaussianUnits:
+        return GaussianUnits(precision=np.ones((1, len(self.centre))))
+
+    @classmethod
+    def learn(cls, X: Any, weight: Weight, **options: Any) -> tuple[Self, Rows]:
+        """The rows are those of the images; see `patches`."""
+        value_range(X)
+        windows, rng = options["windows"], np.random.default_rng(0)
+        raw = Rows(X, X.shape[1], weight=weight)
+        count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
+        pixels = raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
+        mean, spread = pixels.mean(), pixels.std() if np.ptp(pixels) else 0
+        ends = np.broadcast_to(
+            [[mean], [mean + (spread or max(1, abs(mean)))]], (2, X.shape[1])
+        )
+        codec = cls(
+            np.array(ends),
+            geometry=[*map(list, (windows.image, windows.patch, windows.grid))],
+        )
+        images = codec._images(X, weight)
+
+        patches = codec._normalized(images, rng).astype(np.float64)
+        centre = patches.mean(axis=0)
+        patches -= centre
+        variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+        floor = _WHITENING_FLOOR * max(variances.mean(), CONTRAST_FLOOR)
+        gains = 1 / np.sqrt(variances + floor)
+        gains /= np.sqrt(max(np.mean(variances * gains**2), CONTRAST_FLOOR))
+        return replace(codec, centre=centre, whitening=axes * gains @ axes.T), images
+
+    def encode(
+        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+    ) -> Rows:
+        (low, high), images = value_range(X), self._images(X, weight)
+        count = min(len(images), _N_COMPARED, _MOST_VALUES // 8 // X.shape[1] + 1)
+        picks = np.concatenate(draw_images(images, count, np.random.default_rng(0)))
+        spread = images.read(picks).std(dtype=np.float64)
+        if spread > _OTHER_SCALE or (
+            1e-5 < spread < 1 / _OTHER_SCALE and len(images) > 9
+        ):
+            usual = self.input_range[0, 0] + self.spans[0] * np.array([-2, 2])
+            warn(
+                f"X has values in [{low:g}, {high:g}], but the model was fitted on "
+                f"values in about [{usual[0]:.3g}, {usual[1]:.3g}]. Scale X as the "
+                "training data was scaled."
+            )
+        return images
+
+    def patches(self, images: Rows, rng: np.random.Generator) -> Rows:
+        """Draw the rows that the RBM learns from."""
+        patches = self._normalized(images, rng)
+        patches -= self.centre
+        return Rows(
+            patches @ np.float32(self.whitening), len(self.centre), units=self.units
+        )
+
+    def filters(self, weights: Array, bias: float) -> Array:
+        """Fold the whitening into an RBM's weights, as `Backend.pool` takes them."""
+        filters = self.whitening @ weights
+        level, shift = _LEVEL * filters.sum(axis=0), bias - self.centre @ filters
+        return np.vstack([filters - filters.mean(axis=0), level, shift])
+
+    def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
+        shape = *self.windows.patch, self.windows.image[2]
+        return [f"row{y}_column{x}_channel{c}" for y, x, c in np.ndindex(shape)]
+
+    def readable(self, filters: Array) -> Array:
+        on_pixels: Array = filters @ self.whitening
+        return on_pixels
+
+    def _images(self, X: Any, weight: Weight) -> Rows:
+        ends = self.input_range[:, 0].tolist()
+        return Rows(X, X.shape[1], partial(_standardized, *ends), weight)
+
+    def _normalized(self, images: Rows, rng: np.random.Generator) -> Array:
+        """Draw patches. Flat ones teach nothing, so few of them are kept."""
+        windows = self.windows
+        per_image = min(_PATCHES_PER_IMAGE, len(windows.corners))
+        wanted = min(_N_PATCHES, _MOST_VALUES // len(windows.offsets) + 1)
+        n_images = min(
+            len(images), _MOST_IMAGES, max(_MOST_PIXELS // images.width, _FEWEST_IMAGES)
+        )
+        per_image = min(
+            max(per_image, len(windows.corners) // 8), math.ceil(wanted / n_images)
+        )
+        patches = np.vstack(
+            [
+                cut_patches(images.read(part), windows, per_image, rng)
+                for part in draw_images(images, n_images, rng)
+            ]
+        )
+        variances = patches.var(axis=1, keepdims=True)
+        is_kept = variances[:, 0] > CONTRAST_FLOOR
+        if is_kept.mean() > 0.05:
+            patches, variances = patches[is_kept], variances[is_kept]
+        means = patches.mean(axis=1, keepdims=True)
+        patches -= means
+        patches /= np.sqrt(variances + CONTRAST_FLOOR)
+        patches += _LEVEL * means
+        return patches
+
+
+def _standardized(mean: float, end: float, block: Array) -> Array:
+    # Squares of larger values would overflow float32.
+    with np.errstate(over="ignore"):
+        values: Array = (block - np.float64(mean)) / (end - mean)
+    return values.clip(-1e12, 1e12, out=values)

@@ -1,0 +1,201 @@
+"""The restricted Boltzmann machine for images and signals."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array
+from ..._data.codecs.patches import Patches
+from ..._data.decorrelation import Decorrelation
+from ..._data.images import shape_of, windows_for
+from ..._machines.convolutional import Convolutional, ConvolutionalPlan
+from ..._machines.plan import START_ANEW
+from ..._model.network import Network
+from ..._model.units import BinaryUnits
+from ..._training.state import State
+from ..common.base import Call
+from ..common.option_checks import check_count, check_options, check_sizes
+from ..common.transformer import Transformer, model_of, plan_of
+
+
+@dataclass(eq=False, repr=False)
+class ConvolutionalRBM(Transformer):
+    """Filters that all places of an image or a signal share, and then pooling.
+
+    X is a stack of shape (n_samples, height, width) or (n_samples, height, width,
+    channels), or flat rows, on any scale. The filters are the hidden units of a
+    Gaussian RBM, which learns from patches of even contrast that have been whitened.
+
+    `transform` rectifies each unit's field at every place, and averages it over a grid
+    of overlapping cells. The features are the roots of those means, cell after cell,
+    centred and partly whitened for a linear model. They are float32 unless X is
+    float64.
+
+    Parameters
+    ----------
+    n_components : int, default=160
+        Number of filters.
+    image_shape : int or tuple of int, default=None
+        For flat rows: (height, width), (height, width, channels), or one number for a
+        signal of that length. By default they are square images if their width is a
+        square, and otherwise signals. With one number, X may also be a stack of shape
+        (n_samples, length, channels).
+    patch_size : int, pair of int or "auto", default="auto"
+        The sides of a filter. "auto" is 6, or 16 for a signal, and at most half a side.
+    pool_grid : int, pair of int or "auto", default="auto"
+        The cells along each side. "auto" is 5, or 8 for a signal. With 1 the features
+        say what is in an image, but not where.
+    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
+optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
+dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
+warm_start, device, verbose, random_state
+        As on `BernoulliRBM`, for rows that are patches: each fit or chunk draws up to
+        60,000. The defaults of ``algorithm``, ``l2_decay`` and ``sparsity_target``
+        differ.
+
+    Attributes
+    ----------
+    image_shape_ : tuple of int
+        How a row was read. One number means a signal.
+    patch_size_, pool_grid_ : tuple of int
+        What those options resolved to, with one number for a signal.
+    filters_ : ndarray of shape (n_components, *patch_size_, n_channels)
+        The weights on the pixels of a normalised patch.
+    components_ : ndarray of shape (n_components, n_values_in_a_patch)
+        The weights on a whitened patch.
+    intercept_hidden_, intercept_visible_, precision_ : ndarray
+        The rest of that RBM, as on `GaussianRBM`.
+    input_range_ : ndarray of shape (2, n_features)
+        The mean of all pixels, and that plus their standard deviation.
+    n_features_in_ : int
+        The number of values in an image.
+    history_, learning_rate_, batch_size_, n_iter_, random_state_, feature_names_in_
+        As on `GaussianRBM`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skboltz import ConvolutionalRBM
+    >>> images = load_digits().images
+    >>> rbm = ConvolutionalRBM(16, pool_grid=2, n_iter=1, random_state=0).fit(images)
+    >>> rbm.filters_.shape, rbm.transform(images).shape
+    ((16, 4, 4, 1), (1797, 64))
+    """
+
+    n_components: int = 160
+    _: KW_ONLY
+    image_shape: Any = None
+    patch_size: Any = "auto"
+    pool_grid: Any = "auto"
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    n_iter: int | str = "auto"
+    algorithm: str = "cd"
+    n_gibbs_steps: int | str = "auto"
+    n_temperatures: int = 16
+    optimizer: str = "sgd"
+    momentum: float = 0.0
+    schedule: str = "auto"
+    l1_decay: float = 0.0
+    l2_decay: float = 0.001
+    sparsity_target: float | None = 0.03
+    sparsity_cost: float = 1.0
+    dropout: float = 0.0
+    center: bool = True
+    shuffle: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 20
+    warm_start: bool = False
+    device: str = "cpu"
+    verbose: int = 0
+    random_state: Any = None
+
+    _takes_shards = _takes_images = True
+
+    @property
+    def patch_size_(self) -> tuple[int, ...]:
+        return tuple(model_of(self).codec.windows.patch[-len(self.image_shape_) :])
+
+    @property
+    def pool_grid_(self) -> tuple[int, ...]:
+        return tuple(model_of(self).codec.windows.grid[-len(self.image_shape_) :])
+
+    @property
+    def filters_(self) -> Array:
+        model = model_of(self)
+        filters: Array = model.codec.whitening @ self.components_.T
+        return filters.T.reshape(len(self.components_), *self.patch_size_, -1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name each feature by its filter and its cell, as "convolutionalrbm7_0_2".
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        feature_names_out : ndarray of str objects
+        """
+        names = super().get_feature_names_out(input_features)
+        cells = ["_".join(map(str, cell)) for cell in np.ndindex(self.pool_grid_)]
+        return np.array([f"{name}_{cell}" for cell in cells for name in names], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def __skboltz_plan__(self) -> ConvolutionalPlan:
+        sizes = [
+            check_sizes(getattr(self, name), name, "auto", 2)
+            for name in ("patch_size", "pool_grid")
+        ]
+        windows = windows_for(self.image_shape_, self.n_features_in_, *sizes)
+        return ConvolutionalPlan(
+            sizes=[check_count(self.n_components, "n_components")],
+            layers=[check_options(self)],
+            codec=Patches,
+            codec_options={"windows": windows},
+            **self._plan_fields("n_components"),
+        )
+
+    def __skboltz_model__(self) -> Convolutional:
+        codec, biases = (
+            self._fitted_codec(),
+            [self.intercept_visible_, self.intercept_hidden_],
+        )
+        units = [self._fitted_units(codec), BinaryUnits()]
+        network = Network([self.components_.T], [each[None] for each in biases], units)
+        return Convolutional(
+            state=State(network, **self._progress),
+            decorrelation=Decorrelation(**self._decorrelation),
+            **self._model_fields(codec, self.intercept_hidden_),
+        )
+
+    def __skboltz_hold__(self, model: Convolutional) -> None:
+        super().__skboltz_hold__(model)
+        network, dtype = model.network, model.dtype
+        self.components_ = np.array(network.weights[0], dtype, order="C").T
+        self.intercept_visible_, self.intercept_hidden_ = (
+            np.array(each[0], dtype) for each in network.biases
+        )
+        self._decorrelation = model.decorrelation._asdict()
+        self._hold_input(model, network.units[0])
+        self._hold_progress(model)
+
+    def _learn(self, call: Call) -> None:
+        given = check_sizes(self.image_shape, "image_shape", None, 3)
+        if not call.resume or given:
+            self.image_shape_ = shape_of(call.item_shape or call.X.shape[1:], given)
+        plan, before = plan_of(self), model_of(self) if call.resume else None
+        if before and before.codec.windows != plan.codec_options["windows"]:
+            raise ValueError(
+                "image_shape, patch_size or pool_grid has changed since the model was "
+                f"trained. {START_ANEW}"
+            )
+        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
+        self.__skboltz_hold__(plan.train(before, job))

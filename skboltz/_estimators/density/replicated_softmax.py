@@ -1,0 +1,301 @@
+"""The restricted Boltzmann machine for word counts."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, check_array
+
+from ..._backend import Array
+from ..._data.codecs.documents import check_counts
+from ..._data.rows import Rows
+from ..._evaluation.partition import LogPartition
+from ..._machines.density import Way
+from ..._machines.flaws import warn_of_flaw
+from ..._machines.plan import START_ANEW
+from ..._machines.replicated import Replicated
+from ..._machines.undirected_plans import UndirectedPlan
+from ..._training.options import Options
+from ..common.base import Call
+from ..common.lazy import lazy_on_dask
+from ..common.option_checks import (
+    check_auto_or_count,
+    check_choice,
+    check_count,
+    check_flag,
+    check_options,
+)
+from ..common.transformer import model_of, read
+from ..common.validation import check_table
+from .restricted import RestrictedModel
+
+# A row under this share of the usual length says too little to be stretched.
+_ROW_LENGTH, _FAINT = 3.0, 0.5
+_FEW_UNITS, _DECAY = 64, 8e-7
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ReplicatedSoftmaxRBM(RestrictedModel):
+    """Restricted Boltzmann machine for word counts (Salakhutdinov and Hinton 2009).
+
+    It follows ``CountVectorizer`` in a Pipeline, and also takes tf-idf. Given the hidden
+    units, a document's words are draws from one softmax. For counts x that sum to n,
+    the energy is ``-intercept_visible_ @ x - h @ (components_ @ x + intercept_hidden_ *
+    n / length_)``.
+
+    Training and `transform` scale every document to ``length_`` words, so that a long
+    one neither outweighs the others nor saturates the hidden units. Likelihoods are
+    those of the counts as they are, given their sum; `score_samples` is
+    `log_likelihood`.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    log_counts : bool, default=True
+        Whether training and `transform` take ``log(1 + count)``, which makes the better
+        features. Raw counts make the better likelihood.
+    normalize : bool, default=True
+        Whether `transform` centres the hidden units' probabilities, and gives each row
+        one length, which suits linear models and nearest neighbours.
+    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
+optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
+dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
+warm_start, device, verbose, random_state
+        As on `BernoulliRBM`, with four other defaults. ``optimizer`` is "adam", under
+        which rare words learn as fast as common ones. ``algorithm`` and ``l2_decay`` are
+        "auto". With raw counts or up to 64 units, that makes a sound density: "pt" with
+        ``n_temperatures=3``, and a decay that grows with the units. Otherwise it makes
+        the best features: "cd", and no decay.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The weights, against that of the average word. `top_features` reads them.
+    intercept_hidden_, intercept_visible_ : ndarray
+        The biases.
+    length_ : int
+        The median length of the training documents, but at most 200.
+    history_ : list of dict
+        As on `BernoulliRBM`, but without ``pseudo_likelihood``.
+    h_samples_, input_range_, learning_rate_, batch_size_, n_iter_, random_state_, \
+n_features_in_, feature_names_in_
+        As on `BernoulliRBM`.
+
+    Examples
+    --------
+    >>> from skboltz import ReplicatedSoftmaxRBM
+    >>> X = [[5, 5, 0, 0], [0, 0, 5, 5]] * 50
+    >>> rbm = ReplicatedSoftmaxRBM(4, log_counts=False, random_state=0).fit(X)
+    >>> round(rbm.perplexity(X))  # Each document chooses between two of the words.
+    2
+    """
+
+    log_counts: bool = True
+    normalize: bool = True
+    algorithm: str = "auto"
+    n_temperatures: int = 3
+    optimizer: str = "adam"
+    l2_decay: float | str = "auto"  # type: ignore[assignment]
+
+    _visible = "counts"
+
+    @property
+    def length_(self) -> int:
+        return int(model_of(self).codec.length)
+
+    def log_partition(
+        self,
+        method: str = "auto",
+        *,
+        length: int | None = None,
+        n_steps: int | str = "auto",
+        X: Any = None,
+        random_state: Any = None,
+    ) -> LogPartition:
+        """Compute log Z of the sequences of so many words.
+
+        One annealing serves all lengths, and is kept until the parameters change.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}, default="auto"
+            "exact" goes through all states of at most 25 hidden units. "ais" lengthens
+            documents word by word, and is checked by its reverse (RAISE).
+        length : int, default=None
+            By default ``length_``.
+        n_steps : int or "auto", default="auto"
+            About how many Gibbs steps the annealing has; "auto" is 1,000.
+        X, random_state
+            As on `BernoulliRBM.log_partition`.
+
+        Returns
+        -------
+        log_partition : LogPartition
+        """
+        model: Replicated = model_of(self)
+        length = self.length_ if length is None else check_count(length, "length", 0)
+        method = check_choice(method, "method", ["auto", "exact", "ais"])
+        way = Way(method, check_auto_or_count(n_steps, "n_steps"), random_state)
+        return model.curve(way, None if X is None else read(self, X)[1]).at(length)
+
+    @lazy_on_dask
+    def log_likelihood(self, X: Any, *, log_partition: Any = None) -> Array:
+        """Compute the log-probability of each row of counts, given their sum.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Word counts. An empty document scores 0.
+        log_partition : float or array-like of shape (n_samples,), default=None
+            A value of log Z for each document's length, such as a pessimistic one.
+
+        Returns
+        -------
+        log_likelihood : ndarray of shape (n_samples,)
+            It counts all orders of the words, as a multinomial does.
+        """
+        scores, _, orders = self._sequence_scores(X, log_partition)
+        total: Array = scores + orders
+        return total
+
+    def perplexity(self, X: Any, *, log_partition: Any = None) -> float:
+        """Compute the perplexity of a word, averaged by document; lower is better.
+
+        It is ``exp(-mean(log p(sequence) / length))`` over the documents that have words.
+        A model that guesses evenly gets the size of the vocabulary.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Word counts.
+        log_partition : float or array-like of shape (n_samples,), default=None
+            As in `log_likelihood`.
+
+        Returns
+        -------
+        perplexity : float
+        """
+        scores, lengths, _ = self._sequence_scores(X, log_partition)
+        if not (has_words := lengths > 0).any():
+            raise ValueError("Every document of X is empty, so none can be scored.")
+        return float(np.exp(-np.mean(scores[has_words] / lengths[has_words])))
+
+    @lazy_on_dask
+    def free_energy(self, X: Any) -> Array:
+        """Compute F(x), where p(x) = exp(-F(x)) / Z for the Z of x's length.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Word counts.
+
+        Returns
+        -------
+        free_energy : ndarray of shape (n_samples,)
+        """
+        scores, _, orders = model_of(self).sequence_scores(self._counts(X))
+        energy: Array = -scores - orders
+        return energy
+
+    def sample(  # type: ignore[override]
+        self,
+        n_samples: int = 1,
+        *,
+        length: int | None = None,
+        n_steps: int = 1000,
+        random_state: Any = None,
+    ) -> Array:
+        """Draw documents by parallel tempering.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of documents.
+        length : int, default=None
+            Their words; by default ``length_``. Far longer ones all tend to one topic.
+        n_steps, random_state
+            As on `BernoulliRBM.sample`.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            Word counts.
+        """
+        model: Replicated = model_of(self)
+        sizes = check_count(n_samples, "n_samples"), check_count(n_steps, "n_steps")
+        length = self.length_ if length is None else check_count(length, "length")
+        X = model.documents(*sizes, length, self._sampling_stream(random_state))
+        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def __skboltz_plan__(self) -> UndirectedPlan:
+        options = {"log_counts": check_flag(self.log_counts, "log_counts")}
+        check_flag(self.normalize, "normalize")
+        return replace(super().__skboltz_plan__(), codec_options=options)
+
+    def _options(self) -> Options:
+        """Stray modes would take all the mass of long documents.
+
+        Tempering finds them, and decay keeps many units from adding up to one.
+        """
+        size = check_count(self.n_components, "n_components")
+        is_density = not self.log_counts or size <= _FEW_UNITS
+        chosen = {
+            "algorithm": "pt" if is_density and not self.dropout else "cd",
+            "l2_decay": is_density * _DECAY * size**2,
+        }
+        return check_options(
+            self, **{k: v for k, v in chosen.items() if str(getattr(self, k)) == "auto"}
+        )
+
+    def _features(self, model: Any, rows: Rows) -> Array:
+        features = super()._features(model, rows)
+        if check_flag(self.normalize, "normalize"):
+            centre, spread = model.centre_and_spread
+            features -= centre
+            lengths = np.sqrt(np.einsum("ij,ij->i", features, features))[:, None]
+            features *= _ROW_LENGTH / np.maximum(lengths, _FAINT * spread)
+        return features
+
+    def _hidden_means(self, model: Any, features: Any) -> Any:
+        if not self.normalize:
+            return features
+        centre, spread = model.centre_and_spread
+        return np.asarray(features * (spread / _ROW_LENGTH) + centre).clip(0, 1)
+
+    def __skboltz_model__(self) -> Replicated:
+        return Replicated(**vars(super().__skboltz_model__()))
+
+    def _learn(self, call: Call) -> None:
+        if call.resume and model_of(self).codec.log_counts != self.log_counts:
+            raise ValueError(
+                f"log_counts has changed since the model was trained. {START_ANEW}"
+            )
+        super()._learn(call)
+
+    def _counts(self, X: Any) -> Any:
+        return check_counts(check_table(self, X, "none", reset=False))
+
+    def _sequence_scores(
+        self, X: Any, log_partition: Any
+    ) -> tuple[Array, Array, Array]:
+        """Get log p of each document as a sequence, its length, and its log-orders."""
+        model: Replicated = model_of(self)
+        scores, lengths, orders = model.sequence_scores(self._counts(X))
+        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        if log_partition is None:
+            return scores - model.checked_curve().estimates(lengths), lengths, orders
+        given = check_array(
+            np.ravel(log_partition), ensure_2d=False, input_name="log_partition"
+        )
+        if len(given) not in (1, len(scores)):
+            raise ValueError(
+                f"log_partition has {len(given)} values, but X has {len(scores)} rows."
+            )
+        return scores - given, lengths, orders

@@ -1,0 +1,63 @@
+"""Reading what hidden units stand for."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from .common.option_checks import check_count
+from .common.subject import find_subject
+
+
+def top_features(
+    estimator: Any, n_features: int = 10, *, layer: int = 0
+) -> dict[str, Array]:
+    """List the inputs that most excite each hidden unit.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted model with hidden units. Of a Pipeline or a search, the last skboltz
+        step is read, with names from the steps before it, such as a vectoriser.
+    n_features : int, default=10
+        How many inputs to list for each unit, at most.
+    layer : int, default=0
+        The hidden layer, as an index: 0 is the first, and -1 the top one. A higher
+        unit's weights are the sum of those below, each times its own weight.
+
+    Returns
+    -------
+    table : dict of ndarray
+        The columns ``unit``, ``rank``, ``feature`` and ``weight``, with each unit's
+        greatest weight first. ``pandas.DataFrame`` takes it. Inputs with no names are
+        "x0", "x1" and so on; a table's are named as in ``MixedRBM.visible_names_``.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import CountVectorizer
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skboltz import ReplicatedSoftmaxRBM, top_features
+    >>> model = make_pipeline(CountVectorizer(), ReplicatedSoftmaxRBM(4, random_state=0))
+    >>> model = model.fit(["cat dog cat dog", "oak elm oak elm"] * 50)
+    >>> words = top_features(model, 2)["feature"].reshape(4, 2)
+    >>> sorted({" ".join(sorted(each)) for each in words})
+    ['cat dog', 'elm oak']
+    """
+    subject, count = find_subject(estimator), check_count(n_features, "n_features")
+    depth = subject.depth
+    if not -depth <= check_count(layer, "layer", -depth) < depth:
+        raise ValueError(
+            f"layer is {layer}, but this {subject.name}'s hidden layers are numbered "
+            f"from 0 to {depth - 1}."
+        )
+    filters = subject.filters(layer % depth + 1)
+    names = subject.unit_names(None)
+    names = [f"x{i}" for i in range(filters.shape[1])] if names is None else names
+    order = np.argsort(-filters, axis=1, kind="stable")[:, :count]
+    units, ranks = np.indices(order.shape).reshape(2, -1)
+    return {
+        "unit": units,
+        "rank": ranks,
+        "feature": np.asarray(names, object)[order.ravel()],
+        "weight": filters[units, order.ravel()],
+    }
