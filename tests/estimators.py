@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils import get_tags
 
 from skboltz import (
     BernoulliRBM,
@@ -100,13 +101,24 @@ def is_mixed(model):
     return kind_of(model) == "mixed"
 
 
+def counts_words(model):
+    return kind_of(model) == "counts"
+
+
+def takes_gaps(model):
+    """Say whether a new fit takes NaN, if only by choosing mixed units."""
+    return get_tags(model).input_tags.allow_nan
+
+
 def is_imputer(model):
     return isinstance(model, RBMImputer)
 
 
 def name_of(model):
     is_tuned = getattr(model, "fine_tune", None) is not None
-    kind = {"gaussian": "-real", "mixed": "-mixed"}.get(kind_of(model), "")
+    kind = "-real" * is_real(model) + "-mixed" * (
+        getattr(model, "visible", "") == "mixed"
+    )
     return type(model).__name__ + kind + "-tuned" * is_tuned
 
 
@@ -161,6 +173,8 @@ def drawn(model, n_samples=4, **options):
     if is_imputer(model):
         empty = np.full((n_samples, model.n_features_in_), np.nan)
         return copy.copy(model).set_params(sample_posterior=True).transform(empty)
+    if isinstance(model, ConvolutionalRBM):  # It draws nothing.
+        return np.zeros((n_samples, model.n_features_in_))
     if not hasattr(model, "sample"):
         model = model.estimator_
     if "n_steps" in inspect.signature(model.sample).parameters:

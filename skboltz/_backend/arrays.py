@@ -211,7 +211,7 @@ class Backend:
         if sample is not None:
             goals = self._noise((len(field), length)) * totals[:, -1:]
             below = self._count_below(goals, totals[:, :-1])
-            sample[:, -1:] = length
+            sample[:, -1:] = 0 * highest + length
             sample[:, :-1] = below
             sample[:, 1:] -= below
 

@@ -37,7 +37,8 @@ def top_features(
     >>> from sklearn.feature_extraction.text import CountVectorizer
     >>> from sklearn.pipeline import make_pipeline
     >>> from skboltz import ReplicatedSoftmaxRBM, top_features
-    >>> model = make_pipeline(CountVectorizer(), ReplicatedSoftmaxRBM(4, random_state=0))
+    >>> rbm = ReplicatedSoftmaxRBM(4, random_state=0)
+    >>> model = make_pipeline(CountVectorizer(), rbm)
     >>> model = model.fit(["cat dog cat dog", "oak elm oak elm"] * 50)
     >>> words = top_features(model, 2)["feature"].reshape(4, 2)
     >>> sorted({" ".join(sorted(each)) for each in words})

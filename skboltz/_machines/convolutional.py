@@ -1,7 +1,9 @@
 """An RBM of patches whose hidden units slide over an image, and how it is trained."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +17,7 @@ from .._model.network import Network
 from .._training.options import Options
 from .._training.starts import initial_state
 from .._training.state import State
-from .base import TOP_LAYER, BlockFunction
+from .base import TOP_LAYER
 from .memory import check_memory
 from .plan import Job
 from .undirected import Undirected
@@ -38,40 +40,61 @@ class Convolutional(Undirected):
     ) -> Array:
         """They are computed in float32, and stay so unless the images are float64."""
         ops, (means, _, mixing, _) = self.backend(), self.decorrelation
-        roots = _pooled_roots(ops, self.codec, self.network)
+        pool = pooler(ops, self.codec, self.network)
         shifts, mixing = ops.copy(-means @ mixing), ops.copy(mixing)
-
-        def features(images: Array) -> Array:
-            pooled, size = roots(images), len(mixing)
-            mixed = ops.zeros(len(images), means.size)
-            for cell in range(len(shifts)):
-                part = np.s_[:, cell * size : (cell + 1) * size]
-                ops.matmul(mixed[part], pooled[part], mixing, shifts[cell : cell + 1])
-            return mixed
-
         dtype = np.float64 if rows.table.dtype == np.float64 else np.float32
         out = np.empty((rows.table.shape[0], means.size), dtype)
         count = max(_ENTRIES_AT_ONCE // (rows.width + means.size), _FEWEST_AT_ONCE)
+        room = [ops.zeros(min(count, len(out)), means.size) for _ in range(2)]
+        is_direct = dtype == np.float32 and ops.device_memory is None
         for first in range(0, len(out), count):
-            part = slice(first, first + count)
-            out[part] = ops.on_numpy(features)(rows.read(part))
+            images = rows.read(part := slice(first, first + count))
+            pooled, mixed = (each[: len(images)] for each in room)
+            mixed = out[part] if is_direct else mixed
+            pool(pooled, ops.load(images))
+            mix = partial(_mix, ops, pooled, mixed, mixing, shifts)
+            ops.scanner(mix)(np.zeros((1, 1)))  # One team of threads for all cells.
+            if not is_direct:
+                out[part] = ops.fetch(mixed)
         return out
 
 
-def _pooled_roots(ops: Backend, codec: Patches, rbm: Network) -> BlockFunction:
-    """Build the function from images to the roots of their pooled activity."""
-    (weights,), windows = rbm.weights, codec.windows
-    lengths = np.linalg.norm(weights, axis=0)
-    filters = ops.copy(
-        codec.filters(weights / np.where(lengths, lengths, 1), -_THRESHOLD)
+def _mix(
+    ops: Backend, pooled: Array, out: Array, mixing: Array, shifts: Array, _: Array
+) -> None:
+    for cell in range(len(shifts)):
+        part = np.s_[:, cell * len(mixing) : (cell + 1) * len(mixing)]
+        ops.matmul(out[part], pooled[part], mixing, shifts[cell : cell + 1])
+
+
+def pooler(
+    ops: Backend, codec: Patches, rbm: Network
+) -> Callable[[Array, Array], None]:
+    """Build the function that writes the roots of some images' pooled activity."""
+    lengths = np.linalg.norm(weights := rbm.weights[0], axis=0)
+    filters = codec.filters(weights / np.where(lengths, lengths, 1), -_THRESHOLD)
+    return partial(
+        ops.pool, filters=ops.copy(filters), windows=codec.windows, floor=CONTRAST_FLOOR
     )
 
-    def roots(images: Array) -> Array:
-        out = ops.zeros(len(images), math.prod(windows.grid) * len(lengths))
-        ops.pool(out, images, filters, windows, CONTRAST_FLOOR)
-        return out
 
-    return roots
+def decorrelation_for(
+    codec: Patches, rbm: Network, images: Rows, before: Decorrelation | None = None
+) -> Decorrelation:
+    """Measure the features of some of the images."""
+    ops, cells, most = (
+        compiled_backend(),
+        math.prod(codec.windows.grid),
+        _MOST_SCALING_PIXELS,
+    )
+    count = min(len(images), _N_SCALING_IMAGES, max(most // images.width, 16))
+    pool, pooled = pooler(ops, codec, rbm), []
+    for part in draw_images(images, count, np.random.default_rng(0)):
+        pooled.append(ops.zeros(len(part), cells * rbm.sizes[1]))
+        pool(pooled[-1], images.read(part))
+    return Decorrelation.learn(
+        np.vstack(pooled).reshape(-1, cells, rbm.sizes[1]), before
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,16 +112,9 @@ class ConvolutionalPlan(UndirectedPlan):
         patches = codec.patches(job.rows, np.random.default_rng(n_epochs))
 
         def model(rbm: Undirected) -> Convolutional:
-            ops, images = compiled_backend(), job.rows
-            roots, most = _pooled_roots(ops, codec, rbm.network), _MOST_SCALING_PIXELS
-            count = min(len(images), _N_SCALING_IMAGES, max(most // images.width, 16))
-            parts = draw_images(images, count, np.random.default_rng(0))
-            pooled = np.vstack([roots(images.read(part)) for part in parts])
-            pooled = pooled.reshape(len(pooled), -1, self.sizes[0])
             earlier = before.decorrelation if before and job.streaming else None
-            return Convolutional(
-                **vars(rbm), decorrelation=Decorrelation.learn(pooled, earlier)
-            )
+            found = decorrelation_for(codec, rbm.network, job.rows, earlier)
+            return Convolutional(**vars(rbm), decorrelation=found)
 
         journal = job.journal.for_stage(None, model)
         return model(super().train(before, replace(job, rows=patches, journal=journal)))

@@ -92,8 +92,8 @@ class FilterDisplay(RowDisplay):
             A `ConvolutionalRBM` needs none.
         kind : {"auto", "map", "bars"}, default="auto"
             "map" draws every weight: as images, or with a row of a heat map for each
-            unit. "bars" draws a unit's seven highest and three lowest, by name. "auto" is
-            "bars" for words, tables, and over 64 columns that are no image.
+            unit. "bars" draws a unit's seven highest and three lowest, by name. "auto"
+            is "bars" for words, tables, and over 64 columns that are no image.
         ax : matplotlib Axes, default=None
             Where to draw; by default in a new figure.
 

@@ -275,7 +275,7 @@ def test_kernels_refuse_operands_that_they_would_overrun():
 @pytest.mark.parametrize("rows", [1, 7, 16, 131])
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_activate_groups(rows, repeats):
-    # One state alone, three categories, and a chain whose last unit hangs from its second.
+    # One state alone, three categories, and a chain with a branch.
     opens, back = np.bool_([1, 1, 0, 0, 1, 0, 0, 0, 0]), [0, 0, 0, 0, 0, 1, 1, 1, 3]
     groups = Groups(np.tile(opens, repeats), np.tile(back, repeats))
 

@@ -16,6 +16,7 @@ from estimators import (
     DENSITIES,
     SUPERVISED,
     is_imputer,
+    is_mixed,
     is_real,
     may_be_poor,
     methods,
@@ -159,7 +160,7 @@ def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypat
     model = set_training(clone(model), n_iter=3, optimizer="adam", algorithm="pt")
     set_training(model, batch_size=32, n_temperatures=3)
     model.fit(placed(client, X, [900]), da.from_array(y), da.from_array(weight))
-    assert max(fetched) <= 256
+    assert max(fetched[is_mixed(model) :]) <= 256  # Bins come from a larger sample.
     others = (set_training(clone(model), n_iter=n).fit(X, y, weight) for n in (3, 0))
     together, alone, untrained = (
         log_likelihood_scorer(each, X) for each in (model, *others)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from estimators import feed, output
+from estimators import counts_words, feed, is_mixed, output
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -137,6 +137,8 @@ def test_ordinary_data_keeps_the_identity(digits, rng):
 
 @pytest.mark.parametrize("where", [np.s_[0], np.s_[0, 20], np.s_[::4, 20]])
 def test_a_sentinel_is_named(model, digits, where):
+    if is_mixed(model) or counts_words(model):
+        pytest.skip("It gives the value a bin of its own, or refuses it.")
     X, y = digits[0][:400].copy(), np.arange(400) % 2
     X[where] = -999
     with pytest.warns(UserWarning, match=r"column \d+ has -999, but lies mostly in"):
@@ -145,7 +147,7 @@ def test_a_sentinel_is_named(model, digits, where):
 
 def test_a_sentinel_of_no_weight_is_no_matter(model, small):
     X, y = small
-    X[0] = -999
+    X[0] = 999 if counts_words(model) else -999
     found = output(model.fit(X, y, sample_weight=np.arange(120) > 0), X[1:])
     assert np.isfinite(found).all()
 

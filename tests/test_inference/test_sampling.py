@@ -13,7 +13,7 @@ from enumeration import (
     random_network,
     two_modes,
 )
-from estimators import is_real, may_be_poor
+from estimators import counts_words, is_mixed, is_real, may_be_poor
 from numpy.testing import assert_array_equal
 from scipy.special import softmax
 
@@ -94,14 +94,17 @@ def test_each_row_follows_its_own_given_values():
 
 @pytest.mark.filterwarnings("ignore:X has values in")
 def test_given_is_checked_and_in_the_inputs_units(transformer, small):
+    if counts_words(transformer):
+        pytest.skip("Counts cannot be given.")
     X = pd.DataFrame(16 * small[0]).add_prefix("pixel")
     transformer.fit(X)
     given = X[:3].mask(X[:3] > 8)
     for rows in given, given.iloc[0]:
-        drawn = transformer.sample(3, given=rows, n_steps=20)
+        drawn = np.asarray(transformer.sample(3, given=rows, n_steps=20))
         known = np.broadcast_to(rows.notna(), drawn.shape)
         assert_array_equal(drawn[known], np.broadcast_to(rows, drawn.shape)[known])
-        assert is_real(transformer) or set(drawn[~known]) == {0, 16}
+        values = set(range(17)) if is_mixed(transformer) else {0, 16}
+        assert is_real(transformer) or {0} < set(drawn[~known]) <= values
     for bad, message in [
         (given[:2], "n_samples is 3"),
         (given.to_numpy()[:, 1:], "64 features"),

@@ -95,4 +95,4 @@ def test_it_is_reproducible_and_says_what_it_cannot_do(model, small):
     with pytest.raises(ValueError, match="partial_fit cannot stop early"):
         feed(model, X, y)
     with pytest.raises(ValueError, match="2 rows or more"):
-        model.fit(X[:1], y[:1])
+        model.fit(X[:1, :1] if hasattr(model, "pool_grid") else X[:1], y[:1])

@@ -15,11 +15,11 @@ from .kernels import (
     ascent,
     chains,
     convolution,
-    counts,
     elementwise,
     flips,
-    grouped,
+    group_softmax,
     products,
+    word_draws,
 )
 from .matrix import FLOAT_BYTES, PANEL, padded
 from .tape import Tape
@@ -168,11 +168,11 @@ class CompiledBackend(Backend):
         ]
         operands += [None if noise is None else _checked(noise, (1, n_groups))]
         self._call(
-            grouped.groups_kernel,
+            group_softmax.groups_kernel,
             operands,
             n_tasks=min(self._n_threads, -(-rows // LANES)),
             work=field.size * 2 * _SIGMOID_WORK,
-            scratch_floats=grouped.scratch_size(size),
+            scratch_floats=group_softmax.scratch_size(size),
             draws=sample is not None,
         )
 
@@ -193,11 +193,11 @@ class CompiledBackend(Backend):
         ]
         operands += [_optional(log_total, (rows, 1)), np.array([[length]], np.int64)]
         self._call(
-            counts.counts_kernel,
+            word_draws.counts_kernel,
             operands,
             n_tasks=min(self._n_threads, rows),
             work=rows * (size * _SIGMOID_WORK + length * 4 * _SCALAR_WORK),
-            scratch_floats=counts.scratch_size(size),
+            scratch_floats=word_draws.scratch_size(size),
             draws=sample is not None,
         )
 

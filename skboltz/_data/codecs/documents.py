@@ -6,16 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from ..._backend import Array
 from ..._model.units import CountUnits
 from ..ranges import value_range
-from ..rows import Rows, Weight
+from ..rows import Rows, Weight, float_type
 from ..storage import map_parts
 from .base import Codec
 
-_SHORTEST, _LONGEST = 1, 200
+_SHORTEST, _LONGEST, _TINY = 1, 200, 1e-300
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,8 @@ class Documents(Codec):
             rows = Rows(scale(X), X.shape[1], None, weight, self.units)
         else:
             rows = Rows(X, X.shape[1], scale, weight, self.units)
-        if not training or has_words.all():
-            return rows
-        if not len(rows := rows.only(has_words)):
-            raise ValueError(
-                "Every document of X is empty, so there is nothing to learn."
-            )
-        return rows
+        has_both = training and not has_words.all() and len(rows.only(has_words))
+        return rows.only(has_words) if has_both else rows
 
 
 def check_counts(X: Any) -> Any:
@@ -100,10 +94,13 @@ def _sizes(X: Any, gaps: bool, log_counts: bool) -> Array:
 
 def _scaled(length: int, log_counts: bool, counts: Any) -> Any:
     """Damp and rescale a dense or a CSR block, which keeps any float32."""
-    is_single = counts.dtype == np.float32
-    scaled = counts.astype(np.float64)
+    scaled = counts.astype(float_type(counts))
     values = scaled.data if sparse.issparse(scaled) else scaled
     if log_counts:
         np.log1p(values, out=values)
-    scaled = length * normalize(scaled, "l1", copy=False)
-    return scaled.astype(np.float32) if is_single else scaled
+    totals = np.asarray(scaled.sum(axis=1, dtype=np.float64)).ravel()
+    factors = length / np.maximum(totals, _TINY)
+    values *= (
+        factors.repeat(np.diff(scaled.indptr)) if values.ndim == 1 else factors[:, None]
+    )
+    return scaled

@@ -12,9 +12,10 @@ from ..._backend import Array, Windows
 from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..images import cut_patches, draw_images
-from ..ranges import value_range
+from ..ranges import column_ranges, value_range
 from ..rows import Rows, Weight
 from .base import Codec
+from .lost_columns import crushed_columns, warn_of_outliers
 
 # Against an image variance of 1: what is added to a patch's before it is normalised.
 CONTRAST_FLOOR = 0.01
@@ -24,6 +25,8 @@ _N_PATCHES, _PATCHES_PER_IMAGE, _MOST_VALUES = 60_000, 100, 2**23
 _MOST_IMAGES, _FEWEST_IMAGES, _MOST_PIXELS = 4000, 200, 2**24
 # Later images are in other units if their variation is this many times more or less.
 _OTHER_SCALE, _N_COMPARED = 12, 64
+# Most pixels span this many times less than all, if a few are outliers.
+_CRUSHED = 100
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,13 @@ class Patches(Codec):
     @classmethod
     def learn(cls, X: Any, weight: Weight, **options: Any) -> tuple[Self, Rows]:
         """The rows are those of the images; see `patches`."""
-        value_range(X)
+        span = np.ptp(value_range(X))
         windows, rng = options["windows"], np.random.default_rng(0)
         raw = Rows(X, X.shape[1], weight=weight)
         count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
         pixels = raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
+        if 0 < _CRUSHED * np.ptp(np.quantile(pixels, [0.05, 0.95])) < span:
+            _warn_of_outliers(X, weight)
         mean, spread = pixels.mean(), pixels.std() if np.ptp(pixels) else 0
         ends = np.broadcast_to(
             [[mean], [mean + (spread or max(1, abs(mean)))]], (2, X.shape[1])
@@ -143,6 +148,13 @@ class Patches(Codec):
         patches /= np.sqrt(variances + CONTRAST_FLOOR)
         patches += _LEVEL * means
         return patches
+
+
+def _warn_of_outliers(X: Any, weight: Weight) -> None:
+    lows, highs = column_ranges(X, weight)
+    crushed, bulks = crushed_columns(X, weight, highs - lows)
+    if len(crushed):
+        warn_of_outliers(crushed, bulks, lows, highs)
 
 
 def _standardized(mean: float, end: float, block: Array) -> Array:

@@ -25,7 +25,8 @@ class Histogram(NamedTuple):
     ends: Array
     masses: Array
     spikes: Array
-    # The range without the few most extreme values.
+    # The least and greatest value, and the same without the few most extreme.
+    range: Array
     core: Array
     # All values are multiples of the first over the second, unless the first is 0.
     grain: tuple[float, float]
@@ -49,7 +50,9 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     is_full = np.diff((np.cumsum(counts) - counts / 2) // quota) > 0
     cuts = np.flatnonzero(is_hole | is_full | is_spike[:-1] | is_spike[1:])
 
-    margins = np.maximum(step / 2, 2 * np.spacing(abs(values)))
+    # Values that are not rounded would otherwise make a lone piece a needle.
+    widths = np.where(is_spike | bool(grain[0]), step, span / n_rows)
+    margins = np.maximum(widths / 2, 2 * np.spacing(abs(values)))
     tops = values[:-1] + np.minimum(margins[:-1], spaces / 2)
     bottoms = np.maximum(values[1:] - np.minimum(margins[1:], spaces / 2), tops)
     halves = (bottoms - tops) / 2
@@ -63,7 +66,7 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     firsts = np.r_[0, cuts + 1]
     masses = np.add.reduceat(np.bincount(codes, weights), firsts)
     spikes = np.where(is_spike[firsts], values[firsts], np.nan)
-    return Histogram(np.c_[lows, highs], masses, spikes, core, grain)
+    return Histogram(np.c_[lows, highs], masses, spikes, values[[0, -1]], core, grain)
 
 
 def _rounded(cells: Array) -> tuple[Array, tuple[float, float]]:

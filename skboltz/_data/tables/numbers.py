@@ -32,6 +32,7 @@ class Numbers(Column):
     ends: Array
     masses: Array
     spikes: Array
+    range: Array
     core: Array
     grain: tuple[float, float]
     # The first piece of each bin, and the bin's mean.
@@ -60,10 +61,6 @@ class Numbers(Column):
     def edges(self) -> Array:
         """The values between the bins."""
         return _edges(self.ends, self.firsts)
-
-    @property
-    def range(self) -> Array:
-        return self._inside(self.ends[[0, -1], [0, 1]], np.array([0, -1]))
 
     @property
     def back(self) -> Array:
@@ -146,7 +143,8 @@ class Numbers(Column):
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1
         pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
-        return self._inside(rng.uniform(*self.ends[pieces].T), pieces)
+        ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
+        return self._inside(rng.uniform(*ends[pieces].T), pieces)
 
     def guess(self, chances: Array) -> Array:
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
@@ -188,11 +186,8 @@ class Numbers(Column):
             step = factor / power
             wholes = np.rint(values / step).clip(np.ceil(lows / step), highs // step)
             values = wholes * factor / power + 0.0
-        else:  # The outermost pieces reach a little beyond the range.
-            slack = 1e-9 * np.ptp(self.core)
-            values = values.clip(lows, highs).clip(
-                self.ends[0, 0] + slack, self.ends[-1, 1] - slack
-            )
+        else:
+            values = values.clip(lows, highs).clip(*self.range)
         return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
 
 

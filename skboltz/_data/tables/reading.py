@@ -121,10 +121,8 @@ def _read_series(series: Any) -> tuple[Form, Array, Array | None]:
         return Form(name, kind, stored), seconds(series.to_numpy()), None
     if dtype not in (nw.Categorical, nw.Enum):
         return _read_objects(name, series, stored)
-    if series.implementation.is_pandas_like():
-        declared = series.to_native().dtype.categories.tolist()
-    else:
-        declared = list(getattr(dtype, "categories", ()))
+    owner = series.to_native().dtype if stored[0] == "category" else dtype
+    declared = list(getattr(owner, "categories", ()))
     return _read_objects(name, series, stored, declared)
 
 
@@ -169,7 +167,9 @@ def _describe_dtype(series: Any) -> list[Any]:
     """pandas has several dtypes for each of narwhals's, so it keeps its own names."""
     if series.implementation.is_pandas_like():
         native = series.to_native().dtype
-        return [str(native), bool(getattr(native, "ordered", False))]
+        if series.dtype in (nw.Categorical, nw.Enum) and hasattr(native, "categories"):
+            return ["category", bool(native.ordered), str(native.categories.dtype)]
+        return [str(native)]
     dtype, names = series.dtype, ("time_unit", "time_zone", "precision", "scale")
     arguments = [getattr(dtype, name) for name in names if hasattr(dtype, name)]
     return [type(dtype).__name__, *arguments]

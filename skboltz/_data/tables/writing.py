@@ -94,7 +94,11 @@ def _pandas_series(
 
     dtype: Any = name or None
     if name == "category":
-        dtype = pd.CategoricalDtype(categories, ordered=form.dtype[1])
+        _, ordered, inner = form.dtype
+        is_text = inner.startswith(("str", "object"))
+        dtype = pd.CategoricalDtype(
+            pd.Index(categories, inner if is_text else None), ordered
+        )
     elif name.startswith(("int", "uint", "bool")) and None in values:
         dtype = None if isinstance(pd.api.types.pandas_dtype(name), np.dtype) else name
     index = None if like is None else like.to_native().index

@@ -23,8 +23,8 @@ def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, .
     shape = tuple(map(int, X.shape[1:]))
     if len(shape) > 3:
         raise ValueError(
-            f"X has shape {tuple(X.shape)}, but a stack of images has shape (n_samples, "
-            "height, width) or (n_samples, height, width, channels)."
+            f"X has shape {tuple(X.shape)}, but a stack of images has shape "
+            "(n_samples, height, width) or (n_samples, height, width, channels)."
         )
     if fitted and not (
         shape[0] == fitted[0] if len(fitted) == 1 else are_alike(shape, fitted)
@@ -52,8 +52,8 @@ def refuse_a_stack(estimator: Any, X: Any) -> None:
     is_list = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
     if is_list or len(getattr(X, "shape", ())) > 2:
         raise ValueError(
-            f"X has more than two dimensions, but {type(estimator).__name__} takes flat "
-            "rows. For a stack of images use skboltz.ConvolutionalRBM, or pass "
+            f"X has more than two dimensions, but {type(estimator).__name__} takes "
+            "flat rows. For a stack of images use skboltz.ConvolutionalRBM, or pass "
             "X.reshape(len(X), -1)."
         )
 

@@ -76,12 +76,14 @@ feature_names_in_
     >>> import pandas as pd
     >>> from skboltz import MixedRBM
     >>> X = pd.DataFrame({"pet": ["cat", "dog", "dog"] * 50, "kg": [4, 20, None] * 50})
-    >>> rbm = MixedRBM(2, random_state=0).fit(X)
-    >>> rbm.get_feature_names_out()[2:]
-    array(['pet_cat', 'pet_dog', 'kg', 'kg_from_20', 'kg_missing'], dtype=object)
-    >>> rbm.sample(given={"kg": 4})
-       pet   kg
-    0  cat  4.0
+    >>> rbm = MixedRBM(8, random_state=0).fit(X)
+    >>> list(rbm.get_feature_names_out()[8:])
+    ['pet_cat', 'pet_dog', 'kg', 'kg_from_20', 'kg_missing']
+    >>> rbm.inverse_transform(rbm.transform(X[:3]))
+       pet    kg
+    0  cat   4.0
+    1  dog  20.0
+    2  dog   NaN
     """
 
     categorical_features: Any = "from_dtype"

@@ -38,7 +38,7 @@ _FEW_UNITS, _DECAY = 64, 8e-7
 class ReplicatedSoftmaxRBM(RestrictedModel):
     """Restricted Boltzmann machine for word counts (Salakhutdinov and Hinton 2009).
 
-    It follows ``CountVectorizer`` in a Pipeline, and also takes tf-idf. Given the hidden
+    It follows ``CountVectorizer`` in a Pipeline, or takes tf-idf. Given the hidden
     units, a document's words are draws from one softmax. For counts x that sum to n,
     the energy is ``-intercept_visible_ @ x - h @ (components_ @ x + intercept_hidden_ *
     n / length_)``.
@@ -63,8 +63,8 @@ optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cos
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
 warm_start, device, verbose, random_state
         As on `BernoulliRBM`, with four other defaults. ``optimizer`` is "adam", under
-        which rare words learn as fast as common ones. ``algorithm`` and ``l2_decay`` are
-        "auto". With raw counts or up to 64 units, that makes a sound density: "pt" with
+        which rare words learn as fast as common ones. ``algorithm`` and ``l2_decay``
+        are "auto". With raw counts or up to 64 units, that aims at a density: "pt" with
         ``n_temperatures=3``, and a decay that grows with the units. Otherwise it makes
         the best features: "cd", and no decay.
 
@@ -162,7 +162,7 @@ n_features_in_, feature_names_in_
     def perplexity(self, X: Any, *, log_partition: Any = None) -> float:
         """Compute the perplexity of a word, averaged by document; lower is better.
 
-        It is ``exp(-mean(log p(sequence) / length))`` over the documents that have words.
+        It is ``exp(-mean(log p(sequence) / length))`` over those that have words.
         A model that guesses evenly gets the size of the vocabulary.
 
         Parameters

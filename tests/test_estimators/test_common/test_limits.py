@@ -10,8 +10,10 @@ import pytest
 from estimators import (
     feed,
     is_imputer,
+    is_mixed,
     methods,
     output,
+    takes_gaps,
 )
 from llvmlite import binding, ir
 from numpy.testing import assert_allclose, assert_array_equal
@@ -136,9 +138,8 @@ def test_other_estimators_refuse_masked_values(model, small):
     if hasattr(model, "predict"):
         with pytest.raises(ValueError, match="y has masked"):
             model.fit(X, masked(y))
-    for method in (
-        [] if is_imputer(model) else [*methods(model), lambda X: model.fit(X, y)]
-    ):
+    refusing = [] if is_imputer(model) or is_mixed(model) else methods(model)
+    for method in refusing + [lambda X: model.fit(X, y)] * (not takes_gaps(model)):
         with pytest.raises(ValueError, match=r"masked.*RBMImputer"):
             method(masked(X))
 

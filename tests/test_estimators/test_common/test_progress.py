@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from estimators import is_imputer, output, set_training
+from estimators import counts_words, is_imputer, is_mixed, output, set_training
 from modal_data import clusters
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -112,7 +112,11 @@ def test_a_callback_stops_every_stage(callback, model, small):
     assert (stop.events[0], stop.events[-1]) == ("setup", "teardown")
     assert stop.events.count("begin") == stop.events.count("end")
     if not (is_imputer(model) or hasattr(model, "estimators_")):
-        assert_array_equal(output(stop.previews[-1], X), expected)
+        if is_mixed(model) or counts_words(model):  # Their scale is set at the end.
+            last = output(stop.previews[-1], X)[:, 0]
+            assert np.corrcoef(last, expected[:, 0])[0, 1] > 0.9
+        else:
+            assert_array_equal(output(stop.previews[-1], X), expected)
         assert not np.array_equal(output(stop.previews[-2], X), expected)
 
 

@@ -123,6 +123,8 @@ def test_every_estimator_has_a_saved_model():
 
 
 def test_sampling_advances_and_leaves_training_alone(model, small):
+    if hasattr(model, "pool_grid"):
+        pytest.skip("It draws nothing.")
     X, y = small
     untouched = feed(clone(model), X, y)
     first = drawn(feed(model, X, y))

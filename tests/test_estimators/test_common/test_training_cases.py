@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from estimators import (
     ESTIMATORS,
+    IMAGES,
     accuracy,
     drawn,
     feed,
+    is_mixed,
     is_real,
     output,
     set_training,
@@ -62,6 +64,8 @@ def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
         with pytest.warns(UserWarning, match=f"only {chunk} rows.*FrozenEstimator"):
             feed(clone(capable), X[:chunk], y[:chunk])
         capable.set_params(estimator=FrozenEstimator(whole.estimator_))
+    if is_mixed(capable) and chunk < 100:  # It warns that so few rows make poor bins.
+        feed(capable, X[900:], y[900:])
     for first in range(0, 500, chunk):
         part = slice(first, first + chunk)
         assert feed(capable, X[part], y[part]) is capable
@@ -90,7 +94,9 @@ def test_weights_that_overflow_are_an_error(model, small):
 def test_a_rate_far_too_large_is_reported(model, small, rate):
     # Warnings are errors in these tests. Gaussian units run away altogether.
     expected = (
-        (ConvergenceWarning, ValueError) if is_real(model) else ConvergenceWarning
+        (ConvergenceWarning, ValueError)
+        if is_real(model) or type(model) is type(IMAGES)
+        else ConvergenceWarning
     )
     with pytest.raises(expected, match=r"[Ll]ower learning_rate"):
         set_training(model, learning_rate=rate).fit(*small)

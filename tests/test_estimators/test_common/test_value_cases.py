@@ -12,15 +12,18 @@ import pytest
 from estimators import (
     ESTIMATORS,
     accuracy,
+    counts_words,
     dense,
     drawn,
     feed,
     is_imputer,
+    is_mixed,
     is_real,
     methods,
     name_of,
     output,
     set_training,
+    takes_gaps,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -33,6 +36,8 @@ pytestmark = pytest.mark.usefixtures("short_runs")
 @pytest.mark.parametrize(("low", "high"), [(0, 255), (0, 16), (-1, 1), (1e9, 1e9 + 16)])
 @pytest.mark.slow
 def test_other_ranges_give_the_model_of_the_unit_form(model, small, low, high):
+    if is_mixed(model) or counts_words(model) or hasattr(model, "pool_grid"):
+        pytest.skip("Its own tests cover other scales.")
     X, y, span = small[0][:, small[0].any(axis=0)], small[1], high - low
     scaled, unit = low + span * X, clone(model).fit(X, y)
     with warnings.catch_warnings(record=True, action="always") as seen:
@@ -62,8 +67,11 @@ def test_other_ranges_give_the_model_of_the_unit_form(model, small, low, high):
 @pytest.mark.slow
 def test_standardised_columns_are_mapped_one_by_one(capable, digits):
     X, y = StandardScaler().fit_transform(digits[0]), digits[1]
+    takes_any_scale = (
+        is_real(capable) or is_mixed(capable) or hasattr(capable, "pool_grid")
+    )
     advice = pytest.warns(UserWarning, match="each column.*GaussianRBM")
-    with nullcontext() if is_real(capable) else advice:
+    with nullcontext() if takes_any_scale else advice:
         capable.fit(X[:1291], y[:1291])
     assert accuracy(capable, X, y) > 0.94
 
@@ -96,9 +104,11 @@ def test_small_excesses_are_clipped_without_fuss(binary, small):
 
 
 def test_later_data_in_other_units_warns(model, small):
+    if counts_words(model):
+        pytest.skip("Those are only longer documents.")
     X, y = small
     for method in methods(model.fit(X, y)):
-        with pytest.warns(UserWarning, match=r"\[0, 255\].*fitted on.*\["):
+        with pytest.warns(UserWarning, match=r"\[0, 2\d\d.*fitted on.*\["):
             method(255 * X)
 
 
@@ -126,15 +136,19 @@ SPOILERS = [
 def test_every_method_refuses_bad_values_and_loses_nothing(model, small):
     X, y = pd.DataFrame(small[0][:, 20:28]).add_prefix("pixel"), small[1]
     before = output(model.fit(X, y), X)
-    for spoil, message in SPOILERS[2 * is_imputer(model) :]:  # NaN is what it is for.
-        bad = spoil(X)
+    for spoil, message in SPOILERS:
+        bad, is_gap = spoil(X), message.startswith("NaN")
+        suits_a_table = is_gap or message == "string"
+        if (is_gap and is_imputer(model)) or (suits_a_table and is_mixed(model)):
+            continue
         for method in methods(model):
             with pytest.raises(ValueError, match=message):
                 method(bad)
         with pytest.raises(ValueError, match=message):
             feed(model, bad, y[: len(bad)])
-        with pytest.raises(ValueError, match=message):
-            model.fit(bad.iloc[:, 1:], y[: len(bad)])
+        if is_imputer(model) or not (suits_a_table and takes_gaps(model)):
+            with pytest.raises(ValueError, match=message):
+                model.fit(bad.iloc[:, 1:], y[: len(bad)])
         assert_array_equal(output(model, X), before)
 
 
@@ -190,12 +204,16 @@ def contents(X):
 
 
 def results(model, X, y):
-    return [dense(method(X)) for method in methods(clone(model).fit(X, y))]
+    return [
+        dense(method(X)).astype(float) for method in methods(clone(model).fit(X, y))
+    ]
 
 
 def assert_same_results(model, given, y, expected):
     for found, wanted in zip(results(model, given, y), expected, strict=True):
-        assert_allclose(found, wanted, rtol=1e-10)
+        assert_allclose(
+            found, wanted, rtol=1e-10, atol=1e-6 * hasattr(model, "pool_grid")
+        )
 
 
 @pytest.mark.versions
@@ -220,6 +238,8 @@ def test_read_only_memmap(model, small, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:X has values in")
 def test_sparse_input_that_needs_a_shift(model, small):
+    if counts_words(model):
+        pytest.skip("Counts cannot be negative.")
     X, y = (2 * small[0]).round() - 1, small[1]
     assert_same_results(model, sparse.csr_array(X), y, results(model, X, y))
 

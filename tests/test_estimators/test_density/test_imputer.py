@@ -136,7 +136,7 @@ def test_draws_spread_as_the_errors_do():
 
 
 def test_what_it_cannot_train_is_refused(small):
-    with pytest.raises(TypeError, match="BernoulliRBM or GaussianRBM"):
+    with pytest.raises(TypeError, match="GaussianRBM or MixedRBM"):
         RBMImputer(DBNTransformer()).fit(small[0])
     with pytest.raises(ValueError, match="missing values"):
         RBMImputer(BernoulliRBM(early_stopping=True)).fit(with_gaps(small[0]))

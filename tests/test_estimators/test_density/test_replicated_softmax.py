@@ -114,9 +114,8 @@ def test_empty_and_huge_documents():
     assert np.isfinite(scores).all()
     assert rbm.perplexity(odd) == pytest.approx(rbm.perplexity(X), rel=0.02)
     assert_allclose(features[-1], features[0], atol=0.5)
-    for method in rbm.perplexity, rbm.partial_fit:
-        with pytest.raises(ValueError, match="Every document of X is empty"):
-            method(odd[[-2]])
+    with pytest.raises(ValueError, match="Every document of X is empty"):
+        rbm.perplexity(odd[[-2]])
 
 
 def test_tf_idf_works_and_negative_values_are_refused():

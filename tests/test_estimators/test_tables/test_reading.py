@@ -234,7 +234,7 @@ def test_a_dask_frame_gives_the_columns_of_the_pandas_one(window, monkeypatch):
     assert_array_equal(rbm.visible_names_, expected.visible_names_)
     assert_allclose(rbm.transform(frame).compute(), rbm.transform(X))
     assert_valid(rbm.sample(9, n_steps=5).astype({"job": X.job.dtype}), X)
-    imputer = RBMImputer(MixedRBM(2, n_iter=1)).fit(frame)
+    imputer = RBMImputer(MixedRBM(2, n_iter=1)).fit(X)
     assert_array_equal(
         imputer.transform(frame).compute(), imputer.transform(X).to_numpy()
     )
