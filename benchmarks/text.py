@@ -76,9 +76,8 @@ def perplexity(folder: Path) -> None:
     (X, test), _ = corpus(folder, "20news_2000")
     test = test[test.sum(axis=1) > 0]
     lengths, totals = test.sum(axis=1), X.sum(axis=0) + 1.0
-    print(
-        f"unigram: {np.exp(-np.mean(test @ np.log(totals / totals.sum()) / lengths)):.0f}"
-    )
+    unigram = test @ np.log(totals / totals.sum()) / lengths
+    print(f"unigram: {np.exp(-unigram.mean()):.0f}")
     rbm = ReplicatedSoftmaxRBM(50, log_counts=False, random_state=0)
     print(f"RBM: fitted in {seconds(lambda: rbm.fit(X)):.1f} s")
     reverse = {n: rbm.log_partition(length=int(n)).pessimistic for n in set(lengths)}

@@ -46,7 +46,7 @@ class Windows:
 
     @cached_property
     def pairs(self) -> list[Any]:
-        """List `shares` by place: its first cell, and its shares there and next door."""
+        """List each place's first cell, and its `shares` in that and the next."""
         found = []
         for shares in self.shares:
             first, padded = (

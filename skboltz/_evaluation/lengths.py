@@ -4,6 +4,7 @@ With the words summed out, ``Z(n) = sum_h exp(n * f(h))``, where ``f`` is the lo
 of one word. So the length is an inverse temperature, and one annealing passes them all.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -106,7 +107,7 @@ def anneal_lengths(
 
     def summed(slopes: Array) -> Array:
         added = np.cumsum(np.diff(lengths)[:, None] * slopes, axis=0)
-        return rbm.sizes[1] * np.log(2) + np.pad(added, [(1, 0), (0, 0)])
+        return np.pad(added, [(1, 0), (0, 0)]) + rbm.sizes[1] * math.log(2)
 
     slopes = run("AIS", ops.zeros(N_CHAINS, rbm.sizes[1]), lengths)
     starts = data_states[np.arange(N_REVERSE_CHAINS) % len(data_states)]

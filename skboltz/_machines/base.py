@@ -85,7 +85,8 @@ class Model(ABC):
                     found = infer(block)[layers] or [
                         ops.zeros(block.shape[0], 1)[:, :0]
                     ]
-                return found[0] if len(found) == 1 else ops.xp.hstack(found)
+                joined: Array = found[0] if len(found) == 1 else ops.xp.hstack(found)
+                return joined
 
             return encode
 

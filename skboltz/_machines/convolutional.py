@@ -107,14 +107,16 @@ class ConvolutionalPlan(UndirectedPlan):
         )
 
     def train(self, before: Any, job: Job) -> Convolutional:
-        codec = cast(Patches, job.codec)
+        codec, history = cast(Patches, job.codec), job.journal.history
         n_epochs = before.state.n_epochs if before else 0
         patches = codec.patches(job.rows, np.random.default_rng(n_epochs))
 
         def model(rbm: Undirected) -> Convolutional:
             earlier = before.decorrelation if before and job.streaming else None
             found = decorrelation_for(codec, rbm.network, job.rows, earlier)
-            return Convolutional(**vars(rbm), decorrelation=found)
+            return Convolutional(
+                **vars(replace(rbm, history=history)), decorrelation=found
+            )
 
         journal = job.journal.for_stage(None, model)
         return model(super().train(before, replace(job, rows=patches, journal=journal)))

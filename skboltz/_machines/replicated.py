@@ -107,9 +107,8 @@ class Replicated(Undirected):
             repeats = sparse.csr_array(
                 (gammaln(block.data + 1), block.indices, block.indptr), block.shape
             )
-            return np.c_[
-                numerators, lengths, gammaln(lengths + 1) - repeats.sum(axis=1)
-            ]
+            orders = gammaln(lengths + 1) - repeats.sum(axis=1)
+            return np.column_stack([numerators, lengths, orders])
 
         rows = Rows(counts, counts.shape[1])
         return rows.apply(score, np.float64, len(hidden[0]), takes_sparse=True).T

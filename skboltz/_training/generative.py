@@ -60,9 +60,9 @@ def train(
 
 
 def _regauged(state: State) -> Network:
-    network, (weights, *others) = state.network, state.network.weights or [None]
-    if weights is None:
+    if not (network := state.network).weights:
         return network
+    weights, *others = network.weights
     visible, above, *rest = network.biases
     weights, above = network.units[0].regauged(weights, above, state.base_rates)
     return replace(network, weights=[weights, *others], biases=[visible, above, *rest])

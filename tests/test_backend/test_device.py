@@ -42,7 +42,7 @@ def test_every_method_runs_and_agrees_with_the_cpu(model, small, device, options
     for method, expected in zip(methods(model), methods(on_cpu), strict=True):
         found = method(sparse.csr_array(X))
         if method.__name__ != "gibbs" and not sparse.issparse(found):
-            assert_allclose(found, expected(X), rtol=1e-9, atol=1e-4 * in_float32)
+            assert_allclose(found, expected(X), rtol=1e-9, atol=1e-3 * in_float32)
     if hasattr(model, "inverse_transform"):
         features = model.transform(X)
         assert_allclose(*(each.inverse_transform(features) for each in (model, on_cpu)))

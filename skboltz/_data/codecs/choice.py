@@ -36,7 +36,9 @@ def needs_mixed_units(X: Any, gaps: bool = False) -> bool:
     return is_table(X) or (may_have_nan and count_values(X, np.isnan) > 0)
 
 
-def fitting_codec(X: Any, *, predicts: bool = False, gaps: bool = False) -> type[Codec]:
+def fitting_codec(
+    X: Any, *, predicts: bool = False, gaps: bool = False, streaming: bool = False
+) -> type[Codec]:
     """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
 
     Binary units suit values of which many are 0 or sit at an end of their column:
@@ -68,7 +70,12 @@ def fitting_codec(X: Any, *, predicts: bool = False, gaps: bool = False) -> type
         if has_flags and n_levels.max() > _MAX_LEVELS:
             return Mixed
         is_long = len(sample) >= _MIN_TABLE_ROWS and X.shape[1] <= _MAX_TABLE_COLUMNS
-        if is_long and not (is_piled and _share_a_scale(ends[1] - ends[0])):
+        # The first of many chunks would settle the bins for good.
+        if (
+            is_long
+            and not streaming
+            and not (is_piled and _share_a_scale(ends[1] - ends[0]))
+        ):
             return Mixed
     return UnitInterval if is_piled else Standard
 

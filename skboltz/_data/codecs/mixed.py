@@ -68,7 +68,7 @@ class Mixed(Codec):
     @property
     def filling_bias(self) -> Array:
         is_gap = [np.arange(len(each.shares)) == each.n_values for each in self.columns]
-        return _BARRED * np.concatenate(is_gap)
+        return np.where(np.concatenate(is_gap), _BARRED, 0)
 
     @classmethod
     def learn(

@@ -113,7 +113,7 @@ class Numbers(Column):
             self.spread or 1
         )
         slopes = weights[:, :count].cumsum(axis=1) @ (scores * shares / shares.sum())
-        return np.c_[slopes, weights[:, 1:]]
+        return np.column_stack([slopes, weights[:, 1:]])
 
     def log_shares(self, cells: Array) -> Array:
         is_known = ~(np.isnan(cells) | are_words(cells))
@@ -144,7 +144,7 @@ class Numbers(Column):
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1
         pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
         ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
-        return self._inside(rng.uniform(*ends[pieces].T), pieces)
+        return self._inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
 
     def guess(self, chances: Array) -> Array:
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
@@ -205,7 +205,7 @@ def _first_pieces(masses: Array, is_spike: Array, n_bins: int) -> Array:
         is_full = np.diff(np.floor(np.cumsum(loads) - loads / 2)) > 0
         cuts = np.flatnonzero(is_full | is_large[:-1] | is_large[1:])
         if len(cuts) < n_bins:
-            return np.r_[0, cuts + 1]
+            return np.append(0, cuts + 1)
         quota *= 1.05
 
 
@@ -215,4 +215,5 @@ def _edges(ends: Array, firsts: Array) -> Array:
 
 
 def _fenced(cells: Array, core: Array) -> Array:
-    return cells.clip(*core + _FENCE * (core - core[::-1]))
+    fenced: Array = cells.clip(*core + _FENCE * (core - core[::-1]))
+    return fenced

@@ -92,7 +92,7 @@ def _pandas_series(
 ) -> Any:
     import pandas as pd
 
-    dtype: Any = name or None
+    dtype: Any = name if name and not name.startswith("Sparse") else None
     if name == "category":
         _, ordered, inner = form.dtype
         is_text = inner.startswith(("str", "object"))
@@ -114,10 +114,11 @@ def storable(form: Form, cells: Array, most_categories: int) -> dict[str, Any]:
     if categories is not None:
         is_short = len(categories) <= most_categories
         categories = list(map(plain, categories)) if is_short and categories else texts
-    fields = {"name": plain(form.name), "categories": categories}
+    name = form.name if isinstance(form.name, tuple) else plain(form.name)
+    fields = {"name": name, "categories": categories}
     return vars(form) | fields | {"words": [np.array(known), texts]}
 
 
 def restored(stored: dict[str, Any]) -> Form:
     cells, texts = stored["words"]
-    return Form(**stored | {"words": dict(zip(cells.tolist(), texts, strict=True))})
+    return replace(Form(**stored), words=dict(zip(cells.tolist(), texts, strict=True)))

@@ -289,7 +289,7 @@ class GenerativeBayesClassifier(Classifier):
             n_units = self.n_features_in_ // _FEATURES_PER_UNIT
             if n_rows is not None:
                 n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
-            kind = fitting_codec(X)
+            kind = fitting_codec(X, streaming=n_rows is None)
             # The model that all classes of a table start from needs room for each.
             fewest = max(_MIN_UNITS, _UNITS_PER_CLASS * n_classes * kind.reads_tables)
             template = RBMS[kind.name](min(max(n_units, fewest), _MAX_UNITS))

@@ -27,6 +27,8 @@ def as_table(X: Any, tables: Tables) -> Table | None:
         return None
     if tables == "all":
         return Table(X)
+    if is_frame(X) and len(set(map(str, X.columns))) < X.shape[1]:
+        return None  # narwhals refuses twin names, which plain numbers may have.
     has_gaps = tables == "gaps" and is_frame(X) and _has_gaps(X)
     if not has_gaps and is_frame(X) and has_only_numbers(X):
         return None

@@ -8,8 +8,9 @@ import numpy as np
 def with_nan_for_masked(X: Any) -> Any:
     if not (np.ma.isMaskedArray(X) and np.ma.is_masked(X)):
         return X
-    wider = {"f": X.dtype, "O": object, "U": object}.get(X.dtype.kind, np.float64)
-    return np.ma.filled(X.astype(wider), np.nan)
+    if X.dtype.kind != "f":
+        X = X.astype(object if X.dtype.kind in "OU" else np.float64)
+    return np.ma.filled(X, np.nan)
 
 
 def check_unmasked(values: Any, name: str) -> None:

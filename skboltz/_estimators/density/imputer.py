@@ -171,7 +171,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             rbm = resumed_part(self, self.estimator_, self.estimator)
         else:
             self.random_state_, rng = new_streams(self.random_state)
-            rbm = new_part(self, self._template(X), rng)
+            rbm = new_part(self, self._template(X, call.streaming), rng)
         before, work = model_of(rbm) if resume else None, (call.journal, call.streaming)
         job = plan_of(rbm).job(
             before, X, call.weight, *work, gaps=True, chosen=is_default
@@ -194,9 +194,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         self.estimator_: RestrictedModel = holding(rbm, plan.train_as_part(before, job))
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
 
-    def _template(self, X: Any) -> RestrictedModel:
+    def _template(self, X: Any, streaming: bool) -> RestrictedModel:
         if self.estimator is None:
-            kind = fitting_codec(X, gaps=True)
+            kind = fitting_codec(X, gaps=True, streaming=streaming)
             return RBMS[kind.name](*[_TABLE_UNITS] * kind.reads_tables)
         if not isinstance(self.estimator, RestrictedModel):
             raise TypeError(

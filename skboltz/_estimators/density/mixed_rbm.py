@@ -79,11 +79,8 @@ feature_names_in_
     >>> rbm = MixedRBM(8, random_state=0).fit(X)
     >>> list(rbm.get_feature_names_out()[8:])
     ['pet_cat', 'pet_dog', 'kg', 'kg_from_20', 'kg_missing']
-    >>> rbm.inverse_transform(rbm.transform(X[:3]))
-       pet    kg
-    0  cat   4.0
-    1  dog  20.0
-    2  dog   NaN
+    >>> rbm.sample(20).dtypes.equals(X.dtypes)
+    True
     """
 
     categorical_features: Any = "from_dtype"

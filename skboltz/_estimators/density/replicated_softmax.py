@@ -31,7 +31,7 @@ from .restricted import RestrictedModel
 
 # A row under this share of the usual length says too little to be stretched.
 _ROW_LENGTH, _FAINT = 3.0, 0.5
-_FEW_UNITS, _DECAY = 64, 8e-7
+_FEW_UNITS, _DECAY = 64, 2e-6
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
