@@ -107,7 +107,8 @@ def anneal_lengths(
 
     def summed(slopes: Array) -> Array:
         added = np.cumsum(np.diff(lengths)[:, None] * slopes, axis=0)
-        return np.pad(added, [(1, 0), (0, 0)]) + rbm.sizes[1] * math.log(2)
+        padded: Array = np.pad(added, [(1, 0), (0, 0)])
+        return padded + rbm.sizes[1] * math.log(2)
 
     slopes = run("AIS", ops.zeros(N_CHAINS, rbm.sizes[1]), lengths)
     starts = data_states[np.arange(N_REVERSE_CHAINS) % len(data_states)]

@@ -1,7 +1,7 @@
 """A replicated softmax as a density of documents of any length."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,13 +14,18 @@ from .._evaluation.annealing import TARGET_DOUBT, doubt
 from .._evaluation.lengths import Curve, anneal_lengths, enumerate_lengths
 from .._evaluation.partition import is_quick_to_enumerate
 from .._inference.sampling import draw_rows
+from .._training.strays import without_strays
 from .density import Way
 from .flaws import digest
+from .plan import Job
 from .streams import draw_seed
 from .undirected import Undirected, warn_of_unreliable
+from .undirected_plans import UndirectedPlan
 
 _N_STEPS, _QUICK_ENUMERATION = 1000, 2**24
-_DOUBT_PER_WORD, _STILL = 0.02, 1e-3
+_STILL = 1e-3
+# At multiples of the model's length, the nats a word by which the estimates may differ.
+_DOUBTS = {1: 0.1, 4: 0.5}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +35,8 @@ class Replicated(Undirected):
     codec: Documents
 
     remedy = (
-        "For likelihoods and samples, fit with log_counts=False, or with at most 64 "
-        "hidden units; if that is not enough, raise l2_decay."
+        "For likelihoods and samples, fit at most 64 hidden units, with "
+        "log_counts=False; if that is not enough, raise l2_decay."
     )
 
     @property
@@ -83,12 +88,11 @@ class Replicated(Undirected):
     def checked_curve(self) -> Curve:
         """Get the default `curve`, and warn once if it is unreliable for a word."""
         n_known, curve = len(self.cache), self.curve(Way())
-        found = curve.at(self.codec.length)
-        if (
-            len(self.cache) > n_known
-            and doubt(found) > _DOUBT_PER_WORD * self.codec.length + TARGET_DOUBT
-        ):
-            warn_of_unreliable(found, self.remedy)
+        for factor, per_word in _DOUBTS.items() if len(self.cache) > n_known else ():
+            found = curve.at(length := factor * self.codec.length)
+            if doubt(found) > per_word * length + TARGET_DOUBT:
+                warn_of_unreliable(found, self.remedy)
+                break
         return curve
 
     def sequence_scores(self, counts: Any) -> Array:
@@ -112,3 +116,15 @@ class Replicated(Undirected):
 
         rows = Rows(counts, counts.shape[1])
         return rows.apply(score, np.float64, len(hidden[0]), takes_sparse=True).T
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplicatedPlan(UndirectedPlan):
+    def train(self, before: Any, job: Job) -> Undirected:
+        """A model that is tempered is meant as a density, so it is rid of strays."""
+        rbm, options = super().train(before, job), self.layers[0]
+        is_ours = options.algorithm == "pt" and options.learning_rate == "auto"
+        if not is_ours or job.streaming or job.journal.is_interrupted:
+            return rbm
+        length = cast(Documents, job.codec).length
+        return replace(rbm, state=without_strays(rbm.state, length))

@@ -64,18 +64,16 @@ def fitting_codec(
         is_unit = values.min() >= 0 and values.max() <= 1
         is_mix = not is_unit and _is_measured(sample, n_repeats, n_levels)
         return UnitInterval if is_piled and not is_mix else Standard
-    if not sparse.issparse(X):
+    # Mixed units would have no bins for a column whose values come in later chunks.
+    if not (sparse.issparse(X) or (streaming and np.isnan(ends[0]).any())):
         is_flag = (n_levels == 2) & (at_ends.min(axis=0) >= _FLAG_REPEATS)
         has_flags = is_flag.sum() >= max(_FLAG_SHARE * np.sum(n_levels > 1), 1)
         if has_flags and n_levels.max() > _MAX_LEVELS:
             return Mixed
         is_long = len(sample) >= _MIN_TABLE_ROWS and X.shape[1] <= _MAX_TABLE_COLUMNS
-        # The first of many chunks would settle the bins for good.
-        if (
-            is_long
-            and not streaming
-            and not (is_piled and _share_a_scale(ends[1] - ends[0]))
-        ):
+        # Bins would be poor if a first chunk settled them, or most values were gaps.
+        is_long &= not streaming and 2 * len(values) > sample.size
+        if is_long and not (is_piled and _share_a_scale(ends[1] - ends[0])):
             return Mixed
     return UnitInterval if is_piled else Standard
 

@@ -83,7 +83,14 @@ class Mixed(Codec):
             for form, column in zip(legend.forms, columns, strict=True)
         ]
         stored = [dict(vars(column)) for column in columns]
-        codec = cls(np.transpose(ranges), None, stored, forms, legend.library)
+        unseen = np.array([not column.n_values for column in columns])
+        codec = cls(
+            np.transpose(ranges),
+            unseen if unseen.any() else None,
+            stored,
+            forms,
+            legend.library,
+        )
         warn_of_words(columns, X)
         return codec, codec._rows(X, weight, gaps)
 

@@ -180,6 +180,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         table = Rows(X, X.shape[1], weight=call.weight)
         counts = table.observed_counts()
         self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
+        if job.codec.unseen is not None:  # Mixed units cannot add such a column later.
+            self.n_observed_ = np.where(job.codec.unseen, 0, self.n_observed_)
         if sparse.issparse(X) and counts.min() == len(table) and not resume:
             _warn_if_absent_looks_missing(X)
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))

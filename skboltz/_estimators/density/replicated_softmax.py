@@ -13,7 +13,7 @@ from ..._evaluation.partition import LogPartition
 from ..._machines.density import Way
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.plan import START_ANEW
-from ..._machines.replicated import Replicated
+from ..._machines.replicated import Replicated, ReplicatedPlan
 from ..._machines.undirected_plans import UndirectedPlan
 from ..._training.options import Options
 from ..common.base import Call
@@ -31,7 +31,7 @@ from .restricted import RestrictedModel
 
 # A row under this share of the usual length says too little to be stretched.
 _ROW_LENGTH, _FAINT = 3.0, 0.5
-_FEW_UNITS, _DECAY = 64, 2e-6
+_FEW_UNITS, _DECAY = 64, 8e-7
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -237,7 +237,9 @@ n_features_in_, feature_names_in_
     def __skboltz_plan__(self) -> UndirectedPlan:
         options = {"log_counts": check_flag(self.log_counts, "log_counts")}
         check_flag(self.normalize, "normalize")
-        return replace(super().__skboltz_plan__(), codec_options=options)
+        return ReplicatedPlan(
+            **vars(replace(super().__skboltz_plan__(), codec_options=options))
+        )
 
     def _options(self) -> Options:
         """Stray modes would take all the mass of long documents.

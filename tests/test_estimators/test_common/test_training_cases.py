@@ -65,7 +65,7 @@ def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
             feed(clone(capable), X[:chunk], y[:chunk])
         capable.set_params(estimator=FrozenEstimator(whole.estimator_))
     if is_mixed(capable) and chunk < 100:  # It warns that so few rows make poor bins.
-        feed(capable, X[900:], y[900:])
+        feed(capable, X[:500], y[:500])
     for first in range(0, 500, chunk):
         part = slice(first, first + chunk)
         assert feed(capable, X[part], y[part]) is capable
@@ -152,6 +152,8 @@ def test_samples_follow_the_sample_weights(density, streaming):
     X = np.repeat([[0.0], [1.0]], 100, axis=0)
     y, weight = np.zeros(200, int), np.repeat([1.0, 4.0], 100)
     if streaming:
+        if is_mixed(model):  # Its first chunk must show each value.
+            feed(model, X, y, sample_weight=weight)
         for part in np.tile(
             np.arange(200).reshape(20, 10)[np.arange(20) * 11 % 20], (3, 1)
         ):

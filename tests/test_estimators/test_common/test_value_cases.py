@@ -246,6 +246,8 @@ def test_sparse_input_that_needs_a_shift(model, small):
 
 @pytest.mark.slow
 def test_sparse_input_is_never_dense_as_a_whole(model):
+    if is_mixed(model):
+        pytest.skip("Its output holds the coded input.")
     X = sparse.random_array((80_000, 500), density=0.002, format="csr", rng=0)
     y = np.arange(80_000) % 2
     set_training(model, n_iter=1).fit(X[:10], y[:10])  # Compile first.

@@ -1,4 +1,7 @@
+import copy
 import itertools
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +29,8 @@ from skboltz import (
     ReplicatedSoftmaxRBM,
     top_features,
 )
+from skboltz._estimators.common.transformer import holding, model_of
+from skboltz._training.strays import without_strays
 from skboltz.plotting import FilterDisplay
 
 TOPICS = np.kron(np.eye(3), np.full(10, 0.08)) + 0.2 / 30
@@ -204,3 +209,16 @@ def test_top_features_of_other_models_and_layers(small):
     table = pd.DataFrame({"pet": ["cat", "dog"] * 9, "kg": [4, 20] * 9})
     names = top_features(MixedRBM(1, n_iter=1).fit(table))["feature"]
     assert_array_equal(sorted(names), ["kg", "kg_from_20", "pet_cat", "pet_dog"])
+
+
+def test_a_state_that_repeats_one_word_is_worn_down(rbm):
+    spoiled = copy.deepcopy(rbm)
+    spoiled.components_[:, 0] += 3
+    spoiled.intercept_visible_[0] -= 10
+    state = without_strays(model_of(spoiled).state, rbm.length_)
+    mended = holding(rbm, replace(model_of(rbm), state=state, cache={}))
+    with warnings.catch_warnings(action="ignore"):
+        worse, better, best = (
+            each.perplexity(10 * X) for each in (spoiled, mended, rbm)
+        )
+    assert worse > 3 * best > 1.5 * better

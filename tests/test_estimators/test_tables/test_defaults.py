@@ -106,7 +106,7 @@ def test_the_default_imputer_uses_the_other_columns():
     holed.loc[:99, "age"], holed.loc[100:199, "job"] = None, None
     filled = RBMImputer(random_state=0).fit_transform(holed)
     assert (filled.age - X.age)[:100].std() < 0.4 * X.age.std()
-    assert ((filled.job == "retired") == y)[100:200].mean() > 0.95
+    assert (np.bool_(filled.job == "retired") == y)[100:200].mean() > 0.95
 
 
 @may_be_poor
@@ -168,3 +168,17 @@ def test_the_displays_draw_a_table():
         assert shades.shape[1] == X.shape[1]
         assert set(shades[:, 0]) <= {0, 0.5, 1}
     pyplot.close("all")
+
+
+@may_be_poor
+@pytest.mark.usefixtures("brief_defaults")
+def test_a_column_that_is_empty_in_the_first_chunk_is_never_left_unfilled():
+    numbers = X[["age", "member", "score"]].astype(float)
+    imputer = RBMImputer().partial_fit(numbers.assign(age=np.nan)).partial_fit(numbers)
+    assert imputer.transform(numbers.assign(age=np.nan))[:, 0].mean() > 30
+
+    imputer = RBMImputer().partial_fit(X.assign(age=None))
+    with pytest.warns(UserWarning, match="column 'age'"):
+        imputer.partial_fit(X)
+    with pytest.warns(UserWarning, match="Skipping.*age"):
+        assert "age" not in imputer.transform(X)
