@@ -63,7 +63,9 @@ class Mixed(Codec):
     @property
     def column_names(self) -> list[str] | None:
         names = [form["name"] for form in self.stored_forms]
-        return names if all(isinstance(name, str) for name in names) else None
+        # Some versions of scikit-learn find no names in other libraries' frames.
+        are_found = self.library == "pandas" and {*map(type, names)} == {str}
+        return names if are_found else None
 
     @property
     def filling_bias(self) -> Array:

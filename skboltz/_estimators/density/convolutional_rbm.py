@@ -60,8 +60,8 @@ warm_start, device, verbose, random_state
         How a row was read. One number means a signal.
     patch_size_, pool_grid_ : tuple of int
         What those options resolved to, with one number for a signal.
-    filters_ : ndarray of shape (n_components, *patch_size_, n_channels)
-        The weights on the pixels of a normalised patch.
+    filters_ : ndarray of shape (n_components, height, width, n_channels)
+        The weights on the pixels of a normalised patch. A signal's have no height.
     components_ : ndarray of shape (n_components, n_values_in_a_patch)
         The weights on a whitened patch.
     intercept_hidden_, intercept_visible_, precision_ : ndarray
