@@ -61,7 +61,7 @@ for options, score in zip(results["params"], results["mean_test_score"], strict=
 
 # %%
 # Filters of a small RBM, and rows that the models make up. Samples are binary, so
-# each is drawn as its mean reconstruction.
+# each is drawn as its mean reconstruction; the DBN's comes from its top layer.
 
 
 def smooth_samples(model, n_samples):
@@ -73,6 +73,7 @@ panels = {
     "Training rows": SampleDisplay(X_train[:40]),
     "BernoulliRBM filters": FilterDisplay(small.components_),
 }
+models["DBNTransformer"][0].set_params(output="last")
 for name in "BernoulliRBM", "DBNTransformer", "DBMTransformer":
     panels[f"{name} samples"] = SampleDisplay(smooth_samples(models[name][0], 40))
 by_class = [
