@@ -15,7 +15,7 @@ from .._backend import Array, Backend
 from .._data.rows import blocks
 from .._model.network import Network
 from .annealing import N_CHAINS, N_REVERSE_CHAINS
-from .partition import MAX_EXACT_UNITS, LogPartition
+from .partition import LogPartition, check_enumerable
 
 # Lengths grow by this factor, up to so many times the model's own. Beyond that the
 # chains no longer move.
@@ -60,11 +60,7 @@ class Curve(NamedTuple):
 def enumerate_lengths(rbm: Network, length: int) -> Curve:
     """``length`` is that for which the hidden biases stand."""
     n_words, n_hidden = rbm.sizes
-    if n_hidden > MAX_EXACT_UNITS:
-        raise ValueError(
-            f"An exact log Z can go through the states of at most {MAX_EXACT_UNITS} "
-            f"units, but this model would need {n_hidden}. Use method='ais'."
-        )
+    check_enumerable(n_hidden)
     (weights,), (visible, hidden) = rbm.weights, rbm.biases
     slopes = np.zeros((1, 2**n_hidden))
     for part in blocks(2**n_hidden, n_words):

@@ -55,14 +55,18 @@ def is_quick_to_enumerate(network: Network, budget: int = QUICK_ENUMERATION) -> 
     return bits <= 20 and bool(2**bits * sum(network.sizes) <= budget)
 
 
+def check_enumerable(bits: float) -> None:
+    if bits > MAX_EXACT_UNITS:
+        raise ValueError(
+            f"An exact log Z can go through the states of at most {MAX_EXACT_UNITS} "
+            f"units, but this model would need {bits:.0f}. Use method='ais'."
+        )
+
+
 def enumerate_partition(network: Network) -> LogPartition:
     """Sum over the states of as few units as possible, in float64."""
     listed = _layers_to_enumerate(network)
-    if sum(bits := _bits(network, listed)) > MAX_EXACT_UNITS:
-        raise ValueError(
-            f"An exact log Z can go through the states of at most {MAX_EXACT_UNITS} "
-            f"units, but this model would need {sum(bits):.0f}. Use method='ais'."
-        )
+    check_enumerable(sum(bits := _bits(network, listed)))
     ops, counts = Backend(np.float64), [round(2**each) for each in bits]
     network, n_states, total = network.copy_to(ops), math.prod(counts), -np.inf
     block_size = max(1, _ENTRIES_PER_BLOCK // sum(network.sizes))

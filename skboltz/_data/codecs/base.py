@@ -142,7 +142,7 @@ class Codec(ABC):
 
     def decode_states(self, states: Array, rng: np.random.Generator) -> Any:
         """Draw values and present them, in the type that holds them best."""
-        return self.decode(states)
+        return self.present(self.draw(states, rng))
 
     def present(self, values: Array, given: Any = None) -> Any:
         """Put decoded rows, with any ``given`` values, in the input's container."""

@@ -40,7 +40,7 @@ class Documents(Codec):
         cls, X: Any, weight: Weight, *, gaps: bool = False, **options: Any
     ) -> tuple[Self, Rows]:
         log_counts = options.get("log_counts", True)
-        sizes = _sizes(X, gaps, log_counts)
+        sizes = _sizes(check_counts(X, gaps), log_counts)
         sizes = sizes[(sizes > 0) & (True if weight is None else weight > 0)]
         length = np.clip(np.median(sizes) if len(sizes) else 0, _SHORTEST, _LONGEST)
         ends = cls.identity(X.shape[1]).input_range
@@ -51,17 +51,23 @@ class Documents(Codec):
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
     ) -> Rows:
         """An empty document says nothing, so it is hidden from training."""
-        has_words = _sizes(X, gaps, False) > 0
+        check_counts(X, gaps)
         scale = partial(_scaled, self.length, self.log_counts)
         if sparse.issparse(X):
             rows = Rows(scale(X), X.shape[1], None, weight, self.units)
         else:
             rows = Rows(X, X.shape[1], scale, weight, self.units)
-        has_both = training and not has_words.all() and len(rows.only(has_words))
-        return rows.only(has_words) if has_both else rows
+        if not training or (has_words := _sizes(X, False) > 0).all():
+            return rows
+        return rows.only(has_words) if len(rows.only(has_words)) else rows
 
 
-def check_counts(X: Any) -> Any:
+def check_counts(X: Any, gaps: bool = False) -> Any:
+    if gaps:
+        raise ValueError(
+            "Word counts cannot have gaps or given values, since the length of such a "
+            "document is not known."
+        )
     if (low := value_range(X)[0]) < 0:
         raise ValueError(
             f"Negative values in data: X has {low:g}, but needs word counts. Pass the "
@@ -71,13 +77,8 @@ def check_counts(X: Any) -> Any:
     return X
 
 
-def _sizes(X: Any, gaps: bool, log_counts: bool) -> Array:
-    """Check the counts, and sum each row's. A weight such as tf-idf counts as one."""
-    if gaps:
-        raise ValueError(
-            "Word counts cannot have gaps or given values, since the length of such a "
-            "document is not known."
-        )
+def _sizes(X: Any, log_counts: bool) -> Array:
+    """Sum each row's counts. A weight such as tf-idf counts as one."""
 
     def sums(part: Any, _: Weight) -> Array:
         return Rows(part, part.shape[1]).apply(total, np.float64, takes_sparse=True)
@@ -89,7 +90,7 @@ def _sizes(X: Any, gaps: bool, log_counts: bool) -> Array:
         found: Array = block.sum(axis=1)
         return found
 
-    return np.concatenate(map_parts(sums, check_counts(X)))
+    return np.concatenate(map_parts(sums, X))
 
 
 def _scaled(length: int, log_counts: bool, counts: Any) -> Any:

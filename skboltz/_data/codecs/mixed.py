@@ -143,9 +143,6 @@ class Mixed(Codec):
                 cells[is_known, index] = column.draw(chosen[is_known], rng)
         return cells
 
-    def decode_states(self, states: Array, rng: np.random.Generator) -> Any:
-        return self.present(self.draw(states, rng))
-
     def present(self, cells: Array, given: Any = None) -> Any:
         legend = self.legend
         if is_table(given):  # It may have categories of its own.

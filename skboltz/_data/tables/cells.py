@@ -77,6 +77,10 @@ def are_words(cells: Array | float) -> Any:
     return cells >= np.float64(_FIRST_WORD)
 
 
+def without_words(cells: Array) -> Array:
+    return np.where(are_words(cells), np.nan, cells)
+
+
 def value_of(cell: float, kind: str, words: Mapping[float, Any]) -> Any:
     """Undo `cell_of`, for a column of this kind whose texts are in ``words``."""
     if cell != cell or cell in words:

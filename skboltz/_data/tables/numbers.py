@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._backend import Array
 from .base import Column, pick, with_gap
-from .cells import are_words
+from .cells import without_words
 from .histogram import histogram
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
@@ -74,7 +74,7 @@ class Numbers(Column):
         return means
 
     def states(self, cells: Array) -> Array:
-        return super().states(np.where(are_words(cells), np.nan, cells))
+        return super().states(without_words(cells))
 
     def units(self, states: Array) -> Array:
         is_gap = states == self.n_values
@@ -102,7 +102,7 @@ class Numbers(Column):
         if self.n_values > 2:
             coded[:, : self.n_values] *= _RAMP_SCALE
         mean = np.average(self.centres, weights=self.shares[: self.n_values])
-        values = np.where(are_words(cells), np.nan, _fenced(cells, self.core) - mean)
+        values = _fenced(without_words(cells), self.core) - mean
         coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
         return coded
 
@@ -116,7 +116,7 @@ class Numbers(Column):
         return np.column_stack([slopes, weights[:, 1:]])
 
     def log_shares(self, cells: Array) -> Array:
-        is_known = ~(np.isnan(cells) | are_words(cells))
+        is_known = ~np.isnan(without_words(cells))
         knots, is_spike = self.ends.ravel(), ~np.isnan(self.spikes)
         cells = np.where(is_known, cells, knots[0])
         # Stretches are the lower tail, a piece, a hole, a piece, ..., the upper tail.

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._data.shards import is_dask
 from ..._data.tables.reading import is_frame
 from .dask_input import blank_row, in_whole_rows, with_names
-from .stacks import as_fitted
+from .stacks import as_fitted, refuse_a_stack
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -29,6 +29,7 @@ def lazy_on_dask(method: Method) -> Method:
 
         check_is_fitted(self)
         X, columns = as_fitted(self, X), getattr(X, "columns", None)
+        refuse_a_stack(self, X)
         X = in_whole_rows(X, self.__skboltz_tables__(fitted=True))
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.

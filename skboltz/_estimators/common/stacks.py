@@ -42,10 +42,8 @@ def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, .
 
 def as_fitted(estimator: Any, X: Any) -> Any:
     """Flatten later images for an estimator that was fitted on images."""
-    if shape := getattr(estimator, "image_shape_", None):
-        return flattened(X, shape)[0]
-    refuse_a_stack(estimator, X)
-    return X
+    shape = getattr(estimator, "image_shape_", None)
+    return flattened(X, shape)[0] if shape else X
 
 
 def refuse_a_stack(estimator: Any, X: Any) -> None:

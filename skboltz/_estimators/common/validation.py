@@ -45,11 +45,8 @@ def check_table(
         row = blank_row(array, columns)
         validate_data(estimator, row, reset=reset, skip_check_array=True)
         is_kept = columns is not None and (tables == "all" or array.dtype == object)
-        X = (
-            sharded(X if is_kept else array)
-            if shards
-            else gathered(estimator, X if is_kept else array)
-        )
+        source = X if is_kept else array
+        X = sharded(source) if shards else gathered(estimator, source)
         if not storage_of(X).is_at_hand:
             return X
         return as_table(X, tables) or _canonical(

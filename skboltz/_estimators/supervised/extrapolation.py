@@ -11,7 +11,7 @@ import numpy as np
 from ..._backend import Array
 from ..._data.codecs.lost_columns import listed, sample_of
 from ..._data.ranges import column_ranges
-from ..._data.tables.cells import are_words
+from ..._data.tables.cells import without_words
 from ..._messages import warn
 
 # A target follows a column if their correlation is this high, and not by chance.
@@ -25,7 +25,7 @@ def learn_trends(
 ) -> Array:
     """Measure the training rows, and add them to those from ``before``."""
     sample, index = sample_of(X, weight)
-    correlations = _directions(_numbers(sample)).T @ _directions(targets[index])
+    correlations = _directions(without_words(sample)).T @ _directions(targets[index])
     least = max(_CORRELATION, _STANDARD_ERRORS / np.sqrt(len(index)))
     trends = np.array([*column_ranges(X, weight), abs(correlations).max(1) > least])
     if before is None:
@@ -38,7 +38,7 @@ def warn_if_extrapolating(X: Any, trends: Array) -> None:
     if not len(columns):
         return
     sample, (lows, highs) = (
-        _numbers(sample_of(X, None)[0][:, columns]),
+        without_words(sample_of(X, None)[0][:, columns]),
         trends[:2, columns],
     )
     margins = _MARGIN * (highs - lows)
@@ -52,10 +52,6 @@ def warn_if_extrapolating(X: Any, trends: Array) -> None:
             "far, so its predictions level off. Remove the trend first, for example "
             "by predicting differences or the residuals of a linear model."
         )
-
-
-def _numbers(cells: Array) -> Array:
-    return np.where(are_words(cells), np.nan, cells)
 
 
 def _directions(columns: Array) -> Array:
