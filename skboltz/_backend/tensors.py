@@ -1,17 +1,23 @@
 """The plain array code on PyTorch's tensors, replayed as CUDA graphs on a GPU."""
 
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
+from torch.overrides import TorchFunctionMode
 
 from .arrays import Backend
+from .replay import Replay, Work, is_constant
 
-# Launching a kernel takes longer than most of them run, so a graph holds many steps.
-_STEPS_PER_GRAPH = 8
 _SHARE_FOR_ROWS, _HOST_BYTES = 0.5, 2**28
+# PyTorch allows no other CUDA work in the process during a capture. So a thread records
+# graphs only while it is CUDA's one user, and a newcomer waits for a capture's end.
+_CUDA_THREADS: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+_CAPTURE_LOCK = threading.Lock()
 
 
 class TorchBackend(Backend):
@@ -22,15 +28,17 @@ class TorchBackend(Backend):
     def __init__(self, dtype: DTypeLike, device: str) -> None:
         super().__init__(dtype)
         self._device = _checked_device(device)
+        self.device_memory = _HOST_BYTES
+        if self._device.type == "cuda":
+            with _CAPTURE_LOCK:
+                _CUDA_THREADS.add(threading.current_thread())
+            free = _free_cuda_memory(self._device)
+            self.device_memory = max(1, int(_SHARE_FOR_ROWS * free))
         self._float = getattr(torch, self.dtype.name)
         self._generator = torch.Generator(self._device)
         # The arrays that a running step has made, or is handed again.
         self._made: list[Any] | None = None
         self._reused: Iterator[Any] | None = None
-        self.device_memory = _HOST_BYTES
-        if self._device.type == "cuda":
-            free, _ = torch.cuda.mem_get_info(self._device)
-            self.device_memory = max(1, int(_SHARE_FOR_ROWS * free))
 
     def seed(self, rng: np.random.Generator) -> None:
         self._generator = torch.Generator(self._device)
@@ -62,19 +70,20 @@ class TorchBackend(Backend):
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:
-        replays: dict[tuple[Any, ...], _Replay] = {}
+        replays: dict[tuple[Any, ...], Replay] = {}
 
         def scan(*given: Any) -> None:
             streams = [self.load(stream) for stream in given]
             if not len(streams[0]):
                 return
             layout = tuple(
-                (each.shape[1:], each.dtype, _is_constant(each) and each.data_ptr())
+                (each.shape[1:], each.dtype, is_constant(each) and each.data_ptr())
                 for each in streams
             )
             if layout not in replays:
-                repeat = self._first_step(step, [stream[0] for stream in streams])
-                replays[layout] = _Replay(repeat, streams, self._capture)
+                with _OperationCount() as count:
+                    repeat = self._first_step(step, [stream[0] for stream in streams])
+                replays[layout] = Replay(repeat, count.total, streams, self._capture)
                 streams = [stream[1:] for stream in streams]
             replays[layout].play(streams)
 
@@ -136,69 +145,43 @@ class TorchBackend(Backend):
 
         return repeat
 
-    def _capture(self, work: Callable[[], None]) -> Callable[[], None]:
+    def _capture(self, work: Work) -> Work:
         """Record work as a graph without doing it; return the function that does."""
         if self._device.type != "cuda":
             return work
-        with torch.cuda.device(self._device):
+        with _CAPTURE_LOCK, torch.cuda.device(self._device):
+            if sum(thread.is_alive() for thread in _CUDA_THREADS) > 1:
+                return work
             graph = torch.cuda.CUDAGraph()
-            graph.register_generator_state(self._generator)
-            # Other threads may be fitting other classes on the same card.
+            if torch.__version__ < "2.14.dev0":  # Later ones do it on the first draw.
+                graph.register_generator_state(self._generator)
+            # Other libraries' threads, which we cannot count, should not get errors.
             with torch.cuda.graph(
                 graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
             ):
                 work()
-        replay: Callable[[], None] = graph.replay
+        replay: Work = graph.replay
         return replay
 
 
-class _Replay:
-    """Repeats a step on fixed buffers, through which the streams' slices pass."""
+class _OperationCount(TorchFunctionMode):  # type: ignore[misc]
+    """Counts this thread's calls that give a tensor, as a measure of a step's size."""
 
-    def __init__(
-        self,
-        step: Callable[..., None],
-        streams: Sequence[Any],
-        capture: Callable[[Callable[[], None]], Callable[[], None]],
-    ) -> None:
-        self._step, self._capture = step, capture
-        self._buffers = [
-            stream[:1].expand(_STEPS_PER_GRAPH, *stream.shape[1:])
-            if _is_constant(stream)
-            else stream.new_empty((_STEPS_PER_GRAPH, *stream.shape[1:]))
-            for stream in streams
-        ]
-        self._graphs: dict[int, Callable[[], None]] = {}
+    total = 0
 
-    def play(self, streams: Sequence[Any]) -> None:
-        done, n_steps = 0, len(streams[0])
-        while done < n_steps:
-            count = _STEPS_PER_GRAPH if n_steps - done >= _STEPS_PER_GRAPH else 1
-            pairs = [
-                (buffer[:count], stream[done : done + count])
-                for buffer, stream in zip(self._buffers, streams, strict=True)
-                if not _is_constant(buffer)
-            ]
-            for buffer, part in pairs:
-                buffer.copy_(part)
-            self._graph(count)()
-            for buffer, part in pairs:  # A step may write to its slices.
-                part.copy_(buffer)
-            done += count
-
-    def _graph(self, n_steps: int) -> Callable[[], None]:
-        def work() -> None:
-            for index in range(n_steps):
-                self._step(*(buffer[index] for buffer in self._buffers))
-
-        if n_steps not in self._graphs:
-            self._graphs[n_steps] = self._capture(work)
-        return self._graphs[n_steps]
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        self.total += isinstance(result, torch.Tensor)
+        return result
 
 
-def _is_constant(stream: Any) -> bool:
-    """Say whether a stream is one array repeated, as the training rows are."""
-    return bool(stream.stride(0) == 0)
+def _free_cuda_memory(device: torch.device) -> int:
+    """Count also the blocks that PyTorch has cached, which the driver sees as used."""
+    free, _ = torch.cuda.mem_get_info(device)
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(free + cached)
 
 
 def _checked_device(name: str) -> torch.device:

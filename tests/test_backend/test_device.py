@@ -28,6 +28,7 @@ from skboltz import (
     GenerativeBayesClassifier,
     RBMClassifier,
 )
+from skboltz._training.loop.passes import Passes
 
 
 @pytest.mark.parametrize("options", [{}, {"algorithm": "pt", "early_stopping": True}])
@@ -72,6 +73,23 @@ def test_rows_beyond_the_devices_memory_give_the_same_model(
     assert_allclose(output(model.fit(X[:1291], y[:1291]), X), expected, atol=1e-3)
 
 
+def test_each_class_uploads_only_its_own_rows(device, small, monkeypatch):
+    X, y, uploaded = small[0].round(), np.arange(120) % 3 > 0, []
+    whole_source = Passes._whole_source
+
+    def noted(passes):
+        uploaded.append(source := whole_source(passes))
+        return source
+
+    monkeypatch.setattr(Passes, "_whole_source", noted)
+    rbm = BernoulliRBM(4, n_iter=2)
+    bayes = GenerativeBayesClassifier(rbm, device=device, random_state=0).fit(X, y)
+    for source, label in zip(uploaded, bayes.classes_, strict=True):
+        assert_array_equal(source.cpu().numpy(), X[y == label])
+    monkeypatch.setattr(Passes, "_whole_source", lambda _: None)
+    assert_allclose(output(clone(bayes).fit(X, y), X), output(bayes, X), atol=1e-4)
+
+
 def test_a_step_neither_waits_for_the_device_nor_uploads(
     model, small, device, monkeypatch
 ):
@@ -105,6 +123,7 @@ def test_a_step_neither_waits_for_the_device_nor_uploads(
         return replay
 
     monkeypatch.setattr(TorchBackend, "_capture", watched)
+    monkeypatch.setattr("skboltz._backend.replay._MIN_REPLAYS", 1)
     algorithm = "pt" if can_temper(model) else "cd"
     set_training(model, algorithm=algorithm, optimizer="adam").set_params(device=device)
     feed(model, small[0][:30, 18:22], np.zeros(30, int))

@@ -84,7 +84,11 @@ def test_compiled_training_follows_the_plain_array_code(trained_on, model, optio
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_training_on_a_device_follows_the_plain_array_code(trained_on, model, device):
+def test_training_on_a_device_follows_the_plain_array_code(
+    trained_on, model, device, monkeypatch
+):
+    monkeypatch.setattr("skboltz._backend.replay._MIN_REPLAYS", 1)
+
     def on_device():
         ops = backend_for(np.float32, device)
         ops.seed, stream = (stream := plain()).seed, stream

@@ -36,6 +36,8 @@ class Passes:
         self._learner, self._rows, self._options = learner, rows, options
         self._ops, self._beside, size = learner.ops, beside, options.batch_size
         self._scan = learner.ops.scanner(learner, learner.by_units)
+        # The table's rows that a device's source holds, unless those are all.
+        self._uploaded: Array | None = None
         self._source = self._whole_source()
         self._n_draws: float = len(rows)
         self._full_batch = min(size, len(rows))
@@ -91,14 +93,22 @@ class Passes:
             if not rows.is_plain and self._options.n_iter > 1:
                 rows = rows.kept_if_small()
             return rows.table if rows.is_plain else None
-        n_rows = rows.table.shape[0]
+        index = self._drawable_rows()
+        n_rows = rows.table.shape[0] if index is None else len(index)
         n_bytes = n_rows * rows.n_features * ops.dtype.itemsize
         if n_bytes > ops.device_memory or not rows.storage.is_at_hand:
             return None
-        source = ops.zeros(n_rows, rows.n_features)
+        source, self._uploaded = ops.zeros(n_rows, rows.n_features), index
         for part in blocks(n_rows, rows.width):
-            source[part] = ops.copy(rows.read(part, ops.dtype))
+            block = rows.read(part if index is None else index[part], ops.dtype)
+            source[part] = ops.copy(block)
         return source
+
+    def _drawable_rows(self) -> Array | None:
+        """List the rows that a batch can have, if a weight may hide the others."""
+        views = [each for each in (self._rows, self._beside) if each is not None]
+        weights = [each.weight for each in views if each.weight is not None]
+        return np.flatnonzero(sum(weights)) if len(weights) == len(views) else None
 
     def _batches(self, rows: Rows, order: Array) -> Iterator[tuple[Array, Array]]:
         """Yield a stream of arrays, and one of the rows to take from each."""
@@ -106,6 +116,8 @@ class Passes:
         if (source := self._source) is not None:
             # PyTorch repeats an array without a stride only if there are two or more.
             repeated = self._ops.xp.broadcast_to(source, (n_batches + 1, *source.shape))
+            if self._uploaded is not None:
+                order = np.searchsorted(self._uploaded, order)
             yield repeated[1:], order
             return
         entries = _DEVICE_BLOCK_ENTRIES if self._ops.device_memory else BLOCK_ENTRIES
