@@ -2,14 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .bayes.densities import check_density
+from .density.base import mean_score
 from .supervised.base import Classifier
 
 
-def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+def log_likelihood_scorer(
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None
+) -> float:
     """Compute the mean log-likelihood of rows; pass this function as ``scoring``.
 
     It lets a search compare RBMs, whose own ``score`` is a pseudo-likelihood, with
@@ -24,6 +26,8 @@ def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         Rows to score.
     y : None
         Ignored.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the mean.
 
     Returns
     -------
@@ -49,4 +53,4 @@ def log_likelihood_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         scores = estimator.score_samples(X)
     else:
         scores = check_density(estimator).score_samples(X)
-    return float(np.mean(scores, dtype=np.float64))
+    return mean_score(scores, sample_weight)

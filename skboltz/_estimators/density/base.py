@@ -1,6 +1,6 @@
 """What makes a transformer a density model: likelihoods and samples."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,13 +23,15 @@ from ..common.option_checks import (
     check_finite,
 )
 from ..common.transformer import Transformer, model_of, plan_of, read
-from ..common.validation import check_given, check_hidden_table
+from ..common.validation import check_given, check_hidden_table, check_sample_weight
 
 
 class DensityModel(Transformer):
     """The base of every model of rows without labels."""
 
     _takes_shards = True
+    # With metadata routing, weights that go to `fit` need no word about `score`.
+    __metadata_request__score: ClassVar = {"sample_weight": False}
 
     def inverse_transform(self, X: Any) -> Any:
         """Compute the mean input that goes with hidden features.
@@ -147,7 +149,7 @@ class DensityModel(Transformer):
         """
         return self.log_likelihood(X)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Compute the mean of `score_samples`; higher is better.
 
         Parameters
@@ -156,12 +158,14 @@ class DensityModel(Transformer):
             Rows to score.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights in the mean.
 
         Returns
         -------
         score : float
         """
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        return mean_score(self.score_samples(X), sample_weight)
 
     def sample(
         self,
@@ -238,3 +242,13 @@ default=None
             cache=self._log_partitions,
             **self._model_fields(codec, biases[-1]),
         )
+
+
+def mean_score(scores: Any, sample_weight: Any) -> float:
+    """Average rows' scores, which may be lazy. One of no weight may be infinite."""
+    if sample_weight is None:
+        return float(np.mean(scores, dtype=np.float64))
+    scores = np.asarray(scores, np.float64)
+    weight = check_sample_weight(sample_weight, len(scores))
+    assert weight is not None
+    return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
