@@ -84,6 +84,15 @@ class Shards(Storage):
         ]
         return self._run(tasks, self.blocks)
 
+    def holders(self) -> list[list[str]]:
+        """List the workers that hold each block, once lost blocks are made again."""
+        from distributed import wait
+
+        with self.client.as_current():  # It may not be this thread's default.
+            wait(self.blocks)
+        found = self.client.who_has(self.blocks)
+        return [sorted(found.get(block.key, ())) for block in self.blocks]
+
     def submit(self, task: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
         """Start a task that holds a model, which Dask would mistake for stray data."""
         import dask

@@ -2,6 +2,7 @@
 
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster, wait
+import sparse as pydata
+from distributed import Client, LocalCluster, futures_of, wait
 from estimators import (
     DENSITIES,
     SUPERVISED,
@@ -32,8 +34,10 @@ from sklearn.model_selection import GridSearchCV
 
 from skboltz import (
     BernoulliRBM,
+    ConvolutionalRBM,
     GaussianRBM,
     GenerativeBayesClassifier,
+    MixedRBM,
     RBMClassifier,
     RBMImputer,
     log_likelihood_scorer,
@@ -52,8 +56,6 @@ pytestmark = [
 def workers():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        # Stolen tasks would put blocks on other workers in each run.
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(n_workers=2, **options) as running,
         Client(running, set_as_default=False) as client,
     ):
@@ -71,7 +73,7 @@ def few_rounds(monkeypatch):
     monkeypatch.setattr(cluster, "_MIN_ROUNDS", 1)
 
 
-def placed(client, X, cuts):
+def placed(client, X, cuts, may_move=False):
     """Cut X into blocks, and put the first half of them on one worker."""
     addresses, parts = sorted(client.nthreads()), np.split(X, cuts)
     blocks = [
@@ -79,7 +81,7 @@ def placed(client, X, cuts):
             np.copy,
             part,
             workers=addresses[2 * index // len(parts)],
-            allow_other_workers=True,
+            allow_other_workers=may_move,
             pure=False,
         )
         for index, part in enumerate(parts)
@@ -211,6 +213,36 @@ def test_sparse_blocks_and_chunks(client, few_rounds, small):
     assert_allclose(rbm.transform(blocks).compute(), rbm.transform(small[0]))
 
 
+@pytest.mark.parametrize("layout", [pydata.COO, pydata.GCXS])
+@pytest.mark.filterwarnings("ignore:.*gathers")
+@pytest.mark.slow  # pydata/sparse compiles its kernels.
+def test_pydata_sparse_blocks(small, layout):
+    X, y = small
+    lazy = da.from_array(X, (50, -1)).map_blocks(layout.from_numpy)
+    for model in BernoulliRBM(4, n_iter=2), RBMClassifier(4, n_iter=2):
+        expected = clone(model.set_params(random_state=0)).fit(X, y).transform(X)
+        assert_allclose(model.fit(lazy, y).transform(lazy), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_pydata_sparse_blocks_on_a_cluster(client, few_rounds, small):
+    lazy = da.from_array(small[0], (50, -1)).map_blocks(pydata.GCXS.from_numpy)
+    rbm = BernoulliRBM(4, n_iter=1, random_state=0).fit(lazy)
+    assert_allclose(rbm.transform(lazy), rbm.transform(small[0]))
+
+
+@pytest.mark.slow
+def test_pydata_sparse_images_and_gaps(small):
+    X = np.where(small[0] > 0.9, np.nan, small[0])
+    imputer = RBMImputer(BernoulliRBM(4, n_iter=1), random_state=0).fit(X)
+    lazy = da.from_array(pydata.COO.from_numpy(X[:4], fill_value=np.nan), (2, 32))
+    assert_allclose(imputer.transform(lazy), imputer.transform(X[:4]))
+    images = small[0].reshape(-1, 8, 8)
+    rbm = ConvolutionalRBM(2, n_iter=1, random_state=0)
+    lazy = da.from_array(pydata.COO.from_numpy(images), (50, 8, 8))
+    assert_allclose(rbm.fit(lazy).transform(lazy), rbm.transform(images), atol=1e-5)
+
+
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.coo_matrix])
 def test_a_selection_has_the_located_rows(layout):
     rng = np.random.default_rng(0)
@@ -259,9 +291,77 @@ def test_searches_and_classes_run_through_joblib(client, small):
         assert_array_equal(output(bayes.fit(*small), small[0]), expected)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_a_search_on_a_dask_array_ends_though_it_fills_every_thread(
+    client, small, has_classes
+):
+    X, y = da.from_array(small[0].round(), (60, -1)), small[1] % 2
+    model, option = BernoulliRBM(4, batch_size=30, random_state=0), "n_iter"
+    if has_classes:  # They wait in threads of their own, and then use joblib.
+        model, option = GenerativeBayesClassifier(model, n_jobs=2), "estimator__n_iter"
+    grid = {option: [1, 2]}
+    search = GridSearchCV(model, grid, cv=2, n_jobs=-1, error_score="raise")
+
+    def fit():
+        with client.as_current(), joblib.parallel_config("dask"):
+            return search.fit(X, y)
+
+    pool = ThreadPoolExecutor(1)  # So that a deadlock fails this test, and ends.
+    try:
+        found = pool.submit(fit).result(timeout=300)
+    except TimeoutError:
+        client.restart()
+        raise
+    assert np.isfinite(found.cv_results_["mean_test_score"]).all()
+
+
+@pytest.fixture
+def shares(monkeypatch):
+    """Collect how many rows each worker has in each epoch."""
+    found, holdings = [], cluster.ClusterPasses._holdings
+
+    def noted(passes):
+        spans = holdings(passes)
+        found.append(sorted(np.diff(each).sum() for each in spans.values()))
+        return spans
+
+    monkeypatch.setattr(cluster.ClusterPasses, "_holdings", noted)
+    return found
+
+
+def test_blocks_that_both_workers_hold_are_shared_evenly(
+    client, few_rounds, small, shares
+):
+    lazy = placed(client, small[0], [10, 30, 60]).persist()
+    wait(lazy)
+    client.amm.stop()  # It would drop the copies at a time of its own.
+    try:
+        client.replicate(futures_of(lazy))
+        BernoulliRBM(4, n_iter=2, random_state=0).fit(lazy)
+    finally:
+        client.amm.start()
+    assert shares == [[60, 60]] * 2
+
+
+def test_a_worker_keeps_its_share_when_dask_moves_its_blocks(
+    client, few_rounds, small, shares, monkeypatch
+):
+    holders = Shards.holders
+
+    def later_all_on_one(shards):
+        found = holders(shards)
+        return [found[0]] * len(found) if shares else found
+
+    monkeypatch.setattr(Shards, "holders", later_all_on_one)
+    BernoulliRBM(4, n_iter=2, random_state=0).fit(placed(client, small[0], [50]))
+    assert shares == [[50, 70]] * 2
+
+
 def test_a_worker_is_killed(client, binary_digits, monkeypatch):
     X, _, held_out, rbm, expected = binary_digits
-    lazy, train = placed(client, X, [400, 750, 1100]), cluster.ClusterPasses._train
+    lazy = placed(client, X, [400, 750, 1100], may_move=True)
+    train = cluster.ClusterPasses._train
     victims = list(client.run(os.getpid).values())[:1]
 
     def train_after_a_death(passes, *arguments):
@@ -321,6 +421,32 @@ def test_the_columns_of_dataframes_are_checked(model, small):
     assert_allclose(method(lazy).compute(), method(frame))
     with pytest.raises(ValueError, match="same order"):
         method(lazy[list(frame.columns[::-1])])
+
+
+@pytest.mark.parametrize("kind", [GaussianRBM, MixedRBM])
+@pytest.mark.parametrize(
+    "on_cluster", [False, pytest.param(True, marks=pytest.mark.slow)]
+)
+def test_flags_and_nullable_integers_beside_floats(
+    kind, on_cluster, few_rounds, request
+):
+    if on_cluster:
+        request.getfixturevalue("client")
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"size": rng.normal(size=60), "flag": rng.random(60) < 0.5})
+    frame["count"] = pd.array(rng.integers(5, size=60), "Int64")
+    frame["answer"] = pd.array(rng.random(60) < 0.5, "boolean")
+    if kind is MixedRBM:
+        frame.loc[::7, ["count", "answer"]] = pd.NA
+    lazy = dd.from_pandas(frame, npartitions=2)
+    found, expected = (
+        kind(2, n_iter=1, random_state=0).fit(each) for each in (lazy, frame)
+    )
+    assert_allclose(found.input_range_, expected.input_range_)
+    assert_array_equal(*(each.get_feature_names_out() for each in (found, expected)))
+    assert_allclose(found.transform(lazy).compute(), found.transform(frame))
+    if not on_cluster:
+        assert_allclose(found.components_, expected.components_)
 
 
 def test_arrays_that_are_no_tables_are_refused():

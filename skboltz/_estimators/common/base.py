@@ -13,6 +13,7 @@ from ..._backend import Array
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, Tasks, with_callbacks
+from .dask_input import freeing_worker_thread
 from .frames import Tables
 from .option_checks import check_flag, check_verbose
 from .progress import show_training
@@ -130,6 +131,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Train, and assign (never mutate) the fitted attributes."""
 
     @with_callbacks
+    @freeing_worker_thread
     def _fit(
         self, X: Any, y: Any, weight: Any, classes: Any = None, *, streaming: bool
     ) -> Self:

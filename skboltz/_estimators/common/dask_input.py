@@ -1,16 +1,23 @@
 """Turning a Dask array or DataFrame into what an estimator reads."""
 
+import functools
 import math
-from typing import Any
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar, cast
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..._data.shards import Shards
+from ..._data.shards import Shards, is_dask
 from ..._data.storage import WINDOW_ENTRIES
 from ..._data.tables.partitions import ShardedTable
 from ..._messages import warn
 from .frames import Tables
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def in_whole_rows(X: Any, tables: Tables) -> Any:
@@ -31,10 +38,46 @@ def in_whole_rows(X: Any, tables: Tables) -> Any:
         raise ValueError(f"Expected a 2D Dask array of numbers; got {X!r}.{advice}")
     from dask.array.utils import meta_from_array
 
-    if np.ma.isMaskedArray(meta_from_array(X)):
+    meta = meta_from_array(X)
+    if np.ma.isMaskedArray(meta):
         X = X if X.dtype.kind == "f" else X.astype(np.float64)
         X = X.map_blocks(np.ma.filled, np.nan, meta=np.zeros((0, 0), X.dtype))
-    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    if hasattr(meta, "fill_value") and hasattr(meta, "todense"):
+        X = X.map_blocks(_from_pydata_sparse, meta=_from_pydata_sparse(meta))
+    return X
+
+
+def _from_pydata_sparse(block: Any) -> Any:
+    """SciPy's matrices can leave out only zeros, so any other fill is written out."""
+    return block.asformat("coo").tocsr() if block.fill_value == 0 else block.todense()
+
+
+def freeing_worker_thread(fit: Method) -> Method:
+    """Let a fit that is itself a task leave its thread to the tasks it waits for."""
+
+    @functools.wraps(fit)
+    def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        with ExitStack() as stack:
+            if is_dask(X) and _is_in_a_task():
+                from distributed import worker_client
+
+                stack.enter_context(worker_client())
+                # joblib's Dask backend would give up the same thread again, and raise.
+                stack.enter_context(joblib.parallel_config("threading"))
+            return fit(self, X, *arguments, **options)
+
+    return cast(Method, wrapper)
+
+
+def _is_in_a_task() -> bool:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return False
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def blank_row(array: Any, columns: Any) -> Any:

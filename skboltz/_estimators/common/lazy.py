@@ -4,18 +4,15 @@ import copy
 import functools
 import uuid
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.shards import is_dask
 from ..._data.tables.reading import is_frame
-from .dask_input import blank_row, in_whole_rows, with_names
+from .dask_input import Method, blank_row, in_whole_rows, with_names
 from .stacks import as_fitted, refuse_a_stack
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def lazy_on_dask(method: Method) -> Method:

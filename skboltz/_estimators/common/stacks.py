@@ -34,9 +34,11 @@ def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, .
         )
     if not is_dask(X):
         return np.asanyarray(X).reshape(len(X), math.prod(shape)), shape
+    from dask.array.utils import meta_from_array
+
     X, axes = X.rechunk(dict.fromkeys(range(1, X.ndim), -1)), range(2, X.ndim)
     chunks = X.chunks[0], (math.prod(shape),)
-    meta = np.zeros((0, 0), X.dtype)
+    meta = _flat(meta_from_array(X))
     return X.map_blocks(_flat, chunks=chunks, drop_axis=list(axes), meta=meta), shape
 
 
@@ -57,4 +59,4 @@ def refuse_a_stack(estimator: Any, X: Any) -> None:
 
 
 def _flat(block: Any) -> Any:
-    return block.reshape(len(block), math.prod(block.shape[1:]))
+    return block.reshape((len(block), math.prod(block.shape[1:])))

@@ -78,6 +78,7 @@ class ClusterPasses:
         )
         # Each worker's own arrays are kept here, so that a worker can be lost.
         self._private: dict[str, list[Array]] = {}
+        self._workers: dict[int, str] = {}  # By block.
         self._moves: list[Array | float] = [0.0] * len(learner.shared)
         self.n_updates = 0 if learner.optimizer.is_fresh else n_updates
 
@@ -129,16 +130,18 @@ class ClusterPasses:
         ]
 
     def _holdings(self) -> dict[str, Array]:
-        """Find the spans of rows on each worker, once lost blocks are made again."""
-        from distributed import wait
-
+        """Find the spans of rows that each worker trains on."""
         shards, spans = self._shards, defaultdict(list)
-        with shards.client.as_current():  # It may not be this thread's default.
-            wait(shards.blocks)
-        holders = shards.client.who_has(shards.blocks)
-        for block, span in zip(shards.blocks, pairwise(shards.edges), strict=True):
-            if self._weight_in([span]):
-                spans[min(holders.get(block.key) or [""])].append(span)
+        edges, holders = list(pairwise(shards.edges)), shards.holders()
+        # A block keeps its worker while that lives. Dask copies a stolen task's blocks
+        # and later drops either copy, so following them could empty a worker.
+        alive = shards.client.nthreads()
+        for block, worker in self._workers.items():
+            if worker in alive:
+                holders[block] = [worker]
+        self._workers = _deal(holders, [self._weight_in([each]) for each in edges])
+        for block, worker in sorted(self._workers.items()):
+            spans[worker].append(edges[block])
         return {worker: np.array(each) for worker, each in spans.items()}
 
     def _weight_in(self, spans: Any) -> float:
@@ -181,6 +184,17 @@ class ClusterPasses:
             worker: own for worker, (_, own) in zip(self._private, results, strict=True)
         }
         return [values for values, _ in results]
+
+
+def _deal(holders: list[list[str]], weights: list[float]) -> dict[int, str]:
+    """Give each block that has weight to the one of its holders that has least."""
+    loads: dict[str, float] = defaultdict(float)
+    workers, blocks = {}, np.flatnonzero(weights).tolist()
+    # Those with a choice come last, and the lightest of them even out what is left.
+    for block in sorted(blocks, key=lambda each: (len(holders[each]), -weights[each])):
+        workers[block] = min(holders[block], key=loads.__getitem__, default="")
+        loads[workers[block]] += weights[block]
+    return workers
 
 
 def _train_replica(
