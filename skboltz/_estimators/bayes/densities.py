@@ -22,7 +22,8 @@ from ..._machines.density import Density
 from ..._machines.plan import Job
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Journal
-from ..common.transformer import holding, model_of, plan_of
+from ..common.parts import trained_part
+from ..common.transformer import model_of, plan_of
 from ..density.base import DensityModel
 from ..density.rbm import BernoulliRBM
 
@@ -105,7 +106,7 @@ class BoltzmannDensities(Densities):
             plan_of(density).check_kept(before)
         job = self._job(before, members, journal, streaming)
         density, plan = self._planned(density, job)
-        return holding(density, plan.train_as_part(before, job))
+        return trained_part(density, plan, before, job, self.table)
 
     def usable(self, density: Any, shares: Array) -> Array:
         return shares

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from ..._backend import Array
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
-from .callbacks import CallbackSupportMixin, Tasks, with_callbacks
+from .callbacks import CallbackSupportMixin, tasks_of, with_callbacks
 from .dask_input import freeing_worker_thread
 from .frames import Tables
 from .option_checks import check_flag, check_verbose
@@ -141,7 +141,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
         goes_on = streaming or check_flag(self.warm_start, "warm_start")
         resume, listeners = goes_on and self.__sklearn_is_fitted__(), self._listeners()
-        tasks = [Tasks(self, X, y)] if hasattr(self, "set_callbacks") else []
+        tasks = tasks_of(self, X, y, weight)
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
         how = {"reset": not resume, "shards": self._takes_shards}

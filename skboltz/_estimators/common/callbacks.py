@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+from sklearn.base import clone
+
 from ..._training.loop.journal import Figures, Hooks, Preview
 
 Method = TypeVar("Method")
@@ -24,7 +27,7 @@ except ImportError:  # pragma: no cover
         return method
 
 
-__all__ = ["CallbackSupportMixin", "Tasks", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "take_callbacks", "tasks_of", "with_callbacks"]
 
 # Classes that train in threads share one parent task.
 _NUMBERING = threading.Lock()
@@ -33,8 +36,11 @@ _NUMBERING = threading.Lock()
 class Tasks:
     """Tells an estimator's callbacks of its fit, of each stage, and of each epoch."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self._call = {"estimator": estimator, "X": X, "y": y}
+    def __init__(self, estimator: Any, X: Any, y: Any, weight: Any) -> None:
+        # Scorers take no single number as the weight of all rows.
+        is_even = weight is None or np.isscalar(weight)
+        metadata = None if is_even else {"sample_weight": weight}
+        self._call = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._root = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001
         self._root.call_on_fit_task_begin(**self._call)
 
@@ -58,3 +64,16 @@ class Tasks:
 
         yield Hooks(begin, end)
         task.call_on_fit_task_end(**self._call)
+
+
+def tasks_of(estimator: Any, X: Any, y: Any, weight: Any) -> list[Tasks]:
+    """Begin a fit's tasks, inside a function that is wrapped `with_callbacks`."""
+    has_callbacks = hasattr(estimator, "set_callbacks")
+    return [Tasks(estimator, X, y, weight)] if has_callbacks else []
+
+
+def take_callbacks(estimator: Any, template: Any) -> None:
+    """Give an estimator another's callbacks, which only a clone has a way to get."""
+    if hasattr(estimator, "set_callbacks"):
+        estimator.set_callbacks()
+        estimator.__dict__ = vars(clone(template)) | vars(estimator)

@@ -1,15 +1,21 @@
-"""Copying the estimators that another one has inside it."""
+"""Copying and training the estimators that another one has inside it."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from ..._machines.plan import START_ANEW
+from ..._data.storage import storage_of
+from ..._data.tables.reading import Table
+from ..._machines.plan import START_ANEW, Job, Plan
 from ..._machines.streams import draw_seed
+from ..._training.loop.journal import Journal
 from .base import Estimator
+from .callbacks import take_callbacks, tasks_of, with_callbacks
 from .option_checks import check_device
+from .transformer import Holder, holding
 
 
 def new_part(outer: Estimator, template: Any, rng: np.random.Generator) -> Any:
@@ -33,7 +39,39 @@ def resumed_part(outer: Estimator, fitted: Any, template: Any) -> Any:
     if not isinstance(fitted, Estimator):  # It may change its attributes in place.
         return copy.deepcopy(fitted).set_params(**options)
     inner = copy.copy(fitted).set_params(**{"device": "cpu", **options})
+    if template is not None:
+        take_callbacks(inner, template)
     return _on_device(inner, outer.device)
+
+
+def trained_part(
+    inner: Holder, plan: Plan, before: Any, job: Job, X: Any, y: Any = None
+) -> Holder:
+    """Train a copy of an estimator, whose own callbacks hear of it as of any fit.
+
+    They get the checked X, unless its rows are elsewhere.
+    """
+    if isinstance(X, Table):
+        X = X.source
+    elif not storage_of(X).is_at_hand:
+        X = None
+    _train(inner := copy.copy(inner), plan, before, job, X, y)
+    return inner
+
+
+@with_callbacks
+def _train(inner: Any, plan: Plan, before: Any, job: Job, X: Any, y: Any) -> None:
+    tasks = tasks_of(inner, X, y, job.rows.weight)
+    journal = Journal(
+        listeners=tasks,
+        parent=job.journal.for_stage(None),  # A part is no preview of the whole.
+        assemble=lambda model: dict(vars(holding(inner, model))),
+    )
+    job = replace(job, journal=journal)
+    inner.__skboltz_hold__(plan.train_as_part(before, job, lambda model: model))
+    if not journal.is_interrupted:
+        for each in tasks:
+            each.finish()
 
 
 def _on_device(inner: Any, device: Any) -> Any:

@@ -22,8 +22,8 @@ from ..common.base import Call, Estimator
 from ..common.frames import Tables, only_columns, tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import check_flag
-from ..common.parts import new_part, resumed_part
-from ..common.transformer import holding, model_of, plan_of, tables_of
+from ..common.parts import new_part, resumed_part, trained_part
+from ..common.transformer import model_of, plan_of, tables_of
 from ..common.validation import check_table
 from .restricted import RBMS, RestrictedModel
 
@@ -194,7 +194,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         # and a few values could not correct them.
         large = job.rows.units.fills_by_mean_field and not is_scant
         plan = replace(plan_of(rbm), start=partial(initial_state, large_weights=large))
-        self.estimator_: RestrictedModel = holding(rbm, plan.train_as_part(before, job))
+        self.estimator_: RestrictedModel = trained_part(rbm, plan, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
 
     def _template(self, X: Any, streaming: bool) -> RestrictedModel:

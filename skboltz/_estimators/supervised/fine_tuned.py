@@ -24,8 +24,8 @@ from ..._training.state import Progress
 from ..common.base import Call
 from ..common.frames import Tables
 from ..common.option_checks import check_options
-from ..common.parts import new_part, resumed_part
-from ..common.transformer import Transformer, holding, model_of, plan_of, tables_of
+from ..common.parts import new_part, resumed_part, trained_part
+from ..common.transformer import Transformer, model_of, plan_of, tables_of
 from ..density.dbn import DBNTransformer
 from ..density.gaussian_rbm import GaussianRBM
 from ..density.mixed_rbm import MixedRBM
@@ -134,7 +134,7 @@ class FineTuned(Transformer):
         plan = plan_of(inner := new_part(self, template, rng))
         # In full even on a chunk: later ones cannot add to the pretraining.
         job: Job = plan.job(None, X, call.weight, call.journal, chosen=is_default)
-        self.estimator_ = holding(inner, plan.train_as_part(None, job))
+        self.estimator_ = trained_part(inner, plan, None, job, X, call.y)
         if hasattr(self, "feature_names_in_"):
             self.estimator_.feature_names_in_ = self.feature_names_in_
         return job.rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Figures: TypeAlias = dict[str, Any]
@@ -27,8 +27,8 @@ class Journal:
     """Collects each epoch's figures, and passes them on to a ``parent``.
 
     ``assemble`` makes the parent's result so far from that of this part of the fit;
-    without it there is no preview. Once a fit is interrupted, its stages train no
-    further but still give a whole model.
+    without it, the listeners here and above get no preview. Once a fit is interrupted,
+    its stages train no further but still give a whole model.
     """
 
     def __init__(
@@ -65,25 +65,26 @@ class Journal:
     def stage(self, n_epochs: int, result: Callable[[], Any]) -> Iterator[Hooks]:
         """Get the hooks for a run of epochs, whose model so far is ``result()``."""
         names = [each._stage for each in reversed(self._line) if each._stage]
-        listeners = [each for journal in self._line for each in journal._listeners]
-        steps = [each._assemble for each in self._line if each._assemble]
-
-        def preview() -> Any:
-            return reduce(lambda part, assemble: assemble(part), steps, result())
-
         with ExitStack() as stack:
             hooks = [
-                stack.enter_context(listener(", ".join(names), n_epochs))
-                for listener in (listeners if n_epochs else [])
+                (stack.enter_context(listener(", ".join(names), n_epochs)), preview)
+                for listener, preview in (self._audience(result) if n_epochs else [])
             ]
 
             def end(figures: Figures, _: Preview = None) -> bool:
                 self._record(figures)
-                shown = preview if len(steps) == len(self._line) else None
-                stops = [each.end(figures, shown) for each in hooks]
+                stops = [each.end(figures, preview) for each, preview in hooks]
                 return any(stops)
 
-            yield Hooks(lambda: [each.begin() for each in hooks], end)
+            yield Hooks(lambda: [each.begin() for each, _ in hooks], end)
+
+    def _audience(self, preview: Preview) -> Iterator[tuple[Listener, Preview]]:
+        """Pair each listener with a preview of the model whose fit it listens to."""
+        for journal in self._line:
+            assemble = journal._assemble
+            preview = preview and assemble and partial(_assembled, assemble, preview)
+            for listener in journal._listeners:
+                yield listener, preview
 
     @property
     def is_interrupted(self) -> bool:
@@ -108,3 +109,7 @@ class Journal:
             if journal._stage is not None:
                 figures = {"stage": journal._stage, **figures}
             journal.history.append(figures)
+
+
+def _assembled(assemble: Callable[[Any], Any], part: Callable[[], Any]) -> Any:
+    return assemble(part())

@@ -20,6 +20,7 @@ from skboltz import (
     DBNTransformer,
     GenerativeBayesClassifier,
     RBMClassifier,
+    RBMImputer,
 )
 
 pytestmark = pytest.mark.versions
@@ -145,17 +146,73 @@ def test_callbacks_reach_a_step_of_a_pipeline(callback, small, capsys):
     assert b"allback" not in pickle.dumps(pipeline[0])
 
 
-def test_a_scoring_monitor_sees_each_epoch(callback, small):
+def new_monitor(callback, scoring):
+    """Return a scoring monitor, and the function that lists its epochs' scores."""
     # scikit-learn 1.10 renamed the option and the log.
     option, log = ("scoring_train", "train_scores") if BASES else ("scoring", "data")
-    monitor = callback.ScoringMonitor(**{option: "accuracy"})
-    model = (
-        RBMClassifier(16, n_iter=20, random_state=0).set_callbacks(monitor).fit(*small)
-    )
-    scores = [
-        each["accuracy"]
+    monitor = callback.ScoringMonitor(**{option: scoring})
+    return monitor, lambda name: [
+        each[name]
         for each in getattr(monitor.get_logs(), log)
         if each["task_name"] == "epoch"
     ]
+
+
+@pytest.mark.parametrize("weight", [None, 2.0, np.arange(120) % 3])
+def test_a_scoring_monitor_sees_each_epoch(callback, small, weight):
+    monitor, scores_of = new_monitor(callback, "accuracy")
+    model = RBMClassifier(16, n_iter=20, random_state=0).set_callbacks(monitor)
+    model.fit(*small, sample_weight=weight)
+    scores, weight = scores_of("accuracy"), weight if np.ndim(weight) else None
     assert len(scores) == 20
-    assert scores[0] < scores[-1] == model.score(*small)
+    assert scores[0] < scores[-1] == model.score(*small, sample_weight=weight)
+
+
+@pytest.mark.parametrize(
+    ("outer", "n_fits"),
+    [
+        (lambda rbm: DBNClassifier(rbm, n_iter=3), 1),
+        (RBMImputer, 1),
+        (GenerativeBayesClassifier, 2),
+        (lambda rbm: GenerativeBayesClassifier(rbm, n_jobs=2), 2),
+    ],
+)
+def test_the_callbacks_of_an_inner_estimator_hear_of_its_fits(
+    callback, small, outer, n_fits
+):
+    X, y, stop = small[0].round(), small[1] % 2, StopAtTheSecondEpoch()
+    model = outer(BernoulliRBM(4, n_iter=5).set_callbacks(stop)).fit(X, y)
+    parts = getattr(model, "estimators_", None) or [model.estimator_]
+    assert [each.n_iter_ for each in parts] == [2] * n_fits
+    # A fit, its one stage and two epochs.
+    counts = list(map(stop.events.count, ["setup", "begin", "end", "teardown"]))
+    assert counts == [n_fits, 4 * n_fits, 4 * n_fits, n_fits]
+    previews = [each.components_.tolist() for each in stop.previews]
+    assert all(each.components_.tolist() in previews for each in parts)
+    assert not any("ctx" in name for each in parts for name in vars(each))
+
+
+def test_inner_and_outer_callbacks_each_score_their_own_estimator(callback, small):
+    def likelihood(model, X, y, sample_weight):
+        return {"score": model.score(X, y, sample_weight)}
+
+    (inner, inner_scores), (outer, outer_scores) = (
+        new_monitor(callback, likelihood) for _ in range(2)
+    )
+    X, y, weight = small[0].round(), small[1], np.arange(120) % 3
+    dbn = DBNTransformer((6,), n_iter=2).set_callbacks(inner)
+    model = DBNClassifier(dbn, n_iter=3).set_callbacks(outer).fit(X, y, weight)
+    assert (len(inner_scores("score")), len(outer_scores("score"))) == (2, 3)
+    assert inner_scores("score")[-1] == model.estimator_.score(X, y, weight)
+    assert outer_scores("score")[-1] == model.score(X, y, weight)
+
+
+def test_further_training_has_the_inner_estimators_present_callbacks(callback, small):
+    first, second = StopAtTheSecondEpoch(), StopAtTheSecondEpoch()
+    rbm = BernoulliRBM(4).set_callbacks(first)
+    imputer = RBMImputer(rbm).partial_fit(small[0])
+    rbm.set_callbacks(second)
+    imputer.partial_fit(small[0])
+    rbm.set_callbacks()
+    assert imputer.partial_fit(small[0]).n_iter_ == 3
+    assert first.events.count("setup") == second.events.count("setup") == 1
