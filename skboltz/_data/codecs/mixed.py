@@ -113,7 +113,9 @@ class Mixed(Codec):
         coder = Coder(self.columns, leaves_unknown=True)
         for part, cells in self._blocks(rows):
             pairs = zip(self.columns, cells.T, strict=True)
-            is_open = np.any([c.states(each) == UNKNOWN for c, each in pairs], axis=0)
+            # A column that has never had a value has nothing to sum over.
+            unknown = [c.states(each) == UNKNOWN for c, each in pairs if c.n_values]
+            is_open = np.any(unknown, axis=0)
             if is_open.any():
                 yield part.start + np.flatnonzero(is_open), coder(cells[is_open])
 

@@ -248,3 +248,9 @@ def test_a_csv_file_with_odd_names_gets_unique_ones():
 def test_times_are_named_as_times():
     names = fitted(X[["joined"]].assign(joined=X.joined.dt.date)).visible_names_
     assert dt.date.fromisoformat(names[1].removeprefix("joined_from_")).year == 2020
+
+
+def test_a_value_in_a_column_that_had_none_leaves_the_others_scored():
+    table = np.c_[np.arange(60.0) ** 2, np.full(60, np.nan)]
+    rbm, filled = fitted(table), np.nan_to_num(table, nan=1)
+    assert np.ptp(rbm.free_energy(filled) - rbm.free_energy(table)) < 1e-9
