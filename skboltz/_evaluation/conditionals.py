@@ -20,7 +20,7 @@ from .._model.network import Network, free_energy
 from .._model.units import Clamp
 from .annealing import Path
 
-_MAX_LISTED_BITS, _LISTED_ENTRIES = 10, 2**20
+MAX_LISTED_BITS, _LISTED_ENTRIES = 10, 2**20
 _N_STARTS, _BURN_IN, _N_AVERAGED = 8, 8, 24
 _MEAN_FIELD_STEPS, _GIBBS_STEPS = 50, 200
 # Chains disagree if their means make up this share of all the variance in the gaps, or
@@ -39,7 +39,7 @@ def impute(ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws) ->
     filled, n_gaps = np.array(rows), np.isnan(rows).sum(axis=1)
     units, is_listed = rbm.units[0], n_gaps == 0
     for count in np.unique(n_gaps[~is_listed]).tolist():
-        if (bits := units.bits(count)) > _MAX_LISTED_BITS:
+        if (bits := units.bits(count)) > MAX_LISTED_BITS:
             break
         index = np.flatnonzero(n_gaps == count)
         states, is_listed[index] = units.states(count, np.arange(round(2**bits))), True

@@ -71,11 +71,13 @@ def pooler(
     ops: Backend, codec: Patches, rbm: Network
 ) -> Callable[[Array, Array], None]:
     """Build the function that writes the roots of some images' pooled activity."""
+    filters, windows = ops.copy(pooling_filters(codec, rbm)), codec.windows
+    return partial(ops.pool, filters=filters, windows=windows, floor=CONTRAST_FLOOR)
+
+
+def pooling_filters(codec: Patches, rbm: Network) -> Array:
     lengths = np.linalg.norm(weights := rbm.weights[0], axis=0)
-    filters = codec.filters(weights / np.where(lengths, lengths, 1), -_THRESHOLD)
-    return partial(
-        ops.pool, filters=ops.copy(filters), windows=codec.windows, floor=CONTRAST_FLOOR
-    )
+    return codec.filters(weights / np.where(lengths, lengths, 1), -_THRESHOLD)
 
 
 def decorrelation_for(

@@ -108,7 +108,7 @@ def test_softening_ends_at_independent_columns():
 
 @pytest.mark.parametrize(("n_listed", "tolerance"), [(10, 1e-5), (0, 0.08)])
 def test_fills_weigh_the_modes(compiled, monkeypatch, n_listed, tolerance):
-    monkeypatch.setattr(conditionals, "_MAX_LISTED_BITS", n_listed)
+    monkeypatch.setattr(conditionals, "MAX_LISTED_BITS", n_listed)
     network = two_modes(8)
     network.weights[0][0] = 0  # The one value that is known tells nothing.
     network.biases[0][0, 0], network.biases[1][...] = 0, -10.5

@@ -18,7 +18,7 @@ from .lost_columns import crushed_columns, warn_if_outside, warn_of_outliers
 # Below this share of its mean, a column's spread is rounding error.
 _CONSTANT = 1e-13
 # Squares of larger values would overflow float32.
-_LIMIT = 1e12
+LIMIT = 1e12
 # Later data is in other units if this share of a sample lies so many deviations out.
 _FAR, _FAR_SHARE, _N_SAMPLED = 20, 0.25, 256
 # Gaussian units resolve a column over about this many deviations.
@@ -151,4 +151,4 @@ def _merged(first: Array, second: Array) -> Array:
 def _standardize(input_map: Array, block: Array) -> Array:
     with np.errstate(over="ignore"):
         values: Array = (block - input_map[0]) / (input_map[1] - input_map[0])
-    return np.clip(values, -_LIMIT, _LIMIT, out=values)
+    return np.clip(values, -LIMIT, LIMIT, out=values)

@@ -63,6 +63,15 @@ class Numbers(Column):
         return _edges(self.ends, self.firsts)
 
     @property
+    def anchors(self) -> Array:
+        """The bins' centres, with the edges between them, for `smooth_units`."""
+        centres = np.r_[self.core[0], self.centres[1:-1], self.core[1]]
+        lows, highs = np.r_[-np.inf, self.edges], np.r_[self.edges, np.inf]
+        centres = centres[: self.n_values].clip(lows, highs)
+        anchors: Array = np.c_[centres, highs].ravel()[:-1]
+        return anchors
+
+    @property
     def back(self) -> Array:
         """The gap hangs from the median, so that a rare one looks ordinary."""
         gap = [self.n_values - self._median] * self.has_gap
@@ -85,11 +94,7 @@ class Numbers(Column):
 
     def smooth_units(self, cells: Array, states: Array) -> Array:
         """A unit rises from one bin's centre to the next, by a half at the edge."""
-        centres = np.r_[self.core[0], self.centres[1:-1], self.core[1]]
-        lows, highs = np.r_[-np.inf, self.edges], np.r_[self.edges, np.inf]
-        centres = centres[: self.n_values].clip(lows, highs)
-        anchors = np.c_[centres, highs].ravel()[:-1]
-        is_gap = states == self.n_values
+        anchors, is_gap = self.anchors, states == self.n_values
         heights = np.interp(cells, anchors, np.arange(len(anchors)) / 2)
         heights[is_gap] = self._median
         ramps: Array = heights[:, None] + (1 - np.arange(len(self.shares)))

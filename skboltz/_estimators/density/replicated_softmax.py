@@ -30,7 +30,7 @@ from ..common.validation import check_table
 from .restricted import RestrictedModel
 
 # A row under this share of the usual length says too little to be stretched.
-_ROW_LENGTH, _FAINT = 3.0, 0.5
+ROW_LENGTH, FAINT = 3.0, 0.5
 _FEW_UNITS, _DECAY = 64, 8e-7
 
 
@@ -262,14 +262,14 @@ n_features_in_, feature_names_in_
             centre, spread = model.centre_and_spread
             features -= centre
             lengths = np.sqrt(np.einsum("ij,ij->i", features, features))[:, None]
-            features *= _ROW_LENGTH / np.maximum(lengths, _FAINT * spread)
+            features *= ROW_LENGTH / np.maximum(lengths, FAINT * spread)
         return features
 
     def _hidden_means(self, model: Any, features: Any) -> Any:
         if not self.normalize:
             return features
         centre, spread = model.centre_and_spread
-        return np.asarray(features * (spread / _ROW_LENGTH) + centre).clip(0, 1)
+        return np.asarray(features * (spread / ROW_LENGTH) + centre).clip(0, 1)
 
     def __skboltz_model__(self) -> Replicated:
         return Replicated(**vars(super().__skboltz_model__()))
