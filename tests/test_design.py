@@ -11,6 +11,7 @@ import skboltz
 
 ROOT = Path(skboltz.__file__).parent
 LAYERS = [
+    "onnx",
     "plotting",
     "_estimators",
     "_machines",
@@ -27,7 +28,8 @@ LAYERS = [
 def test_importing_loads_nothing_heavy():
     code = "import sys, skboltz; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numba", "llvmlite", "torch", "dask", "matplotlib"} & set(loaded)
+    heavy = {"numba", "llvmlite", "torch", "dask", "matplotlib", "onnx", "skl2onnx"}
+    assert not heavy & set(loaded)
 
 
 def test_imports_point_down_and_use_public_scikit_learn():

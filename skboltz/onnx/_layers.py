@@ -1,0 +1,137 @@
+"""The plain models as graphs: from visible units to hidden means and outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._data.codecs.patches import CONTRAST_FLOOR
+from .._machines.belief import Belief
+from .._machines.convolutional import Convolutional, pooling_filters
+from .._machines.labelled import Labelled
+from .._machines.replicated import Replicated
+from .._machines.tuned import Tuned
+from .._machines.undirected import Undirected
+from .._model.network import Network
+from ._graph import (
+    DOUBLE,
+    Tensor,
+    apply,
+    listed,
+    repeat,
+    row_by_row,
+    sigmoid,
+    softmax,
+    softplus,
+    sqrt,
+    where,
+)
+
+
+def hidden_layers(model: Any, visible: Tensor) -> list[Tensor]:
+    """Compute what `Model.features` chooses from, for each hidden layer."""
+    layers: list[Tensor] = listed(_HIDDEN, model)(model, visible)
+    return layers
+
+
+def field_above(network: Network, visible: Tensor) -> Tensor:
+    return visible @ network.weights[0] + network.biases[1]
+
+
+def label_scores(model: Labelled, visible: Tensor) -> Tensor:
+    """Compute log p(x, y), but for terms that all classes share."""
+    totals = softplus(_fields_by_class(model.network, visible)).sum()
+    return totals.reshape(0, 0) + model.network.biases[2]
+
+
+def forward(model: Tuned, visible: Tensor) -> list[Tensor]:
+    """Compute each hidden layer's means, and last the output layer's field."""
+    network, layers = model.state.network, [visible]
+    above = hidden_layers(model.pretrained, visible)[1:] if network.top_down else []
+    for layer, weights in enumerate(network.weights):
+        field = layers[-1] @ weights + network.biases[layer]
+        if layer < len(network.top_down):
+            field += above[layer] @ network.top_down[layer]
+        layers.append(field if layer == len(network.weights) - 1 else sigmoid(field))
+    return layers[1:]
+
+
+def _passed_up(model: Belief, visible: Tensor) -> list[Tensor]:
+    layers = [visible]
+    for rbm in model.up:
+        layers.append(sigmoid(field_above(rbm, layers[-1])))
+    return layers[1:]
+
+
+def _settled(model: Undirected, visible: Tensor) -> list[Tensor]:
+    """Make the mean-field updates of `settle`, in the same order."""
+    network, weights = model.network, model.network.weights
+    if not weights:
+        return []
+    from_visible = field_above(network, visible)
+    if network.is_restricted:
+        return [sigmoid(from_visible)]
+
+    def update_layers(_: Tensor, from_visible: Tensor, *old: Tensor) -> list[Tensor]:
+        new = [from_visible]
+        for layer in range(1, len(weights) + 1):
+            field = from_visible
+            if layer > 1:
+                field = new[-1] @ weights[layer - 1] + network.biases[layer]
+            if layer < len(weights):
+                field += old[layer] @ weights[layer].T
+            new.append(sigmoid(field))
+        return new
+
+    def update_unit(index: Tensor, from_visible: Tensor, means: Tensor) -> list[Tensor]:
+        unit = apply("Mod", index, network.sizes[1]).reshape(1)
+        couplings = apply("Gather", network.units[1].parameters[0], unit, axis=1)
+        new = sigmoid(from_visible.take(unit) + means @ couplings)
+        is_next = unit.cast(DOUBLE).equals(np.arange(network.sizes[1]))
+        return [from_visible, where(is_next, new, means)]
+
+    starts = [0 * visible.take([0]) + each for each in model.state.offsets[1:]]
+    count = model.n_mean_field * (1 if network.factorizes else network.sizes[1])
+    update = update_layers if network.factorizes else update_unit
+    return repeat(count, update, from_visible, *starts)[1:]
+
+
+def _mixed_over_classes(model: Labelled, visible: Tensor) -> list[Tensor]:
+    shares = softmax(label_scores(model, visible)).reshape(0, 1, -1)
+    means = shares @ sigmoid(_fields_by_class(model.network, visible))
+    return [means.reshape(0, -1)]
+
+
+def _fields_by_class(network: Network, visible: Tensor) -> Tensor:
+    fields = field_above(network, visible).reshape(0, 1, network.sizes[1])
+    return fields + network.weights[1].T
+
+
+def _pooled(model: Convolutional, images: Tensor) -> list[Tensor]:
+    """Do what `Backend.pool` does, and then decorrelate."""
+    windows, (centre, _, mixing, _) = model.codec.windows, model.decorrelation
+    filters, size = pooling_filters(model.codec, model.network), len(windows.offsets)
+    down, across = windows.shares
+
+    def pool(image: Tensor) -> Tensor:
+        corners = image.graph.tensor(windows.corners[:, None])
+        patches = image.take(apply("Add", corners, windows.offsets))
+        means = patches.sum() / size
+        patches -= means
+        patches /= sqrt((patches * patches).sum() / size + CONTRAST_FLOOR)
+        field = patches @ filters[:-2] + means * filters[-2] + filters[-1]
+        lines = across.T @ field.at_least(0).reshape(*windows.places, -1)
+        cells = down.T @ lines.reshape(len(down), -1)
+        return ((sqrt(cells).reshape(*centre.shape) - centre) @ mixing).reshape(-1)
+
+    return [row_by_row(pool, images)]
+
+
+_HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
+    Undirected: _settled,
+    Replicated: _settled,
+    Belief: _passed_up,
+    Labelled: _mixed_over_classes,
+    Tuned: lambda model, visible: forward(model, visible)[:-1],
+    Convolutional: _pooled,
+}
