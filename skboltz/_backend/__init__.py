@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Anchor, Array, Backend, Operand, Out, StepRule
+from .arrays import Anchor, Array, Backend, Layout, Operand, Out, StepRule
 from .groups import Groups
 from .windows import Windows
 
@@ -12,6 +12,7 @@ __all__ = [
     "Array",
     "Backend",
     "Groups",
+    "Layout",
     "Operand",
     "Out",
     "StepRule",

@@ -21,6 +21,7 @@ Out: TypeAlias = Array | None  # Where to write a result, if it is wanted.
 ADAM_EPSILON = 1e-8
 _FLIPS_AT_ONCE = _FIELDS_AT_ONCE = 2**25
 LEAST_GAIN = 1e-12  # For Gaussian units, whose variance would be infinite at 0.
+ROUGH_STEP = 2.0**-8  # In nats; see `Backend.layout`.
 
 
 class StepRule(NamedTuple):
@@ -43,6 +44,18 @@ class Anchor(NamedTuple):
 
     offset: Array
     bias: Array
+
+
+class Layout(NamedTuple):
+    """Weights and their transpose, as right factors for `matmul` and nothing else.
+
+    After the weights change, ``refresh`` makes both follow.
+    """
+
+    up: Any
+    down: Any
+    refresh: Callable[[], None] = lambda: None
+    is_rough: bool = False
 
 
 class Backend:
@@ -113,6 +126,14 @@ class Backend:
         Outside a scan, ``a`` may be a CSR matrix.
         """
         out[...] = a @ b if add is None else a @ b + add
+
+    def layout(self, weights: Array, rough: bool = False) -> Layout:
+        """Arrange weights for many products.
+
+        ``rough`` says that the left factors will mostly hold 0 and 1, and lets a
+        backend round the weights to multiples of `ROUGH_STEP`.
+        """
+        return Layout(weights, weights.T)
 
     def multiply_add(self, out: Array, a: Array, b: Operand, c: Operand = 0.0) -> None:
         """Compute ``a * b + c`` with broadcasting."""
@@ -334,11 +355,13 @@ class Backend:
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
+        rough: bool = False,
     ) -> None:
         """Step ``weights`` along the gradient ``below.T @ above``.
 
         With ``anchors`` (below, above), each layer's bias absorbs the change in
-        the field that it gets from the other layer's mean state.
+        the field that it gets from the other layer's mean state. ``rough`` says that
+        ``below`` mostly holds 0 and 1, and lets a backend round ``above`` to 16 bits.
         """
         step = below.T @ above
         if rule.l1_decay or rule.l2_decay:

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 # The golden ratio in 64 bits: adding it walks evenly through all keys.
 KEY_STEP = 0x9E3779B97F4A7C15
 N_QUANTILES = 2**16
+HASH_FACTORS = 0x21F0AAAD, 0x735A2D97, 0x846CA68B
 
 
 @functools.cache
@@ -23,9 +24,10 @@ def normal_quantiles() -> Any:
 
 def uniform(position: Any, key_low: Any, key_high: Any) -> Any:
     """Hash uint32 positions, an array or one, to float32 values in [0, 1)."""
+    a, b, c = HASH_FACTORS
     # The casts keep compiled code in 32-bit lanes.
     bits = np.uint32(position + key_low)
-    bits = np.uint32(np.uint32(bits ^ (bits >> 16)) * np.uint32(0x21F0AAAD))
-    bits = np.uint32(np.uint32(bits ^ (bits >> 15) ^ key_high) * np.uint32(0x735A2D97))
-    bits = np.uint32(np.uint32(bits ^ (bits >> 15)) * np.uint32(0x846CA68B))
+    bits = np.uint32(np.uint32(bits ^ (bits >> 16)) * np.uint32(a))
+    bits = np.uint32(np.uint32(bits ^ (bits >> 15) ^ key_high) * np.uint32(b))
+    bits = np.uint32(np.uint32(bits ^ (bits >> 15)) * np.uint32(c))
     return np.float32(np.int32(bits >> 8)) * np.float32(2.0**-24)

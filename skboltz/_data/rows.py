@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from .._backend import Array
+from .._backend import Array, Out
 from .._model.units import BinaryUnits, Units
 from .storage import Storage, map_parts, storage_of
 
@@ -72,10 +72,16 @@ class Rows:
     def storage(self) -> Storage:
         return storage_of(self.table)
 
-    def read(self, index: Array | slice, dtype: DTypeLike = np.float32) -> Array:
+    def read(
+        self, index: Array | slice, dtype: DTypeLike = np.float32, room: Out = None
+    ) -> Array:
+        """``room`` is float32 memory that sparse rows may fill; new memory is slow."""
         block = self.table[index]
         if sparse.issparse(block):
-            block = block.toarray()
+            if room is None or self.prepare is not None:
+                block = block.toarray()
+            else:
+                block = block.astype(room.dtype).toarray(out=room[: block.shape[0]])
         if self.prepare is not None:
             # Rescale before rounding: a large offset would swallow float32's digits.
             precision = dtype if block.dtype == np.float32 else np.float64

@@ -65,6 +65,8 @@ class Path:
         )
         edges = warped(np.linspace(0, 1, _N_STRETCHES + 1), self.rates)
         report(0, n_steps)
+        if not is_forward:
+            added[-1] += self._lost_in_rounding(chains.states)
         for first in range(0, n_steps, _STEPS_PER_SCAN):
             part = betas[first : first + _STEPS_PER_SCAN + 1]
             harmony = ops.load(np.zeros((len(part) - 1, n_chains, 1), ops.dtype))
@@ -73,7 +75,16 @@ class Path:
             stretch = np.searchsorted(edges[1:-1], (part[1:] + part[:-1]) / 2)
             np.add.at(added, stretch, widths[:, None] * ops.fetch(harmony)[..., 0])
             report(first + len(widths), n_steps)
+        if is_forward:
+            added[-1] += self._lost_in_rounding(chains.states)
         return added.sum(axis=0), added, chains.states
+
+    def _lost_in_rounding(self, states: Sequence[Array]) -> Array | float:
+        """Take the path's last step, from a rough network to the true one."""
+        if not self.network.is_rough:
+            return 0.0
+        true = replace(self.network, layouts=()).harmony(self.ops, states)
+        return self.ops.fetch(true - self.network.harmony(self.ops, states))
 
 
 def estimate_partition(

@@ -38,7 +38,7 @@ def settle(
             if layer > 1:
                 network.field(ops, field, layer, means)
             elif len(means) > 2:
-                ops.matmul(field, means[2], network.weights[1].T, from_visible)
+                ops.matmul(field, means[2], network.links(1).down, from_visible)
             else:
                 ops.multiply_add(field, from_visible, 1.0)
             network.units[layer].activate(ops, field, mean=means[layer])

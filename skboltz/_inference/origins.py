@@ -40,6 +40,7 @@ class Origins:
         self._ops, n_parts = ops, len(bases[0])
         self._bases = list(map(ops.copy, bases))
         self._columns = [ops.copy(base.T) for base in bases]
+        self._is_single = n_parts == 1
         self._log_scales = ops.copy(-np.hstack(partitions).sum(axis=1))
         # For each chain, log q(state | part) of all parts, and its own as one-hot.
         self._scores, self._chosen = (ops.zeros(n_chains, n_parts) for _ in range(2))
@@ -54,6 +55,13 @@ class Origins:
     def measure(self, harmony: Array, states: Sequence[Array]) -> None:
         """Take each chain's log-probability under its own part from a column."""
         ops, total = self._ops, self._log_scales
+        if self._is_single:
+            own = ops.zeros(*harmony.shape)
+            ops.multiply_add(own, total, 1.0)
+            for each, base in zip(states, self._bases, strict=True):
+                ops.add_row_products(own, each, base)
+            ops.multiply_add(harmony, own, -1.0, harmony)
+            return
         for each, columns in zip(states, self._columns, strict=True):
             ops.matmul(self._scores, each, columns, total)
             total = self._scores
@@ -65,17 +73,18 @@ class Origins:
         """Draw the parts given the states last measured; return ``pull``'s shares."""
         ops, heat = self._ops, self._ops.zeros(*beta.shape)
         ops.multiply_add(heat, beta, -1.0, 1.0)
-        shares = ops.zeros(*self._chosen.shape)
-        if self._chosen.shape[1] > 1:
-            # At beta = 0 the states are about to be drawn afresh, so they are summed
-            # out. That is how a chain gets from one cluster to another.
-            is_zero, odds = ops.zeros(*beta.shape), ops.zeros(*shares.shape)
-            ops.multiply_add(is_zero, beta, -_STEEP, 1.0)
-            ops.maximum(is_zero, 0.0)
-            ops.multiply_add(odds, self._scores, heat, self._log_shares)
-            ops.multiply_add(shares, odds, -1.0, self._log_chances_at_zero)
-            ops.multiply_add(odds, shares, is_zero, odds)
-            ops.activate_one_of(odds, sample=self._chosen)
+        if self._is_single:
+            return heat
+        # At beta = 0 the states are about to be drawn afresh, so they are summed out.
+        # That is how a chain gets from one cluster to another.
+        shares, odds = (ops.zeros(*self._chosen.shape) for _ in range(2))
+        is_zero = ops.zeros(*beta.shape)
+        ops.multiply_add(is_zero, beta, -_STEEP, 1.0)
+        ops.maximum(is_zero, 0.0)
+        ops.multiply_add(odds, self._scores, heat, self._log_shares)
+        ops.multiply_add(shares, odds, -1.0, self._log_chances_at_zero)
+        ops.multiply_add(odds, shares, is_zero, odds)
+        ops.activate_one_of(odds, sample=self._chosen)
         ops.multiply_add(shares, self._chosen, heat)
         return shares
 

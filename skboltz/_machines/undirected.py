@@ -152,7 +152,8 @@ class Undirected(Density):
     ) -> LogPartition:
         ops, state = self.backend(), self.state
         ops.seed(rng)
-        network, starts = self.network.fixed_on(ops), state.data_states or state.chains
+        network = self.network.fixed_on(ops, rough=True)
+        starts = state.data_states or state.chains
         if rows is not None:
             means = [rows := ops.load(rows), *self.hidden_means(ops)(rows)]
             starts = states_near(ops, self.network.copy_to(ops), means)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from .._backend import Array, Backend
+from .._backend import Array, Backend, Layout
 from .units import BinaryUnits, Units
 
 
@@ -19,8 +19,8 @@ class Network:
     weights: Sequence[Array]
     biases: Sequence[Array]
     units: Sequence[Units] = ()
-    # The transposed weights in the backend's layout; see `fixed_on`.
-    downward: Sequence[Array] = ()
+    # The weights as the backend best multiplies by them; see `laid_out`.
+    layouts: Sequence[Layout] = ()
 
     def __post_init__(self) -> None:
         if not self.units:
@@ -39,6 +39,14 @@ class Network:
     def factorizes(self) -> bool:
         """Whether each layer can be summed out, given its neighbours."""
         return all(units.factorizes for units in self.units)
+
+    @property
+    def has_only_flags(self) -> bool:
+        return all(units.are_flags for units in self.units)
+
+    @property
+    def is_rough(self) -> bool:
+        return any(layout.is_rough for layout in self.layouts)
 
     @property
     def is_restricted(self) -> bool:
@@ -64,10 +72,22 @@ class Network:
     def copy_to(self, ops: Backend) -> "Network":
         return self.converted(ops.copy)
 
-    def fixed_on(self, ops: Backend) -> "Network":
+    def fixed_on(self, ops: Backend, rough: bool = False) -> "Network":
         """Copy for long runs of chains, during which the weights must not change."""
-        downward = [ops.copy(each.T) for each in self.weights]
-        return replace(self.copy_to(ops), downward=downward)
+        return self.copy_to(ops).laid_out(ops, rough)
+
+    def laid_out(self, ops: Backend, rough: bool = False) -> "Network":
+        """View for many products; its ``layouts`` say how to follow a change.
+
+        A ``rough`` view may round the weights, and is for states rather than means.
+        """
+        rough &= self.has_only_flags
+        return replace(self, layouts=[ops.layout(each, rough) for each in self.weights])
+
+    def links(self, layer: int) -> Layout:
+        """Get the weights above a layer, as right factors."""
+        weights = self.weights[layer]
+        return self.layouts[layer] if self.layouts else Layout(weights, weights.T)
 
     def flipped(self) -> "Network":
         """View the same distribution with the layers in reverse order."""
@@ -92,18 +112,17 @@ class Network:
         """Compute a layer's input from its bias and its neighbours' states."""
         total = self.biases[layer]
         if layer > 0:
-            ops.matmul(out, states[layer - 1], self.weights[layer - 1], total)
+            ops.matmul(out, states[layer - 1], self.links(layer - 1).up, total)
             total = out
         if layer < len(self.weights):
-            down = self.downward[layer] if self.downward else self.weights[layer].T
-            ops.matmul(out, states[layer + 1], down, total)
+            ops.matmul(out, states[layer + 1], self.links(layer).down, total)
         elif layer == 0:
             ops.multiply_add(out, total, 1.0)
 
     def field_above(self, ops: Backend, visible: Array) -> Array:
         """Compute the input that the first hidden layer gets from below."""
         field = ops.zeros(visible.shape[0], self.sizes[1])
-        ops.matmul(field, visible, self.weights[0], self.biases[1])
+        ops.matmul(field, visible, self.links(0).up, self.biases[1])
         return field
 
     def harmony(self, ops: Backend, states: Sequence[Array]) -> Array:
@@ -114,7 +133,7 @@ class Network:
         between = ops.zeros(len(states[0]), 1)
         for layer, above in enumerate(states[1:]):
             field = ops.zeros(*above.shape)
-            ops.matmul(field, states[layer], self.weights[layer])
+            ops.matmul(field, states[layer], self.links(layer).up)
             ops.add_row_products(between, above, field)
         total: Array = between[:, 0]
         for units, each, bias in zip(self.units, states, self.biases, strict=False):

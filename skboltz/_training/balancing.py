@@ -189,7 +189,9 @@ class _Balancer:
         return surveyed(state, self._rows, n_steps, again=True)
 
     def _path(self, state: State) -> Path:
-        return Path(self._ops, state.network.fixed_on(self._ops), state.path_rates())
+        return Path(
+            self._ops, state.network.fixed_on(self._ops, rough=True), state.path_rates()
+        )
 
     def _diagnose(self, state: State, run: tuple[int, int]) -> Diagnosis:
         path, means = self._path(state), state.offsets[0]

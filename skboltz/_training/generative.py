@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._backend import Backend
+from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._model.network import Network
@@ -33,7 +34,10 @@ def train(
 ) -> State:
     """Train for ``n_iter`` epochs with resolved options, and return the new state."""
     options, state = layers[0], replace(state, lead=None)
-    make_update = partial(Update, state=state, layers=layers, has_gaps=rows.has_gaps)
+    gaps, grey = rows.has_gaps, not options.draws_grey and is_grey(rows)
+    make_update = partial(
+        Update, state=state, layers=layers, has_gaps=gaps, stays_grey=grey
+    )
     driver = Driver(state, make_update, rows, options, journal, streaming, ops)
     ops, update, rng = driver.ops, driver.learner, driver.rng
     driver.stop_early(partial(HeldOutLikelihood, update, state, options))

@@ -41,7 +41,8 @@ def surveyed(
     size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), _MAX_ROWS)
     size = rows.storage.affordable(size, _MAX_FETCHED_ROWS)
     sample = rows.read(sample_rows(rows, rng, _MIN_ROWS if streaming else size))
-    visible = ops.copy(np.where(np.isnan(sample), state.offsets[0], sample))
+    visible = ops.copy(sample)
+    np.copyto(visible, state.offsets[0], where=np.isnan(sample))
     network = state.network.copy_to(ops)
     offsets = list(map(ops.copy, state.offsets))
     network.units[0].observe(ops, visible)
@@ -133,5 +134,5 @@ def _k_means(rows: Array, centres: Array, n_rounds: int) -> Array:
 def _product(left: Array, right: Array) -> Array:
     ops = compiled_backend()
     out = ops.zeros(len(left), right.shape[1])
-    ops.matmul(out, ops.copy(left), ops.copy(right))
+    ops.matmul(out, np.asarray(left, np.float32), np.asarray(right, np.float32))
     return out

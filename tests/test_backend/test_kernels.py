@@ -1,5 +1,11 @@
 """Each kernel against the plain array code."""
 
+import os
+import platform
+import subprocess
+import sys
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +19,7 @@ from skboltz._backend import (
     Windows,
     compiled_backend,
 )
+from skboltz._backend.arrays import ROUGH_STEP
 
 pytestmark = pytest.mark.versions
 
@@ -324,3 +331,92 @@ def test_pool(geometry, n_filters):
         return [out**2]
 
     assert_backends_agree(compute, 1e-4)
+
+
+ROUGH_SHAPES = [(512, 64), (203, 171), (48, 700)]
+
+
+def flags(ops, rng, *shape, density=0.3, n_grey=0):
+    values = 1.0 * (rng.random(shape) < density)
+    values[len(values) - n_grey :] *= rng.random((n_grey, shape[1]))
+    return ops.copy(values)
+
+
+@pytest.mark.parametrize("shape", ROUGH_SHAPES)
+@pytest.mark.parametrize(("rows", "density"), [(1, 0.3), (7, 0), (7, 1), (300, 0.3)])
+@pytest.mark.parametrize("by_units", [False, True])
+def test_a_rough_layout_multiplies_by_the_rounded_weights(
+    shape, rows, density, by_units
+):
+    ops, rng = compiled_backend(), np.random.default_rng(0)
+    weights = ops.zeros(*shape)
+    layout = ops.layout(weights, rough=True)
+    assert layout.is_rough
+    weights[...] = 0.5 * rng.normal(size=shape)
+    layout.refresh()
+    rounded = np.rint(weights / ROUGH_STEP) * ROUGH_STEP
+    for table, exact in (layout.up, rounded), (layout.down, rounded.T):
+        states = flags(ops, rng, rows, len(exact), density=density, n_grey=rows // 3)
+        fence = np.full((rows + 2, exact.shape[1] + 80), np.nan, np.float32)
+        out = fence[1:-1, 8:-72]
+        for add in None, noise(ops, rng, 1, exact.shape[1]):
+            step = partial(ops.matmul, out, b=table, add=add)
+            ops.scanner(step, by_units)(states[None])
+            assert_allclose(
+                out, states @ exact + (0 if add is None else add), atol=1e-4
+            )
+        assert np.isnan(fence).sum() == fence.size - out.size
+
+
+def test_small_or_huge_weights_are_not_rounded():
+    ops, rng = compiled_backend(), np.random.default_rng(0)
+    huge = ops.zeros(512, 64)
+    huge[:32, 0] = 4.1
+    for weights in noise(ops, rng, 70, 33), huge:
+        layout = ops.layout(weights, rough=True)
+        assert not layout.is_rough
+        assert_array_equal(layout.down, weights.T)
+
+
+def test_weights_that_outgrow_16_bits_keep_their_sign():
+    ops = compiled_backend()
+    weights, out = ops.zeros(512, 64), ops.zeros(1, 64)
+    layout = ops.layout(weights, rough=True)
+    weights[...] = np.tile([10, -10, 1e9, -1e9], 16)
+    layout.refresh()
+    ops.matmul(out, ops.copy(np.ones(512)), layout.up)
+    assert (out * np.sign(weights[0]) > 100).all()
+
+
+@pytest.mark.parametrize("shape", ROUGH_SHAPES)
+@pytest.mark.parametrize("depth", [3, 21, 129])
+@pytest.mark.parametrize("kind", ["usual", "decay", "momentum", "uncentred"])
+def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
+    def compute(ops, rng):
+        weights = noise(ops, rng, *shape)
+        below = flags(ops, rng, depth, shape[0], n_grey=2)
+        below[:, 0] = 1
+        # Each column has its own scale, and one is all zeros.
+        scales = np.linspace(0, 0.1, shape[1])
+        above = ops.copy(scales * rng.normal(0.5, size=(depth, shape[1])) / depth)
+        velocity = noise(ops, rng, *shape) if kind == "momentum" else None
+        rule = StepRule(0.0, 0.1 * (kind == "decay"), velocity, 0.5)
+        lower, upper = (
+            Anchor(ops.copy(rng.random(size) / 4), noise(ops, rng, 1, size))
+            for size in shape
+        )
+        anchors = None if kind == "uncentred" else (lower, upper)
+        ops.ascend(weights, below, above, 0.5, rule, anchors, rough=True)
+        return weights, lower.bias / 30, upper.bias / 30
+
+    assert_backends_agree(compute, 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
+def test_all_of_that_holds_without_avx512(tmp_path):
+    env = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+    env["NUMBA_CACHE_DIR"] = str(tmp_path)
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "0", __file__]
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

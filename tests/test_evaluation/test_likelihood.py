@@ -15,7 +15,7 @@ from enumeration import (
 )
 from estimators import may_be_poor
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import comb, logsumexp, softmax
 from sklearn import neural_network
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
@@ -31,8 +31,11 @@ from skboltz import (
     GenerativeBayesClassifier,
     log_likelihood_scorer,
 )
+from skboltz._backend import compiled_backend
+from skboltz._backend.arrays import ROUGH_STEP
 from skboltz._estimators.common import progress
 from skboltz._evaluation import annealing, bounds
+from skboltz._model.network import Network
 
 NETWORKS = {
     "wide rbm": random_network([3, 7]),
@@ -128,6 +131,24 @@ def test_drawn_bounds_are_close_to_enumerated_ones(digits, deep, monkeypatch):
     error = model.log_likelihood(X) - listed
     assert abs(error.mean()) < 0.02
     assert 0 < error.std() < 0.1
+
+
+def test_annealing_makes_up_for_rounded_weights():
+    # Weights under half a step all round to 0, which would lose 10 nats.
+    ops, sizes, weight = compiled_backend(), (256, 128), 0.32 * ROUGH_STEP
+    biases = [np.zeros((1, size)) for size in sizes]
+    rbm = Network([np.full(sizes, weight)], biases).fixed_on(ops, rough=True)
+    assert rbm.is_rough
+    n_on = np.arange(sizes[1] + 1)
+    truth = logsumexp(
+        np.log(comb(sizes[1], n_on)) + sizes[0] * np.logaddexp(0, weight * n_on)
+    )
+    path = annealing.Path(ops, rbm, [0.5 + each for each in biases])
+    forward, _, states = path.anneal(np.linspace(0, 1, 3), 4000)
+    assert abs(logsumexp(forward, b=1 / 4000) - truth) < 0.1
+    picks = np.random.default_rng(0).choice(4000, 4000, p=softmax(forward))
+    reverse = path.anneal(np.linspace(1, 0, 3), [each[picks] for each in states])[0]
+    assert abs(-logsumexp(-reverse, b=1 / 4000) - truth) < 0.1
 
 
 @networks

@@ -1,12 +1,23 @@
 """The backend's operations as calls of float32 kernels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Anchor, Array, Backend, Operand, Out, StepRule, sigmoid
+from ..arrays import (
+    ROUGH_STEP,
+    Anchor,
+    Array,
+    Backend,
+    Layout,
+    Operand,
+    Out,
+    StepRule,
+    sigmoid,
+)
 from ..groups import Groups
 from ..random import normal_quantiles
 from ..windows import Windows
@@ -19,9 +30,13 @@ from .kernels import (
     flips,
     group_softmax,
     products,
+    rough_products,
+    rounding,
     word_draws,
 )
 from .matrix import FLOAT_BYTES, PANEL, padded
+from .operands import broadcast, checked, factor, optional, output, rows_or_row
+from .shorts import LARGEST
 from .tape import Tape
 from .vectors import LANES
 
@@ -30,6 +45,17 @@ _COPY_WORK, _SIGMOID_WORK, _STEP_WORK = 8, 32, 16
 _SCALAR_WORK = 512
 _MIN_ROWS_PER_TASK = 12
 _MIN_HALVED_DEPTH = 4 * PANEL
+# Smaller products gain too little from 16 bits.
+_MIN_ROUGH_WEIGHTS, _MIN_ROUGH_SIDE = 2**15, 48
+_ROUGH_GAIN = 3
+
+
+class _Table(NamedTuple):
+    """A matrix of this shape in 16 bits; see `rounding`."""
+
+    panels: Array
+    shape: tuple[int, int]
+    is_upward: bool
 
 
 class CompiledBackend(Backend):
@@ -72,42 +98,76 @@ class CompiledBackend(Backend):
     def take(self, out: Array, source: Array, rows: Array) -> None:
         precision = np.float64 if source.dtype == np.float64 else np.float32
         operands = [
-            _output(out),
-            _checked(source, (len(source), out.shape[1]), precision),
-            _checked(rows[None], (1, len(out)), np.int64),
+            output(out),
+            checked(source, (len(source), out.shape[1]), precision),
+            checked(rows[None], (1, len(out)), np.int64),
         ]
         self._call_elementwise(elementwise.take_kernel, operands, out, 2 * _COPY_WORK)
 
-    def matmul(self, out: Array, a: Array, b: Array, add: Array | None = None) -> None:
+    def matmul(self, out: Array, a: Array, b: Any, add: Array | None = None) -> None:
         if sparse.issparse(a):
             super().matmul(out, a, b, add)
             return
-        (rows, columns), depth = out.shape, len(b)
-        is_halved = rows > 1 and b.strides[1] == FLOAT_BYTES and self._is_halved(depth)
+        (rows, columns), depth = out.shape, b.shape[0]
+        work = rows * depth * columns
+        if isinstance(b, _Table):
+            kernel, room = (
+                rough_products.rough_matmul_kernel,
+                rough_products.scratch_size,
+            )
+            panels = checked(b.panels, rounding.table_shape(depth, columns))
+            factors, work = [checked(a, (rows, depth)), panels], work // _ROUGH_GAIN
+            is_upward = b.is_upward
+        else:
+            kernel, room = products.matmul_kernel, products.scratch_size
+            factors = [factor(a, (rows, depth)), factor(b, (depth, columns))]
+            is_upward = b.strides[1] == FLOAT_BYTES
+        is_halved = rows > 1 and is_upward and self._is_halved(depth)
         spare = self.zeros(rows, columns) if is_halved else None
+        start = None if add is None else rows_or_row(add, out.shape)
         n_parts = 1 if spare is None else 2
         by_columns = self._by_units or rows < _MIN_ROWS_PER_TASK * self._n_threads
         limit = -(-columns // PANEL) if by_columns else rows
         self._call(
-            products.matmul_kernel,
-            [
-                _output(out),
-                _factor(a, (rows, depth)),
-                _factor(b, (depth, columns)),
-                None if add is None else _rows(add, out.shape),
-                spare,
-            ],
+            kernel,
+            [output(out), *factors, start, spare],
             n_tasks=n_parts * min(limit, max(1, self._n_threads // n_parts)),
-            work=rows * depth * columns,
-            scratch_floats=products.scratch_size(rows, depth),
+            work=work,
+            scratch_floats=room(rows, depth),
             by_columns=by_columns,
         )
         if spare is not None:
             self.multiply_add(out, out, 1.0, spare)
 
+    def layout(self, weights: Array, rough: bool = False) -> Layout:
+        rows, columns = checked(weights, weights.shape).shape
+        is_rough = rough and _gains_from_rounding(weights) and _fits_16_bits(weights)
+        if is_rough:
+            up: Any = self._table(rows, columns, is_upward=True)
+            down: Any = self._table(columns, rows, is_upward=False)
+            kernel, operands = rounding.round_weights_kernel, [up.panels, down.panels]
+        else:
+            up, down = weights, self.zeros(columns, rows)
+            kernel, operands = rounding.transpose_kernel, [down]
+        refresh = partial(
+            self._call,
+            kernel,
+            [*operands, weights],
+            n_tasks=min(self._n_threads, -(-rows // PANEL)),
+            work=weights.size * _COPY_WORK,
+            scratch_floats=2 * rounding.TILE**2,
+        )
+        refresh()
+        return Layout(up, down, refresh, is_rough)
+
     def multiply_add(self, out: Array, a: Array, b: Operand, c: Operand = 0.0) -> None:
         shape = out.shape
-        operands = [_output(out), _rows(a, shape), _any(b, shape), _any(c, shape)]
+        operands = [
+            output(out),
+            rows_or_row(a, shape),
+            broadcast(b, shape),
+            broadcast(c, shape),
+        ]
         self._call_elementwise(
             elementwise.multiply_add_kernel, operands, out, _COPY_WORK
         )
@@ -131,14 +191,14 @@ class CompiledBackend(Backend):
         mean: Out = None,
         sample: Out = None,
     ) -> None:
-        tables = _checked(precision, (1, field.shape[1])), normal_quantiles()[None]
+        tables = checked(precision, (1, field.shape[1])), normal_quantiles()[None]
         self._activate(elementwise.gaussian_kernel, field, gain, mean, sample, *tables)
 
     def activate_one_of(
         self, field: Array, *, mean: Out = None, sample: Out = None
     ) -> None:
-        operands = [_checked(field, field.shape)]
-        results = [_optional(each, field.shape) for each in (mean, sample)]
+        operands = [checked(field, field.shape)]
+        results = [optional(each, field.shape) for each in (mean, sample)]
         self._call(
             elementwise.one_of_kernel,
             [*operands, *results],
@@ -159,14 +219,14 @@ class CompiledBackend(Backend):
     ) -> None:
         (rows, size), n_groups = field.shape, len(groups)
         operands = [
-            _checked(field, field.shape),
-            *(_optional(each, field.shape) for each in (mean, sample)),
+            checked(field, field.shape),
+            *(optional(each, field.shape) for each in (mean, sample)),
         ]
         operands += [
-            _checked(groups.back[None], (1, size), np.int64),
+            checked(groups.back[None], (1, size), np.int64),
             groups.edges[None],
         ]
-        operands += [None if noise is None else _checked(noise, (1, n_groups))]
+        operands += [None if noise is None else checked(noise, (1, n_groups))]
         self._call(
             group_softmax.groups_kernel,
             operands,
@@ -187,11 +247,11 @@ class CompiledBackend(Backend):
     ) -> None:
         rows, size = shape = field.shape
         operands = [
-            _checked(field, shape),
-            _optional(mean, shape),
-            _optional(sample, shape),
+            checked(field, shape),
+            optional(mean, shape),
+            optional(sample, shape),
         ]
-        operands += [_optional(log_total, (rows, 1)), np.array([[length]], np.int64)]
+        operands += [optional(log_total, (rows, 1)), np.array([[length]], np.int64)]
         self._call(
             word_draws.counts_kernel,
             operands,
@@ -209,20 +269,20 @@ class CompiledBackend(Backend):
         size = -(-n_filters // convolution.STRIP) * convolution.STRIP
         strips = self.zeros(size // convolution.STRIP, depth * convolution.STRIP)
         wider = np.pad(
-            _checked(filters, (depth, n_filters)), [(0, 0), (0, size - n_filters)]
+            checked(filters, (depth, n_filters)), [(0, 0), (0, size - n_filters)]
         )
         strips[...] = (
             wider.reshape(depth, len(strips), -1).swapaxes(0, 1).reshape(strips.shape)
         )
         line, n_images = width * n_channels, len(images)
         operands = [
-            _output(out, (n_images, high * wide * n_filters)),
-            _checked(images, (n_images, height * line)),
+            output(out, (n_images, high * wide * n_filters)),
+            checked(images, (n_images, height * line)),
             strips,
             windows.offsets[None],
             *windows.pairs,
             np.array([[line, n_channels, windows.patch[0], wide, n_filters]], np.int64),
-            _any(floor, (1, 1)),
+            broadcast(floor, (1, 1)),
         ]
         self._call(
             convolution.pool_kernel,
@@ -233,15 +293,15 @@ class CompiledBackend(Backend):
         )
 
     def maximum(self, values: Array, floor: float) -> None:
-        operands = [_output(values), _any(floor, (1, 1))]
+        operands = [output(values), broadcast(floor, (1, 1))]
         self._call_elementwise(elementwise.maximum_kernel, operands, values, _COPY_WORK)
 
     def find_gaps(self, gaps: Array, values: Array) -> None:
-        operands = [_output(gaps), _output(values, gaps.shape)]
+        operands = [output(gaps), output(values, gaps.shape)]
         self._call_elementwise(elementwise.find_gaps_kernel, operands, gaps, _COPY_WORK)
 
     def draw(self, out: Array, probability: Array) -> None:
-        operands = [_output(out), _rows(probability, out.shape)]
+        operands = [output(out), rows_or_row(probability, out.shape)]
         kernel = elementwise.draw_kernel
         self._call_elementwise(kernel, operands, out, 2 * _COPY_WORK, draws=True)
 
@@ -257,9 +317,13 @@ class CompiledBackend(Backend):
         draws: bool,
     ) -> None:
         rows, size = shape = states.shape
-        operands = [_output(states), _output(field, shape)]
-        operands += [_checked(weights, (size, size)), _any(gain, (rows, 1))]
-        operands += [_any(base, shape), _any(free, shape), _any(draws, (1, 1))]
+        operands = [output(states), output(field, shape)]
+        operands += [checked(weights, (size, size)), broadcast(gain, (rows, 1))]
+        operands += [
+            broadcast(base, shape),
+            broadcast(free, shape),
+            broadcast(draws, (1, 1)),
+        ]
         work = _SCALAR_WORK + size
         self._call_by_rows(chains.in_turn_kernel, operands, states, work, draws)
 
@@ -267,19 +331,23 @@ class CompiledBackend(Backend):
         self, holders: Array, beta: Array, swaps: Array, harmony: Array, betas: Array
     ) -> None:
         (n_rungs, n_ladders), column = holders.shape, (holders.size, 1)
-        operands = [_checked(holders, holders.shape, np.int64), _output(beta, column)]
-        operands += [_output(swaps, (n_rungs - 1, n_ladders))]
-        operands += [_checked(harmony, column), _checked(betas, (1, n_rungs))]
+        operands = [checked(holders, holders.shape, np.int64), output(beta, column)]
+        operands += [output(swaps, (n_rungs - 1, n_ladders))]
+        operands += [checked(harmony, column), checked(betas, (1, n_rungs))]
         work = holders.size * _SCALAR_WORK
         self._call(chains.swap_kernel, operands, n_tasks=1, work=work, draws=True)
 
     def add_row_products(self, out: Array, a: Array, b: Array) -> None:
-        operands = [_output(out, (len(a), 1)), _checked(a, a.shape), _rows(b, a.shape)]
+        operands = [
+            output(out, (len(a), 1)),
+            checked(a, a.shape),
+            rows_or_row(b, a.shape),
+        ]
         kernel = elementwise.add_row_products_kernel
         self._call_by_rows(kernel, operands, a, _COPY_WORK)
 
     def sum_softplus(self, out: Array, field: Array) -> None:
-        operands = [_output(out, (len(field), 1)), _checked(field, field.shape)]
+        operands = [output(out, (len(field), 1)), checked(field, field.shape)]
         kernel = elementwise.sum_softplus_kernel
         self._call_by_rows(kernel, operands, field, _SIGMOID_WORK)
 
@@ -291,18 +359,24 @@ class CompiledBackend(Backend):
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
+        rough: bool = False,
     ) -> None:
         (rows, columns), depth = weights.shape, len(above)
         n_tasks = -(-rows // ascent.BAND)
+        kernel, room = ascent.ascend_kernel, products.scratch_size
+        above = factor(above, (depth, columns))
+        if rough and _gains_from_rounding(weights):
+            kernel, room = ascent.rough_ascend_kernel, rough_products.scratch_size
+            below, above = checked(below, (depth, rows)), self._rounded(above)
         settings = rule.l1_decay, rule.l2_decay, rule.velocity_memory, rule.power_memory
         operands: list[Array | None] = [
-            _output(weights),
-            _factor(below.T, (rows, depth)),
-            _factor(above, (depth, columns)),
-            _any(rate, (1, 1)),
+            output(weights),
+            factor(below.T, (rows, depth)),
+            above,
+            broadcast(rate, (1, 1)),
             np.array([settings], np.float32),
-            _optional(rule.velocity, weights.shape),
-            _optional(rule.power, weights.shape),
+            optional(rule.velocity, weights.shape),
+            optional(rule.power, weights.shape),
         ]
         if anchors is None:
             operands += [None] * 4
@@ -311,17 +385,16 @@ class CompiledBackend(Backend):
             # All tasks move the upper bias, so each leaves its part here.
             shifts = self.zeros(n_tasks, columns)
             operands += [
-                _checked(lower.offset, (1, rows)),
-                _output(lower.bias, (1, rows)),
+                checked(lower.offset, (1, rows)),
+                output(lower.bias, (1, rows)),
             ]
-            operands += [_checked(upper.offset, (1, columns)), shifts]
+            operands += [checked(upper.offset, (1, columns)), shifts]
         self._call(
-            ascent.ascend_kernel,
+            kernel,
             operands,
             n_tasks=n_tasks,
             work=rows * columns * (depth + _STEP_WORK),
-            scratch_floats=ascent.BAND * padded(columns)
-            + products.scratch_size(ascent.BAND, depth),
+            scratch_floats=ascent.BAND * padded(columns) + room(ascent.BAND, depth),
             shared_writes=0 if self._is_halved(rows) else weights.size,
         )
         if anchors is not None:
@@ -357,10 +430,26 @@ class CompiledBackend(Backend):
         sample: Out,
         *tables: Array,
     ) -> None:
-        inputs = [_checked(field, field.shape), _any(gain, (len(field), 1))]
-        results = [_optional(each, field.shape) for each in (mean, sample)]
+        inputs = [checked(field, field.shape), broadcast(gain, (len(field), 1))]
+        results = [optional(each, field.shape) for each in (mean, sample)]
         operands, draws = [*inputs, *results, *tables], sample is not None
         self._call_elementwise(kernel, operands, field, _SIGMOID_WORK, draws)
+
+    def _table(self, rows: int, columns: int, *, is_upward: bool) -> _Table:
+        panels = self.zeros(*rounding.table_shape(rows, columns))
+        panels[:, :PANEL] = ROUGH_STEP
+        return _Table(panels, (rows, columns), is_upward)
+
+    def _rounded(self, values: Array) -> Array:
+        panels = self.zeros(*rounding.table_shape(*values.shape))
+        self._call(
+            rounding.round_columns_kernel,
+            [panels, checked(values, values.shape)],
+            n_tasks=min(self._n_threads, len(panels)),
+            work=values.size * _COPY_WORK,
+            scratch_floats=len(values) * rounding.TILE,
+        )
+        return panels
 
     def _is_halved(self, depth: int) -> bool:
         """Say whether a product is summed in two halves of the weights' rows.
@@ -411,46 +500,16 @@ class CompiledBackend(Backend):
         self._key = tape.play(streams, self._key, self._n_threads)
 
 
-# Kernels check no bounds, so every operand passes through one of these.
+def _gains_from_rounding(weights: Array) -> bool:
+    return weights.size >= _MIN_ROUGH_WEIGHTS and min(weights.shape) >= _MIN_ROUGH_SIDE
 
 
-def _checked(array: Array, shape: tuple[int, ...], dtype: type = np.float32) -> Array:
-    contiguous_rows = shape[1] == 1 or array.strides[-1] == array.itemsize
-    if array.shape != shape or array.dtype != dtype or not contiguous_rows:
-        raise ValueError(
-            f"A kernel needs {np.dtype(dtype)} rows of shape {shape}, but got "
-            f"{array.dtype} of shape {array.shape} with strides {array.strides}."
-        )
-    return array if array.strides[1] else array[:, 0].reshape(shape)
+def _fits_16_bits(weights: Array) -> bool:
+    """Say whether no run of a row's or a column's entries can leave the range.
 
-
-def _output(array: Array, shape: tuple[int, ...] | None = None) -> Array:
-    if not array.flags.writeable:
-        raise ValueError("A kernel cannot write to a read-only array.")
-    return _checked(array, shape or array.shape)
-
-
-def _optional(array: Array | None, shape: tuple[int, ...]) -> Array | None:
-    return None if array is None else _output(array, shape)
-
-
-def _factor(array: Array, shape: tuple[int, ...]) -> Array:
-    """Accept a matrix or a transposed one."""
-    if array.strides[1] == array.itemsize or shape[1] == 1:
-        return _checked(array, shape)
-    return _checked(array.T, shape[::-1]).T
-
-
-def _rows(array: Array, shape: tuple[int, ...]) -> Array:
-    """Accept a matrix, or one row that stands for all."""
-    if len(array) == 1 and shape[0] > 1:
-        return np.broadcast_to(_checked(array, (1, shape[1])), shape)
-    return _checked(array, shape)
-
-
-def _any(value: Operand, shape: tuple[int, ...]) -> Array:
-    """Accept a matrix, a row, a column or a number."""
-    array = value if isinstance(value, np.ndarray) else np.array([[value]], np.float32)
-    if array.shape[1] == 1 and shape[1] > 1:
-        return np.broadcast_to(_rows(array, (shape[0], 1)), shape)
-    return _rows(array, shape)
+    Weights that grow past that in training only have their runs' sums cut short.
+    """
+    squares = (np.einsum(f"ij,ij->{axis}", weights, weights).max() for axis in "ij")
+    return bool(
+        rounding.RUN * max(squares) < ((LARGEST - rounding.RUN) * ROUGH_STEP) ** 2
+    )

@@ -81,3 +81,16 @@ def _emit_call(builder: Any, address: Any, *arguments: Any) -> None:
 @primitive(_emit_call, types.void, *[types.int64] * 5)
 def call_kernel(address: int, frame: int, task: int, tasks: int, scratch: int) -> None:
     ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address)(frame, task, tasks, scratch)
+
+
+def _emit_prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    reads_data_soon = map(ir.IntType(32), (0, 3, 1))
+    call_intrinsic(
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *reads_data_soon
+    )
+
+
+@primitive(_emit_prefetch, types.void, types.int64)
+def prefetch(address: int) -> None:
+    """Ask for a cache line that will be read. No address is an error."""

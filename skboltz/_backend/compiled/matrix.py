@@ -13,6 +13,7 @@ from .machine import floats, words
 from .vectors import LANES, OCTET, transpose_octets
 
 FLOAT_BYTES = 4
+LINE = LANES * FLOAT_BYTES
 PANEL = 4 * LANES  # Columns whose sums stay in registers; tasks get whole panels.
 KEY, BY_COLUMNS, FIRST_OPERAND = range(3)
 
@@ -42,18 +43,22 @@ def row(matrix: Matrix, index: int) -> Any:
 
 
 @helper
+def at(matrix: Matrix, index: int, left: int) -> int:
+    """Get the address of an entry."""
+    return matrix.address + index * matrix.row_stride + left * matrix.column_stride
+
+
+@helper
 def cells(matrix: Matrix, index: int, left: int) -> Any:
     """Point into a row, at a column."""
-    return floats(
-        matrix.address + index * matrix.row_stride + left * matrix.column_stride
-    )
+    return floats(at(matrix, index, left))
 
 
 @helper
 def block(matrix: Matrix, top: int, left: int, rows: int, columns: int) -> Matrix:
     """View part of a matrix, cut short at its edges."""
     return Matrix(
-        matrix.address + top * matrix.row_stride + left * matrix.column_stride,
+        at(matrix, top, left),
         min(rows, matrix.rows - top),
         min(columns, matrix.columns - left),
         matrix.row_stride,
@@ -108,6 +113,14 @@ def portion(frame: int, matrix: Matrix, task: int, n_tasks: int) -> tuple[int, .
 def copy_row(target: Any, source: Any, size: int) -> None:
     for j in range(size):
         target[j] = source[j]
+
+
+@helper
+def clear(matrix: Matrix) -> None:
+    for i in range(matrix.rows):
+        values = row(matrix, i)
+        for j in range(matrix.columns):
+            values[j] = 0
 
 
 @helper

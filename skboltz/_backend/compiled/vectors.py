@@ -4,7 +4,6 @@ The vectors are LLVM's portable ones, which it splits to fit the processor's
 registers, so the same kernels serve AVX2, AVX-512 and Arm.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +20,7 @@ LANES = 16  # One cache line of float32.
 OCTET = 8
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+FLOATS, WORDS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
 _FLOAT_OCTET, _INT_OCTET = ir.VectorType(_FLOAT, OCTET), ir.VectorType(_INT32, OCTET)
 
 
@@ -32,13 +31,13 @@ class _VectorType(types.Type):  # type: ignore[misc]
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, FLOATS)
 
 
-_vector = _VectorType("skboltz_vector")
+vector = _VectorType("skboltz_vector")
 
 
-def _emit_load(builder: Any, address: Any, kind: ir.Type = _VECTOR) -> Any:
+def _emit_load(builder: Any, address: Any, kind: ir.Type = FLOATS) -> Any:
     return builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
 
 
@@ -51,71 +50,102 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
-def _splat(builder: Any, value: Any, width: int) -> Any:
+def emit_splat(builder: Any, value: Any, width: int) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, width), None)
     single = builder.insert_element(empty, value, _INT32(0))
     return _shuffle(builder, single, empty, [0] * width)
 
 
-@primitive(_emit_load, _vector, types.int64)
+@primitive(_emit_load, vector, types.int64)
 def load(address: int) -> Array:
-    return np.array(floats(address)[:LANES], np.float32)
+    return np.ctypeslib.as_array(floats(address), (LANES,)).copy()
 
 
-@primitive(_emit_store, types.void, types.int64, _vector)
+@primitive(_emit_store, types.void, types.int64, vector)
 def store(address: int, values: Array) -> None:
     np.ctypeslib.as_array(floats(address), (LANES,))[:] = values
 
 
+def _emit_add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return call_intrinsic(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, total)
+
+
+@primitive(_emit_add_product, vector, vector, vector, vector)
+def add_product(total: Array, a: Array, b: Array) -> Any:
+    return total + a * b
+
+
 def _emit_add_scaled(builder: Any, total: Any, scale: Any, values: Any) -> Any:
-    scales = _splat(builder, scale, LANES)
-    name = f"llvm.fmuladd.v{LANES}f32"
-    return call_intrinsic(builder, name, _VECTOR, scales, values, total)
+    return _emit_add_product(builder, total, emit_splat(builder, scale, LANES), values)
 
 
-@primitive(_emit_add_scaled, _vector, _vector, types.float32, _vector)
-def add_scaled(total: Array, scale: float, values: Array) -> Array:
+@primitive(_emit_add_scaled, vector, vector, types.float32, vector)
+def add_scaled(total: Array, scale: Any, values: Array) -> Any:
     return total + scale * values
 
 
-@primitive(lambda builder, value: _splat(builder, value, LANES), _vector, types.float32)
+@primitive(
+    lambda builder, value: emit_splat(builder, value, LANES), vector, types.float32
+)
 def splat(value: Any) -> Array:
     return np.full(LANES, value, np.float32)
 
 
-def _of_two(emit: Callable[..., Any]) -> Callable[[Function], Function]:
-    return primitive(emit, _vector, _vector, _vector)
+def of_two(emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    return primitive(emit, vector, vector, vector)
 
 
-@_of_two(ir.IRBuilder.fadd)
+@of_two(ir.IRBuilder.fadd)
 def plus(a: Array, b: Array) -> Any:
     return a + b
 
 
-@_of_two(ir.IRBuilder.fsub)
+@of_two(ir.IRBuilder.fsub)
 def minus(a: Array, b: Array) -> Any:
     return a - b
 
 
-@_of_two(ir.IRBuilder.fmul)
+@of_two(ir.IRBuilder.fmul)
 def times(a: Array, b: Array) -> Any:
     return a * b
 
 
-@_of_two(ir.IRBuilder.fdiv)
+@of_two(ir.IRBuilder.fdiv)
 def over(a: Array, b: Array) -> Any:
     return a / b
 
 
-@_of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+@of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 def larger(a: Array, b: Array) -> Array:
     return np.where(a > b, a, b)
 
 
-@_of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
+@of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+def smaller(a: Array, b: Array) -> Array:
+    return np.where(a < b, a, b)
+
+
+@of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
 def at_most(a: Array, b: Array) -> Any:
     """Give 1 where the first is at most the second, and 0 elsewhere."""
     return (a <= b).astype(np.float32)
+
+
+@of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
+def below(a: Array, b: Array) -> Any:
+    return (a < b).astype(np.float32)
+
+
+def _emit_sum(builder: Any, values: Any) -> Any:
+    while (half := values.type.count // 2) > 0:
+        parts = (list(range(first, first + half)) for first in (0, half))
+        values = builder.fadd(*(_shuffle(builder, values, values, p) for p in parts))
+    return builder.extract_element(values, _INT32(0))
+
+
+@primitive(_emit_sum, types.float32, vector)
+def sum_of(values: Array) -> Any:
+    return values.sum()
 
 
 def _emit_transpose(
@@ -147,9 +177,9 @@ def transpose_octets(
 ) -> None:
     """Transpose a square of eight by eight."""
     for i in range(OCTET):
-        line = floats(target + i * target_stride)
+        line = indices(target + i * target_stride)
         for j in range(OCTET):
-            line[j] = floats(source + j * source_stride)[i]
+            line[j] = indices(source + j * source_stride)[i]
 
 
 def _set_bits_table(module: Any) -> Any:
@@ -165,69 +195,44 @@ def _set_bits_table(module: Any) -> Any:
     return module.globals[name]
 
 
-def _emit_list_nonzero(builder: Any, target: Any, source: Any, first: Any) -> Any:
-    values = _emit_load(builder, source, _FLOAT_OCTET)
-    nonzero = builder.fcmp_unordered("!=", values, ir.Constant(_FLOAT_OCTET, None))
-    byte = builder.zext(builder.bitcast(nonzero, ir.IntType(OCTET)), _INT64)
+def _emit_differing(builder: Any, a: Any, b: Any) -> Any:
+    flags = builder.fcmp_unordered("!=", a, b)
+    return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), _INT64)
+
+
+@primitive(_emit_differing, types.int64, vector, vector)
+def differing(a: Array, b: Array) -> int:
+    """Set a bit for each lane in which the two differ."""
+    return int((a != b) @ 2 ** np.arange(LANES))
+
+
+def _emit_list_bits(builder: Any, target: Any, byte: Any, first: Any) -> Any:
     entry = ir.VectorType(ir.IntType(8), OCTET)
     table = builder.bitcast(_set_bits_table(builder.module), entry.as_pointer())
     positions = builder.zext(builder.load(builder.gep(table, [byte])), _INT_OCTET)
-    shift = _splat(builder, builder.trunc(first, _INT32), OCTET)
+    shift = emit_splat(builder, builder.trunc(first, _INT32), OCTET)
     _emit_store(builder, target, builder.add(positions, shift))
     return builder.ctpop(byte)
 
 
-@primitive(_emit_list_nonzero, types.int64, *[types.int64] * 3)
-def list_nonzero(target: int, source: int, first: int) -> int:
-    """List which of eight values are not zero, numbered from ``first``; count them.
+@primitive(_emit_list_bits, types.int64, *[types.int64] * 3)
+def list_bits(target: int, byte: int, first: int) -> int:
+    """List which of eight bits are set, numbered from ``first``; count them.
 
     All eight places at ``target`` may be overwritten.
     """
-    positions = [first + j for j in range(OCTET) if floats(source)[j] != 0]
+    positions = [first + j for j in range(OCTET) if byte >> j & 1]
     for place, position in enumerate(positions):
         indices(target)[place] = position
     return len(positions)
 
 
-def _exp_emitter(dtype: type[np.floating], degree: int) -> Callable[..., Any]:
-    """Emit exp as a polynomial: unlike a library call, a loop over it vectorises."""
-    limits = np.finfo(dtype)
-    integer = ir.IntType(limits.bits)
-    rounder = 1.5 * 2.0**limits.nmant  # Adding this leaves an integer in the low bits.
-    log2_head = 0.693145751953125  # Short, so that its multiples are exact.
-
-    def emit(builder: Any, x: Any) -> Any:
-        real = x.type
-
-        def fma(a: Any, b: Any, c: Any) -> Any:
-            return call_intrinsic(
-                builder, f"llvm.fmuladd.f{limits.bits}", real, a, b, c
-            )
-
-        shifted = fma(x, real(1 / math.log(2)), real(rounder))
-        # Rounding again is exact, and cannot be optimised away as `shifted - rounder`.
-        power = builder.sub(
-            builder.bitcast(shifted, integer), builder.bitcast(real(rounder), integer)
-        )
-        twos = builder.sitofp(builder.trunc(power, _INT32), real)
-        rest = fma(twos, real(log2_head - math.log(2)), fma(twos, real(-log2_head), x))
-        series = real(1 / math.factorial(degree))
-        for order in reversed(range(degree)):
-            series = fma(series, rest, real(1 / math.factorial(order)))
-        exponent = builder.add(power, integer(limits.maxexp - 1))
-        scale = builder.bitcast(builder.shl(exponent, integer(limits.nmant)), real)
-        return builder.fmul(series, scale)
-
-    return emit
+def _emit_nonzero_bits(builder: Any, address: Any) -> Any:
+    values = _emit_load(builder, address, _FLOAT_OCTET)
+    return _emit_differing(builder, values, ir.Constant(_FLOAT_OCTET, None))
 
 
-@primitive(_exp_emitter(np.float32, 6), types.float32, types.float32)
-def exp32(x: Any) -> Any:
-    """Exponentiate a float32 of magnitude under 87."""
-    return np.exp(np.float32(x))
-
-
-@primitive(_exp_emitter(np.float64, 11), types.float64, types.float64)
-def exp64(x: float) -> float:
-    """Exponentiate a float64 of magnitude under 708."""
-    return math.exp(x)
+@primitive(_emit_nonzero_bits, types.int64, types.int64)
+def nonzero_bits(address: int) -> int:
+    """Set a bit for each of eight values that is not zero."""
+    return sum(int(floats(address)[j] != 0) << j for j in range(OCTET))

@@ -60,6 +60,8 @@ class Units(ABC):
     # Whether the layer can be drawn, or summed out, in one step given its field.
     factorizes: ClassVar[bool] = True
     can_be_hidden: ClassVar[bool] = False
+    # Whether their states are all 0 or 1.
+    are_flags: ClassVar[bool] = False
     # Whether mean-field finds a gap's mean, wherever it starts, if there is one mode.
     fills_by_mean_field: ClassVar[bool] = False
     # For units of variance 1: what brings an error in a mean to the scale of a
@@ -146,7 +148,8 @@ class Units(ABC):
     def independent_log_likelihood(self, states: Array, rates: Array) -> Array:
         """Score rows under independent units with these means; NaN adds 0."""
         field = self.field_for(rates)
-        total: Array = np.nansum(states * field - self.log_partitions(field), axis=1)
+        each = states * field - self.log_partitions(field)
+        total: Array = each.sum(axis=1, where=~np.isnan(each))
         return total
 
     def pseudo_likelihood(

@@ -16,7 +16,7 @@ _RUINED_SCORE = 3.0
 
 @dataclass(frozen=True)
 class BinaryUnits(Units):
-    can_be_hidden = True
+    can_be_hidden = are_flags = True
     error_scale, stretch = 1.0, 1.3
 
     def activate(

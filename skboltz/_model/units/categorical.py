@@ -13,6 +13,7 @@ from .binary import BinaryUnits
 
 @dataclass(frozen=True)
 class CategoricalUnits(Units):
+    are_flags = True
     error_scale = BinaryUnits.error_scale
 
     def activate(

@@ -23,6 +23,7 @@ class GroupedUnits(Units):
 
     groups: Groups
 
+    are_flags = True
     error_scale, stretch = BinaryUnits.error_scale, BinaryUnits.stretch
     rate_share_with_gaps, work_per_unit = 0.4, 60
 

@@ -23,6 +23,8 @@ from .dropout import draw_kept
 _OFFSET_RATE = 0.01
 # Steps of mean-field, and then of Gibbs sampling, for missing values.
 _GAP_STEPS = 2
+# Fewer products with one state each would not pay for rounding the weights.
+_MIN_ROUGH_ROWS = 8
 
 
 class Update(Learner):
@@ -32,6 +34,7 @@ class Update(Learner):
     The gradient is a signed sum over those rows, and so a single product.
     ``layers`` has options for each hidden layer; the first also sets what they share.
     ``n_spare`` rows before the offset have no sign, and are a subclass's to use.
+    ``stays_grey`` says that the rows are taken as they are, and are not all 0 or 1.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Update(Learner):
         layers: Sequence[Options],
         has_gaps: bool = False,
         n_spare: int = 0,
+        stays_grey: bool = False,
     ) -> None:
         self.ops, self._layers, self._has_gaps = ops, layers, has_gaps
         self._options = options = layers[0]
@@ -48,6 +52,7 @@ class Update(Learner):
         size = options.batch_size
         is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
         self.by_units = network.is_restricted and is_light
+        self._lay_out(takes_flags=not (stays_grey or n_spare))
 
         n_rows = 2 * size + n_spare + 1
         self._tables = network.new_states(ops, n_rows)
@@ -145,18 +150,42 @@ class Update(Learner):
         self, source: Array, batch: Array, rate: Array, *labels: Array
     ) -> None:
         ops, data = self.ops, self._data
+        self._refresh_layouts()
         ops.take(data[0], source, batch)
         if self._has_gaps:
             self._observe_with_gaps()
         elif self._options.draws_grey:
             self.network.units[0].observe(ops, data[0])
-        settle(ops, self.network, data, self.offsets, self._options.n_mean_field_steps)
+        n_steps = self._options.n_mean_field_steps
+        settle(ops, self._for_data, data, self.offsets, n_steps)
         self._move_offsets()
         if self.ladders is None:
             self._run_chains()
         else:
             self._run_ladders(self.ladders)
         self._ascend(rate)
+
+    def _lay_out(self, takes_flags: bool) -> None:
+        """Make the views of the network that the rows and the chains pass through."""
+        ops, network, options = self.ops, self.network, self._options
+        n_rungs = options.n_temperatures if options.algorithm == "pt" else 1
+        n_passes = options.batch_size * options.n_gibbs_steps * n_rungs
+        self._for_data = self._for_chains = network
+        if n_passes >= _MIN_ROUGH_ROWS and not options.dropout:
+            rough = network.laid_out(ops, rough=True)
+            self._for_chains = rough if rough.is_rough else network
+        self._is_rough = takes_flags and self._for_chains.is_rough
+        self._layouts = list(self._for_chains.layouts)
+        if network.weights:
+            # Mean-field passes real values up and down the upper weights, many times.
+            first = (self._for_chains if self._is_rough else network).links(0)
+            upper = list(map(ops.layout, network.weights[1:]))
+            self._for_data = replace(network, layouts=[first, *upper])
+            self._layouts += upper
+
+    def _refresh_layouts(self) -> None:
+        for layout in self._layouts:
+            layout.refresh()
 
     def _observe_with_gaps(self) -> None:
         """Draw an RBM's missing values, given the rest of their rows."""
@@ -170,7 +199,7 @@ class Update(Learner):
             step_in_gaps(ops, rbm, self._data, clamp)
 
     def _run_chains(self) -> None:
-        ops, network, kept = self.ops, self.network, self._draw_dropout_mask()
+        ops, network, kept = self.ops, self._for_chains, self._draw_dropout_mask()
         if self._options.algorithm == "cd":
             if not network.factorizes:
                 ops.multiply_add(self.chains[0], self._data[0], 1.0)
@@ -200,13 +229,13 @@ class Update(Learner):
         for _ in range(self._options.n_gibbs_steps):
             ladders.sweep()
         ladders.take_coldest(self.chains)
-        resample(self.ops, self.network, self.chains, 1, self._model)
+        resample(self.ops, self._for_chains, self.chains, 1, self._model)
 
     def _resume_ladders(self, state: State) -> Ladders:
         n_rungs = self._options.n_temperatures
         n_chains = n_rungs * self._options.batch_size
         rates = state.path_rates()
-        chains = TemperedChains(self.ops, self.network, rates, n_chains)
+        chains = TemperedChains(self.ops, self._for_chains, rates, n_chains)
         betas, *saved = state.ladders or [np.zeros(0)]
         if len(betas) != n_rungs or len(saved[0]) != n_chains:
             betas = warped(np.linspace(0, 1, n_rungs), rates)
@@ -253,9 +282,8 @@ class Update(Learner):
                 ops.multiply_add(signed, tables[above], self._signs)
             self._sign_spare_rows(below, signed)
             pair = anchors[below] if self._options.center else None
-            ops.ascend(
-                weights, tables[below], signed, rate, self._weight_rules[below], pair
-            )
+            rule, rough = self._weight_rules[below], self._is_rough and not below
+            ops.ascend(weights, tables[below], signed, rate, rule, pair, rough)
 
         for layer, rule in self._unit_rules.items():
             offset = self.offsets[layer]

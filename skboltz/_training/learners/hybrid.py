@@ -69,6 +69,7 @@ class HybridUpdate(Update):
         if self._discriminative:
             self._discriminate(source, batch[-size:], codes[-size:])
         if self._generative:
+            self._refresh_layouts()
             self._observe(source, batch[:size], codes[:size])
             self._run_chains()
         self._move_offsets()

@@ -17,6 +17,8 @@ from .journal import Figures
 
 # The sample grows with the data, so that it costs a small share of an epoch.
 _MIN_ROWS, _MAX_ROWS, _ROWS_PER_SAMPLED = 64, 256, 200
+# Pseudo-likelihood costs several updates a row, so small data gives it fewer rows.
+_MIN_SCORED, _ROWS_PER_SCORED = 4, 8
 
 # A unit whose mean moves by less than this across the sample is constant.
 _STILL = 1e-4
@@ -41,6 +43,7 @@ class Monitor:
         self._visible = np.where(np.isnan(sample), self._rates, sample)
         visible = ops.load(self._visible)
         reconstruction, *hidden = network.new_states(ops, len(sample))
+        self._n_scored = max(len(rows) // _ROWS_PER_SCORED, _MIN_SCORED)
         self._means = visible, reconstruction, *hidden
 
         def infer(_: Array) -> None:
@@ -52,16 +55,15 @@ class Monitor:
 
     def measure(self) -> Figures:
         self._refresh()
-        ops, network = self._ops, self._network
         error = np.square(self._reconstruction - self._visible, dtype=np.float64)
-        self._figures = {"reconstruction_error": float(error.mean())}
+        figures = {"reconstruction_error": float(error.mean())}
         if self._hidden:
-            self._figures["hidden_activity"] = float(np.hstack(self._hidden).mean())
-        if network.is_restricted and not network.has_gains:
-            scores = pseudo_likelihood(ops, network, self._means[0])
-            if scores is not None:
-                self._figures["pseudo_likelihood"] = float(scores.mean())
-        return self._figures
+            figures["hidden_activity"] = float(np.hstack(self._hidden).mean())
+        stride = -(-len(error) // self._n_scored)
+        if (score := self._pseudo_likelihood(stride)) is not None:
+            figures["pseudo_likelihood"] = score
+        self._score = score if stride == 1 else None
+        return figures
 
     def data_states(self, n_rows: int) -> list[Array]:
         """Draw states of all layers close to some of the rows."""
@@ -75,7 +77,7 @@ class Monitor:
         if self._visible.var(axis=0).max() < _STILL:
             return  # Constant data rightly has constant features.
         slower = f"a lower learning_rate (now {options.learning_rate:g})"
-        units, score = self._network.units[0], self._figures.get("pseudo_likelihood")
+        units, score = self._network.units[0], self._score or self._pseudo_likelihood()
         if units.is_ruined(self._visible, self._rates, self._reconstruction, score):
             symptom = "the model is far worse than independent columns"
             remedies = [slower]
@@ -98,6 +100,12 @@ class Monitor:
             remedies.append("center=True")
         advice = ", or ".join(remedies)
         warn(f"Training collapsed: {symptom}. Try {advice}.", ConvergenceWarning)
+
+    def _pseudo_likelihood(self, stride: int = 1) -> float | None:
+        if not self._network.is_restricted or self._network.has_gains:
+            return None
+        scores = pseudo_likelihood(self._ops, self._network, self._means[0][::stride])
+        return None if scores is None else float(scores.mean())
 
     def _refresh(self) -> None:
         self._infer(np.zeros((1, 1)))

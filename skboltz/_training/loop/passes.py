@@ -122,8 +122,10 @@ class Passes:
             return
         entries = _DEVICE_BLOCK_ENTRIES if self._ops.device_memory else BLOCK_ENTRIES
         count = max(1, entries // (rows.width * size))
+        room = np.empty((min(count, n_batches) * size, rows.table.shape[1]), np.float32)
         for table, batches in rows.storage.windows(order, rows.width):
             window = replace(rows, table=table)
             for part in np.split(batches, range(count, len(batches), count)):
                 places = np.tile(np.arange(size, dtype=np.int64), (len(part), 1))
-                yield window.read(part.ravel()).reshape(*part.shape, -1), places
+                block = window.read(part.ravel(), room=room)
+                yield block.reshape(*part.shape, -1), places

@@ -1,14 +1,45 @@
 """The optimiser's step, fused with the gradient: one pass over the weights."""
 
+from typing import Any
+
 import numpy as np
 
 from ...arrays import ADAM_EPSILON
-from ..jit import helper
-from ..matrix import block, operand, padded, reserve, row
+from ..jit import helper, inlined
+from ..machine import floats, prefetch
+from ..matrix import (
+    LINE,
+    PANEL,
+    Matrix,
+    at,
+    block,
+    cells,
+    clear,
+    operand,
+    padded,
+    reserve,
+    row,
+)
+from ..vectors import (
+    LANES,
+    add_product,
+    add_scaled,
+    load,
+    plus,
+    splat,
+    store,
+    sum_of,
+    times,
+)
 from .products import multiply
+from .rough_products import Lists, list_columns, sum_lists, sum_row
+from .rounding import FIRST_ENTRY, TILE
 
 # Rows of weights in one task. Fixed, so that sums do not depend on the thread count.
-BAND = 32
+BAND = TILE
+
+_WEIGHTS, _BELOW, _ABOVE, _RATE, _SETTINGS, _VELOCITY, _POWER = range(7)
+_LOWER_OFFSET, _LOWER_BIAS, _UPPER_OFFSET, _UPPER_SHIFTS = range(7, 11)
 
 _ZERO = np.float32(0)
 _EPSILON = np.float32(ADAM_EPSILON)
@@ -17,52 +48,133 @@ _NEGLIGIBLE = np.float32(1e-30)
 
 
 def ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    weights, below, above = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    rate, setting = row(operand(frame, 3), 0)[0], row(operand(frame, 4), 0)
+    gradient, band, scratch = _begin(frame, task, scratch)
+    above = operand(frame, _ABOVE)
+    multiply(gradient, band, above, block(above, 0, 0, 0, 0), scratch)
+    _step(frame, task, gradient, 0)
+
+
+def rough_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    gradient, band, scratch = _begin(frame, task, scratch)
+    table, lists = operand(frame, _ABOVE), list_columns(band, scratch)
+    n_panels = gradient.columns // PANEL if _is_usual(frame) else 0
+    _step_in_registers(frame, task, band, lists, n_panels, gradient.address)
+    rest = block(gradient, 0, n_panels * PANEL, BAND, gradient.columns)
+    if rest.columns:
+        table = block(table, n_panels, 0, table.rows, table.columns)
+        sum_lists(rest, band, table, block(rest, 0, 0, 0, 0), lists)
+        _step(frame, task, rest, n_panels * PANEL)
+
+
+@helper
+def _begin(frame: int, task: int, scratch: int) -> tuple[Matrix, Matrix, int]:
+    """Get room for a task's gradient, its left factor, and the rest of ``scratch``."""
+    size, below = operand(frame, _WEIGHTS).columns, operand(frame, _BELOW)
+    clear(block(operand(frame, _UPPER_SHIFTS), task, 0, 1, size))
+    band = block(below, task * BAND, 0, BAND, below.columns)
+    gradient, scratch = reserve(scratch, band.rows, size, padded(size))
+    return gradient, band, scratch
+
+
+@helper
+def _is_usual(frame: int) -> bool:
+    """Say whether the step is the centred gradient times the rate, and no more."""
+    setting = row(operand(frame, _SETTINGS), 0)
+    has_sums = operand(frame, _VELOCITY).address or operand(frame, _POWER).address
+    is_plain = not (has_sums or setting[0] != 0 or setting[1] != 0)
+    return is_plain and operand(frame, _LOWER_BIAS).address != 0
+
+
+@helper
+def _step_in_registers(
+    frame: int, task: int, band: Matrix, lists: Lists, n_panels: int, scratch: int
+) -> None:
+    """Take the usual step in whole panels, with a gradient that is never stored."""
+    weights, table, top = operand(frame, _WEIGHTS), operand(frame, _ABOVE), task * BAND
+    rate = splat(row(operand(frame, _RATE), 0)[0])
+    own_means = cells(operand(frame, _LOWER_OFFSET), 0, top)
+    for panel in range(n_panels):
+        left, steps = panel * PANEL, at(table, panel, 0)
+        means = at(operand(frame, _UPPER_OFFSET), 0, left)
+        shifts = at(operand(frame, _UPPER_SHIFTS), task, left)
+        r0, r1 = times(load(steps), rate), times(load(steps + LINE), rate)
+        r2, r3 = (
+            times(load(steps + 2 * LINE), rate),
+            times(load(steps + 3 * LINE), rate),
+        )
+        for i in range(band.rows):
+            places = at(weights, top + i, left), means, shifts
+            for j in range(0, 4 * LINE, LINE):
+                prefetch(places[0] + weights.row_stride + j)
+            s0, s1, s2, s3 = sum_row(steps + FIRST_ENTRY, band, i, lists)
+            total = load(scratch + i * LINE) if panel else splat(_ZERO)
+            total = _move(places, 0, times(s0, r0), own_means[i], total)
+            total = _move(places, LINE, times(s1, r1), own_means[i], total)
+            total = _move(places, 2 * LINE, times(s2, r2), own_means[i], total)
+            total = _move(places, 3 * LINE, times(s3, r3), own_means[i], total)
+            store(scratch + i * LINE, total)
+    for i in range(band.rows if n_panels else 0):
+        row(operand(frame, _LOWER_BIAS), 0)[top + i] -= sum_of(load(scratch + i * LINE))
+
+
+@helper
+def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
+    """Step the task's weights in the columns from ``left`` on."""
+    weights, top, size = operand(frame, _WEIGHTS), task * BAND, gradient.columns
+    rate, setting = row(operand(frame, _RATE), 0)[0], row(operand(frame, _SETTINGS), 0)
     l1, l2 = setting[0], setting[1]
     velocity_memory, power_memory = setting[2], setting[3]
-    velocity, power = operand(frame, 5), operand(frame, 6)
-    lower_offset, lower_bias = operand(frame, 7), operand(frame, 8)
-    upper_offset, upper_shifts = operand(frame, 9), operand(frame, 10)
+    velocity, power = operand(frame, _VELOCITY), operand(frame, _POWER)
+    lower_offset, lower_bias = (
+        operand(frame, _LOWER_OFFSET),
+        operand(frame, _LOWER_BIAS),
+    )
+    means = at(operand(frame, _UPPER_OFFSET), 0, left)
+    shifts = at(operand(frame, _UPPER_SHIFTS), task, left)
 
-    top, size = task * BAND, weights.columns
-    band = block(below, top, 0, BAND, below.columns)
-    gradient, scratch = reserve(scratch, band.rows, size, padded(size))
-    multiply(gradient, band, above, block(above, 0, 0, 0, 0), scratch)
-
-    anchored, shift = lower_bias.address != 0, row(upper_shifts, task)
-    for j in range(upper_shifts.columns):
-        shift[j] = 0
-    for i in range(top, top + band.rows):
-        step, weight = row(gradient, i - top), row(weights, i)
+    for i in range(top, top + gradient.rows):
+        step, weight = row(gradient, i - top), cells(weights, i, left)
         if l1 != 0 or l2 != 0:
             for j in range(size):
                 pull = l1 if weight[j] > 0 else -l1 if weight[j] < 0 else _ZERO
                 step[j] -= l2 * weight[j] + pull
         if power.address != 0:
-            squares = row(power, i)
+            squares = cells(power, i, left)
             for j in range(size):
                 squares[j] = _flush(power_memory * squares[j] + step[j] * step[j])
         if velocity.address != 0:
-            sums = row(velocity, i)
+            sums = cells(velocity, i, left)
             for j in range(size):
                 sums[j] = step[j] = _flush(velocity_memory * sums[j] + step[j])
         if power.address != 0:
-            squares = row(power, i)
+            squares = cells(power, i, left)
             for j in range(size):
                 step[j] /= np.sqrt(squares[j]) + _EPSILON
-        if anchored:
-            own_mean, means = row(lower_offset, 0)[i], row(upper_offset, 0)
-            own_shift = _ZERO
-            for j in range(size):
-                change = rate * step[j]
-                weight[j] += change
-                shift[j] -= own_mean * change
-                own_shift += means[j] * change
-            row(lower_bias, 0)[i] -= own_shift
-        else:
+        if lower_bias.address == 0:
             for j in range(size):
                 weight[j] += rate * step[j]
+            continue
+        own_mean, total = row(lower_offset, 0)[i], splat(_ZERO)
+        places = at(weights, i, left), means, shifts
+        for j in range(0, size // LANES * LINE, LINE):
+            changes = times(load(at(gradient, i - top, 0) + j), splat(rate))
+            total = _move(places, j, changes, own_mean, total)
+        own_shift = sum_of(total)
+        for j in range(size - size % LANES, size):
+            change = rate * step[j]
+            weight[j] += change
+            floats(shifts)[j] -= own_mean * change
+            own_shift += floats(means)[j] * change
+        row(lower_bias, 0)[i] -= own_shift
+
+
+@inlined
+def _move(places: Any, offset: int, changes: Any, own_mean: Any, total: Any) -> Any:
+    """Change some weights and the shifts above; add to their own unit's shift."""
+    weights, means, shifts = places
+    store(weights + offset, plus(load(weights + offset), changes))
+    store(shifts + offset, add_scaled(load(shifts + offset), -own_mean, changes))
+    return add_product(total, load(means + offset), changes)
 
 
 @helper

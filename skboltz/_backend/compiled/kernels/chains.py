@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..functions import exp32
 from ..machine import words
 from ..matrix import KEY, cells, operand, row, share
-from ..vectors import exp32
 from .elementwise import noise_at, probability_of
 
 _ZERO, _ONE = np.float32(0), np.float32(1)

@@ -1,7 +1,7 @@
 """Kernels that work row by row.
 
-Results pass through a scratch row: a loop whose output may be its input would
-not be vectorised.
+A loop whose output may be its input would not be vectorised. So results pass through a
+scratch row, or the loop spells out its vectors.
 """
 
 import math
@@ -11,13 +11,14 @@ import numpy as np
 
 from ...arrays import LEAST_GAIN
 from ...random import N_QUANTILES, uniform
-from ..jit import helper
-from ..machine import doubles, floats, words
+from ..functions import exp32, exps, uniforms
+from ..jit import helper, inlined
+from ..machine import doubles, floats, prefetch, words
 from ..matrix import (
     FLOAT_BYTES,
     KEY,
-    Matrix,
-    block,
+    LINE,
+    at,
     cells,
     copy_row,
     operand,
@@ -25,7 +26,20 @@ from ..matrix import (
     row,
     share,
 )
-from ..vectors import exp32
+from ..vectors import (
+    LANES,
+    add_product,
+    below,
+    differing,
+    larger,
+    load,
+    over,
+    plus,
+    smaller,
+    splat,
+    store,
+    times,
+)
 
 helper(uniform)
 
@@ -35,6 +49,8 @@ _MAX_FIELD = np.float32(40)
 _LEAST_GAIN, _N_QUANTILES = np.float32(LEAST_GAIN), np.float32(N_QUANTILES)
 # As many factors of at most 2 as a float64 can hold.
 _MAX_FACTORS = 1000
+# Rows are taken at random, so the processor cannot guess the start of the next.
+_ROWS_AHEAD, _BYTES_AHEAD = 2, 2048
 
 
 def take_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
@@ -42,7 +58,10 @@ def take_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     rows = words(operand(frame, 2).address)
     top, bottom, left, size = portion(frame, out, task, n_tasks)
     for i in range(top, bottom):
-        address = block(source, rows[i], left, 1, size).address
+        address = at(source, rows[i], left)
+        ahead = at(source, rows[min(i + _ROWS_AHEAD, bottom - 1)], left)
+        for j in range(0, min(size * source.column_stride, _BYTES_AHEAD), LINE):
+            prefetch(ahead + j)
         if source.column_stride == FLOAT_BYTES:
             copy_row(cells(out, i, left), floats(address), size)
         else:
@@ -52,31 +71,44 @@ def take_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 def multiply_add_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     out, a = operand(frame, 0), operand(frame, 1)
     b, c = operand(frame, 2), operand(frame, 3)
-    result = floats(scratch)
     b_varies, c_varies = b.column_stride != 0, c.column_stride != 0
     top, bottom, left, size = portion(frame, out, task, n_tasks)
     for i in range(top, bottom):
-        values, scales, shifts = cells(a, i, left), cells(b, i, left), cells(c, i, left)
-        scale, shift = scales[0], shifts[0]
-        for j in range(size):
-            product = values[j] * (scales[j] if b_varies else scale)
-            result[j] = product + (shifts[j] if c_varies else shift)
-        copy_row(cells(out, i, left), result, size)
+        target, values = at(out, i, left), at(a, i, left)
+        scales, shifts = at(b, i, left), at(c, i, left)
+        scale, shift = floats(scales)[0], floats(shifts)[0]
+        for j in range(0, size // LANES * LINE, LINE):
+            factor = load(scales + j) if b_varies else splat(scale)
+            term = load(shifts + j) if c_varies else splat(shift)
+            store(target + j, add_product(term, load(values + j), factor))
+        for j in range(size - size % LANES, size):
+            product = floats(values)[j] * (floats(scales)[j] if b_varies else scale)
+            floats(target)[j] = product + (floats(shifts)[j] if c_varies else shift)
 
 
 def activate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     field, gains = operand(frame, 0), operand(frame, 1)
     mean, sample = operand(frame, 2), operand(frame, 3)
-    probability = floats(scratch)
+    key = words(frame)[KEY]
     top, bottom, left, size = portion(frame, field, task, n_tasks)
     for i in range(top, bottom):
-        values, gain = cells(field, i, left), row(gains, i)[0]
-        for j in range(size):
-            probability[j] = probability_of(gain * values[j])
-        if mean.address != 0:
-            copy_row(cells(mean, i, left), probability, size)
-        if sample.address != 0:
-            _draw_row(sample, i, left, size, probability, words(frame)[KEY])
+        values, gain = at(field, i, left), row(gains, i)[0]
+        means, states = at(mean, i, left), at(sample, i, left)
+        first = i * field.columns + left
+        for j in range(0, size - size % LANES, LANES):
+            chances = _probabilities(
+                times(load(values + FLOAT_BYTES * j), splat(-gain))
+            )
+            if mean.address != 0:
+                store(means + FLOAT_BYTES * j, chances)
+            if sample.address != 0:
+                store(states + FLOAT_BYTES * j, _draws(chances, first + j, key))
+        for j in range(size - size % LANES, size):
+            chance = probability_of(gain * floats(values)[j])
+            if mean.address != 0:
+                floats(means)[j] = chance
+            if sample.address != 0:
+                floats(states)[j] = _ONE if noise_at(first + j, key) < chance else _ZERO
 
 
 def gaussian_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
@@ -147,16 +179,20 @@ def find_gaps_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 
 def draw_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     out, probability = operand(frame, 0), operand(frame, 1)
+    key = words(frame)[KEY]
     top, bottom, left, size = portion(frame, out, task, n_tasks)
     for i in range(top, bottom):
-        values, copied, n_grey = cells(probability, i, left), floats(scratch), _ZERO
-        for j in range(size):
-            copied[j] = value = values[j]
-            n_grey += _ONE if value * value != value else _ZERO
-        if n_grey:
-            _draw_row(out, i, left, size, copied, words(frame)[KEY])
-        else:
-            copy_row(cells(out, i, left), copied, size)
+        values, states = at(probability, i, left), at(out, i, left)
+        first, grey = i * out.columns + left, 0
+        for j in range(0, size // LANES * LINE, LINE):
+            grey |= grey_lanes(load(values + j))
+        if grey or states != values:
+            for j in range(0, size - size % LANES, LANES):
+                chances = load(values + FLOAT_BYTES * j)
+                store(states + FLOAT_BYTES * j, _draws(chances, first + j, key))
+        for j in range(size - size % LANES, size):
+            is_on = noise_at(first + j, key) < floats(values)[j]
+            floats(states)[j] = _ONE if is_on else _ZERO
 
 
 def sum_softplus_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
@@ -203,10 +239,18 @@ def clamp(value: np.float32) -> np.float32:
     return -_MAX_FIELD if value < -_MAX_FIELD else value
 
 
-@helper
-def _draw_row(
-    out: Matrix, index: int, left: int, size: int, probability: Any, key: int
-) -> None:
-    states, first = cells(out, index, left), index * out.columns + left
-    for j in range(size):
-        states[j] = _ONE if noise_at(first + j, key) < probability[j] else _ZERO
+@inlined
+def grey_lanes(values: Any) -> int:
+    """Set a bit for each lane that is neither 0 nor 1."""
+    return differing(values, splat(_ZERO)) & differing(values, splat(_ONE))
+
+
+@inlined
+def _probabilities(minus_fields: Any) -> Any:
+    clamped = smaller(splat(_MAX_FIELD), larger(splat(-_MAX_FIELD), minus_fields))
+    return over(splat(_ONE), plus(splat(_ONE), exps(clamped)))
+
+
+@inlined
+def _draws(chances: Any, first: int, key: int) -> Any:
+    return below(uniforms(first, key), chances)

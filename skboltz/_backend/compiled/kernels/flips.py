@@ -9,10 +9,10 @@ exponentials are shared by all rows, which leaves only products.
 import math
 from typing import Any
 
+from ..functions import exp64
 from ..jit import helper
 from ..machine import doubles
 from ..matrix import Matrix, operand, padded, share
-from ..vectors import exp64
 
 UNITS_PER_TASK = 8
 

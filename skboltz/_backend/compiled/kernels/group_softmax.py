@@ -5,6 +5,7 @@ Groups are short and ragged, so sixteen rows are turned on their side, one to a 
 
 import numpy as np
 
+from ..functions import exp32
 from ..jit import helper
 from ..machine import floats, words
 from ..matrix import (
@@ -22,7 +23,6 @@ from ..matrix import (
 from ..vectors import (
     LANES,
     at_most,
-    exp32,
     larger,
     load,
     minus,

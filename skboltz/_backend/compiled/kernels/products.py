@@ -10,9 +10,11 @@ from ..jit import helper
 from ..machine import floats, indices
 from ..matrix import (
     FLOAT_BYTES,
+    LINE,
     PANEL,
     Matrix,
     block,
+    clear,
     operand,
     pack,
     padded,
@@ -22,44 +24,57 @@ from ..matrix import (
     share,
     share_panels,
 )
-from ..vectors import LANES, OCTET, add_scaled, list_nonzero, load, store
+from ..vectors import OCTET, add_scaled, list_bits, load, nonzero_bits, store
 
-_BAND = 256  # Rows of the left factor at a time.
+BAND = 256  # Rows of the left factor at a time.
 _SLAB = 96  # Rows of a panel that stay in the first-level cache.
-_LINE = LANES * FLOAT_BYTES
 _DENSE_ROWS = 6
 _DENSE_FROM = 0.55  # The share of nonzero entries at which both take as long.
 
 
 def matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, a = operand(frame, 0), operand(frame, 1)
-    b, start, spare = operand(frame, 2), operand(frame, 3), operand(frame, 4)
-    if spare.address != 0:
-        # The second half of the tasks sums the second half of the depth into `spare`.
-        n_tasks //= 2
-        half, task = task // n_tasks, task % n_tasks
-        first, depth = share_panels(b.rows, half, 2)
-        a, b = block(a, 0, first, a.rows, depth), block(b, first, 0, depth, b.columns)
-        if half:
-            out, start = spare, block(start, 0, 0, 0, 0)
-    first, last, left, columns = portion(frame, out, task, n_tasks)
-    n_bands = -(-(last - first) // _BAND)
+    a, b = operand(frame, 1), operand(frame, 2)
+    out, start, top, left, first, depth = own_part(frame, task, n_tasks)
+    n_bands = -(-out.rows // BAND)
     for band in range(n_bands):
-        top, bottom = share(last - first, band, n_bands)
+        i, last = share(out.rows, band, n_bands)
         multiply(
-            block(out, first + top, left, bottom - top, columns),
-            block(a, first + top, 0, bottom - top, a.columns),
-            block(b, 0, left, b.rows, columns),
-            block(start, first + top, left, bottom - top, columns),
+            block(out, i, 0, last - i, out.columns),
+            block(a, top + i, first, last - i, depth),
+            block(b, first, left, depth, out.columns),
+            block(start, i, 0, last - i, out.columns),
             scratch,
         )
 
 
+@helper
+def own_part(
+    frame: int, task: int, n_tasks: int
+) -> tuple[Matrix, Matrix, int, int, int, int]:
+    """Get a task's block of the result and of the start, its corner and its depths."""
+    out, start, spare = operand(frame, 0), operand(frame, 3), operand(frame, 4)
+    first, depth = 0, operand(frame, 1).columns
+    if spare.address != 0:
+        # The second half of the tasks sums the second half of the depth into `spare`.
+        n_tasks //= 2
+        half, task = task // n_tasks, task % n_tasks
+        first, depth = share_panels(depth, half, 2)
+        if half:
+            out, start = spare, block(start, 0, 0, 0, 0)
+    top, bottom, left, columns = portion(frame, out, task, n_tasks)
+    out = block(out, top, left, bottom - top, columns)
+    return out, block(start, top, left, bottom - top, columns), top, left, first, depth
+
+
 def scratch_size(rows: int, depth: int) -> int:
     """Count the floats that `multiply` needs for a left factor of this shape."""
-    rows = min(rows, _BAND)
+    rows = min(rows, BAND)
     n_lists = rows * -(-depth // _SLAB)
-    return (2 * rows + 1) * padded(depth) + padded(n_lists + 1) + (_SLAB + rows) * PANEL
+    return (
+        (2 * rows + 1) * padded(depth)
+        + padded(n_lists + 1)
+        + (_SLAB + rows + 1) * PANEL
+    )
 
 
 @helper
@@ -71,9 +86,11 @@ def multiply(out: Matrix, a: Matrix, b: Matrix, start: Matrix, scratch: int) -> 
     slab_depth = -(-depth // (n_slabs * OCTET)) * OCTET
     packed_slab, scratch = reserve(scratch, _SLAB, PANEL, PANEL)
     tile, scratch = reserve(scratch, rows, PANEL, PANEL)
+    zeros, scratch = reserve(scratch, 1, PANEL, PANEL)
     packed_a, scratch = reserve(scratch, rows, depth, padded(depth))
     active, ends = reserve(scratch, rows + 1, depth, padded(depth))
 
+    clear(zeros)
     if a.column_stride != FLOAT_BYTES:
         pack(packed_a, a)
         a = packed_a
@@ -87,12 +104,13 @@ def multiply(out: Matrix, a: Matrix, b: Matrix, start: Matrix, scratch: int) -> 
         narrow = target.columns < PANEL
         sums = tile if narrow else target
         if narrow:
-            _clear(packed_slab)
-        if narrow or start.columns <= 0:
-            _clear(sums)
-            if start.columns > 0:
-                pack(sums, initial)
-            initial = sums
+            clear(packed_slab)
+        if start.columns <= 0:
+            initial = Matrix(zeros.address, rows, PANEL, 0, FLOAT_BYTES)
+        elif narrow:
+            clear(tile)
+            pack(tile, initial)
+            initial = tile
         for top in range(0, depth, slab_depth):
             slab = block(b, top, left, slab_depth, PANEL)
             if narrow or b.column_stride != FLOAT_BYTES:
@@ -110,14 +128,6 @@ def multiply(out: Matrix, a: Matrix, b: Matrix, start: Matrix, scratch: int) -> 
 
 
 @helper
-def _clear(panel: Matrix) -> None:
-    for i in range(panel.rows):
-        values = row(panel, i)
-        for j in range(PANEL):
-            values[j] = 0
-
-
-@helper
 def _list_active(active: int, ends: int, a: Matrix, slab_depth: int) -> int:
     """List the nonzero columns of each row as a CSR matrix does, slab after slab."""
     count = n_lists = indices(ends)[0] = 0
@@ -127,7 +137,8 @@ def _list_active(active: int, ends: int, a: Matrix, slab_depth: int) -> int:
         for i in range(a.rows):
             address = part.address + i * a.row_stride
             for j in range(0, whole, OCTET):
-                count += list_nonzero(active + 4 * count, address + FLOAT_BYTES * j, j)
+                bits = nonzero_bits(address + FLOAT_BYTES * j)
+                count += list_bits(active + 4 * count, bits, j)
             for j in range(whole, part.columns):
                 indices(active)[count] = j
                 count += floats(address)[j] != 0
@@ -143,20 +154,20 @@ def _add_active_rows(
     for i in range(a.rows):
         values = row(a, i)
         at = start.address + i * start.row_stride
-        s0, s1 = load(at), load(at + _LINE)
-        s2, s3 = load(at + 2 * _LINE), load(at + 3 * _LINE)
+        s0, s1 = load(at), load(at + LINE)
+        s2, s3 = load(at + 2 * LINE), load(at + 3 * LINE)
         for entry in range(indices(ends)[i], indices(ends)[i + 1]):
             k = indices(active)[entry]
             at = slab.address + k * slab.row_stride
             s0 = add_scaled(s0, values[k], load(at))
-            s1 = add_scaled(s1, values[k], load(at + _LINE))
-            s2 = add_scaled(s2, values[k], load(at + 2 * _LINE))
-            s3 = add_scaled(s3, values[k], load(at + 3 * _LINE))
+            s1 = add_scaled(s1, values[k], load(at + LINE))
+            s2 = add_scaled(s2, values[k], load(at + 2 * LINE))
+            s3 = add_scaled(s3, values[k], load(at + 3 * LINE))
         at = out.address + i * out.row_stride
         store(at, s0)
-        store(at + _LINE, s1)
-        store(at + 2 * _LINE, s2)
-        store(at + 3 * _LINE, s3)
+        store(at + LINE, s1)
+        store(at + 2 * LINE, s2)
+        store(at + 3 * LINE, s3)
 
 
 @helper
@@ -168,7 +179,7 @@ def _add_all_rows(out: Matrix, start: Matrix, a: Matrix, slab: Matrix) -> None:
         i4, i5 = min(i0 + 4, last), min(i0 + 5, last)
         a0, a1, a2 = row(a, i0), row(a, i1), row(a, i2)
         a3, a4, a5 = row(a, i3), row(a, i4), row(a, i5)
-        for left in range(0, PANEL * FLOAT_BYTES, _LINE):
+        for left in range(0, PANEL * FLOAT_BYTES, LINE):
             at, stride = start.address + left, start.row_stride
             s0, s1 = load(at + i0 * stride), load(at + i1 * stride)
             s2, s3 = load(at + i2 * stride), load(at + i3 * stride)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..functions import exp32
 from ..jit import helper
 from ..machine import floats, words
 from ..matrix import FLOAT_BYTES, KEY, operand, padded, row, share
-from ..vectors import LANES, exp32, larger, load, splat, store
+from ..vectors import LANES, larger, load, splat, store
 from .elementwise import clamp, noise_at
 
 # A draw finds a stretch of so many words by bisection, and then walks along it.
