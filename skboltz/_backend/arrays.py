@@ -83,6 +83,10 @@ class Backend:
         out[...] = values
         return out
 
+    def borrow(self, values: Array) -> Array:
+        """Do as `copy` does, for a matrix that is only read, and so may be shared."""
+        return np.asarray(values, self.dtype)
+
     def load(self, values: Array) -> Array:
         """Bring a NumPy array within reach as it is. The two may share memory."""
         return values

@@ -58,6 +58,9 @@ class TorchBackend(Backend):
             )
         )
 
+    def borrow(self, values: Any) -> Any:
+        return self.copy(values)
+
     def load(self, values: Any) -> Any:
         if isinstance(values, torch.Tensor):
             return values

@@ -1,5 +1,6 @@
 """The extremes and counts of a table's values, wherever it is stored."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
     """Find the least and greatest value. Refuse infinity, and NaN unless ``gaps``."""
     parts = map_parts(lambda part, _: _extremes(part, gaps), X)
     extremes = [value for part in parts for value in part]
-    if np.isnan(extremes).any():
+    if any(map(math.isnan, extremes)):
         raise ValueError(
             "Input X contains NaN or masked values. Fill missing values first, for "
             "example with skboltz.RBMImputer, or use skboltz.MixedRBM."
@@ -55,9 +56,10 @@ def span_of_constant(values: Array) -> Array:
 
 def _stored_values(X: Any) -> list[Array]:
     """Cut the values into views that fit the cache, leaving out unstored zeros."""
-    values = X.data[: X.nnz, None] if sparse.issparse(X) else X
-    if values.flags.f_contiguous and not sparse.issparse(X):
-        values = values.T
+    if sparse.issparse(X):
+        values = X.data[: X.nnz, None]
+    else:
+        values = X.T if X.flags.f_contiguous and len(X) > 1 else X
     return [values[part] for part in blocks(*values.shape)]
 
 

@@ -76,7 +76,7 @@ class Rows:
         self, index: Array | slice, dtype: DTypeLike = np.float32, room: Out = None
     ) -> Array:
         """``room`` is float32 memory that sparse rows may fill; new memory is slow."""
-        block = self.table[index]
+        block: Any = self.table[index]
         if sparse.issparse(block):
             if room is None or self.prepare is not None:
                 block = block.toarray()
@@ -86,7 +86,8 @@ class Rows:
             # Rescale before rounding: a large offset would swallow float32's digits.
             precision = dtype if block.dtype == np.float32 else np.float64
             block = self.prepare(np.ascontiguousarray(block, precision))
-        return np.require(block, dtype, ["C", "A"])
+        values: Array = np.ascontiguousarray(block, dtype)
+        return values if values.flags.aligned else values.copy()
 
     def apply(
         self,

@@ -17,6 +17,8 @@ BlockFunction: TypeAlias = Callable[[Array], Array]
 LayersFunction: TypeAlias = Callable[[Array], list[Array]]
 
 TOP_LAYER, ALL_LAYERS = slice(-1, None), slice(None)
+# NumPy serves so few rows as fast as the kernels do, and has nothing to compile.
+_FEW_ROWS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,16 @@ class Model(ABC):
     def backend(self, dtype: Any = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)
 
+    def backend_for_rows(
+        self, rows: Rows, dtype: Any = np.float32, on_device: bool = True
+    ) -> Backend:
+        device = self.device if on_device else "cpu"
+        is_plain = device == "cpu" and self._are_few(rows)
+        return Backend(dtype) if is_plain else backend_at_hand(dtype, device)
+
+    def _are_few(self, rows: Rows) -> bool:
+        return bool(rows.table.shape[0] <= _FEW_ROWS)
+
     def features(
         self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
     ) -> Array:
@@ -70,9 +82,8 @@ class Model(ABC):
 
         def build(ops: Backend) -> BlockFunction:
             infer = self.hidden_means(ops)
-            scaling = [
-                (ops.copy(a), b) for a, b in self.hidden_scaling[layers] * passthrough
-            ]
+            scaling = self.hidden_scaling[layers] if passthrough else []
+            scaling = [(ops.copy(centre), factor) for centre, factor in scaling]
 
             def encode(block: Array) -> Array:
                 if passthrough:
@@ -103,7 +114,7 @@ class Model(ABC):
     ) -> Array:
         """Apply a function that, to run ``on_device``, uses only the backend."""
         dtype = np.result_type(float_type(rows.table), self.dtype).type
-        ops = backend_at_hand(dtype, self.device if on_device else "cpu")
+        ops = self.backend_for_rows(rows, dtype, on_device)
         takes_sparse &= ops.device_memory is None
         function, width = ops.on_numpy(build(ops)), sum(self.hidden_sizes) + extra_width
         return rows.apply(function, dtype, width, takes_sparse=takes_sparse)

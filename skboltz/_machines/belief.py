@@ -96,4 +96,4 @@ class Belief(Density):
 
 
 def _on(ops: Backend, layers: Sequence[Network]) -> list[Network]:
-    return [each.copy_to(ops) for each in layers]
+    return [each.lent_to(ops) for each in layers]

@@ -55,7 +55,7 @@ class BeliefPlan(Plan):
             index, is_top = len(below), len(below) == len(self.sizes) - 1
             plan = UndirectedPlan(
                 sizes=[self.sizes[index]],
-                layers=[replace(self.layers[index], is_grey=grey)],
+                layers=[replace(self._stacked_on(job.rows)[index], is_grey=grey)],
                 codec=None,
                 random_state=seeds[index],
                 # Rows are drawn from the top RBM, or given some values, the first.

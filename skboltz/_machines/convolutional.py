@@ -27,6 +27,7 @@ from .undirected_plans import UndirectedPlan
 _THRESHOLD = 1.0
 _N_SCALING_IMAGES, _MOST_SCALING_PIXELS = 512, 2**21
 _ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**21, 8
+_FEW_PIXELS = 2**14
 _N_UPDATES, _MAX_EPOCHS = 10_000, 100
 
 
@@ -39,7 +40,7 @@ class Convolutional(Undirected):
         self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
     ) -> Array:
         """They are computed in float32, and stay so unless the images are float64."""
-        ops, (means, _, mixing, _) = self.backend(), self.decorrelation
+        ops, (means, _, mixing, _) = self.backend_for_rows(rows), self.decorrelation
         pool = pooler(ops, self.codec, self.network)
         shifts, mixing = ops.copy(-means @ mixing), ops.copy(mixing)
         dtype = np.float64 if rows.table.dtype == np.float64 else np.float32
@@ -57,6 +58,9 @@ class Convolutional(Undirected):
             if not is_direct:
                 out[part] = ops.fetch(mixed)
         return out
+
+    def _are_few(self, rows: Rows) -> bool:
+        return bool(rows.table.shape[0] * rows.width <= _FEW_PIXELS)
 
 
 def _mix(
@@ -84,12 +88,9 @@ def decorrelation_for(
     codec: Patches, rbm: Network, images: Rows, before: Decorrelation | None = None
 ) -> Decorrelation:
     """Measure the features of some of the images."""
-    ops, cells, most = (
-        compiled_backend(),
-        math.prod(codec.windows.grid),
-        _MOST_SCALING_PIXELS,
-    )
-    count = min(len(images), _N_SCALING_IMAGES, max(most // images.width, 16))
+    ops, cells = compiled_backend(), math.prod(codec.windows.grid)
+    affordable = max(_MOST_SCALING_PIXELS // images.width, 16)
+    count = min(len(images), _N_SCALING_IMAGES, affordable)
     pool, pooled = pooler(ops, codec, rbm), []
     for part in draw_images(images, count, np.random.default_rng(0)):
         pooled.append(ops.zeros(len(part), cells * rbm.sizes[1]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import Array, Backend
 from .._data.rows import Rows
-from .._evaluation import annealing, bounds
+from .._evaluation import bounds
 from .._evaluation.gaps import sum_out_gaps
 from .._evaluation.partition import LogPartition
 from .._model.perceptron import Perceptron
@@ -61,8 +61,9 @@ class Density(Model):
     def unrolled(self) -> Perceptron:
         """View the hidden layers as a feed-forward network."""
 
-    def normalizer(self, rough: bool = False) -> LogPartition:
-        way = Way(n_steps=annealing.LENGTHS[0], warns=False) if rough else Way()
+    def normalizer(self, n_steps: int | None = None) -> LogPartition:
+        """Get the default log Z or, with no warning, that of a shorter annealing."""
+        way = Way() if n_steps is None else Way(n_steps=n_steps, warns=False)
         return self.log_partition(way)
 
     def log_numerators(self, rows: Rows) -> Array:

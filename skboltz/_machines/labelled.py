@@ -48,7 +48,7 @@ class Labelled(Undirected):
         return _shares(self.counts)
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
-        network = self.network.copy_to(ops)
+        network = self.network.lent_to(ops)
 
         def infer(visible: Array) -> list[Array]:
             found = LabelPosterior(ops, network, network.field_above(ops, visible))
@@ -63,13 +63,13 @@ class Labelled(Undirected):
         """Compute log p(x, y), but for terms that all classes share."""
 
         def build(ops: Backend) -> BlockFunction:
-            net = self.network.copy_to(ops)
+            net = self.network.lent_to(ops)
             return lambda x: LabelPosterior(ops, net, net.field_above(ops, x)).scores
 
         return self.evaluate(rows, build, extra_width=2 * self.hidden_sizes[0])
 
     def numerator(self, ops: Backend) -> BlockFunction:
-        return partial(log_marginal, ops, self.network.copy_to(ops))
+        return partial(log_marginal, ops, self.network.lent_to(ops))
 
     def sample_classes(
         self, codes: Array, rng: np.random.Generator, n_steps: int

@@ -119,6 +119,10 @@ class Plan(ABC):
                 f"visible has changed since the model was trained. {START_ANEW}"
             )
 
+    def _stacked_on(self, rows: Rows) -> list[Options]:
+        """Get the options of a deep model's layers, for these rows."""
+        return [replace(each, n_stack_inputs=rows.n_features) for each in self.layers]
+
     def _streams(self, before: Model | None) -> tuple[np.random.RandomState, Any]:
         """Get the model's stream, and for a new model the one that starts it."""
         return (before.stream, None) if before else new_streams(self.random_state)

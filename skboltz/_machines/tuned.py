@@ -10,7 +10,7 @@ from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
 from .._data.targets import Targets
 from .._model.perceptron import Perceptron
-from .._training.defaults import resolve_supervised
+from .._training.defaults import resolve_fine_tuning, resolve_supervised
 from .._training.learners.backpropagation import Backpropagation
 from .._training.options import Options
 from .._training.state import Progress
@@ -72,6 +72,9 @@ class Tuned(Model):
             n_rows=len(rows) + streaming * self.state.n_rows,
             total_weight=rows.total_weight + streaming * self.state.total_weight,
         )
+        if targets.is_class and not streaming:
+            n_pretrained = max(self.pretrained.bottom.n_rows, 1)
+            options = resolve_fine_tuning(options, len(rows) / n_pretrained)
         n_weights = sum(each.size for each in start.network.parameters)
         options = resolve_supervised(options, max(len(rows), 1), n_weights, streaming)
 
@@ -101,7 +104,7 @@ class Tuned(Model):
         return rows.then(ops.on_numpy(self._with_top_down(ops)), width).kept()
 
     def _forward(self, ops: Backend) -> LayersFunction:
-        forward = partial(self.state.network.converted(ops.copy).forward, ops)
+        forward = partial(self.state.network.converted(ops.borrow).forward, ops)
         if not self.state.network.top_down:
             return forward
         widen = self._with_top_down(ops)

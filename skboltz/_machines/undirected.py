@@ -60,7 +60,7 @@ class Undirected(Density):
         return self.state.hidden_scaling
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
-        return self._inferrer(ops, self.network.copy_to(ops), self.state.offsets)
+        return self._inferrer(ops, self.network.lent_to(ops), self.state.offsets)
 
     def decoder(self, ops: Backend, depth: int) -> BlockFunction:
         network = self.network.bottom() if depth == 1 else self.network
@@ -69,7 +69,7 @@ class Undirected(Density):
         return lambda top: infer(top)[-1]
 
     def numerator(self, ops: Backend) -> BlockFunction:
-        network = self.network.copy_to(ops)
+        network = self.network.lent_to(ops)
         infer = self._inferrer(ops, network, self.state.offsets)
         return lambda rows: undirected_bound(ops, network, [rows, *infer(rows)])
 
@@ -85,7 +85,7 @@ class Undirected(Density):
         """Apply a function of a backend, the network and some rows."""
 
         def build(ops: Backend) -> BlockFunction:
-            return partial(function, ops, self.network.copy_to(ops))
+            return partial(function, ops, self.network.lent_to(ops))
 
         return self.evaluate(rows, build, takes_sparse=takes_sparse, on_device=False)
 
@@ -144,7 +144,7 @@ class Undirected(Density):
     def _inferrer(
         self, ops: Backend, network: Network, start: list[Array]
     ) -> LayersFunction:
-        start, n_steps = list(map(ops.copy, start)), self.n_mean_field
+        start, n_steps = list(map(ops.borrow, start)), self.n_mean_field
         return partial(hidden_means, ops, network, start=start, n_steps=n_steps)
 
     def _anneal(

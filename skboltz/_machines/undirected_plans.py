@@ -75,7 +75,7 @@ class DeepPlan(UndirectedPlan):
 
     def _new_state(self, job: Job, rng: np.random.Generator) -> State:
         depth = 1 if self.starts_as_rbm else len(self.sizes)
-        sizes, layers = self.sizes[:depth], self.layers[:depth]
+        sizes, layers = self.sizes[:depth], self._stacked_on(job.rows)[:depth]
         state = pretrain_dbm(
             job.rows, sizes, layers, rng, job.journal, streaming=job.streaming
         )
@@ -85,4 +85,5 @@ class DeepPlan(UndirectedPlan):
 
     def _resolved(self, state: State, job: Job) -> list[Options]:
         rate, n_iter = self.joint_rate, self.n_joint_iter
-        return resolve_joint(self.layers, rate, n_iter, state, job.streaming)
+        layers = self._stacked_on(job.rows)
+        return resolve_joint(layers, rate, n_iter, state, job.streaming)

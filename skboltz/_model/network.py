@@ -72,6 +72,10 @@ class Network:
     def copy_to(self, ops: Backend) -> "Network":
         return self.converted(ops.copy)
 
+    def lent_to(self, ops: Backend) -> "Network":
+        """Bring the parameters within a backend's reach, for reading only."""
+        return self.converted(ops.borrow)
+
     def fixed_on(self, ops: Backend, rough: bool = False) -> "Network":
         """Copy for long runs of chains, during which the weights must not change."""
         return self.copy_to(ops).laid_out(ops, rough)

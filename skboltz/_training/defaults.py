@@ -16,6 +16,8 @@ from .state import State, total_variance
 _MIN_BATCH, _MAX_BATCH = 10, 64
 _BATCHES_PER_EPOCH = 50
 _MIN_UPDATES = 1500
+# The wide layers of a deep model have no more to learn than its input holds.
+_MIN_UPDATES_PER_INPUT = 75
 # Tiny data may go on to the second limit, to get its updates.
 _MAX_EPOCHS, _MAX_TINY_EPOCHS = 200, 500
 _MIN_EPOCHS = 2
@@ -33,6 +35,8 @@ _ADAM_SHARE = 0.02
 _CONSTANT_SHARE = 0.4
 # Joint training starts from a good model, and its chains mix more slowly.
 _JOINT_SHARE = 0.02
+# Its updates cost ten times those of pretraining, and it gains most in the first ones.
+_EPOCHS_PER_JOINT_EPOCH = 2
 # Mean-field can run away into a mode that no chain has found, and the features with
 # it. So now and then a DBM's chain starts again at a row.
 _RESTART_CHANCE = 0.005
@@ -44,6 +48,7 @@ SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
 
 # With labels. Adam's rate does not depend on the data's scale.
 _LABEL_RATES = {"adam": 0.003, "sgd": 0.3}
+_SCARCE_LABELS = 0.1  # As a share of the rows of pretraining.
 _LABEL_UPDATES, _MAX_LABEL_BATCH, _MIN_LABEL_EPOCHS = 3000, 128, 30
 # Up-down starts from a good model, and a dream is a noisy teacher.
 _UP_DOWN_SHARE = 0.1
@@ -109,7 +114,7 @@ def resolve_joint(
     joint = replace(layers[0], algorithm="pcd", dropout=0.0)
     balances = is_ours and n_iter == "auto" and _is_left_to_us(joint)
     if n_iter == "auto" and layers[0].n_iter == "auto":
-        n_iter = -(-first.n_iter // 2)
+        n_iter = -(-first.n_iter // _EPOCHS_PER_JOINT_EPOCH)
     # Chunks give pretraining no time, so joint training does all the work.
     share = 1 if streaming else _JOINT_SHARE
     first = _second_stage(layers[0], first, learning_rate, share, n_iter, streaming)
@@ -159,6 +164,17 @@ def _second_stage(
     return replace(
         resolved, learning_rate=learning_rate, n_iter=n_iter, schedule=schedule
     )
+
+
+def resolve_fine_tuning(options: Options, labelled_share: float) -> Options:
+    """Choose a classifier's optimiser.
+
+    Scarce labels are soon fitted. Plain gradients then fade, and leave the pretrained
+    weights alone, whereas Adam's steps keep their length.
+    """
+    is_ours = options.optimizer == options.learning_rate == "auto"
+    is_gentle = is_ours and labelled_share < _SCARCE_LABELS
+    return replace(options, optimizer="sgd") if is_gentle else options
 
 
 def resolve_supervised(
@@ -233,14 +249,13 @@ def _n_epochs(
     network, n_rows, travel = state.network, state.n_rows, _safe_travel(state)
     if network.factorizes:
         travel = min(travel, _MAX_TRAVEL_PER_FEATURE * network.sizes[0])
-    n_updates = (
-        max(travel / _sgd_rate(state, batch_size), _MIN_UPDATES) / observed_share
-    )
+    least = min(_MIN_UPDATES, _MIN_UPDATES_PER_INPUT * options.n_stack_inputs)
+    n_updates = max(travel / _sgd_rate(state, batch_size), least) / observed_share
     # With early stopping, held-out rows will say when it is enough.
     wanted = math.inf if options.early_stopping else n_updates * batch_size / n_rows
     n_weights = network.bottom().n_parameters
     affordable = min(_MAX_VISITS, _MAX_WORK / n_weights) / n_rows
-    fewest = _MIN_UPDATES * batch_size / n_rows / observed_share
+    fewest = least * batch_size / n_rows / observed_share
     ceiling = max(_MAX_EPOCHS, min(fewest, _MAX_TINY_EPOCHS))
     return max(math.ceil(min(wanted, affordable, ceiling)), _MIN_EPOCHS)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
 from .._data.codecs.standard import Standard
 from .._data.rows import Rows
 from .._estimators.bayes.classifier import GenerativeBayesClassifier
@@ -17,7 +16,6 @@ from .._estimators.density.imputer import RBMImputer
 from .._estimators.density.replicated_softmax import FAINT, ROW_LENGTH
 from .._evaluation.conditionals import MAX_LISTED_BITS
 from .._machines.base import ALL_LAYERS, TOP_LAYER
-from .._machines.density import Density
 from .._machines.labelled import Labelled
 from ._coding import are_refused, encode, passed_through
 from ._graph import (
@@ -75,12 +73,6 @@ def _outputs(model: Any, X: Tensor) -> Tensor:
     return forward(model, encode(model.codec, X, is_smooth=True))[-1]
 
 
-def _log_partitions(classifier: Any, models: list[Density]) -> Array:
-    """Get the log Z that `predict` uses, for the classes that it can predict."""
-    rough = hasattr(classifier, "offsets_")
-    return np.array([model.normalizer(rough).estimate for model in models])
-
-
 def _by_bayes_rule(classifier: Any, X: Tensor) -> Tensor:
     if not isinstance(first := classifier.estimators_[0], DensityModel):
         raise NotImplementedError(
@@ -96,7 +88,8 @@ def _by_bayes_rule(classifier: Any, X: Tensor) -> Tensor:
         coded = [encode(model.codec, X) for model in models]
         shifts -= [model.codec.log_volumes(Rows(None, 0)) for model in models]
     scores = hstack(list(map(log_numerator, models, coded)))
-    scores += shifts - _log_partitions(classifier, models)
+    n_steps = classifier.__skboltz_annealing__()
+    scores += shifts - [model.normalizer(n_steps).estimate for model in models]
     if hasattr(classifier, "offsets_"):
         scores = (scores - logsumexp(scores)) / classifier.temperatures_[used]
         scores += classifier.offsets_[used]

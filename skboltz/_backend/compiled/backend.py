@@ -73,6 +73,9 @@ class CompiledBackend(Backend):
         skip = -memory.ctypes.data // memory.itemsize % LANES
         return memory[skip:][: n_rows * width].reshape(n_rows, width)[:, :n_columns]
 
+    def borrow(self, values: Array) -> Array:
+        return self.copy(values)
+
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:

@@ -77,7 +77,8 @@ class Codec(ABC):
 
     @property
     def is_identity(self) -> bool:
-        return bool((self.input_range == [[0], [1]]).all())
+        lows, highs = self.input_range
+        return not (np.count_nonzero(lows) or np.count_nonzero(highs != 1))
 
     @property
     def spans(self) -> Array:

@@ -102,6 +102,8 @@ class UnitInterval(Codec):
     ) -> Rows:
         """Clip what falls outside."""
         (low, high), ends = value_range(X, gaps), self.input_range
+        if low >= 0 and high <= 1 and self.is_identity:
+            return Rows(X, X.shape[1], weight=weight)
         if _is_in_other_units(X, weight, ends, low, high, gaps):
             warn(
                 f"X has values in [{low:g}, {high:g}], but the model was fitted on "

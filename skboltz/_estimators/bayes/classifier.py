@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -30,11 +30,12 @@ from ..supervised.base import Classifier
 from .calibration import calibrated, hold_out_by_class
 from .default_densities import DefaultDensities
 from .densities import BoltzmannDensities, Densities, check_density, sample_density
-from .mixture import Mixture, warn_of_flaws
+from .mixture import ROUGH, Mixture, warn_of_flaws
 
 # The default density. Its smallest size is quick to normalise exactly.
 _FEATURES_PER_UNIT, _ROWS_PER_UNIT, _UNITS_PER_CLASS = 4, 30, 2
 _MIN_UNITS, _MAX_UNITS = 16, 200
+_N_JUDGED_ROWS = 4000
 
 
 def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
@@ -70,8 +71,7 @@ class GenerativeBayesClassifier(Classifier):
     calibrate : bool, default=False
         Whether `fit` holds labelled rows out of the densities, and learns from them
         a temperature and an offset for each class. Plain Bayes' rule is overconfident
-        with many features, and an error in a log Z shifts a whole class. It is also
-        quicker, since a short annealing will then do for classifying.
+        with many features, and an error in a log Z shifts a whole class.
     validation_fraction : float, default=0.1
         The share of each class to hold out for that; at least one row, and never all.
     unlabeled : int or str, default=None
@@ -141,12 +141,16 @@ class GenerativeBayesClassifier(Classifier):
     verbose: int = 0
     random_state: Any = None
 
+    # The length of the annealing behind decisions, if it is not the default one.
+    _n_annealing_steps = cast(int | None, None)
     _takes_shards = True
     partial_fit = available_if(_learns_in_chunks)(Classifier.partial_fit)
 
     @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Array:
         """Compute log p(x, y) for each row and class, which is never calibrated.
+
+        Its log Z are as precise as the decisions on the training rows needed.
 
         Parameters
         ----------
@@ -157,11 +161,13 @@ class GenerativeBayesClassifier(Classifier):
         -------
         joint : ndarray of shape (n_samples, n_classes)
         """
-        return self._by_blocks(X, Mixture.joint)
+        return self._by_blocks(X, Mixture.joint, self._n_annealing_steps)
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """Compute log p(x), summed over the classes. (`score` is the accuracy.)
+
+        The first call finishes any annealing that `fit` cut short, which takes time.
 
         Parameters
         ----------
@@ -173,7 +179,7 @@ class GenerativeBayesClassifier(Classifier):
         log_density : ndarray of shape (n_samples,)
         """
         return self._by_blocks(
-            X, lambda *block: logsumexp(Mixture.joint(*block), axis=1)
+            X, lambda *block: logsumexp(Mixture.joint(*block), axis=1), None
         )
 
     def sample(
@@ -222,6 +228,10 @@ class GenerativeBayesClassifier(Classifier):
             return tables_for(codec)
         return "gaps" if self.estimator is None else tables_of(self.estimator)
 
+    def __skboltz_annealing__(self) -> int | None:
+        """Get the length of the annealing behind `predict`; None is the default."""
+        return ROUGH if hasattr(self, "offsets_") else self._n_annealing_steps
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "classes_" in state and "history_" not in state:  # Format 1.
@@ -236,19 +246,19 @@ class GenerativeBayesClassifier(Classifier):
                 found = calibrated(self.temperatures_, self.offsets_, found)
             return function(found)
 
-        return self._by_blocks(X, on_block, rough=is_mended)
+        return self._by_blocks(X, on_block, self.__skboltz_annealing__())
 
     def _by_blocks(
         self,
         X: Any,
         function: Callable[[Mixture, slice, Array], Array],
-        rough: bool = False,
+        n_steps: int | None,
     ) -> Array:
         check_is_fitted(self)
         X = check_table(self, X, tables_of(self, fitted=True), reset=False)
         mixture = self._mixture(X, None)
         mixture.densities.check(mixture.in_use)
-        log_z = mixture.log_partitions(rough=rough)
+        log_z = mixture.log_partitions(n_steps)
         warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
         width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
         return stack_blocks(
@@ -346,7 +356,9 @@ class GenerativeBayesClassifier(Classifier):
             elif len(unknown) and not mixture.is_exact:
                 found = mixture.balance(unknown, weight)
             else:
-                mixture.normalize(rough=False)
+                rows = np.random.default_rng(0).permutation(np.flatnonzero(own >= 0))
+                judged = np.sort(rows[:_N_JUDGED_ROWS])
+                self._n_annealing_steps = mixture.normalize_for_decisions(judged)
                 return
             self.temperatures_, self.offsets_ = found
 
@@ -373,7 +385,7 @@ class GenerativeBayesClassifier(Classifier):
         fraction = check_number(
             self.validation_fraction, "validation_fraction", positive=True, below=1
         )
-        for name in "temperatures_", "offsets_":
+        for name in "temperatures_", "offsets_", "_n_annealing_steps":
             self.__dict__.pop(name, None)
         if not check_flag(self.calibrate, "calibrate"):
             return np.zeros(0, int)

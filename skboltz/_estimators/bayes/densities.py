@@ -46,8 +46,8 @@ class Densities:
     def check(self, densities: Sequence[Any]) -> None:
         """Warn if the table is in other units than the densities."""
 
-    def log_partition(self, density: Any, rough: bool) -> LogPartition:
-        """Get what normalises `log_numerators`; a ``rough`` one is quick."""
+    def log_partition(self, density: Any, n_steps: int | None) -> LogPartition:
+        """Get what normalises `log_numerators`; see `Density.normalizer`."""
         return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
 
     def fit(
@@ -94,9 +94,9 @@ class BoltzmannDensities(Densities):
     def check(self, densities: Sequence[Any]) -> None:
         self._coding.check([model_of(each).codec for each in densities])
 
-    def log_partition(self, density: Any, rough: bool) -> LogPartition:
+    def log_partition(self, density: Any, n_steps: int | None) -> LogPartition:
         model: Density = model_of(density)
-        return model.normalizer(rough)
+        return model.normalizer(n_steps)
 
     def fit(
         self, density: Any, members: Array, journal: Journal, streaming: bool

@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..._backend import Array
 from ..._data.storage import storage_of
+from ..._evaluation.annealing import LENGTHS, doubt
+from ..._evaluation.partition import LogPartition
 from ..._machines.flaws import warn_of_flaw
 from ..._training.loop.journal import Journal
 from ..common.transformer import model_of
@@ -20,6 +22,9 @@ from .densities import Densities
 
 # EM leaves a row out of a class that has less of it, and ends when so few rows move.
 _LEAST_SHARE, _SETTLED = 1e-3, 1e-3
+# Steps of annealing. The first will do where offsets make up for its errors.
+ROUGH, _SHORT_LENGTHS = LENGTHS[0], LENGTHS[:2]
+_MAX_MOVED_SHARE = 0.005
 
 
 @dataclass
@@ -36,18 +41,34 @@ class Mixture:
     def in_use(self) -> list[Any]:
         return [self.models[code] for code in np.flatnonzero(self.prior)]
 
-    def log_partitions(self, *, rough: bool) -> Array:
-        found = [self.densities.log_partition(each, rough) for each in self.in_use]
-        return np.array([each.estimate for each in found])
+    def log_partitions(self, n_steps: int | None) -> Array:
+        return np.array([each.estimate for each in self._normalizers(n_steps)])
 
-    def normalize(self, *, rough: bool) -> None:
+    def normalize(self, n_steps: int | None) -> None:
         """Fill the models' caches, so that predicting need not."""
-        tasks = (delayed(_normalized)(model, rough) for model in self.models)
+        tasks = (delayed(_normalized)(model, n_steps) for model in self.models)
         self.models = list(Parallel(self.n_jobs, prefer="threads")(tasks))
+
+    def normalize_for_decisions(self, index: Array) -> int | None:
+        """Anneal until the doubt in log Z hardly moves these rows' probabilities.
+
+        Return the length that did so, or None if only the default one will do.
+        """
+        for n_steps in _SHORT_LENGTHS:
+            self.normalize(n_steps)
+            found = self._normalizers(n_steps)
+            errors = np.array([each.stderr + doubt(each) / 2 for each in found])
+            if not errors.any():
+                break
+            scores = self.posterior(index, self.log_partitions(n_steps))
+            if _moved_share(scores[:, self.prior > 0], errors) < _MAX_MOVED_SHARE:
+                return n_steps
+        self.normalize(None)
+        return None
 
     @property
     def is_exact(self) -> bool:
-        return self.densities.log_partition(self.in_use[0], True).method == "exact"
+        return self.densities.log_partition(self.in_use[0], ROUGH).method == "exact"
 
     def joint(self, index: Array | slice, log_z: Array | float) -> Array:
         """Compute log p(x, y) for some rows."""
@@ -112,7 +133,7 @@ class Mixture:
         for count in range(1, n_rounds + 1):
             if journal.is_interrupted:
                 return
-            log_z = 0.0 if balances else self.log_partitions(rough=True)
+            log_z = 0.0 if balances else self.log_partitions(ROUGH)
             scores = self.posterior(unknown, log_z)
             if balances:
                 scores += balancing_offsets(scores, self.prior, _at(weight, unknown))
@@ -141,9 +162,12 @@ class Mixture:
         offsets = balancing_offsets(plain, self.prior, _at(weight, unknown))
         return np.ones(len(offsets)), offsets
 
+    def _normalizers(self, n_steps: int | None) -> list[LogPartition]:
+        return [self.densities.log_partition(each, n_steps) for each in self.in_use]
+
     def _rough_posterior(self, index: Array) -> Array:
-        self.normalize(rough=True)
-        return self.posterior(index, self.log_partitions(rough=True))
+        self.normalize(ROUGH)
+        return self.posterior(index, self.log_partitions(ROUGH))
 
 
 def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
@@ -158,6 +182,13 @@ def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
         first, *others = flaws
         rest = f", like that of {', '.join(others)}," if others else ""
         warn_of_flaw(flaws[first], f"The estimator of class {first}{rest}")
+
+
+def _moved_share(log_posterior: Array, errors: Array) -> float:
+    """Sum the mean probability that each class would gain or lose by its error."""
+    before = np.exp(log_posterior)
+    odds = log_posterior - np.log1p(-before.clip(0, 1 - 1e-16))
+    return float(np.sum(expit(odds + errors) - expit(odds - errors)) / 2 / len(before))
 
 
 def _at(weight: Array | None, index: Array) -> Array | None:
@@ -178,8 +209,8 @@ def _fit_class(
     return code, fitted[code]
 
 
-def _normalized(density: Any, rough: bool) -> Any:
+def _normalized(density: Any, n_steps: int | None) -> Any:
     if isinstance(density, DensityModel) and density.__sklearn_is_fitted__():
-        model_of(density).normalizer(rough)
+        model_of(density).normalizer(n_steps)
         model_of(density).flaw()
     return density

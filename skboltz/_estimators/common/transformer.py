@@ -6,8 +6,7 @@ Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call the
 
 import copy
 from abc import abstractmethod
-from contextlib import nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -140,7 +139,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         }
 
     def _model_fields(self, codec: Codec, bias: Array) -> dict[str, Any]:
-        show = partial(show_annealing, type(self).__name__)
         return {
             "codec": codec,
             "dtype": float_type(bias),
@@ -149,8 +147,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             "learning_rate": getattr(self, "learning_rate_", None),
             "batch_size": getattr(self, "batch_size_", None),
             "device": check_device(self.device),
-            "show_annealing": show if check_verbose(self.verbose) else nullcontext,
+            "show_annealing": self._show_annealing,
         }
+
+    def _show_annealing(self) -> AbstractContextManager[Any]:
+        is_shown = check_verbose(self.verbose)
+        return show_annealing(type(self).__name__) if is_shown else nullcontext()
 
     def _fitted_codec(self) -> Codec:
         fields = dict(self._codec)

@@ -39,6 +39,8 @@ def check_table(
 
     A Dask collection becomes `Shards` for an estimator that can use them.
     """
+    if not reset and _is_as_fitted(estimator, X):
+        return X
     refuse_a_stack(estimator, X)
     if is_dask(X):
         array, columns = in_whole_rows(X, tables), getattr(X, "columns", None)
@@ -82,6 +84,17 @@ def check_labelled_table(
     return X, check_X_y(
         stand_in, y, multi_output=is_regressor(estimator), estimator=estimator, **_TABLE
     )[1]
+
+
+def _is_as_fitted(estimator: BaseEstimator, X: Any) -> bool:
+    """Know an array that needs no check; scikit-learn's takes longer than one row."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype in _KEPT_DTYPES
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and len(X) > 0
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def _as_numbers(estimator: BaseEstimator, X: Any, **options: Any) -> Any:

@@ -28,8 +28,10 @@ class DBNClassifier(Classifier, FineTuned):
     n_iter : int or "auto", default="auto"
         Epochs over the labelled rows. "auto" is 30, more for small data and fewer for
         very large; with early stopping, up to 200.
-    optimizer : {"adam", "sgd"}, default="adam"
-        How gradients become steps.
+    optimizer : {"auto", "adam", "sgd"}, default="auto"
+        How gradients become steps. "auto" is Adam. But if ``learning_rate`` is "auto"
+        too, and a classifier has labels for under a tenth as many rows as it was
+        pretrained on, it is "sgd", which keeps more of the pretraining.
     momentum : float, default=0.0
         In [0, 1). Only for "sgd".
     schedule : {"auto", "constant", "linear", "cosine"}, default="auto"

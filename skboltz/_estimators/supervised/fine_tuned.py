@@ -44,7 +44,7 @@ class FineTuned(Transformer):
     learning_rate: float | str = "auto"
     batch_size: int | str = "auto"
     n_iter: int | str = "auto"
-    optimizer: str = "adam"
+    optimizer: str = "auto"
     momentum: float = 0.0
     schedule: str = "auto"
     l2_decay: float = 0.0
