@@ -121,7 +121,8 @@ class Plan(ABC):
 
     def _stacked_on(self, rows: Rows) -> list[Options]:
         """Get the options of a deep model's layers, for these rows."""
-        return [replace(each, n_stack_inputs=rows.n_features) for each in self.layers]
+        n_values = len(rows) * rows.n_features
+        return [replace(each, n_values=n_values) for each in self.layers]
 
     def _streams(self, before: Model | None) -> tuple[np.random.RandomState, Any]:
         """Get the model's stream, and for a new model the one that starts it."""

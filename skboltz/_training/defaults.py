@@ -16,8 +16,8 @@ from .state import State, total_variance
 _MIN_BATCH, _MAX_BATCH = 10, 64
 _BATCHES_PER_EPOCH = 50
 _MIN_UPDATES = 1500
-# The wide layers of a deep model have no more to learn than its input holds.
-_MIN_UPDATES_PER_INPUT = 75
+# The wide layers of a deep model have no more to learn than its data holds.
+_MIN_UPDATES_PER_VALUE = 4
 # Tiny data may go on to the second limit, to get its updates.
 _MAX_EPOCHS, _MAX_TINY_EPOCHS = 200, 500
 _MIN_EPOCHS = 2
@@ -36,7 +36,7 @@ _CONSTANT_SHARE = 0.4
 # Joint training starts from a good model, and its chains mix more slowly.
 _JOINT_SHARE = 0.02
 # Its updates cost ten times those of pretraining, and it gains most in the first ones.
-_EPOCHS_PER_JOINT_EPOCH = 2
+_EPOCHS_PER_JOINT_EPOCH = 6
 # Mean-field can run away into a mode that no chain has found, and the features with
 # it. So now and then a DBM's chain starts again at a row.
 _RESTART_CHANCE = 0.005
@@ -249,7 +249,7 @@ def _n_epochs(
     network, n_rows, travel = state.network, state.n_rows, _safe_travel(state)
     if network.factorizes:
         travel = min(travel, _MAX_TRAVEL_PER_FEATURE * network.sizes[0])
-    least = min(_MIN_UPDATES, _MIN_UPDATES_PER_INPUT * options.n_stack_inputs)
+    least = min(_MIN_UPDATES, _MIN_UPDATES_PER_VALUE * options.n_values)
     n_updates = max(travel / _sgd_rate(state, batch_size), least) / observed_share
     # With early stopping, held-out rows will say when it is enough.
     wanted = math.inf if options.early_stopping else n_updates * batch_size / n_rows

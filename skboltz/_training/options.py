@@ -36,7 +36,7 @@ class Options:
     balances: bool = False
     kept_share: float = 1.0  # Of the interactions, when training ends.
     is_grey: bool | None = None  # For `balanced`; by default the rows say.
-    n_stack_inputs: float = math.inf  # The columns under a deep model.
+    n_values: float = math.inf  # In the data of a deep model.
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0
