@@ -24,6 +24,8 @@ from .undirected_plans import UndirectedPlan
 
 _N_STEPS, _QUICK_ENUMERATION = 1000, 2**24
 _STILL = 1e-3
+# A row under this share of the usual length says too little to be stretched.
+ROW_LENGTH, FAINT = 3.0, 0.5
 # At multiples of the model's length, the nats a word by which the estimates may differ.
 _DOUBTS = {1: 0.1, 4: 0.5}
 
@@ -45,6 +47,18 @@ class Replicated(Undirected):
         (spread,) = self.state.spreads or [1.0]
         return self.state.offsets[1], max(spread**0.5, _STILL)
 
+    def normalized(self, means: Array) -> Array:
+        """Centre hidden means, and give each row one length, in place."""
+        centre, spread = self.centre_and_spread
+        means -= centre
+        lengths = np.sqrt(np.einsum("ij,ij->i", means, means))[:, None]
+        means *= ROW_LENGTH / np.maximum(lengths, FAINT * spread)
+        return means
+
+    def unnormalized(self, features: Any) -> Array:
+        centre, spread = self.centre_and_spread
+        return np.asarray(features * (spread / ROW_LENGTH) + centre).clip(0, 1)
+
     def documents(
         self, n_samples: int, n_steps: int, length: int, rng: np.random.Generator
     ) -> Array:
@@ -61,12 +75,11 @@ class Replicated(Undirected):
     def curve(self, way: Way, rows: Rows | None = None) -> Curve:
         """Find or recall log Z for all lengths; ``rows`` start the reverse chains."""
         (method, n_steps, random_state, _), state, rbm = way, self.state, self.network
-        if method == "auto":
-            method = (
-                "exact" if is_quick_to_enumerate(rbm, _QUICK_ENUMERATION) else "ais"
-            )
-        if method == "exact":
-            return enumerate_lengths(rbm, self.codec.length)
+        is_quick = is_quick_to_enumerate(rbm, _QUICK_ENUMERATION)
+        if method == "exact" or (method == "auto" and is_quick):
+            if (key := f"lengths exact {digest(rbm.parameters)}") not in self.cache:
+                self.cache[key] = list(enumerate_lengths(rbm, self.codec.length))
+            return Curve(*self.cache[key])
         seed = state.seed if random_state is None else draw_seed(random_state)
         starts = state.data_states[1]
         if rows is not None:
@@ -74,9 +87,8 @@ class Replicated(Undirected):
             starts = np.rint(self.features(Rows(rows.read(picks), rows.n_features)))
         key = f"lengths {n_steps} {seed} {digest([*rbm.parameters, starts])}"
         if key not in self.cache:
-            (ops := self.backend()).seed(
-                np.random.default_rng([seed, state.n_epochs, 2])
-            )
+            ops = self.backend()
+            ops.seed(np.random.default_rng([seed, state.n_epochs, 2]))
             steps = _N_STEPS if n_steps == "auto" else int(n_steps)
             with self.show_annealing() as report:
                 found = anneal_lengths(

@@ -69,11 +69,8 @@ def _predicts(scope: Any, model: Any) -> bool:
 
 def _declare(operator: Any) -> None:
     """Give the outputs their types and shapes."""
-    model, scope, last = (
-        operator.raw_operator,
-        operator.scope_inst,
-        operator.outputs[-1],
-    )
+    model, scope = operator.raw_operator, operator.scope_inst
+    last = operator.outputs[-1]
     n_rows = operator.inputs[0].get_first_dimension()
     if not _predicts(scope, model):
         width = len(model.get_feature_names_out())

@@ -13,10 +13,10 @@ from .._estimators.bayes.classifier import GenerativeBayesClassifier
 from .._estimators.common.transformer import model_of
 from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
-from .._estimators.density.replicated_softmax import FAINT, ROW_LENGTH
 from .._evaluation.conditionals import MAX_LISTED_BITS
 from .._machines.base import ALL_LAYERS, TOP_LAYER
 from .._machines.labelled import Labelled
+from .._machines.replicated import FAINT, ROW_LENGTH
 from ._coding import are_refused, encode, passed_through
 from ._graph import (
     Tensor,

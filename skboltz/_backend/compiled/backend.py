@@ -114,10 +114,8 @@ class CompiledBackend(Backend):
         (rows, columns), depth = out.shape, b.shape[0]
         work = rows * depth * columns
         if isinstance(b, _Table):
-            kernel, room = (
-                rough_products.rough_matmul_kernel,
-                rough_products.scratch_size,
-            )
+            kernel = rough_products.rough_matmul_kernel
+            room = rough_products.scratch_size
             panels = checked(b.panels, rounding.table_shape(depth, columns))
             factors, work = [checked(a, (rows, depth)), panels], work // _ROUGH_GAIN
             is_upward = b.is_upward

@@ -12,7 +12,7 @@ from ..tables.reading import is_table
 from .base import Codec
 from .mixed import Mixed
 from .standard import Standard
-from .unit_interval import UnitInterval
+from .unit_interval import UnitInterval, share_a_scale
 
 _N_SAMPLED_VALUES, _MIN_SAMPLED_ROWS = 2**20, 16
 _BINARY_SHARE = 0.3
@@ -24,8 +24,6 @@ _MAX_LEVELS, _ROWS_PER_LEVEL = 10, 20
 _FLAG_REPEATS, _FLAG_SHARE = 2, 0.1
 # Bins need rows, and multiply the columns.
 _MIN_TABLE_ROWS, _MAX_TABLE_COLUMNS = 300, 100
-# Of pixels or ratings, over this share use most of the widest column's range.
-_WIDE_SHARE = 0.25
 
 
 def needs_mixed_units(X: Any, gaps: bool = False) -> bool:
@@ -73,14 +71,9 @@ def fitting_codec(
         is_long = len(sample) >= _MIN_TABLE_ROWS and X.shape[1] <= _MAX_TABLE_COLUMNS
         # Bins would be poor if a first chunk settled them, or most values were gaps.
         is_long &= not streaming and 2 * len(values) > sample.size
-        if is_long and not (is_piled and _share_a_scale(ends[1] - ends[0])):
+        if is_long and not (is_piled and share_a_scale(ends[1] - ends[0])):
             return Mixed
     return UnitInterval if is_piled else Standard
-
-
-def _share_a_scale(spans: Array) -> bool:
-    spans = spans[spans > 0]
-    return not len(spans) or bool(np.mean(spans >= spans.max() / 2) > _WIDE_SHARE)
 
 
 def _is_measured(sample: Array, n_repeats: Array, n_levels: Array) -> bool:

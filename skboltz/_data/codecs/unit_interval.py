@@ -40,6 +40,8 @@ _NARROW, _BUSY_SHARE, _BUSY_ROWS = 1 / 8, 0.01, 5
 _SMALL, _SMALL_ROWS = 0.1, 20
 # A column's own range may be overstepped by this share of it.
 _MARGIN = 0.1
+# Columns share a scale if so many of them cover half of it.
+_WIDE_SHARE = 0.25
 
 _EVERYWHERE = "here and in every method (see input_range_)"
 _ADVICE = "Scale X to [0, 1] yourself to choose the map and silence this warning."
@@ -121,12 +123,20 @@ class UnitInterval(Codec):
         return states.astype(bool) if self.is_identity else self.decode(states)
 
 
+def share_a_scale(spans: Array, whole: float = 0.0) -> bool:
+    """Pixels, counts and spins do, but a table's columns do not.
+
+    ``whole`` is the span to compare with, if it is wider than the widest.
+    """
+    spans, half = spans[spans > 0], max(whole, spans.max()) / 2
+    return not len(spans) or bool(np.mean(spans >= half) > _WIDE_SHARE)
+
+
 def _range_to_map(
     X: Any, weight: Weight, lows: Array, highs: Array, chosen: bool
 ) -> Array:
-    low, high, spans = lows.min(), highs.max(), (highs - lows)[highs > lows]
-    # Pixels, counts on one scale and spins share a range. A table's columns do not.
-    are_alike = not len(spans) or np.mean(spans >= (high - low) / 2) > 0.25
+    low, high = lows.min(), highs.max()
+    are_alike = share_a_scale(highs - lows, high - low)
     shared = are_alike and not _crushes_a_column(X, weight, lows, highs)
     ends = _own_ranges(lows, highs)
     if shared:

@@ -164,10 +164,8 @@ warm_start, device, verbose, random_state
         )
 
     def __skboltz_model__(self) -> Convolutional:
-        codec, biases = (
-            self._fitted_codec(),
-            [self.intercept_visible_, self.intercept_hidden_],
-        )
+        codec = self._fitted_codec()
+        biases = [self.intercept_visible_, self.intercept_hidden_]
         units = [self._fitted_units(codec), BinaryUnits()]
         network = Network([self.components_.T], [each[None] for each in biases], units)
         return Convolutional(

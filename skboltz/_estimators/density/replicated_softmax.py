@@ -29,8 +29,6 @@ from ..common.transformer import model_of, read
 from ..common.validation import check_table
 from .restricted import RestrictedModel
 
-# A row under this share of the usual length says too little to be stretched.
-ROW_LENGTH, FAINT = 3.0, 0.5
 _FEW_UNITS, _DECAY = 64, 8e-7
 
 
@@ -256,20 +254,13 @@ n_features_in_, feature_names_in_
             self, **{k: v for k, v in chosen.items() if str(getattr(self, k)) == "auto"}
         )
 
-    def _features(self, model: Any, rows: Rows) -> Array:
+    def _features(self, model: Replicated, rows: Rows) -> Array:
         features = super()._features(model, rows)
-        if check_flag(self.normalize, "normalize"):
-            centre, spread = model.centre_and_spread
-            features -= centre
-            lengths = np.sqrt(np.einsum("ij,ij->i", features, features))[:, None]
-            features *= ROW_LENGTH / np.maximum(lengths, FAINT * spread)
-        return features
+        is_normalized = check_flag(self.normalize, "normalize")
+        return model.normalized(features) if is_normalized else features
 
     def _hidden_means(self, model: Any, features: Any) -> Any:
-        if not self.normalize:
-            return features
-        centre, spread = model.centre_and_spread
-        return np.asarray(features * (spread / ROW_LENGTH) + centre).clip(0, 1)
+        return model.unnormalized(features) if self.normalize else features
 
     def __skboltz_model__(self) -> Replicated:
         return Replicated(**vars(super().__skboltz_model__()))

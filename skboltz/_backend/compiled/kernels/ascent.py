@@ -125,10 +125,8 @@ def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
     l1, l2 = setting[0], setting[1]
     velocity_memory, power_memory = setting[2], setting[3]
     velocity, power = operand(frame, _VELOCITY), operand(frame, _POWER)
-    lower_offset, lower_bias = (
-        operand(frame, _LOWER_OFFSET),
-        operand(frame, _LOWER_BIAS),
-    )
+    lower_offset = operand(frame, _LOWER_OFFSET)
+    lower_bias = operand(frame, _LOWER_BIAS)
     means = at(operand(frame, _UPPER_OFFSET), 0, left)
     shifts = at(operand(frame, _UPPER_SHIFTS), task, left)
 
