@@ -161,6 +161,17 @@ def few_labels(folder: Path) -> None:
             print(f"{n_labels}, {name}: {np.mean(errors):.2%} ({listed})", flush=True)
 
 
+def scarce(folder: Path) -> None:
+    """the default DBNClassifier, with 200 labels at random among 20,000 rows"""
+    X, y, X_test, y_test = mnist(folder)
+    for seed in range(3):
+        marked = np.full(20_000, -1)
+        known = np.random.default_rng(seed).choice(len(marked), 200, replace=False)
+        marked[known] = y[known]
+        model = DBNClassifier(unlabeled=-1, random_state=seed)
+        report(f"seed {seed}", model, X[: len(marked)], marked, X_test, y_test)
+
+
 def with_few(y: np.ndarray, n_labels: int, seed: int) -> np.ndarray:
     rng, marked = np.random.default_rng(seed), np.full(len(y), -1)
     for label in range(10):
@@ -196,5 +207,6 @@ def defaults(folder: Path) -> None:
 
 if __name__ == "__main__":
     run_sections(
-        __doc__, [features, dbn, dbm, hybrid, bayes, few_labels, up_down, defaults]
+        __doc__,
+        [features, dbn, dbm, hybrid, bayes, few_labels, scarce, up_down, defaults],
     )

@@ -2,7 +2,8 @@
 
 Every candidate gets a short run. The best two on ``valid`` are then trained again for
 longer, and the best of all is scored once on ``test``. Choices use the worse of AIS
-and reverse AIS. Figures are negative log-likelihoods, in nats a row.
+and reverse AIS, from a long annealing wherever a short one is unreliable.
+Figures are negative log-likelihoods, in nats a row.
 """
 
 import time
@@ -41,6 +42,9 @@ def candidates(X: np.ndarray, n_updates: int) -> dict[str, BaseEstimator]:
         "RBM, L1 3/n": BernoulliRBM(l1_decay=3 / n_rows, **rbm),
         "RBM, L2 3/n": BernoulliRBM(l2_decay=3 / n_rows, **rbm),
         "RBM, Adam": BernoulliRBM(optimizer="adam", l1_decay=1 / n_rows, **rbm),
+        "RBM, CD-10": BernoulliRBM(
+            algorithm="cd", n_gibbs_steps=10, l2_decay=1 / n_rows, **usual
+        ),
         DEFAULTS: BernoulliRBM(early_stopping=True, random_state=0),
     }
     if is_long:
@@ -66,6 +70,13 @@ def losses(model: BaseEstimator, X: np.ndarray, n_steps: int) -> tuple[float, fl
     return found.estimate - numerator, found.pessimistic - numerator
 
 
+def validation_loss(model: BaseEstimator, X: np.ndarray) -> float:
+    """Short annealing flatters a model that has a mode which its chains miss."""
+    short = model.log_partition(n_steps=2000, X=X)
+    is_reliable = short.stderr < 0.3 and abs(short.pessimistic - short.estimate) < 1
+    return max(losses(model, X, 2000 if is_reliable else 16_000))
+
+
 def independent_loss(train: np.ndarray, test: np.ndarray) -> float:
     rates = (train.sum(axis=0, dtype=float) + 0.5) / (len(train) + 1)
     return -np.mean(test @ np.log(rates) + (1 - test) @ np.log1p(-rates))
@@ -82,13 +93,13 @@ def sets(folder: Path) -> None:
         train, valid, test = (data[split].astype(np.float32) for split in SPLITS)
         models = candidates(train, SHORT_UPDATES)
         scores = {
-            label: max(losses(model.fit(train), valid, 2000))
+            label: validation_loss(model.fit(train), valid)
             for label, model in models.items()
         }
         for label in sorted(scores, key=scores.get)[:2]:
             longer = candidates(train, LONG_UPDATES)[label].fit(train)
             models[f"{label}, long"] = longer
-            scores[f"{label}, long"] = max(losses(longer, valid, 2000))
+            scores[f"{label}, long"] = validation_loss(longer, valid)
         label = min(scores, key=scores.get)
         default = max(losses(models[DEFAULTS], test, 8000))
         forward, reverse = losses(models[label], test, 16_000)

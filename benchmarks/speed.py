@@ -40,7 +40,7 @@ def compare_fits(X: np.ndarray, others: dict[str, peers.Trainer]) -> None:
         }
         for name, train in others.items():
             jobs[name] = partial(train, X, n_hidden, batch_size, N_EPOCHS)
-        times = race(jobs)
+        times = race(jobs, 5)
         times["floor"] = 5 * X.size * n_hidden * N_EPOCHS / rate
         ours = times.pop("skboltz")
         ratios = ", ".join(f"{name} {time / ours:.2f}x" for name, time in times.items())

@@ -24,6 +24,9 @@ def short_runs(monkeypatch):
     """Shorten chains, for tests of what a call returns rather than of its precision."""
     for name, value in {
         "_evaluation.annealing.LENGTHS": (25, 400),
+        "_estimators.bayes.classifier.ROUGH": 25,
+        "_estimators.bayes.mixture.ROUGH": 25,
+        "_estimators.bayes.mixture._SHORT_LENGTHS": (25,),
         "_evaluation.annealing._SMALL_WORK": 0,
         "_inference.sampling._PILOT_STEPS": 8,
         "_estimators.bayes.densities._N_STEPS": 20,

@@ -75,7 +75,7 @@ class Belief(Density):
         if conditional:
             return first.flaw()
         descent = [each.flipped() for each in self.down[-2::-1]]
-        return find_flaw(self.backend(), top.state, top.cache, descent, first.state)
+        return find_flaw(self.backend, top.state, top.cache, descent, first.state)
 
     def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
         if given is not None or len(self.rbms) == 1:

@@ -1,7 +1,7 @@
 """Telling the user of a density that is wrong, in the methods that rely on it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ _REMEDY = (
 
 
 def find_flaw(
-    ops: Backend,
+    make_backend: Callable[[], Backend],
     state: State,
     cache: dict[str, list[Any]],
     descent: Sequence[Network] = (),
@@ -46,6 +46,7 @@ def find_flaw(
     layers = state.network, *descent
     key = "diagnosis " + digest([each for net in layers for each in net.parameters])
     if key not in cache:
+        ops = make_backend()
         ops.seed(np.random.default_rng([state.seed, state.n_epochs, 7]))
         path = Path(ops, state.network.fixed_on(ops, rough=True), state.path_rates())
         descent = [each.copy_to(ops) for each in descent]

@@ -110,7 +110,7 @@ class Undirected(Density):
         draw_rows(ops, network, self.state.path_rates(), out, n_steps, given)
 
     def flaw(self, conditional: bool = False) -> str | None:
-        return find_flaw(self.backend(), self.state, self.cache)
+        return find_flaw(self.backend, self.state, self.cache)
 
     def unrolled(self) -> Perceptron:
         weights, biases = self.network.weights, self.network.biases[1:]
@@ -121,6 +121,7 @@ class Undirected(Density):
         method, n_steps, random_state, warns = way
         if method == "auto":
             method = "exact" if partition.is_quick_to_enumerate(network) else "ais"
+        n_steps = "auto" if method == "exact" else n_steps
         seed = state.seed if random_state is None else draw_seed(random_state)
         rng, visible = np.random.default_rng([seed, state.n_epochs, 2]), []
         if rows is not None:

@@ -25,6 +25,8 @@ class FilterDisplay(RowDisplay):
         One row for each hidden unit.
     feature_names : array-like of shape (n_features,), default=None
         Names for the bars, or for the columns of a heat map.
+    image_shape : tuple of int, default=None
+        The shape in which `plot` draws each filter, unless it is given another.
 
     Attributes
     ----------
@@ -48,8 +50,15 @@ class FilterDisplay(RowDisplay):
     (16, 64)
     """
 
-    def __init__(self, filters: Any, *, feature_names: Any = None) -> None:
+    def __init__(
+        self,
+        filters: Any,
+        *,
+        feature_names: Any = None,
+        image_shape: tuple[int, ...] | None = None,
+    ) -> None:
         self.filters = filters
+        self.image_shape = image_shape
         self.feature_names = feature_names
 
     @classmethod
@@ -95,12 +104,13 @@ class FilterDisplay(RowDisplay):
         subject = find_subject(estimator)
         filters = subject.filters(layer, check_count(n_filters, "n_filters"))
         names, model = subject.unit_names(feature_names), subject.model
+        own_shape = None
         if hasattr(model, "filters_"):
-            filters, image_shape = _as_tiles(filters, model.filters_.shape[1:])
-            names = None
+            filters, own_shape = _as_tiles(filters, model.filters_.shape[1:])
+            names = image_shape = None
         elif kind == "auto" and not image_shape and model_of(model).codec.has_terms:
             kind = "bars"
-        display = cls(filters, feature_names=names)
+        display = cls(filters, feature_names=names, image_shape=own_shape)
         return display.plot(ax, image_shape=image_shape, kind=kind)
 
     def plot(
@@ -131,6 +141,7 @@ class FilterDisplay(RowDisplay):
         palette = Palette(
             "RdBu_r", "0.3", -1, 1, "Weight / unit's largest", "Hidden unit"
         )
+        image_shape = self.image_shape if image_shape is None else image_shape
         if check_choice(kind, "kind", ["auto", "map", "bars"]) == "auto":
             is_wide = image_shape is None and scaled.shape[1] > MAX_NAMES
             kind = "bars" if is_wide else "map"

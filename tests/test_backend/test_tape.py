@@ -9,11 +9,12 @@ from estimators import ESTIMATORS, is_imputer, name_of, set_training, with_gaps
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from skboltz import RBMClassifier
+from skboltz import BernoulliRBM, DBMTransformer, RBMClassifier
 from skboltz._backend import Backend, backend_for, compiled_backend
 from skboltz._backend.compiled import tape
 from skboltz._backend.compiled.kernels import elementwise
 from skboltz._model.units import GaussianUnits
+from skboltz._training.learners import contrastive
 from skboltz._training.learners.base import Learner
 from skboltz._training.loop import driver
 
@@ -126,3 +127,19 @@ def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
     tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
     with pytest.raises(ValueError, match=r"frame holds 11 operands.* has 12"):
         tape.Tape().record(kernel, operands * 12, n_tasks=1, work=1)
+
+
+@pytest.mark.parametrize("model", [BernoulliRBM(128), DBMTransformer((256, 128))])
+@pytest.mark.parametrize("algorithm", ["pcd", "pt"])
+def test_rounded_weights_follow_the_true_ones(monkeypatch, model, algorithm):
+    rng = np.random.default_rng(0)
+    X = (rng.random((4, 256)) < 0.3)[rng.integers(4, size=320)]
+    options = {"algorithm": algorithm, "n_temperatures": 2, "random_state": 0}
+    model = clone(model).set_params(n_iter=3, batch_size=16, **options)
+    errors = []
+    for least in 8, 10**9:
+        monkeypatch.setattr(contrastive, "_MIN_ROUGH_ROWS", least)
+        errors.append(model.fit(X).history_[-1]["reconstruction_error"])
+    assert errors[0] != errors[1]
+    assert errors[0] == pytest.approx(errors[1], abs=0.003)
+    assert errors[0] < 0.02

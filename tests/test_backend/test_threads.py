@@ -56,6 +56,17 @@ def test_the_model_does_not_depend_on_threads(
     assert started
 
 
+@pytest.mark.parametrize("options", [{}, {"algorithm": "pt", "n_temperatures": 2}])
+def test_nor_does_an_rbm_whose_weights_are_rounded(monkeypatch, started, options):
+    rbm = BernoulliRBM(200, n_iter=2, batch_size=32, random_state=0, **options)
+    with threadpool_limits(1):
+        alone = features(rbm)
+    monkeypatch.setattr(team, "thread_limit", lambda: 3)
+    monkeypatch.setattr(tape, "_WORK_PER_SHARED_WRITE", 0)
+    assert_array_equal(features(rbm), alone)
+    assert started
+
+
 def test_omp_num_threads_is_respected(monkeypatch, started):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with threadpool_limits(4):

@@ -297,3 +297,19 @@ def test_unlabelled_rows_help(model):
     alone = model.fit(X[:10], y[:10]).score(X, y)
     helped = model.fit(X, np.where(np.arange(1000) < 10, y, -1)).score(X, y)
     assert helped > alone + 0.01
+
+
+@pytest.mark.parametrize(
+    ("n_labels", "options", "rate"),
+    [
+        (11, {}, 0.3),
+        (12, {}, 0.003),
+        (11, {"optimizer": "adam"}, 0.003),
+        (11, {"learning_rate": 0.003}, 0.003),
+    ],
+)
+def test_scarce_labels_are_followed_by_plain_gradients(small, n_labels, options, rate):
+    X, y = small[0], np.where(np.arange(120) < n_labels, small[1], -1)
+    model = DBNClassifier(BernoulliRBM(8, n_iter=1), n_iter=2, unlabeled=-1, **options)
+    assert model.fit(X, y).learning_rate_ == rate
+    assert bool(model._progress["running_sums"]) == (rate == 0.003)

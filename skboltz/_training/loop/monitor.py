@@ -17,8 +17,9 @@ from .journal import Figures
 
 # The sample grows with the data, so that it costs a small share of an epoch.
 _MIN_ROWS, _MAX_ROWS, _ROWS_PER_SAMPLED = 64, 256, 200
-# Pseudo-likelihood costs several updates a row, so small data gives it fewer rows.
-_MIN_SCORED, _ROWS_PER_SCORED = 4, 8
+# Pseudo-likelihood costs several updates a row, so a large model of small data scores
+# only a part of the sample.
+_MIN_SCORED, _ROWS_PER_SCORED, _FREE_WORK = 4, 8, 2**19
 
 # A unit whose mean moves by less than this across the sample is constant.
 _STILL = 1e-4
@@ -43,7 +44,8 @@ class Monitor:
         self._visible = np.where(np.isnan(sample), self._rates, sample)
         visible = ops.load(self._visible)
         reconstruction, *hidden = network.new_states(ops, len(sample))
-        self._n_scored = max(len(rows) // _ROWS_PER_SCORED, _MIN_SCORED)
+        n_free = _FREE_WORK // network.n_parameters
+        self._n_scored = max(len(rows) // _ROWS_PER_SCORED, n_free, _MIN_SCORED)
         self._means = visible, reconstruction, *hidden
 
         def infer(_: Array) -> None:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from enumeration import all_states, assert_drawn_from
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from sklearn import neural_network
 from sklearn.base import clone
 from sklearn.datasets import load_iris
@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
 from skboltz._estimators.bayes.calibration import balancing_offsets
+from skboltz._evaluation import annealing
 from skboltz._machines.density import Density
 
 IRIS = load_iris(return_X_y=True)
@@ -224,8 +225,8 @@ def test_calibration_undoes_a_wrong_log_z(monkeypatch):
     model = GenerativeBayesClassifier(BernoulliRBM(2, n_iter=3), random_state=0)
     exact = Density.normalizer
 
-    def shifted(rbm, rough=False):
-        found = exact(rbm, rough)
+    def shifted(rbm, n_steps=None):
+        found = exact(rbm, n_steps)
         return found._replace(
             estimate=found.estimate + 3 * (rbm.state.base_rates.mean() > 0.5)
         )
@@ -265,3 +266,29 @@ def test_em_moves_any_density_to_its_cluster(density):
     model.fit(X, np.where(np.arange(300) < 4, y, -1))
     assert model.score(X, y) > 0.96
     assert model.sample(200, y=1)[0].mean() == pytest.approx(6, abs=0.5)
+
+
+@pytest.mark.parametrize("classes_differ", [True, False])
+def test_fit_anneals_only_as_far_as_its_decisions_need(monkeypatch, classes_differ):
+    lengths, estimate = [], annealing.estimate_partition
+
+    def recorded(path, states, n_steps):
+        lengths.append(n_steps)
+        found = estimate(path, states, 100)
+        return found._replace(stderr=0.2, pessimistic=found.estimate)
+
+    monkeypatch.setattr(annealing, "estimate_partition", recorded)
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    X = rng.random((200, 40)) < 0.2 + 0.6 * classes_differ * y[:, None]
+    rbm = BernoulliRBM(30, n_iter=2, learning_rate=0.01)
+    bayes = GenerativeBayesClassifier(rbm, random_state=0).fit(X, y)
+    assert lengths[::2] == ([1000] if classes_differ else [1000, 4000, None])
+
+    lengths.clear()
+    joint = bayes.predict_joint_log_proba(X)
+    assert_allclose(softmax(joint, axis=1), bayes.predict_proba(X))
+    assert not lengths
+    scores = bayes.score_samples(X)
+    assert lengths == [None, None] * classes_differ
+    each = np.array([density.log_likelihood(X) for density in bayes.estimators_])
+    assert_allclose(scores, logsumexp(each, axis=0, b=0.5))

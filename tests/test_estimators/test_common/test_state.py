@@ -4,6 +4,7 @@ import itertools
 import pickle
 import pickletools
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -104,15 +105,25 @@ def test_a_model_from_before_an_option_existed_has_its_default(model, small):
 @pytest.mark.versions
 def test_models_from_released_formats_open_whole(path):
     model, X, y, expected = pickle.loads(path.read_bytes())
+    # An imputer draws, and convolutions are in float32.
+    slack = 0.02 * is_imputer(model) + 1e-4 * hasattr(model, "pool_grid")
     for name, (rows, result) in expected.items():
-        assert_allclose(
-            getattr(model, name)(rows), result, rtol=1e-5, atol=0.02 * is_imputer(model)
-        )
+        assert_allclose(getattr(model, name)(rows), result, rtol=1e-5, atol=slack)
     assert drawn(model).shape == (4, X.shape[1])
     assert clone(model).get_params().keys() == model.get_params().keys()
     assert model.history_
     before = output(model, X)
     assert not np.array_equal(output(model.partial_fit(X, y), X), before)
+
+
+def test_a_few_rows_need_no_kernel_and_agree_with_many(model, small, monkeypatch):
+    if is_imputer(model):
+        pytest.skip("It runs chains.")
+    X, y = np.float32(small[0]), small[1]
+    many = output(model.fit(X, y), np.tile(X, (3, 1)))
+    loaded = pickle.loads(pickle.dumps(model))
+    monkeypatch.setitem(sys.modules, "skboltz._backend.compiled.backend", None)
+    assert_allclose(output(loaded, X[:5]), many[:5], atol=1e-4)
 
 
 def test_every_estimator_has_a_saved_model():

@@ -128,3 +128,9 @@ def test_dbm_with_one_mean_field_step_or_one_layer(small):
     assert_allclose(
         single.transform(X), expit(X @ single.coefs_[0] + single.intercepts_[1])
     )
+
+
+def test_tiny_data_gets_updates_in_proportion_to_its_values():
+    X = np.random.default_rng(0).random((30, 3))
+    dbn = DBNTransformer((16, 8), learning_rate=0.1, random_state=0).fit(X)
+    assert [rbm.n_iter_ for rbm in dbn.rbms_] == [120, 120]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import helper, inlined
-from ..machine import floats, indices
+from ..machine import floats, indices, prefetch
 from ..matrix import (
     FLOAT_BYTES,
     LINE,
@@ -112,8 +112,10 @@ def sum_lists(
     for left in range(0, out.columns, PANEL):
         steps, size = at(table, left // PANEL, 0), min(PANEL, out.columns - left)
         for i in range(a.rows):
-            s0, s1, s2, s3 = sum_row(steps + FIRST_ENTRY, a, i, lists)
             target = at(out, i, left)
+            for j in range(0, 4 * LINE if left + PANEL < out.columns else 0, LINE):
+                prefetch(target + 4 * LINE + j)
+            s0, s1, s2, s3 = sum_row(steps + FIRST_ENTRY, a, i, lists)
             initial = at(start, i, left) if start.columns > 0 else zeros.address
             places = (target, initial) if size == PANEL else (narrow, zeros.address)
             _put(places, steps, 0, s0)
@@ -167,6 +169,8 @@ def _code_ones(codes: Matrix, greys: int, strip: Matrix) -> int:
         low, high, bit = splat(_ZERO), splat(_ZERO), _ONE
         for k in range(word * LANES, min((word + 1) * LANES, strip.rows)):
             first, second = load(at(strip, k, 0)), load(at(strip, k, 0) + LINE)
+            prefetch(at(strip, k, TILE))
+            prefetch(at(strip, k, TILE) + LINE)
             if grey_lanes(first) | grey_lanes(second):
                 indices(greys)[n_greys] = k
                 n_greys += 1

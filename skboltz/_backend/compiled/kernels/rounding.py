@@ -11,11 +11,13 @@ import numpy as np
 
 from ...arrays import ROUGH_STEP
 from ..jit import helper, inlined
+from ..machine import prefetch
 from ..matrix import (
     FLOAT_BYTES,
     LINE,
     PANEL,
     Matrix,
+    at,
     block,
     clear,
     operand,
@@ -71,7 +73,10 @@ def round_weights_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> N
         for left in range(0, weights.columns, TILE):
             tile = whole(block(weights, top, left, TILE, TILE), spare)
             entries = _place(up, top, left)
+            ahead = at(weights, top + TILE, TILE * left)
             for i in range(LANES):
+                for j in range(4):  # The next band is a block of memory.
+                    prefetch(ahead + (4 * i + j) * LINE)
                 a0, a1 = _in_steps(tile, i, 0), _in_steps(tile, i, 1)
                 b0, b1 = _in_steps(tile, LANES + i, 0), _in_steps(tile, LANES + i, 1)
                 store(entries + i * ENTRY, pair(a0, a1))
@@ -100,8 +105,8 @@ def round_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> N
         low, high = over(splat(np.float32(1)), low), over(splat(np.float32(1)), high)
         entries = _place(table, 0, left)
         for i in range(strip.rows):
-            at = strip.address + i * strip.row_stride
-            both = pair(times(load(at), low), times(load(at + LINE), high))
+            line = at(strip, i, 0)
+            both = pair(times(load(line), low), times(load(line + LINE), high))
             store(entries + i * ENTRY, both)
 
 

@@ -1,0 +1,172 @@
+"""The waits that users meet, beside those of an earlier commit.
+
+It needs a git clone. Each version runs in processes of its own, in turns, with its
+kernels already compiled.
+"""
+
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+import timeit
+import warnings
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from common import load, run_sections
+from sklearn import neural_network
+from sklearn.datasets import load_digits
+
+import skboltz
+
+RELEASE = "8ee71a6"
+ROOT = Path(__file__).parent.parent
+
+
+def mnist(folder: Path) -> tuple[np.ndarray, ...]:
+    data = load(folder, "mnist")
+    X = np.vstack([data["train"], data["valid"]]) / np.float32(255)
+    y = np.concatenate([data["train_labels"], data["valid_labels"]])
+    return X, y, data["test"] / np.float32(255), data["test_labels"]
+
+
+def fit_bayes(folder: Path, seed: int) -> tuple[float, str]:
+    X, y, *test = mnist(folder)
+    model = skboltz.GenerativeBayesClassifier(random_state=seed)
+    with warnings.catch_warnings(record=True) as caught:
+        seconds = timeit.timeit(partial(model.fit, X, y), number=1)
+        return seconds, f"accuracy {model.score(*test):.4f}, {len(caught)} warnings"
+
+
+def fit_deep(folder: Path, seed: int, name: str, data: str) -> tuple[float, str]:
+    X = {
+        "MNIST": lambda: mnist(folder)[0],
+        "digits": lambda: load_digits().data / 16,
+        "30 x 3": lambda: np.random.default_rng(seed).random((30, 3)),
+    }[data]()
+    model = getattr(skboltz, name)(random_state=seed)
+    return timeit.timeit(partial(model.fit, X), number=1), ""
+
+
+def anneal_published(folder: Path, seed: int) -> tuple[float, str]:
+    weights = np.load(folder / "weights" / "mnist_cd25_500.npz")
+    biases = weights["vbias"].ravel(), weights["hbias"].ravel()
+    means = load(folder, "mnist_binarized")["train"].mean(axis=0)
+    rbm = skboltz.BernoulliRBM.from_parameters(
+        weights["W"].T, *biases, visible_mean=means
+    )
+    start, found = time.perf_counter(), rbm.log_partition(random_state=seed)
+    note = f"{found.estimate:.2f} +- {found.stderr:.2f} in {found.n_steps} steps"
+    return time.perf_counter() - start, note
+
+
+def work(job: str, folder: str, seed: int, *arguments: str) -> None:
+    """Load the kernels, and print a job's result; this runs in a child process."""
+    assert Path(skboltz.__file__).is_relative_to(os.environ["PYTHONPATH"])
+    X = np.random.default_rng(0).random((200, 300)).round()
+    with warnings.catch_warnings(action="ignore"):
+        dbn = skboltz.DBNTransformer((128, 64), n_iter=1, batch_size=32).fit(X)
+        dbn.rbms_[0].sample(n_steps=1)
+        dbn.rbms_[0].free_energy(X.astype(np.float32))
+        skboltz.DBMTransformer((8, 8), n_iter=1).fit(X)
+    time.sleep(0.3)
+    print(json.dumps(globals()[job](Path(folder), seed, *arguments)))
+
+
+@cache
+def release() -> tempfile.TemporaryDirectory:
+    command, folder = ["git", "archive", RELEASE], tempfile.TemporaryDirectory()
+    files = io.BytesIO(subprocess.check_output(command, cwd=ROOT))
+    with tarfile.open(fileobj=files) as archive:
+        archive.extractall(folder.name, filter="data")
+    return folder
+
+
+def compare(folder: Path, n_seeds: int, job, *arguments: str) -> None:
+    versions = {"release": release().name, "now": str(ROOT)}
+    totals = dict.fromkeys(versions, 0.0)
+    for seed in range(n_seeds):
+        call = job.__name__, str(folder.resolve()), seed, *arguments
+        for name, root in versions.items():
+            printed = subprocess.check_output(
+                [sys.executable, "-c", f"import waits; waits.work{call}"],
+                cwd=ROOT / "benchmarks",
+                env=os.environ | {"PYTHONPATH": root},
+            )
+            seconds, note = json.loads(printed)
+            totals[name] += seconds
+            print(f"  {name}: {seconds:.2f} s {note}", flush=True)
+    print(*arguments, f"{totals['release'] / totals['now']:.1f}x", flush=True)
+
+
+def bayes(folder: Path) -> None:
+    """the default Bayes classifier on MNIST"""
+    compare(folder, 1, fit_bayes)
+
+
+def dbm(folder: Path) -> None:
+    """the default DBMTransformer"""
+    compare(folder, 3, fit_deep, "DBMTransformer", "digits")
+    compare(folder, 1, fit_deep, "DBMTransformer", "MNIST")
+
+
+def tiny(folder: Path) -> None:
+    """the default deep transformers on 30 rows of 3 columns"""
+    for name in "DBNTransformer", "DBMTransformer":
+        compare(folder, 3, fit_deep, name, "30 x 3")
+
+
+def log_z(folder: Path) -> None:
+    """the default log_partition() of the CD25(500) weights, published as 451.28"""
+    compare(folder, 2, anneal_published)
+
+
+def one_row(folder: Path) -> None:
+    """transform of one row by a 784 x 256 RBM, beside scikit-learn's"""
+    for dtype in np.float32, np.float64:
+        X = load(folder, "mnist")["train"][:500].astype(dtype) / 255
+        kinds = skboltz.BernoulliRBM, neural_network.BernoulliRBM
+        jobs = [partial(kind(n_iter=1).fit(X).transform, X[:1]) for kind in kinds]
+        times = [[timeit.timeit(job, number=100) for job in jobs] for _ in range(50)]
+        ours, theirs = 1e4 * np.median(times, axis=0)
+        print(f"{X.dtype}: {ours:.0f} against {theirs:.0f} us, {theirs / ours:.2f}x")
+
+
+_SERVE = """
+import pickle, sys, time, sklearn.linear_model
+start = time.perf_counter()
+model, X = pickle.load(sys.stdin.buffer)
+model.predict(X) if hasattr(model, "predict") else model.transform(X)
+print(f"{time.perf_counter() - start:.2f} s; imports numba: {'numba' in sys.modules}")
+"""
+
+
+def serve(folder: Path) -> None:
+    """loading a model and predicting five rows, in a new process with a cold cache"""
+    X, y = load_digits(return_X_y=True)
+    X, y = np.float32(X[:300] / 16), y[:300]
+    for model in (
+        skboltz.BernoulliRBM(n_iter=2),
+        skboltz.MixedRBM(n_iter=2),
+        skboltz.ConvolutionalRBM(n_iter=1),
+        skboltz.ReplicatedSoftmaxRBM(n_iter=2),
+        skboltz.RBMClassifier(n_iter=2),
+        skboltz.DBMClassifier(skboltz.DBMTransformer(n_iter=2), n_iter=2),
+        skboltz.GenerativeBayesClassifier(),
+    ):
+        saved = pickle.dumps((model.fit(X, y), X[:5]))
+        with tempfile.TemporaryDirectory() as empty:
+            env = os.environ | {"NUMBA_CACHE_DIR": empty}
+            command = [sys.executable, "-c", _SERVE]
+            printed = subprocess.check_output(command, input=saved, env=env)
+        print(f"{type(model).__name__}: {printed.decode()}", end="", flush=True)
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, [bayes, dbm, tiny, log_z, one_row, serve])
