@@ -112,6 +112,7 @@ def binary_digits(digits):
         (True, [0, 3, 90, 200, 1400], 0.05),
     ],
 )
+@pytest.mark.slow
 def test_two_workers_learn_what_one_process_does(
     client, binary_digits, is_sorted, cuts, slack
 ):
@@ -151,6 +152,7 @@ def test_momentum_cannot_make_a_precision_negative(client, few_rounds, monkeypat
 )
 @may_be_poor
 @pytest.mark.usefixtures("short_runs")
+@pytest.mark.slow
 def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypatch):
     X, y, fetch, fetched = digits[0][:, 18:30], digits[1] % 2, Shards.__getitem__, []
     monkeypatch.setattr(
@@ -358,6 +360,7 @@ def test_a_worker_keeps_its_share_when_dask_moves_its_blocks(
     assert shares == [[50, 70]] * 2
 
 
+@pytest.mark.slow
 def test_a_worker_is_killed(client, binary_digits, monkeypatch):
     X, _, held_out, rbm, expected = binary_digits
     lazy = placed(client, X, [400, 750, 1100], may_move=True)

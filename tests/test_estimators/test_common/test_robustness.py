@@ -68,6 +68,7 @@ CAUSES = "NaN|infinity|too large|learning_rate|early|missing values|Negative val
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ESTIMATORS, ids=name_of)
 @settings(
     max_examples=25,

@@ -54,7 +54,8 @@ def through_skops(model, path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "algorithm"), [(np.float32, "pcd"), (np.float64, "pt")]
+    ("dtype", "algorithm"),
+    [(np.float32, "pcd"), pytest.param(np.float64, "pt", marks=pytest.mark.slow)],
 )
 @pytest.mark.versions
 def test_a_saved_model_goes_on_as_if_it_had_not_been(
