@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._training.defaults import resolve, resolve_joint
 from .._training.generative import train
@@ -85,5 +86,5 @@ class DeepPlan(UndirectedPlan):
 
     def _resolved(self, state: State, job: Job) -> list[Options]:
         rate, n_iter = self.joint_rate, self.n_joint_iter
-        layers = self._stacked_on(job.rows)
-        return resolve_joint(layers, rate, n_iter, state, job.streaming)
+        layers, grey = self._stacked_on(job.rows), is_grey(job.rows)
+        return resolve_joint(layers, rate, n_iter, state, job.streaming, grey)

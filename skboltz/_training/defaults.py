@@ -35,8 +35,9 @@ _ADAM_SHARE = 0.02
 _CONSTANT_SHARE = 0.4
 # Joint training starts from a good model, and its chains mix more slowly.
 _JOINT_SHARE = 0.02
-# Its updates cost ten times those of pretraining, and it gains most in the first ones.
-_EPOCHS_PER_JOINT_EPOCH = 6
+# Its epochs, as a share of pretraining's. They cost ten times as much, and add to the
+# likelihood but hardly to the features, which grey rows mostly come for.
+_JOINT_EPOCHS, _GREY_JOINT_EPOCHS = 1 / 2, 1 / 6
 # Mean-field can run away into a mode that no chain has found, and the features with
 # it. So now and then a DBM's chain starts again at a row.
 _RESTART_CHANCE = 0.005
@@ -107,6 +108,7 @@ def resolve_joint(
     n_iter: int | str,
     state: State,
     streaming: bool,
+    grey: bool,
 ) -> list[Options]:
     """Derive a DBM's joint options from those for pretraining its layers."""
     first = resolve(layers[0], state, streaming)
@@ -114,7 +116,9 @@ def resolve_joint(
     joint = replace(layers[0], algorithm="pcd", dropout=0.0)
     balances = is_ours and n_iter == "auto" and _is_left_to_us(joint)
     if n_iter == "auto" and layers[0].n_iter == "auto":
-        n_iter = -(-first.n_iter // _EPOCHS_PER_JOINT_EPOCH)
+        n_iter = math.ceil(
+            first.n_iter * (_GREY_JOINT_EPOCHS if grey else _JOINT_EPOCHS)
+        )
     # Chunks give pretraining no time, so joint training does all the work.
     share = 1 if streaming else _JOINT_SHARE
     first = _second_stage(layers[0], first, learning_rate, share, n_iter, streaming)
