@@ -19,7 +19,8 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import load, run_sections
+from common import load, race, run_sections
+from scipy import sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
 
@@ -34,6 +35,19 @@ def mnist(folder: Path) -> tuple[np.ndarray, ...]:
     X = np.vstack([data["train"], data["valid"]]) / np.float32(255)
     y = np.concatenate([data["train_labels"], data["valid_labels"]])
     return X, y, data["test"] / np.float32(255), data["test_labels"]
+
+
+def fit_rbm(folder: Path, seed: int, size: tuple[int, int]) -> tuple[float, str]:
+    X = (load(folder, "mnist")["train"][:12_800] > 127).astype(np.float32)
+    model = skboltz.BernoulliRBM(size[0], batch_size=size[1], random_state=seed)
+    return race({"": partial(model.set_params(n_iter=3).fit, X)}, 5)[""], ""
+
+
+def fit_wide(folder: Path, seed: int) -> tuple[float, str]:
+    X = sparse.random_array((50_000, 20_000), density=0.002, format="csr", rng=0)
+    X = (X > 0).astype(np.float32)
+    model = skboltz.BernoulliRBM(batch_size=100, n_iter=1, random_state=seed)
+    return timeit.timeit(partial(model.fit(X[:100]).fit, X), number=1), ""
 
 
 def fit_bayes(folder: Path, seed: int) -> tuple[float, str]:
@@ -66,7 +80,7 @@ def anneal_published(folder: Path, seed: int) -> tuple[float, str]:
     return time.perf_counter() - start, note
 
 
-def work(job: str, folder: str, seed: int, *arguments: str) -> None:
+def work(job: str, folder: str, seed: int, *arguments: object) -> None:
     """Load the kernels, and print a job's result; this runs in a child process."""
     assert Path(skboltz.__file__).is_relative_to(os.environ["PYTHONPATH"])
     X = np.random.default_rng(0).random((200, 300)).round()
@@ -88,7 +102,7 @@ def release() -> tempfile.TemporaryDirectory:
     return folder
 
 
-def compare(folder: Path, n_seeds: int, job, *arguments: str) -> None:
+def compare(folder: Path, n_seeds: int, job, *arguments: object) -> None:
     versions = {"release": release().name, "now": str(ROOT)}
     totals = dict.fromkeys(versions, 0.0)
     for seed in range(n_seeds):
@@ -103,6 +117,17 @@ def compare(folder: Path, n_seeds: int, job, *arguments: str) -> None:
             totals[name] += seconds
             print(f"  {name}: {seconds:.2f} s {note}", flush=True)
     print(*arguments, f"{totals['release'] / totals['now']:.1f}x", flush=True)
+
+
+def rbm(folder: Path) -> None:
+    """the fits of `speed.py fit`, by (hidden units, batch)"""
+    for size in (256, 10), (256, 64), (500, 100), (1024, 256):
+        compare(folder, 2, fit_rbm, size)
+
+
+def csr(folder: Path) -> None:
+    """the fit of `resources.py csr`"""
+    compare(folder, 2, fit_wide)
 
 
 def bayes(folder: Path) -> None:
@@ -169,4 +194,4 @@ def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [bayes, dbm, tiny, log_z, one_row, serve])
+    run_sections(__doc__, [rbm, csr, bayes, dbm, tiny, log_z, one_row, serve])

@@ -359,13 +359,14 @@ class Backend:
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
-        rough: bool = False,
+        rough: Layout | None = None,
     ) -> None:
         """Step ``weights`` along the gradient ``below.T @ above``.
 
         With ``anchors`` (below, above), each layer's bias absorbs the change in
-        the field that it gets from the other layer's mean state. ``rough`` says that
-        ``below`` mostly holds 0 and 1, and lets a backend round ``above`` to 16 bits.
+        the field that it gets from the other layer's mean state. ``rough`` is a rough
+        layout of the weights, which follows the step. It says that ``below`` mostly
+        holds 0 and 1, and lets a backend round ``above`` to 16 bits.
         """
         step = below.T @ above
         if rule.l1_decay or rule.l2_decay:

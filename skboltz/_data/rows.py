@@ -211,6 +211,11 @@ def _sums(rows: Rows) -> Array:
     sums = np.zeros(rows.n_features)
     totals = np.full(rows.n_features, rows.total_weight, float)
 
+    table, is_as_stored = rows.table, rows.prepare is None and rows.weight is None
+    # Only sums of ones come out the same in any order.
+    if is_as_stored and sparse.issparse(table) and (table.data == 1).all():
+        return np.array([np.bincount(table.indices, minlength=len(sums)), totals])
+
     def column_sums(block: Array, weight: Array | None) -> Any:
         if weight is None:
             return block.sum(0)

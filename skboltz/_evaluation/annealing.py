@@ -98,21 +98,26 @@ def estimate_partition(
     lengths: Sequence[int] = LENGTHS
     if n_steps is not None:  # Short runs still find out where the steps are needed.
         lengths = (*(each for each in LENGTHS if 4 * each <= n_steps), n_steps)
+    network = path.network
+    work = network.n_parameters + network.units[0].work_per_unit * sum(network.sizes)
+
+    def is_precise(length: int, stderr: float) -> bool:
+        is_cheap = 4 * length * work <= _SMALL_WORK
+        return n_steps is None and stderr <= (
+            _FINE_STDERR if is_cheap else TARGET_STDERR
+        )
+
     single = replace(path, rates=[np.atleast_2d(each)[:1] for each in path.rates])
-    runs = _runs(single, data_states, lengths, N_CHAINS)
+    runs = _runs(single, data_states, lengths, N_CHAINS, is_precise)
     found = next(runs)
     if len(np.atleast_2d(path.rates[0])) > 1 and doubt(found) > TARGET_DOUBT:
         # Chains keep their cluster's weight however long they run, so more must.
-        others = _runs(path, data_states, lengths, _CLUSTER_CHAINS)
+        others = _runs(path, data_states, lengths, _CLUSTER_CHAINS, is_precise)
         if doubt(other := next(others)) < doubt(found) / 2:
             runs, found = others, other
 
-    network = path.network
-    work = network.n_parameters + network.units[0].work_per_unit * sum(network.sizes)
     while found.n_steps < lengths[-1]:
-        is_cheap = 4 * found.n_steps * work <= _SMALL_WORK
-        is_precise = found.stderr <= (_FINE_STDERR if is_cheap else TARGET_STDERR)
-        if n_steps is None and is_precise and doubt(found) <= TARGET_DOUBT:
+        if is_precise(found.n_steps, found.stderr) and doubt(found) <= TARGET_DOUBT:
             break
         found = next(runs)
     return found
@@ -124,9 +129,16 @@ def doubt(found: LogPartition) -> float:
 
 
 def _runs(
-    path: Path, data_states: Sequence[Array], lengths: Sequence[int], n_chains: int
+    path: Path,
+    data_states: Sequence[Array],
+    lengths: Sequence[int],
+    n_chains: int,
+    is_precise: Callable[[int, float], bool],
 ) -> Iterator[LogPartition]:
-    """Anneal both ways for each length, on a schedule from the run before."""
+    """Anneal for each length, on a schedule from the run before.
+
+    A run between the first and the last is reversed and yielded only if it is precise.
+    """
     shares = np.full(_N_STRETCHES, 1 / _N_STRETCHES)
     picks = np.arange(N_REVERSE_CHAINS) % len(data_states[0])
     start = [each[picks] for each in data_states]
@@ -137,8 +149,9 @@ def _runs(
         weights = np.exp(log_weights - estimate)
         stderr = float(weights.std(ddof=1) / np.sqrt(n_chains))
         size = float(n_chains / np.mean(weights**2))
-        pessimistic = float(path.anneal(betas[::-1], start)[0].mean())
-        yield LogPartition(estimate, stderr, size, "ais", pessimistic, length)
+        if length in (lengths[0], lengths[-1]) or is_precise(length, stderr):
+            pessimistic = float(path.anneal(betas[::-1], start)[0].mean())
+            yield LogPartition(estimate, stderr, size, "ais", pessimistic, length)
         shares = _better_shares(shares, added)
 
 

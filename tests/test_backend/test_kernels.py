@@ -406,7 +406,12 @@ def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
             for size in shape
         )
         anchors = None if kind == "uncentred" else (lower, upper)
-        ops.ascend(weights, below, above, 0.5, rule, anchors, rough=True)
+        layout = ops.layout(weights, rough=True)
+        ops.ascend(weights, below, above, 0.5, rule, anchors, layout)
+        if layout.is_rough:
+            fresh = ops.layout(weights, rough=True)
+            for followed, made in zip(layout[:2], fresh[:2], strict=True):
+                assert followed.panels.tobytes() == made.panels.tobytes()
         return weights, lower.bias / 30, upper.bias / 30
 
     assert_backends_agree(compute, 1e-4)

@@ -156,7 +156,7 @@ class CompiledBackend(Backend):
             [*operands, weights],
             n_tasks=min(self._n_threads, -(-rows // PANEL)),
             work=weights.size * _COPY_WORK,
-            scratch_floats=2 * rounding.TILE**2,
+            scratch_floats=rounding.TILE_SCRATCH,
         )
         refresh()
         return Layout(up, down, refresh, is_rough)
@@ -360,13 +360,18 @@ class CompiledBackend(Backend):
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
-        rough: bool = False,
+        rough: Layout | None = None,
     ) -> None:
         (rows, columns), depth = weights.shape, len(above)
         n_tasks = -(-rows // ascent.BAND)
         kernel, room = ascent.ascend_kernel, products.scratch_size
         above = factor(above, (depth, columns))
-        if rough and _gains_from_rounding(weights):
+        tables = []
+        if rough is not None:
+            tables = [
+                output(rough.up.panels, rounding.table_shape(rows, columns)),
+                output(rough.down.panels, rounding.table_shape(columns, rows)),
+            ]
             kernel, room = ascent.rough_ascend_kernel, rough_products.scratch_size
             below, above = checked(below, (depth, rows)), self._rounded(above)
         settings = rule.l1_decay, rule.l2_decay, rule.velocity_memory, rule.power_memory
@@ -390,12 +395,13 @@ class CompiledBackend(Backend):
                 output(lower.bias, (1, rows)),
             ]
             operands += [checked(upper.offset, (1, columns)), shifts]
+        scratch = rounding.TILE_SCRATCH + ascent.BAND * padded(columns)
         self._call(
             kernel,
-            operands,
+            [*operands, *tables],
             n_tasks=n_tasks,
             work=rows * columns * (depth + _STEP_WORK),
-            scratch_floats=ascent.BAND * padded(columns) + room(ascent.BAND, depth),
+            scratch_floats=scratch + room(ascent.BAND, depth),
             shared_writes=0 if self._is_halved(rows) else weights.size,
         )
         if anchors is not None:

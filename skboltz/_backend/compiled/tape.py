@@ -16,7 +16,7 @@ from .matrix import FIRST_OPERAND, MATRIX_WORDS, Matrix, share
 # A call on the tape is a header, its frame in the first step, and what each
 # later step adds to that frame.
 _KERNEL, _N_TASKS, _FRAME_SIZE, _HEADER = range(4)
-MAX_OPERANDS = 11
+MAX_OPERANDS = 13
 _MAX_FRAME = FIRST_OPERAND + MAX_OPERANDS * MATRIX_WORDS
 _CALL_WORDS = _HEADER + 2 * _MAX_FRAME
 

@@ -5,6 +5,7 @@ registers, so the same kernels serve AVX2, AVX-512 and Arm.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -149,19 +150,27 @@ def sum_of(values: Array) -> Any:
 
 
 def _emit_transpose(
-    builder: Any, target: Any, target_stride: Any, source: Any, source_stride: Any
+    builder: Any,
+    target: Any,
+    target_stride: Any,
+    source: Any,
+    source_stride: Any,
+    width: int = OCTET,
 ) -> None:
     def line(address: Any, stride: Any, index: int) -> Any:
         return builder.add(address, builder.mul(stride, _INT64(index)))
 
     rows = [
         _emit_load(builder, line(source, source_stride, index), _FLOAT_OCTET)
-        for index in range(OCTET)
+        for index in range(width)
     ]
+    if width > OCTET:  # Two squares side by side.
+        pairs = zip(rows[:OCTET], rows[OCTET:], strict=True)
+        rows = [_shuffle(builder, *each, list(range(width))) for each in pairs]
     # Swap the off-diagonal corners of every square of side 2, then 4, then 8.
     for half in (1, 2, 4):
-        upper = [j + OCTET - half if j & half else j for j in range(OCTET)]
-        lower = [j + OCTET if j & half else j + half for j in range(OCTET)]
+        upper = [j + width - half if j & half else j for j in range(width)]
+        lower = [j + width if j & half else j + half for j in range(width)]
         rows = [
             _shuffle(builder, rows[i & ~half], rows[i | half], order)
             for i in range(OCTET)
@@ -180,6 +189,16 @@ def transpose_octets(
         line = indices(target + i * target_stride)
         for j in range(OCTET):
             line[j] = indices(source + j * source_stride)[i]
+
+
+@primitive(partial(_emit_transpose, width=LANES), types.void, *[types.int64] * 4)
+def transpose_to_vectors(
+    target: int, target_stride: int, source: int, source_stride: int
+) -> None:
+    """Turn eight columns of `LANES` rows into eight vectors."""
+    for j in range(0, LANES, OCTET):
+        below = source + j * source_stride
+        transpose_octets(target + 4 * j, target_stride, below, source_stride)
 
 
 def _set_bits_table(module: Any) -> Any:

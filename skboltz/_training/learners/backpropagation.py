@@ -45,7 +45,7 @@ class Backpropagation(Learner):
     def outputs(self, rows: Array) -> Array:
         return self.network.forward(self.ops, rows)[-1]
 
-    def count_rows(self, n_rows: int) -> None:
+    def get_ready(self, n_rows: int) -> None:
         self._shares[...] = 0
         self._shares[:n_rows] = 1 / n_rows
 

@@ -43,8 +43,11 @@ class Learner(ABC):
         """Put what has been learned into the progress that this began with."""
 
     @abstractmethod
-    def count_rows(self, n_rows: int) -> None:
-        """Let only the first rows of each batch count; the rest are padding."""
+    def get_ready(self, n_rows: int) -> None:
+        """Get ready for steps on batches that are padded after ``n_rows``.
+
+        Parameters may be set from outside before this, but not between those steps.
+        """
 
     @abstractmethod
     def __call__(

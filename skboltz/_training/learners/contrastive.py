@@ -137,7 +137,9 @@ class Update(Learner):
         mean, lowest = float(rates.mean()), float(rates.min())
         return {"swap_rate": mean, "lowest_swap_rate": lowest}
 
-    def count_rows(self, n_rows: int) -> None:
+    def get_ready(self, n_rows: int) -> None:
+        if self._rough is not None:
+            self._rough.refresh()
         size = self._options.batch_size
         n_chains = n_rows if self._options.algorithm == "cd" else size
         self._signs[...] = self._offset_mix[...] = 0
@@ -174,11 +176,14 @@ class Update(Learner):
         if n_passes >= _MIN_ROUGH_ROWS and not options.dropout:
             rough = network.laid_out(ops, rough=True)
             self._for_chains = rough if rough.is_rough else network
-        self._is_rough = takes_flags and self._for_chains.is_rough
+        is_rough = takes_flags and self._for_chains.is_rough
         self._layouts = list(self._for_chains.layouts)
+        # The step itself keeps this one up to date.
+        follows = is_rough and self._layouts[0].is_rough
+        self._rough = self._layouts.pop(0) if follows else None
         if network.weights:
             # Mean-field passes real values up and down the upper weights, many times.
-            first = (self._for_chains if self._is_rough else network).links(0)
+            first = (self._for_chains if is_rough else network).links(0)
             upper = list(map(ops.layout, network.weights[1:]))
             self._for_data = replace(network, layouts=[first, *upper])
             self._layouts += upper
@@ -282,7 +287,7 @@ class Update(Learner):
                 ops.multiply_add(signed, tables[above], self._signs)
             self._sign_spare_rows(below, signed)
             pair = anchors[below] if self._options.center else None
-            rule, rough = self._weight_rules[below], self._is_rough and not below
+            rule, rough = self._weight_rules[below], None if below else self._rough
             ops.ascend(weights, tables[below], signed, rate, rule, pair, rough)
 
         for layer, rule in self._unit_rules.items():

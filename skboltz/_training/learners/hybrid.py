@@ -56,8 +56,8 @@ class HybridUpdate(Update):
         field = self.network.field_above(self.ops, rows)
         return LabelPosterior(self.ops, self.network, field).scores
 
-    def count_rows(self, n_rows: int) -> None:
-        super().count_rows(n_rows)
+    def get_ready(self, n_rows: int) -> None:
+        super().get_ready(n_rows)
         self._signs *= self._generative
         self._shares[...] = 0
         self._shares[:n_rows] = 1 / n_rows

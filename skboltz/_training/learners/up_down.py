@@ -76,8 +76,8 @@ class UpDown(Learner):
         top = self.top.export(start.network.top)
         return replace(start, network=replace(start.network, up=up, down=down, top=top))
 
-    def count_rows(self, n_rows: int) -> None:
-        self.top.count_rows(n_rows)
+    def get_ready(self, n_rows: int) -> None:
+        self.top.get_ready(n_rows)
         self._shares[...] = 0
         self._shares[:n_rows] = 1 / n_rows
 

@@ -73,7 +73,7 @@ class Passes:
     ) -> None:
         if not len(order):
             return
-        self._learner.count_rows(n_rows)
+        self._learner.get_ready(n_rows)
         with np.errstate(over="ignore"):  # Reported once the weights are not finite.
             streams = [rates.astype(self._ops.dtype).reshape(-1, 1, 1)]
         order = order.reshape(-1, self._options.batch_size)

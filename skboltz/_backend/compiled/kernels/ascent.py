@@ -33,13 +33,14 @@ from ..vectors import (
 )
 from .products import multiply
 from .rough_products import Lists, list_columns, sum_lists, sum_row
-from .rounding import FIRST_ENTRY, TILE
+from .rounding import ENTRY, FIRST_ENTRY, TILE, TILE_SCRATCH, place, round_tile
 
 # Rows of weights in one task. Fixed, so that sums do not depend on the thread count.
 BAND = TILE
 
 _WEIGHTS, _BELOW, _ABOVE, _RATE, _SETTINGS, _VELOCITY, _POWER = range(7)
 _LOWER_OFFSET, _LOWER_BIAS, _UPPER_OFFSET, _UPPER_SHIFTS = range(7, 11)
+_UP, _DOWN = range(11, 13)
 
 _ZERO = np.float32(0)
 _EPSILON = np.float32(ADAM_EPSILON)
@@ -55,15 +56,25 @@ def ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 
 
 def rough_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    """Also round the new weights into their tables, while they are in the cache."""
+    tiles, scratch = reserve(scratch, 1, TILE_SCRATCH, TILE_SCRATCH)
     gradient, band, scratch = _begin(frame, task, scratch)
     table, lists = operand(frame, _ABOVE), list_columns(band, scratch)
     n_panels = gradient.columns // PANEL if _is_usual(frame) else 0
-    _step_in_registers(frame, task, band, lists, n_panels, gradient.address)
+    _step_in_registers(frame, task, band, lists, n_panels, gradient.address, tiles)
     rest = block(gradient, 0, n_panels * PANEL, BAND, gradient.columns)
     if rest.columns:
         table = block(table, n_panels, 0, table.rows, table.columns)
         sum_lists(rest, band, table, block(rest, 0, 0, 0, 0), lists)
         _step(frame, task, rest, n_panels * PANEL)
+        _round(frame, task, n_panels * PANEL, gradient.columns, tiles)
+
+
+@helper
+def _round(frame: int, task: int, first: int, last: int, tiles: Matrix) -> None:
+    up, down = operand(frame, _UP), operand(frame, _DOWN)
+    for left in range(first, last, TILE):
+        round_tile(up, down, operand(frame, _WEIGHTS), task * BAND, left, tiles.address)
 
 
 @helper
@@ -87,7 +98,13 @@ def _is_usual(frame: int) -> bool:
 
 @helper
 def _step_in_registers(
-    frame: int, task: int, band: Matrix, lists: Lists, n_panels: int, scratch: int
+    frame: int,
+    task: int,
+    band: Matrix,
+    lists: Lists,
+    n_panels: int,
+    scratch: int,
+    tiles: Matrix,
 ) -> None:
     """Take the usual step in whole panels, with a gradient that is never stored."""
     weights, table, top = operand(frame, _WEIGHTS), operand(frame, _ABOVE), task * BAND
@@ -98,21 +115,33 @@ def _step_in_registers(
         means = at(operand(frame, _UPPER_OFFSET), 0, left)
         shifts = at(operand(frame, _UPPER_SHIFTS), task, left)
         r0, r1 = times(load(steps), rate), times(load(steps + LINE), rate)
-        r2, r3 = (
-            times(load(steps + 2 * LINE), rate),
-            times(load(steps + 3 * LINE), rate),
-        )
+        r2 = times(load(steps + 2 * LINE), rate)
+        r3 = times(load(steps + 3 * LINE), rate)
+        t0 = t1 = t2 = t3 = splat(_ZERO)
+        up = place(operand(frame, _UP), top, left)
+        down = place(operand(frame, _DOWN), left, top)
         for i in range(band.rows):
-            places = at(weights, top + i, left), means, shifts
+            target, mean = at(weights, top + i, left), -own_means[i]
             for j in range(0, 4 * LINE, LINE):
-                prefetch(places[0] + weights.row_stride + j)
+                prefetch(target + 4 * LINE + j)
+            for j in range(2):
+                prefetch(up + i * ENTRY + j * LINE)
+                prefetch(down + (j * TILE + i) * ENTRY)
             s0, s1, s2, s3 = sum_row(steps + FIRST_ENTRY, band, i, lists)
+            s0, s1, s2, s3 = times(s0, r0), times(s1, r1), times(s2, r2), times(s3, r3)
+            t0, t1 = add_scaled(t0, mean, s0), add_scaled(t1, mean, s1)
+            t2, t3 = add_scaled(t2, mean, s2), add_scaled(t3, mean, s3)
             total = load(scratch + i * LINE) if panel else splat(_ZERO)
-            total = _move(places, 0, times(s0, r0), own_means[i], total)
-            total = _move(places, LINE, times(s1, r1), own_means[i], total)
-            total = _move(places, 2 * LINE, times(s2, r2), own_means[i], total)
-            total = _move(places, 3 * LINE, times(s3, r3), own_means[i], total)
+            total = _move(target, means, 0, s0, total)
+            total = _move(target, means, LINE, s1, total)
+            total = _move(target, means, 2 * LINE, s2, total)
+            total = _move(target, means, 3 * LINE, s3, total)
             store(scratch + i * LINE, total)
+        store(shifts, t0)
+        store(shifts + LINE, t1)
+        store(shifts + 2 * LINE, t2)
+        store(shifts + 3 * LINE, t3)
+        _round(frame, task, left, left + PANEL, tiles)
     for i in range(band.rows if n_panels else 0):
         row(operand(frame, _LOWER_BIAS), 0)[top + i] -= sum_of(load(scratch + i * LINE))
 
@@ -153,10 +182,10 @@ def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
                 weight[j] += rate * step[j]
             continue
         own_mean, total = row(lower_offset, 0)[i], splat(_ZERO)
-        places = at(weights, i, left), means, shifts
         for j in range(0, size // LANES * LINE, LINE):
             changes = times(load(at(gradient, i - top, 0) + j), splat(rate))
-            total = _move(places, j, changes, own_mean, total)
+            total = _move(at(weights, i, left), means, j, changes, total)
+            store(shifts + j, add_scaled(load(shifts + j), -own_mean, changes))
         own_shift = sum_of(total)
         for j in range(size - size % LANES, size):
             change = rate * step[j]
@@ -167,11 +196,9 @@ def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
 
 
 @inlined
-def _move(places: Any, offset: int, changes: Any, own_mean: Any, total: Any) -> Any:
-    """Change some weights and the shifts above; add to their own unit's shift."""
-    weights, means, shifts = places
+def _move(weights: int, means: int, offset: int, changes: Any, total: Any) -> Any:
+    """Change some weights, and add to the shift of their own unit."""
     store(weights + offset, plus(load(weights + offset), changes))
-    store(shifts + offset, add_scaled(load(shifts + offset), -own_mean, changes))
     return add_product(total, load(means + offset), changes)
 
 

@@ -39,7 +39,7 @@ from ..vectors import (
     splat,
     store,
     times,
-    transpose_octets,
+    transpose_to_vectors,
 )
 
 ENTRY = 2 * PANEL
@@ -47,6 +47,7 @@ FIRST_ENTRY = PANEL * FLOAT_BYTES + ENTRY
 # So many entries are summed in 16 bits at a time.
 RUN = 32
 TILE = 2 * LANES
+TILE_SCRATCH = 2 * TILE**2
 
 _ZERO, _TINY = np.float32(0), np.float32(1e-30)
 _PER_STEP, _LARGEST = np.float32(1 / ROUGH_STEP), np.float32(LARGEST)
@@ -67,28 +68,34 @@ def transpose_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 def round_weights_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     """Fill the tables of a matrix and of its transpose, in steps of `ROUGH_STEP`."""
     up, down, weights = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    spare, flipped = reserve(scratch, TILE, TILE, TILE)
     first, size = share_panels(weights.rows, task, n_tasks)
     for top in range(first, first + size, TILE):
         for left in range(0, weights.columns, TILE):
-            tile = whole(block(weights, top, left, TILE, TILE), spare)
-            entries = _place(up, top, left)
             ahead = at(weights, top + TILE, TILE * left)
-            for i in range(LANES):
-                for j in range(4):  # The next band is a block of memory.
-                    prefetch(ahead + (4 * i + j) * LINE)
-                a0, a1 = _in_steps(tile, i, 0), _in_steps(tile, i, 1)
-                b0, b1 = _in_steps(tile, LANES + i, 0), _in_steps(tile, LANES + i, 1)
-                store(entries + i * ENTRY, pair(a0, a1))
-                store(entries + (LANES + i) * ENTRY, pair(b0, b1))
-                store(flipped + i * ENTRY, pair(a0, b0))
-                store(flipped + i * ENTRY + LINE, pair(a1, b1))
-            entries = _place(down, left, top)
-            for j in range(0, TILE, OCTET):
-                for i in range(0, LANES, OCTET):
-                    source = flipped + i * ENTRY + j * FLOAT_BYTES
-                    target = entries + j * ENTRY + i * FLOAT_BYTES
-                    transpose_octets(target, ENTRY, source, ENTRY)
+            for j in range(2 * TILE):  # The next band is a block of memory.
+                prefetch(ahead + j * LINE)
+            round_tile(up, down, weights, top, left, scratch)
+
+
+@helper
+def round_tile(
+    up: Matrix, down: Matrix, weights: Matrix, top: int, left: int, scratch: int
+) -> None:
+    """Copy a square of side `TILE` into both tables."""
+    spare, flipped = reserve(scratch, TILE, TILE, TILE)
+    tile = whole(block(weights, top, left, TILE, TILE), spare)
+    entries = place(up, top, left)
+    for i in range(LANES):
+        a0, a1 = _in_steps(tile, i, 0), _in_steps(tile, i, 1)
+        b0, b1 = _in_steps(tile, LANES + i, 0), _in_steps(tile, LANES + i, 1)
+        store(entries + i * ENTRY, pair(a0, a1))
+        store(entries + (LANES + i) * ENTRY, pair(b0, b1))
+        store(flipped + i * ENTRY, pair(a0, b0))
+        store(flipped + i * ENTRY + LINE, pair(a1, b1))
+    entries = place(down, left, top)
+    for j in range(0, TILE, OCTET):
+        source = flipped + j * FLOAT_BYTES
+        transpose_to_vectors(entries + j * ENTRY, ENTRY, source, ENTRY)
 
 
 def round_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
@@ -103,7 +110,7 @@ def round_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> N
         store(steps + left % PANEL * FLOAT_BYTES, low)
         store(steps + left % PANEL * FLOAT_BYTES + LINE, high)
         low, high = over(splat(np.float32(1)), low), over(splat(np.float32(1)), high)
-        entries = _place(table, 0, left)
+        entries = place(table, 0, left)
         for i in range(strip.rows):
             line = at(strip, i, 0)
             both = pair(times(load(line), low), times(load(line + LINE), high))
@@ -121,7 +128,7 @@ def whole(part: Matrix, spare: Matrix) -> Matrix:
 
 
 @helper
-def _place(table: Matrix, index: int, left: int) -> int:
+def place(table: Matrix, index: int, left: int) -> int:
     panel = table.address + left // PANEL * table.row_stride
     return panel + FIRST_ENTRY + index * ENTRY + 2 * (left % PANEL)
 
