@@ -393,7 +393,8 @@ def test_weights_that_outgrow_16_bits_keep_their_sign():
 @pytest.mark.parametrize("kind", ["usual", "decay", "momentum", "uncentred"])
 def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
     def compute(ops, rng):
-        weights = noise(ops, rng, *shape)
+        weights = ops.copy(0.3 * rng.normal(size=shape))
+        layout = ops.layout(weights, rough=True)
         below = flags(ops, rng, depth, shape[0], n_grey=2)
         below[:, 0] = 1
         # Each column has its own scale, and one is all zeros.
@@ -406,9 +407,8 @@ def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
             for size in shape
         )
         anchors = None if kind == "uncentred" else (lower, upper)
-        layout = ops.layout(weights, rough=True)
         ops.ascend(weights, below, above, 0.5, rule, anchors, layout)
-        if layout.is_rough:
+        if isinstance(ops, type(compiled_backend())):
             fresh = ops.layout(weights, rough=True)
             for followed, made in zip(layout[:2], fresh[:2], strict=True):
                 assert followed.panels.tobytes() == made.panels.tobytes()

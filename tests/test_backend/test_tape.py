@@ -125,7 +125,7 @@ def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):
 def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
     operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_gaps_kernel
     tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
-    with pytest.raises(ValueError, match=r"frame holds 11 operands.* has 12"):
+    with pytest.raises(ValueError, match=r"frame holds 13 operands.* has 14"):
         tape.Tape().record(kernel, operands * 12, n_tasks=1, work=1)
 
 
