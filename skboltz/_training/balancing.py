@@ -132,12 +132,14 @@ class _Balancer:
     def touched_up(self, state: State) -> State:
         found = self._diagnose(state, _GLANCE)
         if found.likely_error < self._tolerance / 2 and not _is_outdone(state, found):
-            return state
+            found = self._diagnose(state, _LOOK)  # A glance can miss a whole mode.
+            if not _is_gross(state, found):
+                return state
         state = self._with_plain_chains(state, found)
-        found = self._diagnose(state, _GLANCE)
+        found = self._diagnose(state, _LOOK)
         if _is_outdone(state, found):
             return self._tempered(state, found, is_gross=True)
-        return self._matched(state) if found.sure_error > _GLARING else state
+        return self._matched(state) if _is_gross(state, found) else state
 
     def _with_plain_chains(self, state: State, found: Diagnosis) -> State:
         kept = _KEPT_FOR_PLAIN if found.error > _GLARING else 1.0

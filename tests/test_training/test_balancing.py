@@ -19,6 +19,7 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
 )
+from skboltz._evaluation.diagnosis import Diagnosis
 from skboltz._training import balancing, generative
 
 
@@ -183,3 +184,17 @@ def test_a_real_mode_that_was_worn_down_is_restored_without_softening(monkeypatc
     rbm = BernoulliRBM(8, random_state=0).fit(X)
     assert_array_equal(rbm.components_.T, given[1].weights[0])
     assert np.exp(rbm.log_likelihood(centres[:1])) == pytest.approx(0.6, abs=0.12)
+
+
+@pytest.mark.parametrize("is_flawed", [False, True])
+def test_a_large_grey_model_that_passes_a_glance_gets_a_second_look(
+    balanced, monkeypatch, is_flawed
+):
+    errors = iter([0.0, 0.9 * is_flawed, 0.0])
+    monkeypatch.setattr(
+        balancing, "diagnose", lambda *_: Diagnosis(0, *[next(errors)] * 3, -np.inf)
+    )
+    monkeypatch.setattr(balancing, "_MAX_SMALL_PARAMETERS", 0)
+    BernoulliRBM(8, random_state=0).fit(load_iris().data / 8)
+    ((before, after),) = balanced
+    assert (after is not before) == is_flawed
