@@ -37,7 +37,7 @@ _CONSTANT_SHARE = 0.4
 _JOINT_SHARE = 0.02
 # Its epochs, as a share of pretraining's. They cost ten times as much, and add to the
 # likelihood but hardly to the features, which grey rows mostly come for.
-_JOINT_EPOCHS, _GREY_JOINT_EPOCHS = 1 / 2, 1 / 6
+_JOINT_EPOCHS, _GREY_JOINT_EPOCHS = 1 / 2, 1 / 10
 # Mean-field can run away into a mode that no chain has found, and the features with
 # it. So now and then a DBM's chain starts again at a row.
 _RESTART_CHANCE = 0.005
