@@ -32,7 +32,13 @@ from skboltz import (
 
 DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", random_state=0)
 DBM = DBMTransformer(
-    (500, 1000), n_iter=30, n_joint_iter=10, output="last", random_state=0
+    (1024, 1024),
+    n_iter=60,
+    n_joint_iter=2,
+    sparsity_target=(0.08, 0.12),
+    l2_decay=1e-4,
+    output="last",
+    random_state=0,
 )
 TUNING = {"learning_rate": 0.003, "schedule": "linear", "random_state": 0}
 
@@ -91,14 +97,10 @@ def dbn(folder: Path) -> None:
 
 
 def dbm(folder: Path) -> None:
-    """784-500-1000 with top-down input, pretrained and from random weights"""
-    model = DBMClassifier(n_iter=60, dropout=0.4, input_dropout=0.3, **TUNING)
-    random = clone(DBM).set_params(n_iter=0, n_joint_iter=0)
-    for name, start in {
-        "pretrained": pretrained(folder, DBM),
-        "random": random,
-    }.items():
-        report(name, model.set_params(estimator=start), *mnist(folder))
+    """784-1024-1024 with top-down input"""
+    model = DBMClassifier(n_iter=100, dropout=0.5, input_dropout=0.35, **TUNING)
+    model.set_params(estimator=pretrained(folder, DBM))
+    report("pretrained", model, *mnist(folder))
 
 
 def hybrid(folder: Path) -> None:
