@@ -30,7 +30,7 @@ CAREFUL = {
     "random_state": 0,
 }
 N_COPIES, CAP = 26, 10**9
-N_TURNS = 7
+N_TURNS = 3
 
 
 def binarised(folder: Path, split: str = "train") -> tuple[np.ndarray, np.ndarray]:

@@ -126,7 +126,7 @@ def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
     operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_gaps_kernel
     tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
     with pytest.raises(ValueError, match=r"frame holds 13 operands.* has 14"):
-        tape.Tape().record(kernel, operands * 12, n_tasks=1, work=1)
+        tape.Tape().record(kernel, operands * 14, n_tasks=1, work=1)
 
 
 @pytest.mark.parametrize("model", [BernoulliRBM(128), DBMTransformer((256, 128))])
