@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 from estimators import name_of
 from numpy.testing import assert_allclose, assert_array_equal
-from skl2onnx import to_onnx
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -21,6 +20,11 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+# It fails to import under a scikit-learn that is too new for it.
+pytest.importorskip("skl2onnx", exc_type=ImportError)
+
+from skl2onnx import to_onnx
 
 import skboltz.onnx
 from skboltz import (
@@ -404,8 +408,19 @@ def test_unfit_inputs_are_refused():
         to_onnx(clone(model), X)
 
 
-def test_the_import_names_the_missing_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "skl2onnx", None)
-    monkeypatch.delitem(sys.modules, "skboltz.onnx")
-    with pytest.raises(ImportError, match="extra `onnx`"):
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import absent_package", "absent_package"),
+        ("from sklearn.linear_model import Removed", "cannot import name 'Removed'"),
+    ],
+)
+def test_a_failed_import_names_its_cause_and_the_extra(
+    source, cause, monkeypatch, tmp_path
+):
+    (tmp_path / "skl2onnx.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in "skl2onnx", "skboltz.onnx":
+        monkeypatch.delitem(sys.modules, name)
+    with pytest.raises(ImportError, match=f"{cause}.*extra `onnx`"):
         importlib.import_module("skboltz.onnx")

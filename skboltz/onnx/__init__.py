@@ -4,8 +4,9 @@ try:
     import skl2onnx  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "skboltz.onnx needs skl2onnx. Install it with `pip install skl2onnx`, or "
-        "install skboltz with its extra `onnx`."
+        f"skboltz.onnx needs skl2onnx, which could not be imported: {error}. Install "
+        "skboltz with its extra `onnx`, which brings skl2onnx and a version of "
+        "scikit-learn that it supports."
     ) from error
 
 from ._converters import register
