@@ -155,8 +155,8 @@ def test_without_pytorch_a_model_predicts_and_fit_says_what_to_install(
 ):
     X, rbm = small[0], BernoulliRBM(4, n_iter=1).fit(small[0])
     expected = rbm.transform(X)
-    monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "skboltz._backend.tensors", raising=False)
+    # Blocking torch itself would trip SciPy, which looks into it if it is listed.
+    monkeypatch.setitem(sys.modules, "skboltz._backend.tensors", None)
     assert_array_equal(rbm.set_params(device="cuda").transform(X), expected)
     assert rbm.sample(2).shape == (2, 64)
     with pytest.raises(ImportError, match="extra 'gpu'"):

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import MetadataRouter
 
 from ..._training.loop.journal import Figures, Hooks, Preview
 
@@ -33,37 +35,55 @@ __all__ = ["CallbackSupportMixin", "take_callbacks", "tasks_of", "with_callbacks
 _NUMBERING = threading.Lock()
 
 
+def _metadata_for(hook: str, estimator: Any, weight: Any) -> Any:
+    """Offer the weights to a hook, or under routing give what it has asked for."""
+    # Scorers take no single number as the weight of all rows.
+    if weight is None or np.isscalar(weight):
+        return None
+    offered = {"sample_weight": weight}
+    if get_config()["enable_metadata_routing"]:
+        routing = estimator.get_metadata_routing()
+        if isinstance(routing, MetadataRouter):  # Callbacks are routed since 1.10.
+            return routing.route_params(caller="fit", params=offered).callback[hook]
+    return offered
+
+
 class Tasks:
     """Tells an estimator's callbacks of its fit, of each stage, and of each epoch."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, weight: Any) -> None:
-        # Scorers take no single number as the weight of all rows.
-        is_even = weight is None or np.isscalar(weight)
-        metadata = None if is_even else {"sample_weight": weight}
-        self._call = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self._begin, self._end = (
+            {
+                "estimator": estimator,
+                "X": X,
+                "y": y,
+                "metadata": _metadata_for(hook, estimator, weight),
+            }
+            for hook in ("on_fit_task_begin", "on_fit_task_end")
+        )
         self._root = estimator._init_callback_context(max_subtasks=None)  # noqa: SLF001
-        self._root.call_on_fit_task_begin(**self._call)
+        self._root.call_on_fit_task_begin(**self._begin)
 
     def finish(self) -> None:
-        self._root.call_on_fit_task_end(**self._call, reconstruction_attributes={})
+        self._root.call_on_fit_task_end(**self._end, reconstruction_attributes={})
 
     @contextmanager
     def __call__(self, stage: str, n_epochs: int) -> Iterator[Hooks]:
         with _NUMBERING:
             task = self._root.subcontext(stage or "training", max_subtasks=n_epochs)
-        task.call_on_fit_task_begin(**self._call)
+        task.call_on_fit_task_begin(**self._begin)
         epoch = task
 
         def begin() -> None:
             nonlocal epoch
-            epoch = task.subcontext("epoch").call_on_fit_task_begin(**self._call)
+            epoch = task.subcontext("epoch").call_on_fit_task_begin(**self._begin)
 
         def end(_: Figures, preview: Preview) -> bool:
-            call = self._call | {"reconstruction_attributes": preview}
+            call = self._end | {"reconstruction_attributes": preview}
             return bool(epoch.call_on_fit_task_end(**call))
 
         yield Hooks(begin, end)
-        task.call_on_fit_task_end(**self._call)
+        task.call_on_fit_task_end(**self._end)
 
 
 def tasks_of(estimator: Any, X: Any, y: Any, weight: Any) -> list[Tasks]:

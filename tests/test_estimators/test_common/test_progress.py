@@ -10,8 +10,10 @@ import pytest
 from estimators import counts_words, is_imputer, is_mixed, output, set_training
 from modal_data import clusters
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 
 from skboltz import (
@@ -168,6 +170,20 @@ def test_a_scoring_monitor_sees_each_epoch(callback, small, weight):
     assert scores[0] < scores[-1] == model.score(*small, sample_weight=weight)
 
 
+@pytest.mark.parametrize("is_requested", [False, True])
+def test_routed_weights_reach_the_callbacks_that_ask(callback, small, is_requested):
+    if not (is_requested or BASES):
+        pytest.skip("scikit-learn 1.9 has no routing to callbacks.")
+    weight, stop = np.arange(120) % 3, StopAtTheSecondEpoch()
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=is_requested)
+        monitor, scores_of = new_monitor(callback, {"accuracy": scorer})
+        model = RBMClassifier(16, n_iter=5, random_state=0)
+        model.set_callbacks(stop, monitor).fit(*small, sample_weight=weight)
+    wanted = model.score(*small, sample_weight=weight if is_requested else None)
+    assert scores_of("accuracy")[1:] == [wanted]
+
+
 @pytest.mark.parametrize(
     ("outer", "n_fits"),
     [
@@ -193,13 +209,14 @@ def test_the_callbacks_of_an_inner_estimator_hear_of_its_fits(
 
 
 def test_inner_and_outer_callbacks_each_score_their_own_estimator(callback, small):
-    def likelihood(model, X, y, sample_weight):
+    def likelihood(model, X, y, sample_weight=None):
         return {"score": model.score(X, y, sample_weight)}
 
     (inner, inner_scores), (outer, outer_scores) = (
         new_monitor(callback, likelihood) for _ in range(2)
     )
-    X, y, weight = small[0].round(), small[1], np.arange(120) % 3
+    # scikit-learn 1.10 gives no weights to a plain function.
+    X, y, weight = small[0].round(), small[1], None if BASES else np.arange(120) % 3
     dbn = DBNTransformer((6,), n_iter=2).set_callbacks(inner)
     model = DBNClassifier(dbn, n_iter=3).set_callbacks(outer).fit(X, y, weight)
     assert (len(inner_scores("score")), len(outer_scores("score"))) == (2, 3)
