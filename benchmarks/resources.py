@@ -167,6 +167,8 @@ def search(folder: Path) -> None:
 
 def interrupt(folder: Path) -> None:
     """seconds from Ctrl-C to KeyboardInterrupt"""
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     X = thresholded(folder)
     for model in (
         BernoulliRBM(4096, n_iter=10**6),
