@@ -123,9 +123,19 @@ def name_of(model):
 
 
 def each_of(estimators):
-    """Make a fixture that hands a test a fresh copy of each estimator in turn."""
+    """Make a fixture that hands a test a fresh copy of each estimator in turn.
 
-    @pytest.fixture(params=estimators, ids=name_of)
+    The quick tests get the first of each class, and the slow ones its variants.
+    """
+    classes = list(map(type, estimators))
+    params = [
+        pytest.param(each, marks=pytest.mark.slow)
+        if type(each) in classes[:i]
+        else each
+        for i, each in enumerate(estimators)
+    ]
+
+    @pytest.fixture(params=params, ids=name_of)
     def fixture(request, short_runs):
         return clone(request.param)
 

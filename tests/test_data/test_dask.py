@@ -122,6 +122,7 @@ def test_two_workers_learn_what_one_process_does(
 
 
 @pytest.mark.versions
+@pytest.mark.slow
 def test_two_workers_move_as_far_as_one_process(client, digits):
     # At so low a rate, the weights move in a straight line.
     X, rbm = digits[0][:1200], BernoulliRBM(8, learning_rate=1e-3, random_state=0)
