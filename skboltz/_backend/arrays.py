@@ -21,7 +21,7 @@ Out: TypeAlias = Array | None  # Where to write a result, if it is wanted.
 ADAM_EPSILON = 1e-8
 _FLIPS_AT_ONCE = _FIELDS_AT_ONCE = 2**25
 LEAST_GAIN = 1e-12  # For Gaussian units, whose variance would be infinite at 0.
-ROUGH_STEP = 2.0**-8  # In nats; see `Backend.layout`.
+QUANTIZATION_STEP = 2.0**-8  # In nats; see `Backend.layout`.
 
 
 class StepRule(NamedTuple):
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
     up: Any
     down: Any
     refresh: Callable[[], None] = lambda: None
-    is_rough: bool = False
+    is_quantized: bool = False
 
 
 class Backend:
@@ -131,11 +131,11 @@ class Backend:
         """
         out[...] = a @ b if add is None else a @ b + add
 
-    def layout(self, weights: Array, rough: bool = False) -> Layout:
+    def layout(self, weights: Array, quantized: bool = False) -> Layout:
         """Arrange weights for many products.
 
-        ``rough`` says that the left factors will mostly hold 0 and 1, and lets a
-        backend round the weights to multiples of `ROUGH_STEP`.
+        ``quantized`` says that the left factors will mostly hold 0 and 1, and lets a
+        backend round the weights to multiples of `QUANTIZATION_STEP`.
         """
         return Layout(weights, weights.T)
 
@@ -359,12 +359,12 @@ class Backend:
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
-        rough: Layout | None = None,
+        quantized: Layout | None = None,
     ) -> None:
         """Step ``weights`` along the gradient ``below.T @ above``.
 
         With ``anchors`` (below, above), each layer's bias absorbs the change in
-        the field that it gets from the other layer's mean state. ``rough`` is a rough
+        the field that it gets from the other layer's mean state. ``quantized`` is such a
         layout of the weights, which follows the step. It says that ``below`` mostly
         holds 0 and 1, and lets a backend round ``above`` to 16 bits.
         """

@@ -80,8 +80,8 @@ class Path:
         return added.sum(axis=0), added, chains.states
 
     def _lost_in_rounding(self, states: Sequence[Array]) -> Array | float:
-        """Take the path's last step, from a rough network to the true one."""
-        if not self.network.is_rough:
+        """Take the path's last step, from a quantized network to the true one."""
+        if not self.network.is_quantized:
             return 0.0
         true = replace(self.network, layouts=()).harmony(self.ops, states)
         return self.ops.fetch(true - self.network.harmony(self.ops, states))

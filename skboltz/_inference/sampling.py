@@ -34,7 +34,7 @@ def draw_rows(
 
     ``given`` has values to hold fixed and NaN elsewhere, in one row or one for each.
     """
-    network = network.fixed_on(ops, rough=True)
+    network = network.fixed_on(ops, quantized=True)
 
     def warm_up(
         betas: Array, n_ladders: int, n_steps: int, first: int = 0

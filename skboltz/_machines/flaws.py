@@ -48,7 +48,9 @@ def find_flaw(
     if key not in cache:
         ops = make_backend()
         ops.seed(np.random.default_rng([state.seed, state.n_epochs, 7]))
-        path = Path(ops, state.network.fixed_on(ops, rough=True), state.path_rates())
+        path = Path(
+            ops, state.network.fixed_on(ops, quantized=True), state.path_rates()
+        )
         descent = [each.copy_to(ops) for each in descent]
         found = diagnose(path, seen.offsets[0], _leeway(seen), _FAR, _RUNS, descent)
         cache[key] = list(found)
@@ -67,7 +69,8 @@ def find_flaw_of_classes(
     """Describe what is wrong with the RBMs that a state has for each fixed label."""
     ops.seed(np.random.default_rng([state.seed, state.n_epochs, 7]))
     paths = [
-        Path(ops, rbm.fixed_on(ops, rough=True), state.path_rates()[:2]) for rbm in rbms
+        Path(ops, rbm.fixed_on(ops, quantized=True), state.path_rates()[:2])
+        for rbm in rbms
     ]
     found = diagnose_mixture(paths, shares, state.offsets[0], _leeway(state), _RUNS[1])
     return _wrong_mean(found)

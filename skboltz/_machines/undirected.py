@@ -153,7 +153,7 @@ class Undirected(Density):
     ) -> LogPartition:
         ops, state = self.backend(), self.state
         ops.seed(rng)
-        network = self.network.fixed_on(ops, rough=True)
+        network = self.network.fixed_on(ops, quantized=True)
         starts = state.data_states or state.chains
         if rows is not None:
             means = [rows := ops.load(rows), *self.hidden_means(ops)(rows)]

@@ -45,8 +45,8 @@ class Network:
         return all(units.are_flags for units in self.units)
 
     @property
-    def is_rough(self) -> bool:
-        return any(layout.is_rough for layout in self.layouts)
+    def is_quantized(self) -> bool:
+        return any(layout.is_quantized for layout in self.layouts)
 
     @property
     def is_restricted(self) -> bool:
@@ -76,17 +76,19 @@ class Network:
         """Bring the parameters within a backend's reach, for reading only."""
         return self.converted(ops.borrow)
 
-    def fixed_on(self, ops: Backend, rough: bool = False) -> "Network":
+    def fixed_on(self, ops: Backend, quantized: bool = False) -> "Network":
         """Copy for long runs of chains, during which the weights must not change."""
-        return self.copy_to(ops).laid_out(ops, rough)
+        return self.copy_to(ops).laid_out(ops, quantized)
 
-    def laid_out(self, ops: Backend, rough: bool = False) -> "Network":
+    def laid_out(self, ops: Backend, quantized: bool = False) -> "Network":
         """View for many products; its ``layouts`` say how to follow a change.
 
-        A ``rough`` view may round the weights, and is for states rather than means.
+        A ``quantized`` view may round the weights, and is for states rather than means.
         """
-        rough &= self.has_only_flags
-        return replace(self, layouts=[ops.layout(each, rough) for each in self.weights])
+        quantized &= self.has_only_flags
+        return replace(
+            self, layouts=[ops.layout(each, quantized) for each in self.weights]
+        )
 
     def links(self, layer: int) -> Layout:
         """Get the weights above a layer, as right factors."""

@@ -192,7 +192,9 @@ class _Balancer:
 
     def _path(self, state: State) -> Path:
         return Path(
-            self._ops, state.network.fixed_on(self._ops, rough=True), state.path_rates()
+            self._ops,
+            state.network.fixed_on(self._ops, quantized=True),
+            state.path_rates(),
         )
 
     def _diagnose(self, state: State, run: tuple[int, int]) -> Diagnosis:

@@ -35,7 +35,7 @@ def softened(state: State, kept: float) -> State:
 
 def match_means(ops: Backend, state: State, effort: int = 1) -> State:
     n_rungs, n_steps = _N_RUNGS, effort * _N_STEPS
-    network, rates = state.network.fixed_on(ops, rough=True), state.path_rates()
+    network, rates = state.network.fixed_on(ops, quantized=True), state.path_rates()
     chains = TemperedChains(ops, network, rates, n_rungs * _N_LADDERS)
     ladders = Ladders(ops, chains, warped(np.linspace(0, 1, n_rungs), rates))
     bias, means = network.biases[0], ops.copy(state.base_rates)

@@ -75,11 +75,11 @@ def test_a_late_helper_is_waited_for(monkeypatch, interrupt, places):
 def test_ctrl_c_waits_until_the_work_is_whole():
     done = []
 
-    def work(seats, n_seats):
-        if seats == range(1):
+    def work(ranks, n_ranks):
+        if ranks == range(1):
             send()
-        done.append(seats)
-        return len(seats) == n_seats  # A stall, so that this thread must finish.
+        done.append(ranks)
+        return len(ranks) == n_ranks  # A stall, so that this thread must finish.
 
     with pytest.raises(KeyboardInterrupt):
         team.run(work, 2)
@@ -103,8 +103,8 @@ def test_the_users_own_handler_is_called_and_kept():
     def handler(number, frame):
         calls.append(number)
 
-    def work(seats, n_seats):
-        if seats == range(1):
+    def work(ranks, n_ranks):
+        if ranks == range(1):
             send()
         return True
 

@@ -19,7 +19,7 @@ from skboltz._backend import (
     Windows,
     compiled_backend,
 )
-from skboltz._backend.arrays import ROUGH_STEP
+from skboltz._backend.arrays import QUANTIZATION_STEP
 
 pytestmark = pytest.mark.versions
 
@@ -333,30 +333,32 @@ def test_pool(geometry, n_filters):
     assert_backends_agree(compute, 1e-4)
 
 
-ROUGH_SHAPES = [(512, 64), (203, 171), (48, 700)]
+QUANTIZED_SHAPES = [(512, 64), (203, 171), (48, 700)]
 
 
-def flags(ops, rng, *shape, density=0.3, n_grey=0):
+def flags(ops, rng, *shape, density=0.3, n_fractional=0):
     values = 1.0 * (rng.random(shape) < density)
-    values[len(values) - n_grey :] *= rng.random((n_grey, shape[1]))
+    values[len(values) - n_fractional :] *= rng.random((n_fractional, shape[1]))
     return ops.copy(values)
 
 
-@pytest.mark.parametrize("shape", ROUGH_SHAPES)
+@pytest.mark.parametrize("shape", QUANTIZED_SHAPES)
 @pytest.mark.parametrize(("rows", "density"), [(1, 0.3), (7, 0), (7, 1), (300, 0.3)])
 @pytest.mark.parametrize("by_units", [False, True])
-def test_a_rough_layout_multiplies_by_the_rounded_weights(
+def test_a_quantized_layout_multiplies_by_the_rounded_weights(
     shape, rows, density, by_units
 ):
     ops, rng = compiled_backend(), np.random.default_rng(0)
     weights = ops.zeros(*shape)
-    layout = ops.layout(weights, rough=True)
-    assert layout.is_rough
+    layout = ops.layout(weights, quantized=True)
+    assert layout.is_quantized
     weights[...] = 0.5 * rng.normal(size=shape)
     layout.refresh()
-    rounded = np.rint(weights / ROUGH_STEP) * ROUGH_STEP
+    rounded = np.rint(weights / QUANTIZATION_STEP) * QUANTIZATION_STEP
     for table, exact in (layout.up, rounded), (layout.down, rounded.T):
-        states = flags(ops, rng, rows, len(exact), density=density, n_grey=rows // 3)
+        states = flags(
+            ops, rng, rows, len(exact), density=density, n_fractional=rows // 3
+        )
         fence = np.full((rows + 2, exact.shape[1] + 80), np.nan, np.float32)
         out = fence[1:-1, 8:-72]
         for add in None, noise(ops, rng, 1, exact.shape[1]):
@@ -373,29 +375,29 @@ def test_small_or_huge_weights_are_not_rounded():
     huge = ops.zeros(512, 64)
     huge[:32, 0] = 4.1
     for weights in noise(ops, rng, 70, 33), huge:
-        layout = ops.layout(weights, rough=True)
-        assert not layout.is_rough
+        layout = ops.layout(weights, quantized=True)
+        assert not layout.is_quantized
         assert_array_equal(layout.down, weights.T)
 
 
 def test_weights_that_outgrow_16_bits_keep_their_sign():
     ops = compiled_backend()
     weights, out = ops.zeros(512, 64), ops.zeros(1, 64)
-    layout = ops.layout(weights, rough=True)
+    layout = ops.layout(weights, quantized=True)
     weights[...] = np.tile([10, -10, 1e9, -1e9], 16)
     layout.refresh()
     ops.matmul(out, ops.copy(np.ones(512)), layout.up)
     assert (out * np.sign(weights[0]) > 100).all()
 
 
-@pytest.mark.parametrize("shape", ROUGH_SHAPES)
+@pytest.mark.parametrize("shape", QUANTIZED_SHAPES)
 @pytest.mark.parametrize("depth", [3, 21, 129])
 @pytest.mark.parametrize("kind", ["usual", "decay", "momentum", "uncentred"])
-def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
+def test_a_quantized_step_is_close_to_the_exact_one(shape, depth, kind):
     def compute(ops, rng):
         weights = ops.copy(0.3 * rng.normal(size=shape))
-        layout = ops.layout(weights, rough=True)
-        below = flags(ops, rng, depth, shape[0], n_grey=2)
+        layout = ops.layout(weights, quantized=True)
+        below = flags(ops, rng, depth, shape[0], n_fractional=2)
         below[:, 0] = 1
         # Each column has its own scale, and one is all zeros.
         scales = np.linspace(0, 0.1, shape[1])
@@ -409,7 +411,7 @@ def test_a_rough_step_is_close_to_the_exact_one(shape, depth, kind):
         anchors = None if kind == "uncentred" else (lower, upper)
         ops.ascend(weights, below, above, 0.5, rule, anchors, layout)
         if isinstance(ops, type(compiled_backend())):
-            fresh = ops.layout(weights, rough=True)
+            fresh = ops.layout(weights, quantized=True)
             for followed, made in zip(layout[:2], fresh[:2], strict=True):
                 assert followed.panels.tobytes() == made.panels.tobytes()
         return weights, lower.bias / 30, upper.bias / 30

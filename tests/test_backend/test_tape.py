@@ -138,7 +138,7 @@ def test_rounded_weights_follow_the_true_ones(monkeypatch, model, algorithm):
     model = clone(model).set_params(n_iter=3, batch_size=16, **options)
     errors = []
     for least in 8, 10**9:
-        monkeypatch.setattr(contrastive, "_MIN_ROUGH_ROWS", least)
+        monkeypatch.setattr(contrastive, "_MIN_QUANTIZED_ROWS", least)
         errors.append(model.fit(X).history_[-1]["reconstruction_error"])
     assert errors[0] != errors[1]
     assert errors[0] == pytest.approx(errors[1], abs=0.003)

@@ -32,7 +32,7 @@ from skboltz import (
     log_likelihood_scorer,
 )
 from skboltz._backend import compiled_backend
-from skboltz._backend.arrays import ROUGH_STEP
+from skboltz._backend.arrays import QUANTIZATION_STEP
 from skboltz._estimators.common import progress
 from skboltz._evaluation import annealing, bounds
 from skboltz._model.network import Network
@@ -135,10 +135,10 @@ def test_drawn_bounds_are_close_to_enumerated_ones(digits, deep, monkeypatch):
 
 def test_annealing_makes_up_for_rounded_weights():
     # Weights under half a step all round to 0, which would lose 10 nats.
-    ops, sizes, weight = compiled_backend(), (256, 128), 0.32 * ROUGH_STEP
+    ops, sizes, weight = compiled_backend(), (256, 128), 0.32 * QUANTIZATION_STEP
     biases = [np.zeros((1, size)) for size in sizes]
-    rbm = Network([np.full(sizes, weight)], biases).fixed_on(ops, rough=True)
-    assert rbm.is_rough
+    rbm = Network([np.full(sizes, weight)], biases).fixed_on(ops, quantized=True)
+    assert rbm.is_quantized
     n_on = np.arange(sizes[1] + 1)
     truth = logsumexp(
         np.log(comb(sizes[1], n_on)) + sizes[0] * np.logaddexp(0, weight * n_on)

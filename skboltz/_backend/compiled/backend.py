@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import (
-    ROUGH_STEP,
+    QUANTIZATION_STEP,
     Anchor,
     Array,
     Backend,
@@ -30,8 +30,8 @@ from .kernels import (
     flips,
     group_softmax,
     products,
-    rough_products,
-    rounding,
+    quantization,
+    quantized_products,
     word_draws,
 )
 from .matrix import FLOAT_BYTES, PANEL, padded
@@ -46,12 +46,12 @@ _SCALAR_WORK = 512
 _MIN_ROWS_PER_TASK = 12
 _MIN_HALVED_DEPTH = 4 * PANEL
 # Smaller products gain too little from 16 bits.
-_MIN_ROUGH_WEIGHTS, _MIN_ROUGH_SIDE = 2**15, 48
-_ROUGH_GAIN = 3
+_MIN_QUANTIZED_WEIGHTS, _MIN_QUANTIZED_SIDE = 2**15, 48
+_QUANTIZED_GAIN = 3
 
 
 class _Table(NamedTuple):
-    """A matrix of this shape in 16 bits; see `rounding`."""
+    """A matrix of this shape in 16 bits; see `quantization`."""
 
     panels: Array
     shape: tuple[int, int]
@@ -114,10 +114,10 @@ class CompiledBackend(Backend):
         (rows, columns), depth = out.shape, b.shape[0]
         work = rows * depth * columns
         if isinstance(b, _Table):
-            kernel = rough_products.rough_matmul_kernel
-            room = rough_products.scratch_size
-            panels = checked(b.panels, rounding.table_shape(depth, columns))
-            factors, work = [checked(a, (rows, depth)), panels], work // _ROUGH_GAIN
+            kernel = quantized_products.quantized_matmul_kernel
+            room = quantized_products.scratch_size
+            panels = checked(b.panels, quantization.table_shape(depth, columns))
+            factors, work = [checked(a, (rows, depth)), panels], work // _QUANTIZED_GAIN
             is_upward = b.is_upward
         else:
             kernel, room = products.matmul_kernel, products.scratch_size
@@ -140,26 +140,31 @@ class CompiledBackend(Backend):
         if spare is not None:
             self.multiply_add(out, out, 1.0, spare)
 
-    def layout(self, weights: Array, rough: bool = False) -> Layout:
+    def layout(self, weights: Array, quantized: bool = False) -> Layout:
         rows, columns = checked(weights, weights.shape).shape
-        is_rough = rough and _gains_from_rounding(weights) and _fits_16_bits(weights)
-        if is_rough:
+        is_quantized = (
+            quantized and _gains_from_quantization(weights) and _fits_16_bits(weights)
+        )
+        if is_quantized:
             up: Any = self._table(rows, columns, is_upward=True)
             down: Any = self._table(columns, rows, is_upward=False)
-            kernel, operands = rounding.round_weights_kernel, [up.panels, down.panels]
+            kernel, operands = (
+                quantization.quantize_weights_kernel,
+                [up.panels, down.panels],
+            )
         else:
             up, down = weights, self.zeros(columns, rows)
-            kernel, operands = rounding.transpose_kernel, [down]
+            kernel, operands = quantization.transpose_kernel, [down]
         refresh = partial(
             self._call,
             kernel,
             [*operands, weights],
             n_tasks=min(self._n_threads, -(-rows // PANEL)),
             work=weights.size * _COPY_WORK,
-            scratch_floats=rounding.TILE_SCRATCH,
+            scratch_floats=quantization.TILE_SCRATCH,
         )
         refresh()
-        return Layout(up, down, refresh, is_rough)
+        return Layout(up, down, refresh, is_quantized)
 
     def multiply_add(self, out: Array, a: Array, b: Operand, c: Operand = 0.0) -> None:
         shape = out.shape
@@ -360,20 +365,23 @@ class CompiledBackend(Backend):
         rate: Operand,
         rule: StepRule,
         anchors: tuple[Anchor, Anchor] | None = None,
-        rough: Layout | None = None,
+        quantized: Layout | None = None,
     ) -> None:
         (rows, columns), depth = weights.shape, len(above)
         n_tasks = -(-rows // ascent.BAND)
         kernel, room = ascent.ascend_kernel, products.scratch_size
         above = factor(above, (depth, columns))
         tables = []
-        if rough is not None:
+        if quantized is not None:
             tables = [
-                output(rough.up.panels, rounding.table_shape(rows, columns)),
-                output(rough.down.panels, rounding.table_shape(columns, rows)),
+                output(quantized.up.panels, quantization.table_shape(rows, columns)),
+                output(quantized.down.panels, quantization.table_shape(columns, rows)),
             ]
-            kernel, room = ascent.rough_ascend_kernel, rough_products.scratch_size
-            below, above = checked(below, (depth, rows)), self._rounded(above)
+            kernel, room = (
+                ascent.quantized_ascend_kernel,
+                quantized_products.scratch_size,
+            )
+            below, above = checked(below, (depth, rows)), self._quantized(above)
         settings = rule.l1_decay, rule.l2_decay, rule.velocity_memory, rule.power_memory
         operands: list[Array | None] = [
             output(weights),
@@ -395,7 +403,7 @@ class CompiledBackend(Backend):
                 output(lower.bias, (1, rows)),
             ]
             operands += [checked(upper.offset, (1, columns)), shifts]
-        scratch = rounding.TILE_SCRATCH + ascent.BAND * padded(columns)
+        scratch = quantization.TILE_SCRATCH + ascent.BAND * padded(columns)
         self._call(
             kernel,
             [*operands, *tables],
@@ -443,18 +451,18 @@ class CompiledBackend(Backend):
         self._call_elementwise(kernel, operands, field, _SIGMOID_WORK, draws)
 
     def _table(self, rows: int, columns: int, *, is_upward: bool) -> _Table:
-        panels = self.zeros(*rounding.table_shape(rows, columns))
-        panels[:, :PANEL] = ROUGH_STEP
+        panels = self.zeros(*quantization.table_shape(rows, columns))
+        panels[:, :PANEL] = QUANTIZATION_STEP
         return _Table(panels, (rows, columns), is_upward)
 
-    def _rounded(self, values: Array) -> Array:
-        panels = self.zeros(*rounding.table_shape(*values.shape))
+    def _quantized(self, values: Array) -> Array:
+        panels = self.zeros(*quantization.table_shape(*values.shape))
         self._call(
-            rounding.round_columns_kernel,
+            quantization.quantize_columns_kernel,
             [panels, checked(values, values.shape)],
             n_tasks=min(self._n_threads, len(panels)),
             work=values.size * _COPY_WORK,
-            scratch_floats=len(values) * rounding.TILE,
+            scratch_floats=len(values) * quantization.TILE,
         )
         return panels
 
@@ -507,8 +515,11 @@ class CompiledBackend(Backend):
         self._key = tape.play(streams, self._key, self._n_threads)
 
 
-def _gains_from_rounding(weights: Array) -> bool:
-    return weights.size >= _MIN_ROUGH_WEIGHTS and min(weights.shape) >= _MIN_ROUGH_SIDE
+def _gains_from_quantization(weights: Array) -> bool:
+    return (
+        weights.size >= _MIN_QUANTIZED_WEIGHTS
+        and min(weights.shape) >= _MIN_QUANTIZED_SIDE
+    )
 
 
 def _fits_16_bits(weights: Array) -> bool:
@@ -518,5 +529,6 @@ def _fits_16_bits(weights: Array) -> bool:
     """
     squares = (np.einsum(f"ij,ij->{axis}", weights, weights).max() for axis in "ij")
     return bool(
-        rounding.RUN * max(squares) < ((LARGEST - rounding.RUN) * ROUGH_STEP) ** 2
+        quantization.RUN * max(squares)
+        < ((LARGEST - quantization.RUN) * QUANTIZATION_STEP) ** 2
     )

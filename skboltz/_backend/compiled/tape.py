@@ -93,12 +93,12 @@ class Tape:
         replay = entry_point(_replay)
 
         def work(
-            owned: object, shared: Array, goal: int, seats: range, n_seats: int
+            owned: object, shared: Array, goal: int, ranks: range, n_ranks: int
         ) -> bool:
             scratch = np.empty(2 * _MAX_FRAME + 16 + self._scratch_floats, np.float32)
             addresses = map(_address, (calls, shared, scratch))
             replay(
-                *addresses, n_calls, goal, patience, seats.start, seats.stop, n_seats
+                *addresses, n_calls, goal, patience, ranks.start, ranks.stop, n_ranks
             )
             return not shared[_STALLED]
 
@@ -161,36 +161,36 @@ def _replay(
     n_calls: int,
     goal: int,
     patience: int,
-    first_seat: int,
-    last_seat: int,
-    n_seats: int,
+    first_rank: int,
+    last_rank: int,
+    n_ranks: int,
 ) -> None:
-    """Do some seats' share of each call, counted through all steps, up to ``goal``.
+    """Do some ranks' share of each call, counted through all steps, up to ``goal``.
 
-    A seat always gets the same share, so its data stays in one core's cache. A call
-    starts when all seats have finished the one before. If that takes too long, some
+    A rank always gets the same share, so its data stays in one core's cache. A call
+    starts when all ranks have finished the one before. If that takes too long, some
     thread has lost its core: all then return, rather than spin against it.
     """
     shared, done = words(shared_address), goal
     scratch = (frame + 8 * _MAX_FRAME + 63) // 64 * 64
-    for seat in range(first_seat, last_seat):
-        done = min(done, shared[_APART * (1 + seat)])
+    for rank in range(first_rank, last_rank):
+        done = min(done, shared[_APART * (1 + rank)])
     for position in range(done, goal):
         step = position // n_calls
         call = words(calls + position % n_calls * 8 * _CALL_WORDS)
         for j in range(call[_FRAME_SIZE]):
             words(frame)[j] = call[_HEADER + j] + step * call[_HEADER + _MAX_FRAME + j]
-        for seat in range(n_seats):
+        for rank in range(n_ranks):
             waited = 0
-            while atomic_read(shared, _APART * (1 + seat)) < position:
+            while atomic_read(shared, _APART * (1 + rank)) < position:
                 waited += 1
                 if waited > patience or atomic_read(shared, _STALLED):
                     atomic_write(shared, _STALLED, 1)
                     return
                 pause()
-        for seat in range(first_seat, last_seat):
-            if shared[_APART * (1 + seat)] == position:
-                first, last = share(call[_N_TASKS], seat, n_seats)
+        for rank in range(first_rank, last_rank):
+            if shared[_APART * (1 + rank)] == position:
+                first, last = share(call[_N_TASKS], rank, n_ranks)
                 for task in range(first, last):
                     call_kernel(call[_KERNEL], frame, task, call[_N_TASKS], scratch)
-                atomic_write(shared, _APART * (1 + seat), position + 1)
+                atomic_write(shared, _APART * (1 + rank), position + 1)

@@ -36,9 +36,9 @@ def thread_limit() -> int:
 
 
 def run(work: Callable[[range, int], bool], n_threads: int) -> None:
-    """Have up to ``n_threads`` threads each call ``work(its seats, all seats)``.
+    """Have up to ``n_threads`` threads each call ``work(its ranks, all ranks)``.
 
-    If one returns False, for a stall, this thread takes all seats and finishes.
+    If one returns False, for a stall, this thread takes all ranks and finishes.
     ``work`` must own all memory that it touches.
     """
     global _alone_until
@@ -47,44 +47,44 @@ def run(work: Callable[[range, int], bool], n_threads: int) -> None:
         _callers.add(caller)
         # Fits in other threads of this process get their share of the cores.
         n_callers = sum(owner == process for owner, _ in _callers.copy())
-        n_seats = min(n_threads, _n_cores() // n_callers)
-        if n_seats <= 1 or time.perf_counter() < _alone_until:
+        n_ranks = min(n_threads, _n_cores() // n_callers)
+        if n_ranks <= 1 or time.perf_counter() < _alone_until:
             work(range(1), 1)
             return
         # Interrupted, `Thread.start` and `join` lose track of a running thread.
         with ctrl_c_held():
-            smooth, lost, useful = _run_together(work, n_seats)
+            smooth, lost, useful = _run_together(work, n_ranks)
             if not smooth or lost > useful:
                 _alone_until = time.perf_counter() + min(
                     _BACKOFF * lost, _MAX_BACKOFF_SECONDS
                 )
             if not smooth:
-                work(range(n_seats), n_seats)
+                work(range(n_ranks), n_ranks)
     finally:
         _callers.discard(caller)
 
 
 def _run_together(
-    work: Callable[[range, int], bool], n_seats: int
+    work: Callable[[range, int], bool], n_ranks: int
 ) -> tuple[bool, float, float]:
     """Return whether all went smoothly, and the seconds lost and spent working."""
     outcomes, helpers = [], []
 
-    def sit(seat: int) -> None:
-        outcomes.append(work(range(seat, seat + 1), n_seats))
+    def run_rank(rank: int) -> None:
+        outcomes.append(work(range(rank, rank + 1), n_ranks))
 
     started = time.perf_counter()
     try:
-        for seat in range(1, n_seats):
-            helper = threading.Thread(target=sit, args=(seat,), name="skboltz")
+        for rank in range(1, n_ranks):
+            helper = threading.Thread(target=run_rank, args=(rank,), name="skboltz")
             helpers.append(helper)  # First, since it may run even if `start` raises.
             helper.start()
         working = time.perf_counter()
-        sit(0)
+        run_rank(0)
         useful = time.perf_counter() - working
     finally:
         _join(helpers)
-    return sum(outcomes) == n_seats, time.perf_counter() - started - useful, useful
+    return sum(outcomes) == n_ranks, time.perf_counter() - started - useful, useful
 
 
 def _join(helpers: list[threading.Thread]) -> None:

@@ -24,7 +24,7 @@ _OFFSET_RATE = 0.01
 # Steps of mean-field, and then of Gibbs sampling, for missing values.
 _GAP_STEPS = 2
 # Fewer products with one state each would not pay for rounding the weights.
-_MIN_ROUGH_ROWS = 8
+_MIN_QUANTIZED_ROWS = 8
 
 
 class Update(Learner):
@@ -138,8 +138,8 @@ class Update(Learner):
         return {"swap_rate": mean, "lowest_swap_rate": lowest}
 
     def get_ready(self, n_rows: int) -> None:
-        if self._rough is not None:
-            self._rough.refresh()
+        if self._quantized is not None:
+            self._quantized.refresh()
         size = self._options.batch_size
         n_chains = n_rows if self._options.algorithm == "cd" else size
         self._signs[...] = self._offset_mix[...] = 0
@@ -173,17 +173,17 @@ class Update(Learner):
         n_rungs = options.n_temperatures if options.algorithm == "pt" else 1
         n_passes = options.batch_size * options.n_gibbs_steps * n_rungs
         self._for_data = self._for_chains = network
-        if n_passes >= _MIN_ROUGH_ROWS and not options.dropout:
-            rough = network.laid_out(ops, rough=True)
-            self._for_chains = rough if rough.is_rough else network
-        is_rough = takes_flags and self._for_chains.is_rough
+        if n_passes >= _MIN_QUANTIZED_ROWS and not options.dropout:
+            quantized = network.laid_out(ops, quantized=True)
+            self._for_chains = quantized if quantized.is_quantized else network
+        is_quantized = takes_flags and self._for_chains.is_quantized
         self._layouts = list(self._for_chains.layouts)
         # The step itself keeps this one up to date.
-        follows = is_rough and self._layouts[0].is_rough
-        self._rough = self._layouts.pop(0) if follows else None
+        follows = is_quantized and self._layouts[0].is_quantized
+        self._quantized = self._layouts.pop(0) if follows else None
         if network.weights:
             # Mean-field passes real values up and down the upper weights, many times.
-            first = (self._for_chains if is_rough else network).links(0)
+            first = (self._for_chains if is_quantized else network).links(0)
             upper = list(map(ops.layout, network.weights[1:]))
             self._for_data = replace(network, layouts=[first, *upper])
             self._layouts += upper
@@ -287,8 +287,11 @@ class Update(Learner):
                 ops.multiply_add(signed, tables[above], self._signs)
             self._sign_spare_rows(below, signed)
             pair = anchors[below] if self._options.center else None
-            rule, rough = self._weight_rules[below], None if below else self._rough
-            ops.ascend(weights, tables[below], signed, rate, rule, pair, rough)
+            rule, quantized = (
+                self._weight_rules[below],
+                None if below else self._quantized,
+            )
+            ops.ascend(weights, tables[below], signed, rate, rule, pair, quantized)
 
         for layer, rule in self._unit_rules.items():
             offset = self.offsets[layer]

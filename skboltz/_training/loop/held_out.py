@@ -69,7 +69,7 @@ class HeldOutLikelihood:
             return float(total - enumerate_partition(network).estimate)
 
         rates = list(map(np.tile, self._state.path_rates(offsets), copies))
-        path = Path(ops, network.fixed_on(ops, rough=True), rates)
+        path = Path(ops, network.fixed_on(ops, quantized=True), rates)
         forward = logsumexp(path.anneal(betas, _N_CHAINS)[0], b=1 / _N_CHAINS)
         picks = draw_order(self._held_out, self._rng, _N_CHAINS, shuffle=False)
         start = states_near(host, network, infer(self._held_out.read(picks)))

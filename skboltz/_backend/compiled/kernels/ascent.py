@@ -32,8 +32,8 @@ from ..vectors import (
     times,
 )
 from .products import multiply
-from .rough_products import Lists, list_columns, sum_lists, sum_row
-from .rounding import ENTRY, FIRST_ENTRY, TILE, TILE_SCRATCH, place, round_tile
+from .quantization import ENTRY, FIRST_ENTRY, TILE, TILE_SCRATCH, place, quantize_tile
+from .quantized_products import Lists, list_columns, sum_lists, sum_row
 
 # Rows of weights in one task. Fixed, so that sums do not depend on the thread count.
 BAND = TILE
@@ -55,7 +55,7 @@ def ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     _step(frame, task, gradient, 0)
 
 
-def rough_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+def quantized_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     """Also round the new weights into their tables, while they are in the cache."""
     tiles, scratch = reserve(scratch, 1, TILE_SCRATCH, TILE_SCRATCH)
     gradient, band, scratch = _begin(frame, task, scratch)
@@ -67,14 +67,16 @@ def rough_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> No
         table = block(table, n_panels, 0, table.rows, table.columns)
         sum_lists(rest, band, table, block(rest, 0, 0, 0, 0), lists)
         _step(frame, task, rest, n_panels * PANEL)
-        _round(frame, task, n_panels * PANEL, gradient.columns, tiles)
+        _quantize(frame, task, n_panels * PANEL, gradient.columns, tiles)
 
 
 @helper
-def _round(frame: int, task: int, first: int, last: int, tiles: Matrix) -> None:
+def _quantize(frame: int, task: int, first: int, last: int, tiles: Matrix) -> None:
     up, down = operand(frame, _UP), operand(frame, _DOWN)
     for left in range(first, last, TILE):
-        round_tile(up, down, operand(frame, _WEIGHTS), task * BAND, left, tiles.address)
+        quantize_tile(
+            up, down, operand(frame, _WEIGHTS), task * BAND, left, tiles.address
+        )
 
 
 @helper
@@ -141,7 +143,7 @@ def _step_in_registers(
         store(shifts + LINE, t1)
         store(shifts + 2 * LINE, t2)
         store(shifts + 3 * LINE, t3)
-        _round(frame, task, left, left + PANEL, tiles)
+        _quantize(frame, task, left, left + PANEL, tiles)
     for i in range(band.rows if n_panels else 0):
         row(operand(frame, _LOWER_BIAS), 0)[top + i] -= sum_of(load(scratch + i * LINE))
 

@@ -183,10 +183,10 @@ def draw_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     top, bottom, left, size = portion(frame, out, task, n_tasks)
     for i in range(top, bottom):
         values, states = at(probability, i, left), at(out, i, left)
-        first, grey = i * out.columns + left, 0
+        first, fractional = i * out.columns + left, 0
         for j in range(0, size // LANES * LINE, LINE):
-            grey |= grey_lanes(load(values + j))
-        if grey or states != values:
+            fractional |= fractional_lanes(load(values + j))
+        if fractional or states != values:
             for j in range(0, size - size % LANES, LANES):
                 chances = load(values + FLOAT_BYTES * j)
                 store(states + FLOAT_BYTES * j, _draws(chances, first + j, key))
@@ -240,7 +240,7 @@ def clamp(value: np.float32) -> np.float32:
 
 
 @inlined
-def grey_lanes(values: Any) -> int:
+def fractional_lanes(values: Any) -> int:
     """Set a bit for each lane that is neither 0 nor 1."""
     return differing(values, splat(_ZERO)) & differing(values, splat(_ONE))
 

@@ -1,4 +1,4 @@
-"""The product of states and a table; see `rounding`.
+"""The product of states and a table; see `quantization`.
 
 Adding up the rows of active units is bound by loads, which 16 bits halve.
 """
@@ -38,9 +38,9 @@ from ..vectors import (
     splat,
     store,
 )
-from .elementwise import grey_lanes
+from .elementwise import fractional_lanes
 from .products import BAND, own_part
-from .rounding import ENTRY, FIRST_ENTRY, RUN, TILE, whole
+from .quantization import ENTRY, FIRST_ENTRY, RUN, TILE, whole
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # Lists of ones are filled up to a multiple of this, with the table's line of zeros.
@@ -59,7 +59,7 @@ class Lists(NamedTuple):
     spare: int
 
 
-def rough_matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+def quantized_matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     a, table = operand(frame, 1), operand(frame, 2)
     out, start, top, left, first, depth = own_part(frame, task, n_tasks)
     table = block(table, left // PANEL, 0, table.rows, table.columns)
@@ -87,16 +87,16 @@ def list_columns(a: Matrix, scratch: int) -> Lists:
     """List up to `TILE` rows of a column-major matrix."""
     spare, scratch = reserve(scratch, a.columns, TILE, TILE)
     codes, scratch = reserve(scratch, -(-a.columns // LANES), TILE, TILE)
-    greys, scratch = reserve(scratch, 1, 1, padded(a.columns))
-    n_greys = _code_ones(codes, greys.address, whole(transposed(a), spare))
+    fractions, scratch = reserve(scratch, 1, 1, padded(a.columns))
+    n_fractions = _code_ones(codes, fractions.address, whole(transposed(a), spare))
     lists, count = _new_lists(a.rows, scratch), 0
     for i in range(a.rows):
         begin = count
         for word in range(codes.rows):
             count = _append(lists, count, int(row(codes, word)[i]), word * LANES)
         count = indices(lists.ends)[2 * i + 1] = _fill_up(lists, count, begin)
-        for k in range(n_greys):
-            column = indices(lists.columns)[count] = indices(greys.address)[k]
+        for k in range(n_fractions):
+            column = indices(lists.columns)[count] = indices(fractions.address)[k]
             count += cells(a, i, column)[0] != 0
         indices(lists.ends)[2 * i + 2] = count
     return lists
@@ -162,42 +162,42 @@ def _new_lists(n_rows: int, scratch: int) -> Lists:
 
 
 @helper
-def _code_ones(codes: Matrix, greys: int, strip: Matrix) -> int:
-    """Read each column's ones as binary numbers, but list the rows that are grey."""
-    n_greys = 0
+def _code_ones(codes: Matrix, fractions: int, strip: Matrix) -> int:
+    """Read each column's ones as binary numbers, but list the rows with fractions."""
+    n_fractions = 0
     for word in range(codes.rows):
         low, high, bit = splat(_ZERO), splat(_ZERO), _ONE
         for k in range(word * LANES, min((word + 1) * LANES, strip.rows)):
             first, second = load(at(strip, k, 0)), load(at(strip, k, 0) + LINE)
             prefetch(at(strip, k, TILE))
             prefetch(at(strip, k, TILE) + LINE)
-            if grey_lanes(first) | grey_lanes(second):
-                indices(greys)[n_greys] = k
-                n_greys += 1
+            if fractional_lanes(first) | fractional_lanes(second):
+                indices(fractions)[n_fractions] = k
+                n_fractions += 1
             else:
                 low, high = add_scaled(low, bit, first), add_scaled(high, bit, second)
             bit += bit
         store(at(codes, word, 0), low)
         store(at(codes, word, LANES), high)
-    return n_greys
+    return n_fractions
 
 
 @helper
 def _list_rows(a: Matrix, first: int, last: int, scratch: int) -> Lists:
-    """A row with any grey value has all its entries in the second list."""
+    """A row with any fraction has all its entries in the second list."""
     lists, count = _new_lists(a.rows, scratch), 0
     tail = last - (last - first) % LANES
     for i in range(a.rows):
-        begin, grey = count, 0
+        begin, fractional = count, 0
         for j in range(first, tail, LANES):
             values = load(at(a, i, 0) + FLOAT_BYTES * j)
             count = _append(lists, count, differing(values, splat(_ZERO)), j)
-            grey |= grey_lanes(values)
+            fractional |= fractional_lanes(values)
         for j in range(tail, last):
             value, indices(lists.columns)[count] = row(a, i)[j], j
             count += value != 0
-            grey |= value != 0 and value != 1
-        if not grey:
+            fractional |= value != 0 and value != 1
+        if not fractional:
             count = begin = _fill_up(lists, count, begin)
         indices(lists.ends)[2 * i + 1], indices(lists.ends)[2 * i + 2] = begin, count
     return lists

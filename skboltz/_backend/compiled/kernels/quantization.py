@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import ROUGH_STEP
+from ...arrays import QUANTIZATION_STEP
 from ..jit import helper, inlined
 from ..machine import prefetch
 from ..matrix import (
@@ -50,7 +50,7 @@ TILE = 2 * LANES
 TILE_SCRATCH = 2 * TILE**2
 
 _ZERO, _TINY = np.float32(0), np.float32(1e-30)
-_PER_STEP, _LARGEST = np.float32(1 / ROUGH_STEP), np.float32(LARGEST)
+_PER_STEP, _LARGEST = np.float32(1 / QUANTIZATION_STEP), np.float32(LARGEST)
 _PER_UNIT, _RUN = np.float32(1 / (LARGEST - RUN)), np.float32(RUN)
 
 
@@ -65,8 +65,8 @@ def transpose_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     pack(block(out, 0, left, out.rows, size), block(source, 0, left, out.rows, size))
 
 
-def round_weights_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    """Fill the tables of a matrix and of its transpose, in steps of `ROUGH_STEP`."""
+def quantize_weights_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    """Fill the tables of a matrix and its transpose, at `QUANTIZATION_STEP`."""
     up, down, weights = operand(frame, 0), operand(frame, 1), operand(frame, 2)
     first, size = share_panels(weights.rows, task, n_tasks)
     for top in range(first, first + size, TILE):
@@ -74,11 +74,11 @@ def round_weights_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> N
             ahead = at(weights, top + TILE, TILE * left)
             for j in range(2 * TILE):  # The next band is a block of memory.
                 prefetch(ahead + j * LINE)
-            round_tile(up, down, weights, top, left, scratch)
+            quantize_tile(up, down, weights, top, left, scratch)
 
 
 @helper
-def round_tile(
+def quantize_tile(
     up: Matrix, down: Matrix, weights: Matrix, top: int, left: int, scratch: int
 ) -> None:
     """Copy a square of side `TILE` into both tables."""
@@ -98,7 +98,7 @@ def round_tile(
         transpose_to_vectors(entries + j * ENTRY, ENTRY, source, ENTRY)
 
 
-def round_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+def quantize_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     """Fill a table, with the finest steps at which no run can overflow."""
     table, values = operand(frame, 0), operand(frame, 1)
     spare, _ = reserve(scratch, values.rows, TILE, TILE)
