@@ -16,10 +16,10 @@ from .._inference.mean_field import pass_down, pass_up
 from .._model.network import Network
 from .._model.perceptron import Perceptron
 from .._training.pretraining import encoded
-from .._training.state import State
 from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .flaws import find_flaw
+from .state import State
 from .undirected import Undirected
 
 

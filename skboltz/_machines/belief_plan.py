@@ -13,10 +13,10 @@ from .._training.defaults import is_pretrained, resolve_up_down
 from .._training.learners.up_down import Untied
 from .._training.pretraining import train_layers
 from .._training.starts import mirrored_state
-from .._training.state import Progress
 from .._training.untying import train_up_down
 from .belief import Belief
 from .plan import START_ANEW, Job, Plan
+from .state import Progress
 from .streams import draw_seed
 from .undirected import Undirected
 from .undirected_plans import UndirectedPlan

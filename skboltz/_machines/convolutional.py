@@ -16,10 +16,10 @@ from .._data.rows import Rows
 from .._model.network import Network
 from .._training.options import Options
 from .._training.starts import initial_state
-from .._training.state import State
 from .base import TOP_LAYER
 from .memory import check_memory
 from .plan import Job
+from .state import State
 from .undirected import Undirected
 from .undirected_plans import UndirectedPlan
 

@@ -12,9 +12,9 @@ from .._evaluation import bounds
 from .._evaluation.gaps import sum_out_gaps
 from .._evaluation.partition import LogPartition
 from .._model.perceptron import Perceptron
-from .._training.state import State
 from .base import BlockFunction, Model
 from .flaws import find_flaw_of_draws
+from .state import State
 
 _N_JUDGED_DRAWS = 1000
 

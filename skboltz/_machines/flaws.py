@@ -17,7 +17,7 @@ from .._evaluation.diagnosis import (
 )
 from .._messages import warn
 from .._model.network import Network
-from .._training.state import State
+from .state import State
 
 # A column's mean gets a warning if it is likely to be far off, and sure to be off.
 _FAR, _OFF = 0.15, 0.1

@@ -15,13 +15,13 @@ from .._model.network import Network
 from .._training.defaults import resolve_supervised
 from .._training.learners.hybrid import HybridUpdate
 from .._training.starts import initial_labelled_state
-from .._training.state import State
 from .._training.supervised import train_on_labels
 from .._training.survey import surveyed_with_label
 from .base import BlockFunction, LayersFunction
 from .flaws import find_flaw_of_classes
 from .memory import check_memory
 from .plan import Job, Plan
+from .state import State
 from .streams import draw_seed
 from .undirected import Undirected
 

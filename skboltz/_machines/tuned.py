@@ -13,11 +13,11 @@ from .._model.perceptron import Perceptron
 from .._training.defaults import resolve_fine_tuning, resolve_supervised
 from .._training.learners.backpropagation import Backpropagation
 from .._training.options import Options
-from .._training.state import Progress
 from .._training.supervised import train_on_labels
 from .base import BlockFunction, LayersFunction, Model
 from .density import Density
 from .plan import Job
+from .state import Progress
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,10 +19,10 @@ from .._inference.sampling import draw_rows
 from .._messages import warn
 from .._model.network import Network, free_energy
 from .._model.perceptron import Perceptron
-from .._training.state import State
 from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .flaws import digest, find_flaw
+from .state import State
 from .streams import draw_seed
 
 # An estimate of log Z that stays this uncertain gets a warning.

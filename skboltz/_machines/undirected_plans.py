@@ -14,9 +14,9 @@ from .._training.generative import train
 from .._training.options import Options
 from .._training.pretraining import pretrain_dbm
 from .._training.starts import initial_coupled_state, initial_state, with_idle_layer
-from .._training.state import State
 from .memory import check_memory
 from .plan import Job, Plan
+from .state import State
 from .streams import draw_seed
 from .undirected import Undirected
 

@@ -19,13 +19,13 @@ from .._data.ordering import is_grey, sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import Diagnosis, chains_from_noise, diagnose
+from .._machines.state import State
 from .defaults import resolve
 from .learners.contrastive import Update
 from .loop.driver import Driver
 from .loop.journal import Journal
 from .matching import match_means, softened
 from .options import Options
-from .state import State
 from .survey import stiffness, surveyed
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._machines.state import State, total_variance
 from .options import Options
-from .state import State, total_variance
 
 _MIN_BATCH, _MAX_BATCH = 10, 64
 _BATCHES_PER_EPOCH = 50

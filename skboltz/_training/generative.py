@@ -10,6 +10,7 @@ from .._backend import Backend
 from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
+from .._machines.state import State
 from .._model.network import Network
 from .balancing import balanced
 from .learners.contrastive import Update
@@ -19,7 +20,6 @@ from .loop.journal import Journal
 from .loop.monitor import Monitor
 from .matching import match_means, softened
 from .options import Options
-from .state import State
 from .survey import surveyed
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._backend import Array, Backend
 from .._inference.origins import warped
 from .._inference.tempering import Ladders, TemperedChains
-from .state import State
+from .._machines.state import State
 from .survey import stiffness
 
 _N_LADDERS, _N_RUNGS = 32, 8

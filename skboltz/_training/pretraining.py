@@ -12,6 +12,7 @@ from .._backend import Array, backend_at_hand
 from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._inference.mean_field import hidden_means
+from .._machines.state import State
 from .._model.network import Network
 from .._model.units import BinaryUnits
 from .defaults import resolve_pretraining
@@ -19,7 +20,6 @@ from .generative import train
 from .loop.journal import Journal
 from .options import Options
 from .starts import initial_state
-from .state import State
 
 Layer = TypeVar("Layer")
 

@@ -9,9 +9,9 @@ from .._backend import Array, compiled_backend
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._inference.mean_field import hidden_means
+from .._machines.state import State, total_variance
 from .._model.network import Network
 from .._model.units import BinaryUnits, CategoricalUnits, CoupledUnits
-from .state import State, total_variance
 
 # Sparse features suit linear models, and the kernels skip units that are off.
 _INITIAL_ACTIVITY = 0.2

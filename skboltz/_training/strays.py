@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from .._backend import Array
-from .state import State
+from .._machines.state import State
 
 _N_STARTS, _N_CLIMBS, _MAX_ROUNDS, _WORN_AT_ONCE = 128, 6, 60, 8
 # The nats by which a state may outweigh the data's usual one, at the model's length.

@@ -12,7 +12,7 @@ from .._evaluation.bounds import is_tight, undirected_bound
 from .._inference.gibbs import resample
 from .._inference.label_posterior import LabelPosterior, log_marginal
 from .._inference.mean_field import hidden_means
-from .state import State
+from .._machines.state import State
 
 _MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256
 _N_CLUSTERS, _ROWS_PER_CLUSTER, _N_ROUNDS = 31, 4, 4

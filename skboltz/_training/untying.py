@@ -10,6 +10,7 @@ from .._data.ordering import is_grey, sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
+from .._machines.state import Progress, State
 from .generative import finish
 from .learners.up_down import Untied, UpDown
 from .loop.driver import Driver
@@ -17,7 +18,6 @@ from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
 from .pretraining import encoded
-from .state import Progress, State
 
 _N_WATCHED = 256
 

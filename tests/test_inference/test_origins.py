@@ -18,8 +18,8 @@ from skboltz._evaluation import conditionals
 from skboltz._evaluation.annealing import Path
 from skboltz._evaluation.diagnosis import diagnose, diagnose_mixture
 from skboltz._inference.sampling import draw_rows
+from skboltz._machines.state import State
 from skboltz._training.matching import match_means, softened
-from skboltz._training.state import State
 
 NETWORKS = {
     "rbm": random_network([4, 3]),

@@ -21,11 +21,11 @@ from skboltz import (
     GenerativeBayesClassifier,
 )
 from skboltz._data.rows import Rows
+from skboltz._machines.state import State
 from skboltz._model.units import BinaryUnits, GaussianUnits
 from skboltz._training.generative import train
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.state import State
 
 TABLES = [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer]
 BATCH = 100_000

@@ -18,13 +18,13 @@ from scipy.special import entr, expit, softmax
 from skboltz._backend import Backend
 from skboltz._data.rows import Rows
 from skboltz._inference.mean_field import hidden_means
+from skboltz._machines.state import State
 from skboltz._model.network import Network
 from skboltz._model.units import BinaryUnits
 from skboltz._training.generative import train
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
 from skboltz._training.pretraining import join_rbms
-from skboltz._training.state import State
 
 DATA = np.array([[1, 1, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 0, 1]], float)
 BATCH = 100_000

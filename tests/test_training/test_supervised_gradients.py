@@ -15,6 +15,7 @@ from skboltz._data.targets import Targets
 from skboltz._estimators.bayes import calibration
 from skboltz._evaluation.bounds import belief_bound
 from skboltz._inference.label_posterior import LabelPosterior
+from skboltz._machines.state import Progress, State
 from skboltz._model.network import Network
 from skboltz._model.perceptron import Perceptron
 from skboltz._model.units import BinaryUnits, CategoricalUnits, GaussianUnits
@@ -23,7 +24,6 @@ from skboltz._training.learners.hybrid import HybridUpdate
 from skboltz._training.learners.up_down import Untied
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.state import Progress, State
 from skboltz._training.supervised import train_on_labels
 from skboltz._training.untying import train_up_down
 

@@ -16,9 +16,9 @@ from ..._backend import Array
 from ..._data.ordering import is_grey
 from ..._data.rows import Rows
 from ..._machines.plan import Job
+from ..._machines.state import State
 from ..._training.loop.journal import Journal
 from ..._training.starts import initial_state
-from ..._training.state import State
 from ..common.transformer import plan_of
 from .densities import BoltzmannDensities
 

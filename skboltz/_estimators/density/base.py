@@ -9,10 +9,10 @@ from ..._data.codecs import UnitInterval
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density, Way
 from ..._machines.flaws import warn_of_flaw
+from ..._machines.state import State
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._training.state import State
 from ..common.base import Call
 from ..common.frames import tables_for
 from ..common.lazy import lazy_on_dask

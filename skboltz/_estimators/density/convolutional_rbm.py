@@ -11,9 +11,9 @@ from ..._data.decorrelation import Decorrelation
 from ..._data.images import shape_of, windows_for
 from ..._machines.convolutional import Convolutional, ConvolutionalPlan
 from ..._machines.plan import START_ANEW
+from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._training.state import State
 from ..common.base import Call
 from ..common.option_checks import check_count, check_options, check_sizes
 from ..common.transformer import Transformer, model_of, plan_of

@@ -15,12 +15,12 @@ from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
 from ..._machines.memory import check_memory
 from ..._machines.plan import START_ANEW, Job
+from ..._machines.state import Progress
 from ..._machines.streams import draw_seed, new_streams
 from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
 from ..._training.options import Options
-from ..._training.state import Progress
 from ..common.base import Call
 from ..common.frames import Tables
 from ..common.option_checks import check_options

@@ -8,9 +8,9 @@ import numpy as np
 from ..._backend import Array
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.labelled import Labelled, LabelledPlan
+from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
-from ..._training.state import State
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.option_checks import (

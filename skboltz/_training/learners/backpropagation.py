@@ -6,10 +6,10 @@ import numpy as np
 
 from ..._backend import Array, Backend
 from ..._data.targets import Targets
+from ..._machines.state import Progress
 from ..._model.perceptron import Perceptron
 from ..optimizers import Optimizer
 from ..options import Options
-from ..state import Progress
 from .base import Learner
 from .dropout import dropped
 

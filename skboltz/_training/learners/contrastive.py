@@ -11,11 +11,11 @@ from ..._inference.gibbs import fill_with_means, resample, step_in_gaps
 from ..._inference.mean_field import settle
 from ..._inference.origins import warped
 from ..._inference.tempering import Ladders, TemperedChains
+from ..._machines.state import State
 from ..._model.units import Batch, Clamp
 from ..loop.journal import Figures
 from ..optimizers import Optimizer
 from ..options import Options
-from ..state import State
 from .base import Learner
 from .dropout import draw_kept
 

@@ -8,8 +8,8 @@ import numpy as np
 from ..._backend import Array, Backend
 from ..._data.targets import Targets
 from ..._inference.label_posterior import LabelPosterior
+from ..._machines.state import State
 from ..options import Options
-from ..state import State
 from .contrastive import Update
 from .dropout import draw_kept, dropped
 

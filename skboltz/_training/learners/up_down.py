@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._backend import Anchor, Array, Backend
 from ..._inference.gibbs import sample_above
+from ..._machines.state import Progress, State
 from ..._model.network import Network
 from ..._model.units import Batch
 from ..options import Options
-from ..state import Progress, State
 from .base import Learner
 from .contrastive import Update
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._backend import Backend, backend_at_hand, backend_for
 from ..._data.rows import Rows
+from ..._machines.state import Progress
 from ..learners.base import Learner
 from ..options import Options
-from ..state import Progress
 from .cluster import ClusterPasses
 from .early_stopping import EarlyStopping, hold_out
 from .journal import Figures, Journal

@@ -20,10 +20,10 @@ from ..._evaluation.bounds import undirected_bound
 from ..._evaluation.partition import enumerate_partition, is_quick_to_enumerate
 from ..._inference.gibbs import states_near
 from ..._inference.mean_field import hidden_means
+from ..._machines.state import State
 from ..._model.network import Network
 from ..learners.contrastive import Update
 from ..options import Options
-from ..state import State
 
 _N_CHAINS, _N_DRAWS = 24, 4
 # Within these limits, annealing gets as many Gibbs steps as an epoch has.
