@@ -364,7 +364,7 @@ class Backend:
         """Step ``weights`` along the gradient ``below.T @ above``.
 
         With ``anchors`` (below, above), each layer's bias absorbs the change in
-        the field that it gets from the other layer's mean state. ``quantized`` is such a
+        the field that it gets from the other layer's mean state. ``quantized`` is a
         layout of the weights, which follows the step. It says that ``below`` mostly
         holds 0 and 1, and lets a backend round ``above`` to 16 bits.
         """

@@ -156,8 +156,6 @@ class TorchBackend(Backend):
             if sum(thread.is_alive() for thread in _CUDA_THREADS) > 1:
                 return work
             graph = torch.cuda.CUDAGraph()
-            if torch.__version__ < "2.14.dev0":  # Later ones do it on the first draw.
-                graph.register_generator_state(self._generator)
             # Other libraries' threads, which we cannot count, should not get errors.
             with torch.cuda.graph(
                 graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"

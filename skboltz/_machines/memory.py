@@ -1,12 +1,12 @@
 """Refusing a model that cannot fit in memory, before any of it is allocated."""
 
 import math
-import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+
+import psutil
 
 from .._training.options import Options
 
@@ -17,6 +17,7 @@ _BYTES_PER_STATE = 24
 _NARROWEST_LAYER, _AUTO_BATCH = 16, 64
 # Each Gibbs step of an update is a few calls on the compiled backend's tape.
 _BYTES_PER_GIBBS_STEP = 8000
+# psutil sees the whole machine, but a container is killed at a limit of its own.
 _CONTAINER_LIMITS = (
     "/sys/fs/cgroup/memory.max",
     "/sys/fs/cgroup/memory/memory.limit_in_bytes",
@@ -56,23 +57,16 @@ def check_memory(
         )
 
 
-def _memory_limit() -> float:
+def _memory_limit() -> int:
     """Find the lowest of the machine's, the container's and the process's limits."""
-    limits = [float(sys.maxsize)]
-    if sys.platform != "win32":
-        import resource
-
-        page = os.sysconf("SC_PAGE_SIZE")
-        limits.append(page * os.sysconf("SC_PHYS_PAGES"))
+    limits: list[int] = [psutil.virtual_memory().total]
+    if psutil.LINUX:
         for path in _CONTAINER_LIMITS:
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError):  # No such file, or "max".
                 limits.append(int(Path(path).read_text()))
-        # The second number is where /proc/self/statm counts the pages in use.
-        for kind, place in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                with suppress(OSError):
-                    limit -= page * int(
-                        Path("/proc/self/statm").read_text().split()[place]
-                    )
-                limits.append(limit)
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, size in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(limit - size)
     return min(limits)

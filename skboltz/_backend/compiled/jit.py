@@ -11,7 +11,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core.caching import FunctionCache
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,7 +75,8 @@ def entry_point(function: Callable[..., None]) -> Any:
         compiled = cached(renamed)
     except Exception:  # An unwritable or damaged cache raises all kinds.
         try:
-            FunctionCache(renamed).flush()  # Forget the damage, and write it anew.
+            # With nothing compiled yet, this only empties the function's cache.
+            numba.njit(cache=True)(renamed).recompile()
             compiled = cached(renamed)
         except Exception:
             compiled = numba.cfunc(signature, **_OPTIONS)(renamed)

@@ -4,9 +4,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..._training.loop.journal import Figures, Hooks, Preview
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 2
 _BAR = "{desc} {bar} {n_fmt}/{total_fmt} {unit}{postfix}, {remaining} left"
@@ -65,14 +68,16 @@ def show_annealing(speaker: str) -> Iterator[Callable[[str, int, int], None]]:
             bar.close()
 
 
-def _new_bar(title: str, total: int, unit: str) -> Any:
-    """Open a bar, unless the output goes to a file or a pipe."""
-    is_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-    if not (is_notebook or getattr(sys.stdout, "isatty", bool)()):
-        return None
-    from tqdm import tqdm
+def _new_bar(title: str, total: int, unit: str) -> "tqdm | None":
+    """Open a bar, unless the output goes to a file, a pipe or a logger."""
+    # Imported only now, since it warns in a notebook that lacks ipywidgets.
+    from tqdm.auto import tqdm
 
-    return tqdm(desc=title, total=total, unit=unit, file=sys.stdout, bar_format=_BAR)
+    if not hasattr(sys.stdout, "isatty"):
+        return None
+    style = {"unit": unit, "bar_format": _BAR}
+    bar = tqdm(desc=title, total=total, file=sys.stdout, disable=None, **style)
+    return None if bar.disable else bar
 
 
 def _describe(figures: Figures) -> list[str]:

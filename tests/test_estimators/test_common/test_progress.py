@@ -33,18 +33,13 @@ class Terminal(io.StringIO):
         return True
 
 
-class Notebook(io.StringIO):
-    __module__ = "ipykernel.iostream"
-
-
 @pytest.fixture
 def callback():
     return pytest.importorskip("sklearn.callback")
 
 
-@pytest.mark.parametrize("screen", [Terminal, Notebook])
-def test_a_screen_gets_bars(screen, small, monkeypatch):
-    monkeypatch.setattr(sys, "stdout", shown := screen())
+def test_a_terminal_gets_bars(small, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", shown := Terminal())
     dbn = DBNTransformer((8, 4), n_iter=3, verbose=1).fit(small[0])
     dbn.rbms_[0].set_params(verbose=1).log_partition("ais", n_steps=50)
     lines = [line.rpartition("\r")[2] for line in shown.getvalue().split("\n")[:-1]]
