@@ -108,5 +108,6 @@ def codes(rows):
 def assert_drawn_from(rows, probability):
     counts = np.bincount(codes(rows), minlength=len(probability))
     expected = len(rows) * probability / probability.sum()
-    # About a hundred tests draw on this, so one in a thousand would come up by chance.
+    # A processor that rounds otherwise makes other draws. About a hundred tests call
+    # this, so at 1e-3 one processor in ten would fail by chance.
     assert chisquare(counts, expected).pvalue > 1e-4

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from enumeration import log_partition, model_of, random_network
 from estimators import (
-    IMAGES,
     accuracy,
     can_temper,
     drawn,
@@ -17,6 +16,7 @@ from estimators import (
     set_training,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from rounding import assert_close, precision_of
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
@@ -37,13 +37,13 @@ def test_every_method_runs_and_agrees_with_the_cpu(model, small, device, options
     if options and not can_temper(model):
         options = options | {"algorithm": "cd"}
     set_training(model, n_iter=1, **options).set_params(device=device).fit(X, y)
-    saved, in_float32 = pickle.dumps(model), type(model) is type(IMAGES)
+    saved = pickle.dumps(model)
     assert b"torch._" not in saved
     on_cpu = pickle.loads(saved).set_params(device="cpu")
     for method, expected in zip(methods(model), methods(on_cpu), strict=True):
         found = method(sparse.csr_array(X))
         if method.__name__ != "gibbs" and not sparse.issparse(found):
-            assert_allclose(found, expected(X), rtol=1e-9, atol=1e-3 * in_float32)
+            assert_close(found, expected(X), precision_of(model))
     if hasattr(model, "inverse_transform"):
         features = model.transform(X)
         assert_allclose(*(each.inverse_transform(features) for each in (model, on_cpu)))

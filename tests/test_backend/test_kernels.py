@@ -21,6 +21,8 @@ from skboltz._backend import (
 )
 from skboltz._backend.arrays import QUANTIZATION_STEP
 
+pytestmark = pytest.mark.numerical
+
 pytestmark = pytest.mark.versions
 
 SHAPES = [(1, 1), (1, 70), (9, 1), (7, 64), (33, 131), (300, 20)]

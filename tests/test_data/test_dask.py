@@ -27,6 +27,7 @@ from estimators import (
     set_training,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from rounding import assert_close, precision_of
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
@@ -390,6 +391,7 @@ def test_without_a_client(binary_digits, monkeypatch, window):
 
 
 @pytest.mark.versions
+@pytest.mark.numerical
 def test_results_are_lazy_and_equal(model, small):
     X, y = small
     lazy, computed = da.from_array(X, ((50, 0, 70), (60, 4))), []
@@ -400,7 +402,7 @@ def test_results_are_lazy_and_equal(model, small):
     model.fit(1 - X, y)
     for result, values in zip(results, expected, strict=True):
         assert (result.shape, result.dtype) == (values.shape, values.dtype)
-        assert_allclose(result.compute(), values)
+        assert_close(result.compute(), values, precision_of(model))
 
 
 @pytest.mark.parametrize(
@@ -422,7 +424,7 @@ def test_the_columns_of_dataframes_are_checked(model, small):
     lazy = dd.from_pandas(frame, npartitions=2)
     assert_array_equal(model.fit(lazy, small[1]).feature_names_in_, frame.columns)
     method = methods(model)[0]
-    assert_allclose(method(lazy).compute(), method(frame))
+    assert_close(method(lazy).compute(), method(frame), precision_of(model))
     with pytest.raises(ValueError, match="same order"):
         method(lazy[list(frame.columns[::-1])])
 

@@ -22,6 +22,7 @@ from estimators import (
     set_training,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from rounding import assert_close
 from sklearn.base import clone
 
 import skboltz
@@ -117,6 +118,7 @@ def test_models_from_released_formats_open_whole(path):
     assert not np.array_equal(output(model.partial_fit(X, y), X), before)
 
 
+@pytest.mark.numerical
 def test_a_few_rows_need_no_kernel_and_agree_with_many(model, small, monkeypatch):
     if is_imputer(model):
         pytest.skip("It runs chains.")
@@ -124,7 +126,7 @@ def test_a_few_rows_need_no_kernel_and_agree_with_many(model, small, monkeypatch
     many = output(model.fit(X, y), np.tile(X, (3, 1)))
     loaded = pickle.loads(pickle.dumps(model))
     monkeypatch.setitem(sys.modules, "skboltz._backend.compiled.backend", None)
-    assert_allclose(output(loaded, X[:5]), many[:5], atol=1e-4)
+    assert_close(output(loaded, X[:5]), many[:5], X.dtype)
 
 
 def test_every_estimator_has_a_saved_model():

@@ -132,6 +132,8 @@ def test_draws_spread_as_the_errors_do():
     imputer.fit(holed[::2])
     draws = np.array([imputer.transform(holed[1::2]) for _ in range(20)])
     errors = np.mean((draws.mean(axis=0) - X[1::2]) ** 2)
+    # A model of 89 rows is too sure of itself on new ones, so the ratio is under 1:
+    # from 0.52 to 0.60 over five seeds.
     assert 0.5 < draws.var(axis=0).mean() / errors < 1.5
 
 
