@@ -5,7 +5,8 @@ never branches on an array's values.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -46,14 +47,25 @@ class Anchor(NamedTuple):
     bias: Array
 
 
+class QuantizedMatrix(NamedTuple):
+    """A matrix of this shape in 16 bits, which only the backend that made it reads."""
+
+    panels: Array
+    shape: tuple[int, int]
+    is_upward: bool
+
+
+Factor: TypeAlias = Array | QuantizedMatrix
+
+
 class Layout(NamedTuple):
     """Weights and their transpose, as right factors for `matmul` and nothing else.
 
     After the weights change, ``refresh`` makes both follow.
     """
 
-    up: Any
-    down: Any
+    up: Factor
+    down: Factor
     refresh: Callable[[], None] = lambda: None
     is_quantized: bool = False
 
@@ -61,7 +73,7 @@ class Layout(NamedTuple):
 class Backend:
     """Operations on two-dimensional arrays; each writes into its first argument."""
 
-    xp: Any = np
+    xp: ModuleType = np
     # Bytes of training rows worth keeping on a device; None if arrays are NumPy's.
     device_memory: int | None = None
 
@@ -124,12 +136,13 @@ class Backend:
         """Copy the given rows of a float32 or float64 array."""
         out[...] = source[rows]
 
-    def matmul(self, out: Array, a: Array, b: Array, add: Array | None = None) -> None:
+    def matmul(self, out: Array, a: Array, b: Factor, add: Array | None = None) -> None:
         """Compute ``a @ b + add``, where ``add`` may be one row, or ``out``.
 
         Outside a scan, ``a`` may be a CSR matrix.
         """
-        out[...] = a @ b if add is None else a @ b + add
+        product = a @ cast(Array, b)
+        out[...] = product if add is None else product + add
 
     def layout(self, weights: Array, quantized: bool = False) -> Layout:
         """Arrange weights for many products.

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Integers: TypeAlias = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,31 +20,31 @@ class Groups:
 
     # For each unit: whether it opens a group, and how far back its parent is, or 0.
     opens: NDArray[np.bool_]
-    back: NDArray[np.int64]
+    back: Integers
 
     def __len__(self) -> int:
         return len(self.edges) - 1
 
     @cached_property
-    def edges(self) -> Any:
+    def edges(self) -> Integers:
         return np.append(np.flatnonzero(self.opens), len(self.opens)).astype(np.int64)
 
     @cached_property
-    def sizes(self) -> Any:
+    def sizes(self) -> Integers:
         return np.diff(self.edges)
 
     @cached_property
-    def owners(self) -> Any:
+    def owners(self) -> Integers:
         """Each unit's group."""
         return np.cumsum(self.opens) - 1
 
     @cached_property
-    def places(self) -> Any:
+    def places(self) -> Integers:
         """Each unit's place in its group."""
         return np.arange(len(self.opens)) - self.edges[self.owners]
 
     @cached_property
-    def reach(self) -> Any:
+    def reach(self) -> Integers:
         """How many descendants each unit has."""
         reach = [0] * len(self.back)
         for unit, back in reversed(list(enumerate(self.back.tolist()))):
@@ -51,7 +53,7 @@ class Groups:
         return np.array(reach, np.int64)
 
     @cached_property
-    def tour(self) -> tuple[Any, Any, Any]:
+    def tour(self) -> tuple[Integers, Integers, Integers]:
         """Walk round the trees, adding a unit on the way in and removing it after.
 
         Return the units, their signs, and the step at which each unit is entered.
@@ -61,7 +63,7 @@ class Groups:
         return order % count, np.where(order < count, 1, -1), np.argsort(order)[:count]
 
     @cached_property
-    def slots(self) -> tuple[Any, Any]:
+    def slots(self) -> tuple[Integers, NDArray[np.bool_]]:
         """Get each group's units, padded to one width, and a mask of the padding."""
         places = np.arange(self.sizes.max())
         is_padding = places >= self.sizes[:, None]

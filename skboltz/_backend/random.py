@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 # The golden ratio in 64 bits: adding it walks evenly through all keys.
@@ -17,12 +18,12 @@ HASH_FACTORS = 0x21F0AAAD, 0x735A2D97, 0x846CA68B
 
 
 @functools.cache
-def normal_quantiles() -> Any:
+def normal_quantiles() -> NDArray[np.float32]:
     """Get a table that turns uniform numbers into normal ones, out to 4.3."""
-    return ndtri((np.arange(N_QUANTILES) + 0.5) / N_QUANTILES).astype(np.float32)
+    return np.asarray(ndtri((np.arange(N_QUANTILES) + 0.5) / N_QUANTILES), np.float32)
 
 
-def uniform(position: Any, key_low: Any, key_high: Any) -> Any:
+def uniform(position: Any, key_low: np.uint32, key_high: np.uint32) -> Any:
     """Hash uint32 positions, an array or one, to float32 values in [0, 1)."""
     a, b, c = HASH_FACTORS
     # The casts keep compiled code in 32-bit lanes.

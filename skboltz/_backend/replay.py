@@ -1,8 +1,13 @@
 """Deciding which of a device's steps are recorded as graphs, and replaying those."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Work: TypeAlias = Callable[[], None]
 
@@ -21,7 +26,7 @@ class Replay:
         self,
         step: Callable[..., None],
         n_operations: int,
-        streams: Sequence[Any],
+        streams: Sequence[Tensor],
         capture: Callable[[Work], Work],
     ) -> None:
         self._step, self._capture = step, capture
@@ -40,13 +45,13 @@ class Replay:
         self._graphs: dict[int, Work] = {}
         self._n_runs: Counter[int] = Counter()
 
-    def play(self, streams: Sequence[Any]) -> None:
+    def play(self, streams: Sequence[Tensor]) -> None:
         n_runs = len(streams[0]) // self._length
         cut = n_runs * self._length
         self._play_runs(self._length, [stream[:cut] for stream in streams])
         self._play_runs(1, [stream[cut:] for stream in streams])
 
-    def _play_runs(self, length: int, streams: Sequence[Any]) -> None:
+    def _play_runs(self, length: int, streams: Sequence[Tensor]) -> None:
         if not (n_runs := len(streams[0]) // length):
             return
         expected = n_runs + _SHARE_TO_COME * self._n_runs[length]
@@ -69,11 +74,11 @@ class Replay:
             for buffer, part in pairs:  # A step may write to its slices.
                 part.copy_(buffer)
 
-    def _step_through(self, streams: Sequence[Any], n_steps: int) -> None:
+    def _step_through(self, streams: Sequence[Tensor], n_steps: int) -> None:
         for index in range(n_steps):
             self._step(*(stream[index] for stream in streams))
 
 
-def is_constant(stream: Any) -> bool:
+def is_constant(stream: Tensor) -> bool:
     """Say whether a stream is one array repeated, as the training rows are."""
     return bool(stream.stride(0) == 0)

@@ -2,15 +2,15 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .arrays import Backend
+from .arrays import Array, Backend
 from .replay import Replay, Work, is_constant
 
 _SHARE_FOR_ROWS, _HOST_BYTES = 0.5, 2**28
@@ -37,45 +37,45 @@ class TorchBackend(Backend):
         self._float = getattr(torch, self.dtype.name)
         self._generator = torch.Generator(self._device)
         # The arrays that a running step has made, or is handed again.
-        self._made: list[Any] | None = None
-        self._reused: Iterator[Any] | None = None
+        self._made: list[Tensor] | None = None
+        self._reused: Iterator[Tensor] | None = None
 
     def seed(self, rng: np.random.Generator) -> None:
         self._generator = torch.Generator(self._device)
         self._generator.manual_seed(int(rng.integers(2**63)))
 
-    def zeros(self, n_rows: int, n_columns: int) -> Any:
+    def zeros(self, n_rows: int, n_columns: int) -> Tensor:
         return self._allocate(
             lambda: torch.zeros(
                 n_rows, n_columns, dtype=self._float, device=self._device
             )
         )
 
-    def copy(self, values: Any) -> Any:
+    def copy(self, values: Array | Tensor) -> Tensor:
         return self._allocate(
             lambda: torch.atleast_2d(self.load(values)).to(
                 self._float, copy=True, memory_format=torch.contiguous_format
             )
         )
 
-    def borrow(self, values: Any) -> Any:
+    def borrow(self, values: Array | Tensor) -> Tensor:
         return self.copy(values)
 
-    def load(self, values: Any) -> Any:
-        if isinstance(values, torch.Tensor):
+    def load(self, values: Array | Tensor) -> Tensor:
+        if isinstance(values, Tensor):
             return values
         # PyTorch takes neither read-only memory nor negative strides.
         return torch.from_numpy(np.array(values, order="C")).to(self._device)
 
-    def fetch(self, values: Any) -> Any:
-        return values.to("cpu", copy=True).numpy()
+    def fetch(self, values: Tensor) -> Array:
+        return np.asarray(values.to("cpu", copy=True).numpy())
 
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:
-        replays: dict[tuple[Any, ...], Replay] = {}
+        replays: dict[Hashable, Replay] = {}
 
-        def scan(*given: Any) -> None:
+        def scan(*given: Array | Tensor) -> None:
             streams = [self.load(stream) for stream in given]
             if not len(streams[0]):
                 return
@@ -92,36 +92,38 @@ class TorchBackend(Backend):
 
         return scan
 
-    def matmul(self, out: Any, a: Any, b: Any, add: Any = None) -> None:
+    def matmul(
+        self, out: Tensor, a: Tensor, b: Tensor, add: Tensor | None = None
+    ) -> None:
         if add is None:
             torch.mm(a, b, out=out)
         else:
             torch.addmm(add, a, b, out=out)
 
-    def _count_below(self, values: Any, limits: Any) -> Any:
+    def _count_below(self, values: Tensor, limits: Tensor) -> Tensor:
         return torch.searchsorted(values.sort().values, limits.contiguous())
 
-    def _indices(self, values: Any) -> Any:
+    def _indices(self, values: Array) -> Tensor:
         return self._allocate(lambda: self.load(values))
 
-    def _sigmoid(self, x: Any) -> Any:
+    def _sigmoid(self, x: Tensor) -> Tensor:
         return torch.sigmoid(x)
 
-    def _softplus(self, x: Any) -> Any:
+    def _softplus(self, x: Tensor) -> Tensor:
         return torch.nn.functional.softplus(x, threshold=40)
 
-    def _noise(self, shape: tuple[int, ...]) -> Any:
+    def _noise(self, shape: tuple[int, ...]) -> Tensor:
         return self._random(torch.rand, shape)
 
-    def _normal(self, shape: tuple[int, ...]) -> Any:
+    def _normal(self, shape: tuple[int, ...]) -> Tensor:
         return self._random(torch.randn, shape)
 
-    def _random(self, draw: Callable[..., Any], shape: tuple[int, ...]) -> Any:
+    def _random(self, draw: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
         return draw(
             shape, generator=self._generator, dtype=self._float, device=self._device
         )
 
-    def _allocate(self, make: Callable[[], Any]) -> Any:
+    def _allocate(self, make: Callable[[], Tensor]) -> Tensor:
         if self._reused is not None:
             return next(self._reused)
         array = make()
@@ -130,16 +132,16 @@ class TorchBackend(Backend):
         return array
 
     def _first_step(
-        self, step: Callable[..., None], slices: Sequence[Any]
+        self, step: Callable[..., None], slices: Sequence[Tensor]
     ) -> Callable[..., None]:
         """Run a step, and return one that reuses its arrays and so uploads nothing."""
-        self._made = made = list[Any]()
+        self._made = made = list[Tensor]()
         try:
             step(*slices)
         finally:
             self._made = None
 
-        def repeat(*slices: Any) -> None:
+        def repeat(*slices: Tensor) -> None:
             self._reused = iter(made)
             try:
                 step(*slices)
@@ -156,6 +158,8 @@ class TorchBackend(Backend):
             if sum(thread.is_alive() for thread in _CUDA_THREADS) > 1:
                 return work
             graph = torch.cuda.CUDAGraph()
+            if torch.__version__ < "2.14.dev0":  # Later ones deprecate the call.
+                graph.register_generator_state(self._generator)
             # Other libraries' threads, which we cannot count, should not get errors.
             with torch.cuda.graph(
                 graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
@@ -171,10 +175,14 @@ class _OperationCount(TorchFunctionMode):  # type: ignore[misc]
     total = 0
 
     def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+        self,
+        function: Callable[..., object],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         result = function(*args, **(kwargs or {}))
-        self.total += isinstance(result, torch.Tensor)
+        self.total += isinstance(result, Tensor)
         return result
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,17 @@ class Windows:
         return self.image[0] - self.patch[0] + 1, self.image[1] - self.patch[1] + 1
 
     @cached_property
-    def corners(self) -> Any:
+    def corners(self) -> NDArray[np.int64]:
         """The first value of each patch, in an image's row."""
         return self._indices()[: self.places[0], : self.places[1], 0].ravel()
 
     @cached_property
-    def offsets(self) -> Any:
+    def offsets(self) -> NDArray[np.int64]:
         """The values of a patch, from its corner."""
         return self._indices()[: self.patch[0], : self.patch[1]].ravel()
 
     @cached_property
-    def shares(self) -> list[Any]:
+    def shares(self) -> list[NDArray[np.floating]]:
         """For each axis, the share (places x cells) of a place in a cell's mean."""
         found = []
         for n_places, n_cells in zip(self.places, self.grid, strict=True):
@@ -45,7 +45,7 @@ class Windows:
         return found
 
     @cached_property
-    def pairs(self) -> list[Any]:
+    def pairs(self) -> list[NDArray[np.floating]]:
         """List each place's first cell, and its `shares` in that and the next."""
         found = []
         for shares in self.shares:
@@ -54,8 +54,8 @@ class Windows:
                 np.pad(shares, [(0, 0), (0, 1)]),
             )
             both = np.take_along_axis(padded, first[:, None] + [0, 1], axis=1)
-            found.append(np.float32(np.c_[first, both]))
+            found.append(np.c_[first, both].astype(np.float32))
         return found
 
-    def _indices(self) -> Any:
+    def _indices(self) -> NDArray[np.int64]:
         return np.arange(np.prod(self.image), dtype=np.int64).reshape(self.image)

@@ -1,9 +1,11 @@
 """skl2onnx's side: an estimator's inputs and outputs, their types and their shapes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from skl2onnx import get_model_alias, update_registered_converter
@@ -16,22 +18,33 @@ from skl2onnx.common.data_types import (
     guess_tensor_type,
 )
 from skl2onnx.common.utils_classifier import get_label_classes
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    is_classifier,
+    is_regressor,
+)
 from sklearn.utils.validation import check_is_fitted
 
 import skboltz
 
+from .._backend import Array
 from .._estimators.common.base import Estimator
 from .._estimators.common.stacks import as_fitted, refuse_a_stack
 from ._graph import DOUBLE, OLDEST_OPSET, Graph, Tensor, apply, hstack
 from ._methods import predict, predict_proba, transform
+
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope, Variable
 
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
     "nocl": [True, False],
     "output_class_labels": [True, False],
 }
-# The operators that only present a prediction. Any other is a later step.
+# The operators that only present a prediction. BaseEstimator other is a later step.
 _ENDINGS = {"SklearnZipMap", "SklearnZipMapColumns", "SklearnIdentity", "SklearnCast"}
 
 
@@ -49,25 +62,31 @@ def register() -> None:
         )
 
 
-def _parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+def _parse(
+    scope: Scope,
+    model: BaseEstimator,
+    inputs: list[Variable],
+    custom_parsers: object = None,
+) -> list[Variable]:
     check_is_fitted(model)
     if is_classifier(model) and _predicts(scope, model):
-        return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+        # Its public registration would make a classifier of every use of the class.
+        return list(_parse_sklearn_classifier(scope, model, inputs, custom_parsers))
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
     kind = guess_tensor_type(inputs[0].type)
     operator.outputs.append(scope.declare_local_variable("variable", kind))
-    return operator.outputs
+    return list(operator.outputs)
 
 
-def _predicts(scope: Any, model: Any) -> bool:
+def _predicts(scope: Scope, model: BaseEstimator) -> bool:
     options = scope.get_options(model, {"transform": False}, fail=False) or {}
     return (is_classifier(model) or is_regressor(model)) and not options.get(
         "transform"
     )
 
 
-def _declare(operator: Any) -> None:
+def _declare(operator: Operator) -> None:
     """Give the outputs their types and shapes."""
     model, scope = operator.raw_operator, operator.scope_inst
     last = operator.outputs[-1]
@@ -92,17 +111,19 @@ def _declare(operator: Any) -> None:
     last.set_type((FloatTensorType if is_zipped else kind)([n_rows, width]))
 
 
-def _feeds_a_step(variable: Any) -> bool:
+def _feeds_a_step(variable: Variable) -> bool:
     return any(
         each.type not in _ENDINGS or any(map(_feeds_a_step, each.outputs))
         for each in variable.operators_inputs_
     )
 
 
-def _convert(scope: Any, operator: Any, container: Any) -> None:
+def _convert(
+    scope: Scope, operator: Operator, container: ModelComponentContainer
+) -> None:
     model, prefix = operator.raw_operator, scope.get_unique_variable_name("skboltz")
     graph = Graph(container.add_node, (f"{prefix}_{index}" for index in count()))
-    method: Callable[[Any, Tensor], Tensor] = transform
+    method: Callable[[BaseEstimator, Tensor], Tensor] = transform
     if _predicts(scope, model):
         method = predict if is_regressor(model) else predict_proba
     try:
@@ -119,7 +140,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.add_node("Identity", result.name, output.full_name)
 
 
-def _rows(graph: Graph, model: Any, inputs: Any) -> Tensor:
+def _rows(graph: Graph, model: BaseEstimator, inputs: list[Variable]) -> Tensor:
     """Check the inputs, which for a DataFrame are its columns, and join them."""
     for each in inputs:
         if isinstance(each.type, StringTensorType):
@@ -141,12 +162,12 @@ def _rows(graph: Graph, model: Any, inputs: Any) -> Tensor:
     return hstack(columns).reshape(0, model.n_features_in_)
 
 
-def _labels(scope: Any, classifier: Any) -> Any:
-    labels = get_label_classes(scope, classifier)
+def _labels(scope: Scope, classifier: BaseEstimator) -> Array:
+    labels: Array = get_label_classes(scope, classifier)
     return labels.astype(object if isinstance(labels[0], str) else np.int64)
 
 
-def _refusal(model: Any, reason: str) -> NotImplementedError:
+def _refusal(model: BaseEstimator, reason: str) -> NotImplementedError:
     return NotImplementedError(
         f"This {type(model).__name__} cannot be converted to ONNX: {reason}."
     )

@@ -6,15 +6,26 @@ type and that are spelled alike in every opset from `OLDEST_OPSET` on.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike
+from onnx import (
+    GraphProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
 OLDEST_OPSET = 13
 DOUBLE, INTEGER, FLAG = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
 # It stands in for 0 under a logarithm or a fraction bar.
 TINY = 1e-300
+
+Operand: TypeAlias = "Tensor | ArrayLike"  # All but a tensor becomes a constant.
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True)
@@ -24,14 +35,18 @@ class Graph:
     names: Iterator[str]
 
     def node(
-        self, operator: str, inputs: Sequence[Any], n_outputs: int = 1, **options: Any
+        self,
+        operator: str,
+        inputs: Sequence[Operand],
+        n_outputs: int = 1,
+        **options: object,
     ) -> list["Tensor"]:
         sources = [self.tensor(each).name for each in inputs]
         names = [next(self.names) for _ in range(n_outputs)]
         self.add_node(operator, sources, names, **options)
         return [Tensor(self, name) for name in names]
 
-    def tensor(self, values: Any) -> "Tensor":
+    def tensor(self, values: Operand) -> "Tensor":
         """Make a constant of anything but a tensor."""
         if isinstance(values, Tensor):
             return values
@@ -45,19 +60,21 @@ class Graph:
         stored = numpy_helper.from_array(values.astype(float) if is_float else values)
         return self.node("Constant", [], value=stored)[0]
 
-    def body(self, function: Callable[..., Sequence["Tensor"]], *types: int) -> Any:
+    def body(
+        self, function: Callable[..., Sequence["Tensor"]], *types: int
+    ) -> GraphProto:
         """Write a function as a subgraph; its results have the last of these types.
 
         All but the doubles are scalars. It must get every tensor as an argument, since
         skl2onnx sorts the nodes without looking into subgraphs.
         """
-        nodes: list[Any] = []
+        nodes: list[NodeProto] = []
 
-        def add_node(*parts: Any, **options: Any) -> None:
+        def add_node(*parts: object, **options: object) -> None:
             nodes.append(helper.make_node(*parts, **options))
 
-        def declared(tensor: Tensor, kind: int) -> Any:
-            shape: Any = None if kind == DOUBLE else []
+        def declared(tensor: Tensor, kind: int) -> ValueInfoProto:
+            shape: list[int] | None = None if kind == DOUBLE else []
             return helper.make_tensor_value_info(tensor.name, kind, shape)
 
         inner = Graph(add_node, self.names)
@@ -67,8 +84,8 @@ class Graph:
         return helper.make_graph(nodes, next(self.names), *ends)
 
 
-def _infix(operator: str, order: int = 1) -> Callable[["Tensor", Any], "Tensor"]:
-    def method(self: "Tensor", other: Any) -> "Tensor":
+def _infix(operator: str, order: int = 1) -> Callable[["Tensor", Operand], "Tensor"]:
+    def method(self: "Tensor", other: Operand) -> "Tensor":
         other = other if isinstance(other, Tensor) else np.asarray(other, float)
         return apply(operator, *(self, other)[::order])
 
@@ -98,7 +115,7 @@ class Tensor:
     def cast(self, kind: int) -> "Tensor":
         return apply("Cast", self, to=kind)
 
-    def clip(self, low: Any, high: Any) -> "Tensor":
+    def clip(self, low: Operand, high: Operand) -> "Tensor":
         return self.at_least(low).at_most(high)
 
     def sum(self, axis: int = -1) -> "Tensor":
@@ -107,7 +124,7 @@ class Tensor:
     def any(self, axis: int = -1) -> "Tensor":
         return self.cast(DOUBLE).sum(axis) >= 1
 
-    def take(self, index: Any, axis: int = -1) -> "Tensor":
+    def take(self, index: Operand, axis: int = -1) -> "Tensor":
         return apply("Gather", self, index, axis=axis)
 
     def reshape(self, *shape: int) -> "Tensor":
@@ -115,13 +132,15 @@ class Tensor:
         return apply("Reshape", self, shape)
 
 
-def apply(operator: str, *inputs: Any, **options: Any) -> Tensor:
+def apply(operator: str, *inputs: Operand, **options: object) -> Tensor:
     """Apply an ONNX operator to at least one tensor, and any constants."""
     (graph,) = {each.graph for each in inputs if isinstance(each, Tensor)}
-    return graph.node(operator, inputs, **options)[0]
+    return graph.node(operator, inputs, 1, **options)[0]
 
 
-def repeat(count: Any, step: Callable[..., Any], *state: Tensor) -> list[Tensor]:
+def repeat(
+    count: Operand, step: Callable[..., Sequence[Tensor]], *state: Tensor
+) -> list[Tensor]:
     """Replace the state by ``step(index, *state)``, so many times."""
     graph = state[0].graph
     body = graph.body(
@@ -137,11 +156,11 @@ def row_by_row(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     return apply("Scan", rows, body=body, num_scan_inputs=1)
 
 
-def where(condition: Any, chosen: Any, other: Any) -> Tensor:
+def where(condition: Operand, chosen: Operand, other: Operand) -> Tensor:
     return apply("Where", condition, chosen, other)
 
 
-def hstack(parts: Sequence[Any]) -> Tensor:
+def hstack(parts: Sequence[Operand]) -> Tensor:
     return apply("Concat", *parts, axis=1)
 
 
@@ -175,7 +194,7 @@ def logsumexp(x: Tensor) -> Tensor:
     return (chances * (x - log(chances))).sum()
 
 
-def listed(table: dict[type, Any], thing: Any) -> Any:
+def listed(table: dict[type, _Entry], thing: object) -> _Entry:
     """Look up how to write something. A subclass may differ, so it is refused too."""
     if type(thing) not in table:
         raise NotImplementedError(f"there is no graph for its {type(thing).__name__}")

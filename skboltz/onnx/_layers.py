@@ -1,11 +1,11 @@
 """The plain models as graphs: from visible units to hidden means and outputs."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .._data.codecs.patches import CONTRAST_FLOOR
+from .._machines.base import Model
 from .._machines.belief import Belief
 from .._machines.convolutional import Convolutional, pooling_filters
 from .._machines.labelled import Labelled
@@ -28,10 +28,9 @@ from ._graph import (
 )
 
 
-def hidden_layers(model: Any, visible: Tensor) -> list[Tensor]:
+def hidden_layers(model: Model, visible: Tensor) -> list[Tensor]:
     """Compute what `Model.features` chooses from, for each hidden layer."""
-    layers: list[Tensor] = listed(_HIDDEN, model)(model, visible)
-    return layers
+    return listed(_HIDDEN, model)(model, visible)
 
 
 def field_above(network: Network, visible: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -35,8 +35,7 @@ def log_numerator(model: Density, visible: Tensor) -> Tensor:
     score = partial(listed(_NUMERATORS, model), model)
     if model.codec.reads_tables:
         return _with_gaps_summed_out(score, model, visible)
-    found: Tensor = score(visible)
-    return found
+    return score(visible)
 
 
 def all_states(n_units: int) -> Array:
@@ -111,15 +110,17 @@ def _harmony(network: Network, states: Sequence[Tensor]) -> Tensor:
 
 
 def _with_gaps_summed_out(
-    score: Callable[[Tensor], Tensor], model: Any, visible: Tensor
+    score: Callable[[Tensor], Tensor], model: Density, visible: Tensor
 ) -> Tensor:
     """As in `sum_out_gaps`. The loop visits only the columns that have any."""
-    groups, are_gaps = model.codec.units.groups, is_nan(visible)
+    groups, are_gaps = cast(GroupedUnits, model.codec.units).groups, is_nan(visible)
     rows = where(are_gaps, model.bottom.base_rates, visible)
     gaps = are_gaps.take(groups.edges[:-1]).cast(DOUBLE)
     columns = apply("NonZero", gaps.any(0)).take(1, axis=0)
 
-    def sum_out(index: Tensor, columns: Tensor, gaps: Tensor, *before: Tensor) -> Any:
+    def sum_out(
+        index: Tensor, columns: Tensor, gaps: Tensor, *before: Tensor
+    ) -> list[Tensor]:
         column = columns.take(index).cast(INTEGER)
         picks = apply("NonZero", gaps.take(column) >= 1).reshape(-1, 1)
         rows, entropy = (apply("GatherND", each, picks) for each in before[:2])
@@ -147,7 +148,7 @@ _NUMERATORS: dict[type, Callable[..., Tensor]] = {
     Belief: _belief,
 }
 # What a layer adds to its bias, in its harmony with its own states.
-_OWN_FIELDS: dict[type, Callable[[Any, Tensor], Any]] = {
+_OWN_FIELDS: dict[type, Callable[..., Tensor | float]] = {
     BinaryUnits: lambda units, states: 0.0,
     GroupedUnits: lambda units, states: 0.0,
     GaussianUnits: lambda units, states: states * (-units.precision / 2),

@@ -3,9 +3,8 @@
 A row for which the estimator would raise an error gets NaN, since a graph cannot.
 """
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.codecs.standard import Standard
 from .._data.rows import Rows
@@ -17,6 +16,7 @@ from .._evaluation.conditionals import MAX_LISTED_BITS
 from .._machines.base import ALL_LAYERS, TOP_LAYER
 from .._machines.labelled import Labelled
 from .._machines.replicated import FAINT, ROW_LENGTH
+from .._machines.tuned import Tuned
 from ._coding import are_refused, encode, passed_through
 from ._graph import (
     Tensor,
@@ -32,7 +32,7 @@ from ._layers import forward, hidden_layers, label_scores
 from ._likelihoods import all_states, log_numerator
 
 
-def transform(estimator: Any, X: Tensor) -> Tensor:
+def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
     if isinstance(estimator, RBMImputer):
         return _imputed(estimator, X)
     model, n_features = model_of(estimator), len(estimator.get_feature_names_out())
@@ -54,26 +54,26 @@ def transform(estimator: Any, X: Tensor) -> Tensor:
     return where(are_refused(model.codec, X), np.nan, features)
 
 
-def predict(regressor: Any, X: Tensor) -> Tensor:
+def predict(regressor: BaseEstimator, X: Tensor) -> Tensor:
     model, targets = model_of(regressor), Standard(regressor.target_range_)
     y = _outputs(model, X) * targets.spans + targets.input_range[0]
     return where(are_refused(model.codec, X), np.nan, y)
 
 
-def predict_proba(classifier: Any, X: Tensor) -> Tensor:
+def predict_proba(classifier: BaseEstimator, X: Tensor) -> Tensor:
     if isinstance(classifier, GenerativeBayesClassifier):
         return _by_bayes_rule(classifier, X)
     model = model_of(classifier)
     return where(are_refused(model.codec, X), np.nan, softmax(_outputs(model, X)))
 
 
-def _outputs(model: Any, X: Tensor) -> Tensor:
+def _outputs(model: Labelled | Tuned, X: Tensor) -> Tensor:
     if isinstance(model, Labelled):
         return label_scores(model, encode(model.codec, X))
     return forward(model, encode(model.codec, X, is_smooth=True))[-1]
 
 
-def _by_bayes_rule(classifier: Any, X: Tensor) -> Tensor:
+def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
     if not isinstance(first := classifier.estimators_[0], DensityModel):
         raise NotImplementedError(
             f"its density is a {type(first).__name__}, and only skboltz's own convert"
@@ -97,7 +97,7 @@ def _by_bayes_rule(classifier: Any, X: Tensor) -> Tensor:
     return where(are_refused(codec, X), np.nan, proba)
 
 
-def _imputed(imputer: Any, X: Tensor) -> Tensor:
+def _imputed(imputer: RBMImputer, X: Tensor) -> Tensor:
     """As in `fill_gaps`, for an RBM whose rows can all be listed."""
     rbm, is_empty = model_of(imputer.estimator_), imputer.n_observed_ == 0
     codec, n_features = rbm.codec, len(is_empty)

@@ -1,15 +1,17 @@
 """How much hidden units move."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from .._backend import Array
 from .._estimators.common.subject import find_subject
-from ._canvas import Display, count_ticks
+from ._canvas import Display, Matrix, count_ticks
 
 # A unit that stays this near to 0, or to 1, on every row says nothing about the rows.
 _MARGIN = 0.05
@@ -55,12 +57,17 @@ class ActivityDisplay(Display):
     saturated_: Array
     line_: Line2D
 
-    def __init__(self, activities: Any) -> None:
+    def __init__(self, activities: ArrayLike) -> None:
         self.activities = activities
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, layer: int = 1, ax: Axes | None = None
+        cls,
+        estimator: BaseEstimator,
+        X: Matrix,
+        *,
+        layer: int = 1,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw the activity of one hidden layer.
 

@@ -1,7 +1,7 @@
 """Axes, and text that matplotlib must not read as maths."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
@@ -9,6 +9,10 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from scipy.sparse import sparray, spmatrix
+
+Matrix: TypeAlias = ArrayLike | sparray | spmatrix
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -34,7 +38,9 @@ def count_ticks(axis: Axis) -> None:
     axis.set_major_locator(whole)
 
 
-def name_ticks(axis: Axis, places: Any, names: Any, **style: Any) -> None:
+def name_ticks(
+    axis: Axis, places: ArrayLike, names: Iterable[object], **style: Any
+) -> None:
     axis.set_ticks(places, [str(name) for name in names], **PLAIN, **style)
 
 

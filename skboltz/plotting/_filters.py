@@ -1,9 +1,11 @@
 """What hidden units respond to."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from .._backend import Array
 from .._estimators.common.option_checks import check_choice, check_count
@@ -52,9 +54,9 @@ class FilterDisplay(RowDisplay):
 
     def __init__(
         self,
-        filters: Any,
+        filters: ArrayLike,
         *,
-        feature_names: Any = None,
+        feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
     ) -> None:
         self.filters = filters
@@ -64,11 +66,11 @@ class FilterDisplay(RowDisplay):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         layer: int = 1,
         n_filters: int = 40,
-        feature_names: Any = None,
+        feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
         kind: str = "auto",
         ax: Axes | None = None,

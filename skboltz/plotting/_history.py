@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from sklearn.base import BaseEstimator
 
 from .._estimators.common.option_checks import check_choice
 from .._estimators.common.subject import find_subject
@@ -57,7 +58,7 @@ class HistoryDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         metric: str = "auto",
         stage: str | None = None,

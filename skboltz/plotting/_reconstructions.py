@@ -1,13 +1,16 @@
 """Rows beside what a model's features keep of them."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 
 from .._estimators.common.option_checks import check_count
 from .._estimators.common.subject import find_subject
+from ._canvas import Matrix
 from ._tiles import RowDisplay, check_rows
 
 
@@ -48,7 +51,11 @@ class ReconstructionDisplay(RowDisplay):
     """
 
     def __init__(
-        self, inputs: Any, reconstructions: Any, *, feature_names: Any = None
+        self,
+        inputs: ArrayLike,
+        reconstructions: ArrayLike,
+        *,
+        feature_names: ArrayLike | None = None,
     ) -> None:
         self.inputs = inputs
         self.reconstructions = reconstructions
@@ -57,11 +64,11 @@ class ReconstructionDisplay(RowDisplay):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Matrix,
         *,
         n_samples: int = 10,
-        feature_names: Any = None,
+        feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
         ax: Axes | None = None,
     ) -> Self:

@@ -1,11 +1,12 @@
 """Rows that a model makes up."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn.base import is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_classifier
 
 from .._estimators.common.option_checks import check_count
 from .._estimators.common.subject import find_subject
@@ -49,7 +50,11 @@ class SampleDisplay(RowDisplay):
     """
 
     def __init__(
-        self, samples: Any, *, labels: Any = None, feature_names: Any = None
+        self,
+        samples: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        feature_names: ArrayLike | None = None,
     ) -> None:
         self.samples = samples
         self.labels = labels
@@ -58,11 +63,11 @@ class SampleDisplay(RowDisplay):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         n_samples: int = 40,
-        random_state: Any = None,
-        feature_names: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
         ax: Axes | None = None,
     ) -> Self:

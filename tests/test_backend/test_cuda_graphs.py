@@ -23,7 +23,10 @@ def cuda(monkeypatch):
     card = SimpleNamespace(graphs=[], while_capturing=lambda: None)
 
     class Graph:
-        n_replays = 0
+        generator, n_replays = None, 0
+
+        def register_generator_state(self, generator):
+            self.generator = generator
 
         def replay(self):
             self.n_replays += 1
@@ -65,6 +68,23 @@ def run_scans(*lengths, n_operations=1):
 
 def test_cached_blocks_count_as_free_memory(cuda):
     assert backend_for(np.float32, "cuda").device_memory == (1000 + 3000) // 2
+
+
+@pytest.mark.parametrize(
+    ("version", "generator"),
+    [
+        ("2.5.1", "generator"),
+        ("2.13.0+cu130", "generator"),
+        ("2.14.0a0+git1234567", None),
+        ("2.14.0", None),
+    ],
+)
+def test_only_old_pytorch_is_told_of_the_generator(
+    cuda, monkeypatch, version, generator
+):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
+    run_scans(201)
+    assert [graph.generator for graph in cuda.graphs] == [generator]
 
 
 def test_no_graph_is_recorded_while_another_thread_uses_the_card(cuda):

@@ -1,8 +1,8 @@
 """The backend's operations as calls of float32 kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -12,9 +12,11 @@ from ..arrays import (
     Anchor,
     Array,
     Backend,
+    Factor,
     Layout,
     Operand,
     Out,
+    QuantizedMatrix,
     StepRule,
     sigmoid,
 )
@@ -34,7 +36,7 @@ from .kernels import (
     quantized_products,
     word_draws,
 )
-from .matrix import FLOAT_BYTES, PANEL, padded
+from .matrix import FLOAT_BYTES, PANEL, Kernel, padded
 from .operands import broadcast, checked, factor, optional, output, rows_or_row
 from .shorts import LARGEST
 from .tape import Tape
@@ -48,14 +50,6 @@ _MIN_HALVED_DEPTH = 4 * PANEL
 # Smaller products gain too little from 16 bits.
 _MIN_QUANTIZED_WEIGHTS, _MIN_QUANTIZED_SIDE = 2**15, 48
 _QUANTIZED_GAIN = 3
-
-
-class _Table(NamedTuple):
-    """A matrix of this shape in 16 bits; see `quantization`."""
-
-    panels: Array
-    shape: tuple[int, int]
-    is_upward: bool
 
 
 class CompiledBackend(Backend):
@@ -79,7 +73,7 @@ class CompiledBackend(Backend):
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:
-        tapes: dict[tuple[Any, ...], Tape] = {}
+        tapes: dict[Hashable, Tape] = {}
 
         def scan(*streams: Array) -> None:
             if len({len(stream) for stream in streams}) != 1:
@@ -107,13 +101,13 @@ class CompiledBackend(Backend):
         ]
         self._call_elementwise(elementwise.take_kernel, operands, out, 2 * _COPY_WORK)
 
-    def matmul(self, out: Array, a: Array, b: Any, add: Array | None = None) -> None:
+    def matmul(self, out: Array, a: Array, b: Factor, add: Array | None = None) -> None:
         if sparse.issparse(a):
             super().matmul(out, a, b, add)
             return
         (rows, columns), depth = out.shape, b.shape[0]
         work = rows * depth * columns
-        if isinstance(b, _Table):
+        if isinstance(b, QuantizedMatrix):
             kernel = quantized_products.quantized_matmul_kernel
             room = quantized_products.scratch_size
             panels = checked(b.panels, quantization.table_shape(depth, columns))
@@ -146,15 +140,13 @@ class CompiledBackend(Backend):
             quantized and _gains_from_quantization(weights) and _fits_16_bits(weights)
         )
         if is_quantized:
-            up: Any = self._table(rows, columns, is_upward=True)
-            down: Any = self._table(columns, rows, is_upward=False)
-            kernel, operands = (
-                quantization.quantize_weights_kernel,
-                [up.panels, down.panels],
-            )
+            up = self._table(rows, columns, is_upward=True)
+            down = self._table(columns, rows, is_upward=False)
+            kernel = quantization.quantize_weights_kernel
+            layout, operands = Layout(up, down), [up.panels, down.panels]
         else:
-            up, down = weights, self.zeros(columns, rows)
-            kernel, operands = quantization.transpose_kernel, [down]
+            kernel, transpose = quantization.transpose_kernel, self.zeros(columns, rows)
+            layout, operands = Layout(weights, transpose), [transpose]
         refresh = partial(
             self._call,
             kernel,
@@ -164,7 +156,7 @@ class CompiledBackend(Backend):
             scratch_floats=quantization.TILE_SCRATCH,
         )
         refresh()
-        return Layout(up, down, refresh, is_quantized)
+        return Layout(layout.up, layout.down, refresh, is_quantized)
 
     def multiply_add(self, out: Array, a: Array, b: Operand, c: Operand = 0.0) -> None:
         shape = out.shape
@@ -373,9 +365,10 @@ class CompiledBackend(Backend):
         above = factor(above, (depth, columns))
         tables = []
         if quantized is not None:
+            up, down = cast(tuple[QuantizedMatrix, QuantizedMatrix], quantized[:2])
             tables = [
-                output(quantized.up.panels, quantization.table_shape(rows, columns)),
-                output(quantized.down.panels, quantization.table_shape(columns, rows)),
+                output(up.panels, quantization.table_shape(rows, columns)),
+                output(down.panels, quantization.table_shape(columns, rows)),
             ]
             kernel, room = (
                 ascent.quantized_ascend_kernel,
@@ -438,7 +431,7 @@ class CompiledBackend(Backend):
 
     def _activate(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         field: Array,
         gain: Operand,
         mean: Out,
@@ -450,10 +443,10 @@ class CompiledBackend(Backend):
         operands, draws = [*inputs, *results, *tables], sample is not None
         self._call_elementwise(kernel, operands, field, _SIGMOID_WORK, draws)
 
-    def _table(self, rows: int, columns: int, *, is_upward: bool) -> _Table:
+    def _table(self, rows: int, columns: int, *, is_upward: bool) -> QuantizedMatrix:
         panels = self.zeros(*quantization.table_shape(rows, columns))
         panels[:, :PANEL] = QUANTIZATION_STEP
-        return _Table(panels, (rows, columns), is_upward)
+        return QuantizedMatrix(panels, (rows, columns), is_upward)
 
     def _quantized(self, values: Array) -> Array:
         panels = self.zeros(*quantization.table_shape(*values.shape))
@@ -476,7 +469,7 @@ class CompiledBackend(Backend):
 
     def _call_elementwise(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         operands: Sequence[Array | None],
         matrix: Array,
         work_per_entry: int,
@@ -495,7 +488,7 @@ class CompiledBackend(Backend):
 
     def _call_by_rows(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         operands: Sequence[Array],
         matrix: Array,
         work_per_entry: int,
@@ -504,10 +497,30 @@ class CompiledBackend(Backend):
         n_tasks, work = min(self._n_threads, len(matrix)), matrix.size * work_per_entry
         self._call(kernel, operands, n_tasks=n_tasks, work=work, draws=draws)
 
-    def _call(self, *call: Any, **details: Any) -> None:
+    def _call(
+        self,
+        kernel: Kernel,
+        operands: Sequence[Array | None],
+        *,
+        n_tasks: int,
+        work: int,
+        scratch_floats: int = 0,
+        by_columns: bool = False,
+        draws: bool = False,
+        shared_writes: int = 0,
+    ) -> None:
         """Record a kernel call, and outside a scan run it at once."""
         tape = self._tape or Tape()
-        tape.record(*call, **details)
+        tape.record(
+            kernel,
+            operands,
+            n_tasks,
+            work,
+            scratch_floats,
+            by_columns,
+            draws,
+            shared_writes,
+        )
         if tape is not self._tape:
             self._play(tape, ())
 

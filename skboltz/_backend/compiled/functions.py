@@ -1,32 +1,30 @@
 """Exponentials and random numbers that vectorise, written as in `machine`."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 
-from ..arrays import Array
 from ..random import HASH_FACTORS, uniform
-from .jit import call_intrinsic, primitive
-from .vectors import FLOATS, LANES, WORDS, emit_splat, vector
+from .jit import Emitter, call_intrinsic, primitive
+from .vectors import FLOATS, LANES, WORDS, Vector, emit_splat, vector
 
 
-def _exp_emitter(dtype: type[np.floating], degree: int) -> Callable[..., Any]:
+def _exp_emitter(dtype: type[np.floating], degree: int) -> Emitter:
     """Emit exp as a polynomial: unlike a library call, a loop over it vectorises."""
     limits = np.finfo(dtype)
     rounder = 1.5 * 2.0**limits.nmant  # Adding this leaves an integer in the low bits.
     log2_head = 0.693145751953125  # Short, so that its multiples are exact.
 
-    def emit(builder: Any, x: Any) -> Any:
+    def emit(builder: IRBuilder, x: Value) -> Value:
         real, suffix = x.type, f"f{limits.bits}"
         integer, word = ir.IntType(limits.bits), WORDS.element
         if real == FLOATS:
             integer, word, suffix = WORDS, WORDS, f"v{LANES}{suffix}"
 
-        def fma(a: Any, b: Any, c: Any) -> Any:
+        def fma(a: Value, b: Value, c: Value) -> Value:
             return call_intrinsic(builder, f"llvm.fmuladd.{suffix}", real, a, b, c)
 
         shifted = fma(x, real(1 / math.log(2)), real(rounder))
@@ -47,9 +45,9 @@ def _exp_emitter(dtype: type[np.floating], degree: int) -> Callable[..., Any]:
 
 
 @primitive(_exp_emitter(np.float32, 6), types.float32, types.float32)
-def exp32(x: Any) -> Any:
+def exp32(x: np.float32) -> np.float32:
     """Exponentiate a float32 of magnitude under 87."""
-    return np.exp(np.float32(x))
+    return np.float32(np.exp(np.float32(x)))
 
 
 @primitive(_exp_emitter(np.float64, 11), types.float64, types.float64)
@@ -59,16 +57,16 @@ def exp64(x: float) -> float:
 
 
 @primitive(_exp_emitter(np.float32, 6), vector, vector)
-def exps(x: Array) -> Any:
+def exps(x: Vector) -> Vector:
     """Apply `exp32` to each lane."""
     return np.exp(x)
 
 
-def _emit_uniforms(builder: Any, first: Any, key: Any) -> Any:
-    def spread(word: Any) -> Any:
+def _emit_uniforms(builder: IRBuilder, first: Value, key: Value) -> Value:
+    def spread(word: Value) -> Value:
         return emit_splat(builder, builder.trunc(word, WORDS.element), LANES)
 
-    def folded(bits: Any, shift: int) -> Any:
+    def folded(bits: Value, shift: int) -> Value:
         return builder.xor(bits, builder.lshr(bits, WORDS(shift)))
 
     factors = [WORDS(each) for each in HASH_FACTORS]
@@ -82,7 +80,8 @@ def _emit_uniforms(builder: Any, first: Any, key: Any) -> Any:
 
 
 @primitive(_emit_uniforms, vector, types.int64, types.int64)
-def uniforms(first: int, key: int) -> Any:
+def uniforms(first: int, key: int) -> Vector:
     """Apply `uniform` to the positions from ``first`` on."""
     positions = np.arange(first, first + LANES).astype(np.uint32)
-    return uniform(positions, np.uint32(key % 2**32), np.uint32(key >> 32 & 2**32 - 1))
+    key_low, key_high = np.uint32(key % 2**32), np.uint32(key >> 32 & 2**32 - 1)
+    return np.asarray(uniform(positions, key_low, key_high))

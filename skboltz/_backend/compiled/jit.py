@@ -4,16 +4,19 @@ import ctypes
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba.extending import lower_builtin, register_jitable, type_callable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+# Takes an IRBuilder and the arguments' values, and builds the code for the result.
+Emitter: TypeAlias = Callable[..., Value | None]
 
 # Sums may be reordered so that they vectorise, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
@@ -30,19 +33,18 @@ def inlined(function: Function) -> Function:
 
 
 def primitive(
-    emit: Callable[..., Any], result: Any, *arguments: Any
+    emit: Emitter, result: numba.types.Type, *arguments: numba.types.Type
 ) -> Callable[[Function], Function]:
-    """Compile calls of a function to the code that ``emit(builder, *values)`` builds.
+    """Compile calls of a function to the code that ``emit`` builds."""
 
-    ``result`` and ``arguments`` are numba types.
-    """
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(
+        context: Any, builder: IRBuilder, signature: object, values: Sequence[Value]
+    ) -> Value:
         value = emit(builder, *values)
         return context.get_dummy_value() if value is None else value
 
     def register(function: Function) -> Function:
-        def typer(*given: Any) -> Any:
+        def typer(*given: numba.types.Type) -> object:
             return result(*arguments)
 
         typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
@@ -53,13 +55,15 @@ def primitive(
     return register
 
 
-def call_intrinsic(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
+def call_intrinsic(
+    builder: IRBuilder, name: str, result: ir.Type, *values: Value
+) -> Value:
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(builder.module.declare_intrinsic(name, fnty=signature), values)
 
 
 @functools.cache
-def entry_point(function: Callable[..., None]) -> Any:
+def entry_point(function: Callable[..., None]) -> "ctypes._CFunctionType":
     """Compile a function of int64 arguments to a C function that holds no GIL."""
     n_arguments = function.__code__.co_argcount
     prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n_arguments)

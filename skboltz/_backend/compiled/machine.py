@@ -5,61 +5,73 @@ paired with the LLVM code that kernels get in its place.
 """
 
 import ctypes
-from collections.abc import Callable
-from typing import Any
+from typing import Protocol, TypeAlias, TypeVar
 
+import numpy as np
 from llvmlite import binding, ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 
-from .jit import call_intrinsic, primitive
+from .jit import Emitter, call_intrinsic, primitive
 
 _INT64 = ir.IntType(64)
 _WORDS = types.CPointer(types.int64)
+_Number = TypeVar("_Number")
 
 
-def _pointer_to(element: ir.Type) -> Callable[..., Any]:
+class Pointer(Protocol[_Number]):
+    def __getitem__(self, index: int, /) -> _Number: ...
+    def __setitem__(self, index: int, value: _Number | float, /) -> None: ...
+
+
+Floats: TypeAlias = Pointer[np.float32]
+Doubles: TypeAlias = Pointer[float]
+Integers: TypeAlias = Pointer[int]
+
+
+def _pointer_to(element: ir.Type) -> Emitter:
     return lambda builder, address: builder.inttoptr(address, element.as_pointer())
 
 
 @primitive(_pointer_to(ir.FloatType()), types.CPointer(types.float32), types.int64)
-def floats(address: int) -> Any:
+def floats(address: int) -> Floats:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
 
 
 @primitive(_pointer_to(ir.DoubleType()), types.CPointer(types.float64), types.int64)
-def doubles(address: int) -> Any:
+def doubles(address: int) -> Doubles:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_double))
 
 
 @primitive(_pointer_to(ir.IntType(32)), types.CPointer(types.int32), types.int64)
-def indices(address: int) -> Any:
+def indices(address: int) -> Integers:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_int32))
 
 
 @primitive(_pointer_to(_INT64), _WORDS, types.int64)
-def words(address: int) -> Any:
+def words(address: int) -> Integers:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
 
 
-def _emit_read(builder: Any, shared: Any, index: Any) -> Any:
+def _emit_read(builder: IRBuilder, shared: Value, index: Value) -> Value:
     return builder.load_atomic(builder.gep(shared, [index]), "acquire", 8)
 
 
 @primitive(_emit_read, types.int64, _WORDS, types.int64)
-def atomic_read(shared: Any, index: int) -> Any:
+def atomic_read(shared: Integers, index: int) -> int:
     return shared[index]
 
 
-def _emit_write(builder: Any, shared: Any, index: Any, value: Any) -> None:
+def _emit_write(builder: IRBuilder, shared: Value, index: Value, value: Value) -> None:
     builder.store_atomic(value, builder.gep(shared, [index]), "release", 8)
 
 
 @primitive(_emit_write, types.void, _WORDS, types.int64, types.int64)
-def atomic_write(shared: Any, index: int, value: int) -> None:
+def atomic_write(shared: Integers, index: int, value: int) -> None:
     shared[index] = value
 
 
-def _emit_pause(builder: Any) -> None:
+def _emit_pause(builder: IRBuilder) -> None:
     # Under emulation, the machine's processor is not the one that this code is for.
     processor = binding.get_process_triple().partition("-")[0]
     if processor == "x86_64":
@@ -73,7 +85,7 @@ def pause() -> None:
     """Idle for a few dozen cycles in a waiting loop."""
 
 
-def _emit_call(builder: Any, address: Any, *arguments: Any) -> None:
+def _emit_call(builder: IRBuilder, address: Value, *arguments: Value) -> None:
     signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(arguments))
     builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
 
@@ -83,7 +95,7 @@ def call_kernel(address: int, frame: int, task: int, tasks: int, scratch: int) -
     ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address)(frame, task, tasks, scratch)
 
 
-def _emit_prefetch(builder: Any, address: Any) -> None:
+def _emit_prefetch(builder: IRBuilder, address: Value) -> None:
     pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
     reads_data_soon = map(ir.IntType(32), (0, 3, 1))
     call_intrinsic(

@@ -6,11 +6,14 @@ rather than the rows, and the fields of a `Matrix` for each operand. The kernel 
 its share of the work, and may use the thread's own memory at ``scratch``.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 from .jit import helper
-from .machine import floats, words
+from .machine import Doubles, Floats, floats, words
 from .vectors import LANES, OCTET, transpose_octets
+
+Kernel: TypeAlias = Callable[[int, int, int, int], None]
 
 FLOAT_BYTES = 4
 LINE = LANES * FLOAT_BYTES
@@ -38,7 +41,7 @@ def operand(frame: int, index: int) -> Matrix:
 
 
 @helper
-def row(matrix: Matrix, index: int) -> Any:
+def row(matrix: Matrix, index: int) -> Floats:
     return floats(matrix.address + index * matrix.row_stride)
 
 
@@ -49,7 +52,7 @@ def at(matrix: Matrix, index: int, left: int) -> int:
 
 
 @helper
-def cells(matrix: Matrix, index: int, left: int) -> Any:
+def cells(matrix: Matrix, index: int, left: int) -> Floats:
     """Point into a row, at a column."""
     return floats(at(matrix, index, left))
 
@@ -110,7 +113,7 @@ def portion(frame: int, matrix: Matrix, task: int, n_tasks: int) -> tuple[int, .
 
 
 @helper
-def copy_row(target: Any, source: Any, size: int) -> None:
+def copy_row(target: Floats, source: Floats | Doubles, size: int) -> None:
     for j in range(size):
         target[j] = source[j]
 

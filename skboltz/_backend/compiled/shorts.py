@@ -4,14 +4,12 @@ A vector of *pairs* has the bits of two such integers in each of its lanes, so i
 two vectors of floats, rounded. Sums of integers are the same on every processor.
 """
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 
-from ..arrays import Array
 from .jit import call_intrinsic, primitive
-from .vectors import FLOATS, LANES, WORDS, of_two, vector
+from .vectors import FLOATS, LANES, WORDS, Vector, of_two, vector
 
 LARGEST = 2**15 - 1
 
@@ -19,7 +17,7 @@ _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 _ROUNDER = 1.5 * 2.0**23  # Adding this leaves an integer in the low bits.
 
 
-def _emit_pair(builder: Any, *floats: Any) -> Any:
+def _emit_pair(builder: IRBuilder, *floats: Value) -> Value:
     low, high = (
         builder.bitcast(builder.fadd(each, FLOATS(_ROUNDER)), WORDS) for each in floats
     )
@@ -28,34 +26,34 @@ def _emit_pair(builder: Any, *floats: Any) -> Any:
 
 
 @of_two(_emit_pair)
-def pair(low: Array, high: Array) -> Any:
+def pair(low: Vector, high: Vector) -> Vector:
     """Round two vectors of magnitude up to `LARGEST`, and join them."""
-    return np.rint(np.c_[low, high]).astype("<i2").ravel().view("<f4")
+    return np.asarray(np.rint(np.c_[low, high]), np.int16).ravel().view(np.float32)
 
 
-def _emit_add(builder: Any, *pairs: Any) -> Any:
+def _emit_add(builder: IRBuilder, *pairs: Value) -> Value:
     shorts = (builder.bitcast(each, _SHORTS) for each in pairs)
     name = f"llvm.sadd.sat.v{2 * LANES}i16"
     return builder.bitcast(call_intrinsic(builder, name, _SHORTS, *shorts), FLOATS)
 
 
 @of_two(_emit_add)
-def add_pairs(a: Array, b: Array) -> Any:
+def add_pairs(a: Vector, b: Vector) -> Vector:
     """Add, stopping at the ends of the range."""
-    sums = np.add(a.view("<i2"), b.view("<i2"), dtype=int)
-    return sums.clip(-LARGEST - 1, LARGEST).astype("<i2").view("<f4")
+    sums = np.add(a.view(np.int16), b.view(np.int16), dtype=int)
+    return np.asarray(sums.clip(-LARGEST - 1, LARGEST), np.int16).view(np.float32)
 
 
-def _emit_half(builder: Any, pairs: Any, shift: int) -> Any:
+def _emit_half(builder: IRBuilder, pairs: Value, shift: int) -> Value:
     words = builder.shl(builder.bitcast(pairs, WORDS), WORDS(shift))
     return builder.sitofp(builder.ashr(words, WORDS(16)), FLOATS)
 
 
 @primitive(lambda builder, pairs: _emit_half(builder, pairs, 16), vector, vector)
-def lows(pairs: Array) -> Any:
-    return pairs.view("<i2")[::2].astype(np.float32)
+def lows(pairs: Vector) -> Vector:
+    return pairs.view(np.int16)[::2].astype(np.float32)
 
 
 @primitive(lambda builder, pairs: _emit_half(builder, pairs, 0), vector, vector)
-def highs(pairs: Array) -> Any:
-    return pairs.view("<i2")[1::2].astype(np.float32)
+def highs(pairs: Vector) -> Vector:
+    return pairs.view(np.int16)[1::2].astype(np.float32)

@@ -1,6 +1,6 @@
 """Recording one step's kernel calls, and replaying them with no Python in between."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..random import KEY_STEP
 from . import team
 from .jit import address_of, entry_point
 from .machine import atomic_read, atomic_write, call_kernel, pause, words
-from .matrix import FIRST_OPERAND, MATRIX_WORDS, Matrix, share
+from .matrix import FIRST_OPERAND, MATRIX_WORDS, Kernel, Matrix, share
 
 # A call on the tape is a header, its frame in the first step, and what each
 # later step adds to that frame.
@@ -51,15 +51,14 @@ class Tape:
 
     def record(
         self,
-        kernel: Callable[..., None],
+        kernel: Kernel,
         operands: Sequence[Array | None],
-        *,
         n_tasks: int,
         work: int,
-        scratch_floats: int = 0,
-        by_columns: bool = False,
-        draws: bool = False,
-        shared_writes: int = 0,
+        scratch_floats: int,
+        by_columns: bool,
+        draws: bool,
+        shared_writes: int,
     ) -> None:
         """Add a call. ``shared_writes`` counts entries that all threads will read."""
         if len(operands) > MAX_OPERANDS:

@@ -6,16 +6,19 @@ registers, so the same kernels serve AVX2, AVX-512 and Arm.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.extending import models, register_model
+from numpy.typing import NDArray
 
-from ..arrays import Array
-from .jit import Function, call_intrinsic, primitive
+from .jit import Emitter, Function, call_intrinsic, primitive
 from .machine import floats, indices
+
+Vector: TypeAlias = NDArray[np.float32]  # Of `LANES` values, in registers.
 
 LANES = 16  # One cache line of float32.
 OCTET = 8
@@ -31,113 +34,117 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: object, numba_type: _VectorType) -> None:
         super().__init__(manager, numba_type, FLOATS)
 
 
 vector = _VectorType("skboltz_vector")
 
 
-def _emit_load(builder: Any, address: Any, kind: ir.Type = FLOATS) -> Any:
+def _emit_load(builder: IRBuilder, address: Value, kind: ir.Type = FLOATS) -> Value:
     return builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
 
 
-def _emit_store(builder: Any, address: Any, value: Any) -> None:
+def _emit_store(builder: IRBuilder, address: Value, value: Value) -> None:
     builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=4)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+def _shuffle(
+    builder: IRBuilder, first: Value, second: Value, order: list[int]
+) -> Value:
     mask = ir.Constant(ir.VectorType(_INT32, len(order)), order)
     return builder.shuffle_vector(first, second, mask)
 
 
-def emit_splat(builder: Any, value: Any, width: int) -> Any:
+def emit_splat(builder: IRBuilder, value: Value, width: int) -> Value:
     empty = ir.Constant(ir.VectorType(value.type, width), None)
     single = builder.insert_element(empty, value, _INT32(0))
     return _shuffle(builder, single, empty, [0] * width)
 
 
 @primitive(_emit_load, vector, types.int64)
-def load(address: int) -> Array:
+def load(address: int) -> Vector:
     return np.ctypeslib.as_array(floats(address), (LANES,)).copy()
 
 
 @primitive(_emit_store, types.void, types.int64, vector)
-def store(address: int, values: Array) -> None:
+def store(address: int, values: Vector) -> None:
     np.ctypeslib.as_array(floats(address), (LANES,))[:] = values
 
 
-def _emit_add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+def _emit_add_product(builder: IRBuilder, total: Value, a: Value, b: Value) -> Value:
     return call_intrinsic(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, total)
 
 
 @primitive(_emit_add_product, vector, vector, vector, vector)
-def add_product(total: Array, a: Array, b: Array) -> Any:
+def add_product(total: Vector, a: Vector, b: Vector) -> Vector:
     return total + a * b
 
 
-def _emit_add_scaled(builder: Any, total: Any, scale: Any, values: Any) -> Any:
+def _emit_add_scaled(
+    builder: IRBuilder, total: Value, scale: Value, values: Value
+) -> Value:
     return _emit_add_product(builder, total, emit_splat(builder, scale, LANES), values)
 
 
 @primitive(_emit_add_scaled, vector, vector, types.float32, vector)
-def add_scaled(total: Array, scale: Any, values: Array) -> Any:
+def add_scaled(total: Vector, scale: np.float32, values: Vector) -> Vector:
     return total + scale * values
 
 
 @primitive(
     lambda builder, value: emit_splat(builder, value, LANES), vector, types.float32
 )
-def splat(value: Any) -> Array:
+def splat(value: np.float32) -> Vector:
     return np.full(LANES, value, np.float32)
 
 
-def of_two(emit: Callable[..., Any]) -> Callable[[Function], Function]:
+def of_two(emit: Emitter) -> Callable[[Function], Function]:
     return primitive(emit, vector, vector, vector)
 
 
 @of_two(ir.IRBuilder.fadd)
-def plus(a: Array, b: Array) -> Any:
+def plus(a: Vector, b: Vector) -> Vector:
     return a + b
 
 
 @of_two(ir.IRBuilder.fsub)
-def minus(a: Array, b: Array) -> Any:
+def minus(a: Vector, b: Vector) -> Vector:
     return a - b
 
 
 @of_two(ir.IRBuilder.fmul)
-def times(a: Array, b: Array) -> Any:
+def times(a: Vector, b: Vector) -> Vector:
     return a * b
 
 
 @of_two(ir.IRBuilder.fdiv)
-def over(a: Array, b: Array) -> Any:
+def over(a: Vector, b: Vector) -> Vector:
     return a / b
 
 
 @of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-def larger(a: Array, b: Array) -> Array:
+def larger(a: Vector, b: Vector) -> Vector:
     return np.where(a > b, a, b)
 
 
 @of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-def smaller(a: Array, b: Array) -> Array:
+def smaller(a: Vector, b: Vector) -> Vector:
     return np.where(a < b, a, b)
 
 
 @of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
-def at_most(a: Array, b: Array) -> Any:
+def at_most(a: Vector, b: Vector) -> Vector:
     """Give 1 where the first is at most the second, and 0 elsewhere."""
     return (a <= b).astype(np.float32)
 
 
 @of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
-def below(a: Array, b: Array) -> Any:
+def below(a: Vector, b: Vector) -> Vector:
     return (a < b).astype(np.float32)
 
 
-def _emit_sum(builder: Any, values: Any) -> Any:
+def _emit_sum(builder: IRBuilder, values: Value) -> Value:
     while (half := values.type.count // 2) > 0:
         parts = (list(range(first, first + half)) for first in (0, half))
         values = builder.fadd(*(_shuffle(builder, values, values, p) for p in parts))
@@ -145,19 +152,19 @@ def _emit_sum(builder: Any, values: Any) -> Any:
 
 
 @primitive(_emit_sum, types.float32, vector)
-def sum_of(values: Array) -> Any:
-    return values.sum()
+def sum_of(values: Vector) -> np.float32:
+    return np.float32(values.sum())
 
 
 def _emit_transpose(
-    builder: Any,
-    target: Any,
-    target_stride: Any,
-    source: Any,
-    source_stride: Any,
+    builder: IRBuilder,
+    target: Value,
+    target_stride: Value,
+    source: Value,
+    source_stride: Value,
     width: int = OCTET,
 ) -> None:
-    def line(address: Any, stride: Any, index: int) -> Any:
+    def line(address: Value, stride: Value, index: int) -> Value:
         return builder.add(address, builder.mul(stride, _INT64(index)))
 
     rows = [
@@ -201,7 +208,7 @@ def transpose_to_vectors(
         transpose_octets(target + 4 * j, target_stride, below, source_stride)
 
 
-def _set_bits_table(module: Any) -> Any:
+def _set_bits_table(module: ir.Module) -> Value:
     """Get a constant that lists, for each byte, the positions of its set bits."""
     name = "skboltz_set_bits"
     if name not in module.globals:
@@ -214,18 +221,20 @@ def _set_bits_table(module: Any) -> Any:
     return module.globals[name]
 
 
-def _emit_differing(builder: Any, a: Any, b: Any) -> Any:
+def _emit_differing(builder: IRBuilder, a: Value, b: Value) -> Value:
     flags = builder.fcmp_unordered("!=", a, b)
     return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), _INT64)
 
 
 @primitive(_emit_differing, types.int64, vector, vector)
-def differing(a: Array, b: Array) -> int:
+def differing(a: Vector, b: Vector) -> int:
     """Set a bit for each lane in which the two differ."""
     return int((a != b) @ 2 ** np.arange(LANES))
 
 
-def _emit_list_bits(builder: Any, target: Any, byte: Any, first: Any) -> Any:
+def _emit_list_bits(
+    builder: IRBuilder, target: Value, byte: Value, first: Value
+) -> Value:
     entry = ir.VectorType(ir.IntType(8), OCTET)
     table = builder.bitcast(_set_bits_table(builder.module), entry.as_pointer())
     positions = builder.zext(builder.load(builder.gep(table, [byte])), _INT_OCTET)
@@ -246,7 +255,7 @@ def list_bits(target: int, byte: int, first: int) -> int:
     return len(positions)
 
 
-def _emit_nonzero_bits(builder: Any, address: Any) -> Any:
+def _emit_nonzero_bits(builder: IRBuilder, address: Value) -> Value:
     values = _emit_load(builder, address, _FLOAT_OCTET)
     return _emit_differing(builder, values, ir.Constant(_FLOAT_OCTET, None))
 

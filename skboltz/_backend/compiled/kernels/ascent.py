@@ -1,7 +1,5 @@
 """The optimiser's step, fused with the gradient: one pass over the weights."""
 
-from typing import Any
-
 import numpy as np
 
 from ...arrays import ADAM_EPSILON
@@ -22,6 +20,7 @@ from ..matrix import (
 )
 from ..vectors import (
     LANES,
+    Vector,
     add_product,
     add_scaled,
     load,
@@ -198,7 +197,9 @@ def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
 
 
 @inlined
-def _move(weights: int, means: int, offset: int, changes: Any, total: Any) -> Any:
+def _move(
+    weights: int, means: int, offset: int, changes: Vector, total: Vector
+) -> Vector:
     """Change some weights, and add to the shift of their own unit."""
     store(weights + offset, plus(load(weights + offset), changes))
     return add_product(total, load(means + offset), changes)

@@ -1,13 +1,11 @@
 """Filters, their activation and pooling in one pass, a line of patches at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from ..jit import helper, inlined
 from ..machine import floats, words
 from ..matrix import FLOAT_BYTES, Matrix, operand, padded, reserve, row, share
-from ..vectors import LANES, add_scaled, larger, load, splat, store
+from ..vectors import LANES, Vector, add_scaled, larger, load, splat, store
 
 # Filters are padded to whole strips. A strip's sums for four patches fill registers.
 STRIP = 2 * LANES
@@ -90,7 +88,12 @@ def _sum_columns(columns: Matrix, line: int, height: int) -> None:
 
 @helper
 def _measure(
-    contrast: Matrix, columns: Matrix, step: int, width: int, height: int, floor: Any
+    contrast: Matrix,
+    columns: Matrix,
+    step: int,
+    width: int,
+    height: int,
+    floor: np.float32,
 ) -> None:
     """Find each patch's mean, and the gain that normalises it, or 0 if it is flat."""
     sums, squares, scale = (
@@ -147,7 +150,13 @@ def _filter_line(
 
 @inlined
 def _pool(
-    cells: Matrix, x: int, a: Any, b: Any, tail: int, contrast: Matrix, across: Matrix
+    cells: Matrix,
+    x: int,
+    a: Vector,
+    b: Vector,
+    tail: int,
+    contrast: Matrix,
+    across: Matrix,
 ) -> None:
     """Rectify a patch's two halves of a strip, and add them to its two cells."""
     mean, gain, pair = row(contrast, 0)[x], row(contrast, 1)[x], row(across, x)

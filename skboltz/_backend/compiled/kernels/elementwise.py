@@ -5,7 +5,6 @@ scratch row, or the loop spells out its vectors.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from ..matrix import (
 )
 from ..vectors import (
     LANES,
+    Vector,
     add_product,
     below,
     differing,
@@ -128,7 +128,8 @@ def gaussian_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
         if sample.address != 0:
             states, first = cells(sample, i, left), i * field.columns + left
             for j in range(size):
-                noise = quantiles[np.int32(noise_at(first + j, key) * _N_QUANTILES)]
+                place = np.int32(noise_at(first + j, key) * _N_QUANTILES)
+                noise = quantiles[place]  # type: ignore[index]
                 states[j] = centre[j] + noise / np.sqrt(precision[j] * gain)
 
 
@@ -206,7 +207,7 @@ def sum_softplus_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> No
             product = 1.0
             for j in range(min(_MAX_FACTORS, field.columns - left)):
                 value = values[j]
-                total += 0.0 if value < 0 else value
+                total += 0.0 if value < 0 else float(value)
                 product *= float(_ONE + exp32(clamp(-abs(value))))
             total += math.log(product)
         row(out, i)[0] = total
@@ -223,14 +224,14 @@ def add_row_products_kernel(frame: int, task: int, n_tasks: int, scratch: int) -
 
 
 @helper
-def probability_of(field: np.float32) -> Any:
+def probability_of(field: np.float32) -> np.float32:
     return _ONE / (_ONE + exp32(clamp(-field)))
 
 
 @helper
-def noise_at(position: int, key: int) -> Any:
+def noise_at(position: int, key: int) -> np.float32:
     key_low, key_high = np.uint32(key & 0xFFFFFFFF), np.uint32(key >> 32 & 0xFFFFFFFF)
-    return uniform(np.uint32(position), key_low, key_high)
+    return np.float32(uniform(np.uint32(position), key_low, key_high))
 
 
 @helper
@@ -240,17 +241,17 @@ def clamp(value: np.float32) -> np.float32:
 
 
 @inlined
-def fractional_lanes(values: Any) -> int:
+def fractional_lanes(values: Vector) -> int:
     """Set a bit for each lane that is neither 0 nor 1."""
     return differing(values, splat(_ZERO)) & differing(values, splat(_ONE))
 
 
 @inlined
-def _probabilities(minus_fields: Any) -> Any:
+def _probabilities(minus_fields: Vector) -> Vector:
     clamped = smaller(splat(_MAX_FIELD), larger(splat(-_MAX_FIELD), minus_fields))
     return over(splat(_ONE), plus(splat(_ONE), exps(clamped)))
 
 
 @inlined
-def _draws(chances: Any, first: int, key: int) -> Any:
+def _draws(chances: Vector, first: int, key: int) -> Vector:
     return below(uniforms(first, key), chances)

@@ -7,11 +7,10 @@ exponentials are shared by all rows, which leaves only products.
 """
 
 import math
-from typing import Any
 
 from ..functions import exp64
 from ..jit import helper
-from ..machine import doubles
+from ..machine import Doubles, doubles
 from ..matrix import Matrix, operand, padded, share
 
 UNITS_PER_TASK = 8
@@ -69,7 +68,7 @@ def flips_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 
 
 @helper
-def _row(matrix: Matrix, index: int) -> Any:
+def _row(matrix: Matrix, index: int) -> Doubles:
     return doubles(matrix.address + index * matrix.row_stride)
 
 

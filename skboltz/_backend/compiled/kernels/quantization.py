@@ -5,8 +5,6 @@ the panel's steps, then a line of zeros, then an entry of `ENTRY` bytes for each
 matrix's rows. A value is its integer times its column's step.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ...arrays import QUANTIZATION_STEP
@@ -30,6 +28,7 @@ from ..shorts import LARGEST, pair
 from ..vectors import (
     LANES,
     OCTET,
+    Vector,
     larger,
     load,
     minus,
@@ -134,14 +133,14 @@ def place(table: Matrix, index: int, left: int) -> int:
 
 
 @inlined
-def _in_steps(tile: Matrix, index: int, half: int) -> Any:
+def _in_steps(tile: Matrix, index: int, half: int) -> Vector:
     values = load(tile.address + index * tile.row_stride + half * LINE)
     steps = times(values, splat(_PER_STEP))
     return smaller(larger(steps, splat(-_LARGEST)), splat(_LARGEST))
 
 
 @inlined
-def _step_for(strip: Matrix, half: int) -> Any:
+def _step_for(strip: Matrix, half: int) -> Vector:
     total = highest = splat(_TINY)
     for i in range(strip.rows):
         values = load(strip.address + i * strip.row_stride + half * LINE)

@@ -3,7 +3,7 @@
 Adding up the rows of active units is bound by loads, which 16 bits halve.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from ..shorts import add_pairs, highs, lows
 from ..vectors import (
     LANES,
     OCTET,
+    Vector,
     add_product,
     add_scaled,
     differing,
@@ -128,7 +129,9 @@ def sum_lists(
 
 
 @inlined
-def sum_row(entries: int, a: Matrix, i: int, lists: Lists) -> Any:
+def sum_row(
+    entries: int, a: Matrix, i: int, lists: Lists
+) -> tuple[Vector, Vector, Vector, Vector]:
     """Multiply one row by a panel, in units of the panel's steps."""
     s0 = s1 = s2 = s3 = splat(_ZERO)
     columns, ends = indices(lists.columns), indices(lists.ends)
@@ -217,7 +220,7 @@ def _fill_up(lists: Lists, count: int, begin: int) -> int:
 
 
 @inlined
-def _put(places: Any, steps: int, offset: int, sums: Any) -> None:
+def _put(places: tuple[int, int], steps: int, offset: int, sums: Vector) -> None:
     target, initial = places
     total = add_product(load(initial + offset), sums, load(steps + offset))
     store(target + offset, total)

@@ -1,7 +1,6 @@
 """Drawing words from a softmax over a vocabulary."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,7 @@ def scratch_size(n_words: int) -> int:
 
 
 @helper
-def _highest(address: int, size: int, scratch: int) -> Any:
+def _highest(address: int, size: int, scratch: int) -> np.float32:
     values, whole = floats(address), size - size % LANES
     lanes = splat(values[0])
     for j in range(0, whole, LANES):
@@ -82,7 +81,7 @@ def _highest(address: int, size: int, scratch: int) -> Any:
 
 
 @helper
-def _sum(address: int, size: int) -> Any:
+def _sum(address: int, size: int) -> np.float32:
     values, total = floats(address), _ZERO
     for j in range(size):
         total += values[j]
