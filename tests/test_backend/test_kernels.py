@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import sparse, stats
 
 from skboltz._backend import (
     Anchor,
@@ -54,6 +54,27 @@ def test_matmul(rows, columns, depth, density):
                     yield out.copy()
 
     assert_backends_agree(compute)
+
+
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+@pytest.mark.parametrize("density", [0.0, 0.1, 1.0])
+def test_matmul_of_a_csr_matrix(rows, columns, density):
+    def compute(ops, rng):
+        a = sparse.csr_array(noise(ops, rng, rows, 23, density=density))
+        b, out = noise(ops, rng, 23, columns), noise(ops, rng, rows, columns)
+        for right in b, ops.copy(b.T).T:
+            for add in out, noise(ops, rng, 1, columns), None:
+                ops.matmul(out, a, right, add)
+                yield out.copy()
+
+    assert_backends_agree(compute)
+
+
+def test_a_csr_matrix_cannot_point_outside_the_weights():
+    ops, a = compiled_backend(), sparse.csr_array(np.eye(3, dtype=np.float32))
+    a.indices[0] = 3
+    with pytest.raises(ValueError, match="must be < 3"):
+        ops.matmul(ops.zeros(3, 64), a, ops.zeros(3, 64))
 
 
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)

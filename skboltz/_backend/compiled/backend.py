@@ -28,6 +28,7 @@ from .kernels import (
     ascent,
     chains,
     convolution,
+    csr_products,
     elementwise,
     flips,
     group_softmax,
@@ -37,7 +38,15 @@ from .kernels import (
     word_draws,
 )
 from .matrix import FLOAT_BYTES, PANEL, Kernel, padded
-from .operands import broadcast, checked, factor, optional, output, rows_or_row
+from .operands import (
+    broadcast,
+    checked,
+    csr_parts,
+    factor,
+    optional,
+    output,
+    rows_or_row,
+)
 from .shorts import LARGEST
 from .tape import Tape
 from .vectors import LANES
@@ -103,7 +112,7 @@ class CompiledBackend(Backend):
 
     def matmul(self, out: Array, a: Array, b: Factor, add: Array | None = None) -> None:
         if sparse.issparse(a):
-            super().matmul(out, a, b, add)
+            self._multiply_csr(out, a, cast(Array, b), add)
             return
         (rows, columns), depth = out.shape, b.shape[0]
         work = rows * depth * columns
@@ -428,6 +437,25 @@ class CompiledBackend(Backend):
         )
         total: Array = parts.sum(axis=0)
         return total
+
+    def _multiply_csr(
+        self, out: Array, a: sparse.csr_array, b: Array, add: Array | None
+    ) -> None:
+        (rows, columns), depth = out.shape, a.shape[1]
+        operands = [
+            output(out),
+            rows_or_row(self.zeros(1, columns) if add is None else add, out.shape),
+            checked(
+                b if b.strides[1] == FLOAT_BYTES else self.copy(b), (depth, columns)
+            ),
+            *csr_parts(a, rows),
+        ]
+        self._call(
+            csr_products.csr_matmul_kernel,
+            operands,
+            n_tasks=min(self._n_threads, rows),
+            work=(a.nnz + rows) * columns * _COPY_WORK,
+        )
 
     def _activate(
         self,

@@ -1,6 +1,7 @@
 """Kernels check no bounds, so every operand passes through one of these."""
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Array, Operand
 
@@ -30,6 +31,18 @@ def factor(array: Array, shape: tuple[int, ...]) -> Array:
     if array.strides[1] == array.itemsize or shape[1] == 1:
         return checked(array, shape)
     return checked(array.T, shape[::-1]).T
+
+
+def csr_parts(matrix: sparse.csr_array, n_rows: int) -> list[Array]:
+    """Get the ends of the rows, the entries' columns, and their values."""
+    matrix = matrix.tocsr()
+    matrix.check_format(full_check=True)
+    ends, columns = (
+        np.ascontiguousarray(each, np.int64)[None]
+        for each in (matrix.indptr, matrix.indices)
+    )
+    values = np.ascontiguousarray(matrix.data, np.float32)[None]
+    return [checked(ends, (1, n_rows + 1), np.int64), columns, values]
 
 
 def rows_or_row(array: Array, shape: tuple[int, ...]) -> Array:
