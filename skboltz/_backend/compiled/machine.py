@@ -85,6 +85,11 @@ def pause() -> None:
     """Idle for a few dozen cycles in a waiting loop."""
 
 
+@primitive(lambda builder: builder.function.attributes.add("noinline"), types.void)
+def never_inline() -> None:
+    """Keep the calling helper out of its callers, since each copy takes compiling."""
+
+
 def _emit_call(builder: IRBuilder, address: Value, *arguments: Value) -> None:
     signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(arguments))
     builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from .jit import helper
-from .machine import Doubles, Floats, floats, words
+from .machine import Doubles, Floats, floats, never_inline, words
 from .vectors import LANES, OCTET, transpose_octets
 
 Kernel: TypeAlias = Callable[[int, int, int, int], None]
@@ -120,6 +120,7 @@ def copy_row(target: Floats, source: Floats | Doubles, size: int) -> None:
 
 @helper
 def clear(matrix: Matrix) -> None:
+    never_inline()
     for i in range(matrix.rows):
         values = row(matrix, i)
         for j in range(matrix.columns):
@@ -129,6 +130,7 @@ def clear(matrix: Matrix) -> None:
 @helper
 def pack(target: Matrix, source: Matrix) -> None:
     """Copy a row-major or column-major matrix into a row-major one."""
+    never_inline()
     if source.column_stride == FLOAT_BYTES:
         for i in range(source.rows):
             copy_row(row(target, i), row(source, i), source.columns)
