@@ -59,6 +59,9 @@ _MIN_HALVED_DEPTH = 4 * PANEL
 # Smaller products gain too little from 16 bits.
 _MIN_QUANTIZED_WEIGHTS, _MIN_QUANTIZED_SIDE = 2**15, 48
 _QUANTIZED_GAIN = 3
+# So many rows of a 16-bit panel mostly stay in the first-level cache. Each slab costs
+# a pass over the result, which pays for hidden states but not for sparser data.
+_SLAB_DEPTH = 400
 
 
 class CompiledBackend(Backend):
@@ -122,10 +125,12 @@ class CompiledBackend(Backend):
             panels = checked(b.panels, quantization.table_shape(depth, columns))
             factors, work = [checked(a, (rows, depth)), panels], work // _QUANTIZED_GAIN
             is_upward = b.is_upward
+            n_slabs = 1 if is_upward else -(-depth // _SLAB_DEPTH)
+            settings = [np.array([[n_slabs]], np.int64)]
         else:
             kernel, room = products.matmul_kernel, products.scratch_size
             factors = [factor(a, (rows, depth)), factor(b, (depth, columns))]
-            is_upward = b.strides[1] == FLOAT_BYTES
+            is_upward, settings = b.strides[1] == FLOAT_BYTES, []
         is_halved = rows > 1 and is_upward and self._is_halved(depth)
         spare = self.zeros(rows, columns) if is_halved else None
         start = None if add is None else rows_or_row(add, out.shape)
@@ -134,7 +139,7 @@ class CompiledBackend(Backend):
         limit = -(-columns // PANEL) if by_columns else rows
         self._call(
             kernel,
-            [output(out), *factors, start, spare],
+            [output(out), *factors, start, spare, *settings],
             n_tasks=n_parts * min(limit, max(1, self._n_threads // n_parts)),
             work=work,
             scratch_floats=room(rows, depth),

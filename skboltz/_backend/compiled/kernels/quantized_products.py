@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import helper, inlined
-from ..machine import floats, indices, prefetch
+from ..machine import floats, indices, prefetch, words
 from ..matrix import (
     FLOAT_BYTES,
     LINE,
@@ -64,17 +64,17 @@ def quantized_matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -
     a, table = operand(frame, 1), operand(frame, 2)
     out, start, top, left, first, depth = own_part(frame, task, n_tasks)
     table = block(table, left // PANEL, 0, table.rows, table.columns)
-    n_bands = -(-out.rows // BAND)
+    n_bands, n_slabs = -(-out.rows // BAND), words(operand(frame, 5).address)[0]
     for band in range(n_bands):
         i, last = share(out.rows, band, n_bands)
         part = block(a, top + i, 0, last - i, a.columns)
-        sum_lists(
-            block(out, i, 0, part.rows, out.columns),
-            part,
-            table,
-            block(start, i, 0, part.rows, out.columns),
-            _list_rows(part, first, first + depth, scratch),
-        )
+        sums = block(out, i, 0, part.rows, out.columns)
+        initial = block(start, i, 0, part.rows, out.columns)
+        for slab in range(n_slabs):
+            low, high = share(-(-depth // LANES), slab, n_slabs)
+            low, high = first + low * LANES, first + min(high * LANES, depth)
+            sum_lists(sums, part, table, initial, _list_rows(part, low, high, scratch))
+            initial = sums
 
 
 def scratch_size(rows: int, depth: int) -> int:
