@@ -41,9 +41,7 @@ def short_runs(monkeypatch):
 @pytest.fixture
 def brief_defaults(monkeypatch, short_runs):
     """Let default fits end after two epochs, for tests of what a default chooses."""
-    monkeypatch.setattr("skboltz._training.defaults._MAX_VISITS", 1)
-    monkeypatch.setattr("skboltz._training.defaults._is_left_to_us", lambda _: False)
-    monkeypatch.setattr("skboltz._estimators.bayes.default_densities._MAX_EPOCHS", 2)
+    monkeypatch.setattr("skboltz._recipes.likelihood._MAX_VISITS", 1)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,13 +14,15 @@ LAYERS = [
     "onnx",
     "plotting",
     "_estimators",
-    "_machines",
+    "_recipes",
     "_training",
+    "_machines",
     "_evaluation",
     "_inference",
     "_data",
     "_model",
     "_backend",
+    "_checks",
     "_messages",
 ]
 
@@ -63,7 +65,7 @@ def test_an_estimator_has_at_most_four_bases_of_ours():
         assert len(ours - {"CallbackSupportMixin"}) <= 4, name  # It is scikit-learn's.
 
 
-def test_only_units_and_codecs_ask_what_kind_they_have():
+def test_only_units_codecs_and_recipes_ask_what_kind_they_have():
     kinds = r"(\w*Units|UnitInterval|Standard|Shards)\b"
     asks = re.compile(
         rf"(isinstance|issubclass)\([^)]*{kinds}|( is| is not|==|!=) {kinds}"
@@ -71,5 +73,5 @@ def test_only_units_and_codecs_ask_what_kind_they_have():
         r"""|(==|!=) "(bernoulli|gaussian)"|hasattr\([^)]*precision"""
     )
     for path in ROOT.rglob("*.py"):
-        if path.parent.name not in ("units", "codecs"):
+        if path.parent.name not in ("units", "codecs", "_recipes"):
             assert not asks.search(path.read_text()), path

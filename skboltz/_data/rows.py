@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -163,6 +164,10 @@ class Rows:
 
     def column_means(self) -> Array:
         """Average the values that are not NaN; an empty column gets the mean of all."""
+        return self._column_means.copy()
+
+    @cached_property
+    def _column_means(self) -> Array:
         template = replace(self, table=None, weight=None, labels=None)
         sums, totals = sum(
             map_parts(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
-from .common.option_checks import check_count
+from .._checks import check_count
 from .common.subject import find_subject
 
 

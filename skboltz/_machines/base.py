@@ -1,7 +1,7 @@
 """What every fitted model can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
@@ -11,8 +11,8 @@ import numpy as np
 from .._backend import Array, Backend, backend_at_hand
 from .._data.codecs import Codec
 from .._data.rows import Rows, float_type
-from .._training.loop.journal import Figures
 
+Figures: TypeAlias = dict[str, Any]
 BlockFunction: TypeAlias = Callable[[Array], Array]
 LayersFunction: TypeAlias = Callable[[Array], list[Array]]
 
@@ -28,6 +28,8 @@ class Model(ABC):
     codec: Codec
     dtype: type[np.floating]
     history: list[Figures]
+    # What the last training ran.
+    stages: Sequence[Figures] = ()
     # For sampling; it advances.
     stream: np.random.RandomState
     # What the last training resolved these options to.

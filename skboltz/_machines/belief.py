@@ -1,21 +1,21 @@
 """A deep belief network: a directed sigmoid network under a top RBM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Backend
+from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows, blocks
 from .._evaluation.bounds import belief_bound
 from .._evaluation.partition import LogPartition
 from .._inference.gibbs import sample_above
-from .._inference.mean_field import pass_down, pass_up
+from .._inference.mean_field import hidden_means, pass_down, pass_up
 from .._model.network import Network
 from .._model.perceptron import Perceptron
-from .._training.pretraining import encoded
+from .._model.units import BinaryUnits
 from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .flaws import find_flaw
@@ -97,3 +97,28 @@ class Belief(Density):
 
 def _on(ops: Backend, layers: Sequence[Network]) -> list[Network]:
     return [each.lent_to(ops) for each in layers]
+
+
+class _Encoder:
+    """An RBM's hidden means, on a backend that each process makes for itself."""
+
+    def __init__(self, rbm: Network, device: str) -> None:
+        self._rbm, self._device = rbm, device
+
+    def __reduce__(self) -> tuple[type, tuple[Network, str]]:
+        return type(self), (self._rbm, self._device)
+
+    @cached_property
+    def _encode(self) -> Callable[[Array], Array]:
+        ops = backend_at_hand(np.float32, self._device)
+        rbm = self._rbm.copy_to(ops)
+        return ops.on_numpy(lambda block: hidden_means(ops, rbm, block)[0])
+
+    def __call__(self, block: Array) -> Array:
+        return self._encode(block)
+
+
+def encoded(rows: Rows, rbm: Network, device: str) -> Rows:
+    """View the rows as an RBM's hidden means."""
+    means = rows.then(_Encoder(rbm, device), rbm.sizes[1])
+    return replace(means, units=BinaryUnits()).kept_if_small()

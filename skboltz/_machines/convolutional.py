@@ -1,10 +1,9 @@
-"""An RBM of patches whose hidden units slide over an image, and how it is trained."""
+"""An RBM of patches whose hidden units slide over an image."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
 
 import numpy as np
 
@@ -14,21 +13,14 @@ from .._data.decorrelation import Decorrelation
 from .._data.images import draw_images
 from .._data.rows import Rows
 from .._model.network import Network
-from .._training.options import Options
-from .._training.starts import initial_state
 from .base import TOP_LAYER
-from .memory import check_memory
-from .plan import Job
-from .state import State
 from .undirected import Undirected
-from .undirected_plans import UndirectedPlan
 
 # A filter has a length of 1, and is rectified at this field.
 _THRESHOLD = 1.0
 _N_SCALING_IMAGES, _MOST_SCALING_PIXELS = 512, 2**21
 _ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**21, 8
 _FEW_PIXELS = 2**14
-_N_UPDATES, _MAX_EPOCHS = 10_000, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,43 +90,3 @@ def decorrelation_for(
     return Decorrelation.learn(
         np.vstack(pooled).reshape(-1, cells, rbm.sizes[1]), before
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConvolutionalPlan(UndirectedPlan):
-    def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        size = len(self.codec_options["windows"].offsets)
-        # Whitening counts as a layer of the patch's size.
-        check_memory(
-            [size, *self.sizes], self.layers[0], 1, size * (size + self.sizes[0])
-        )
-
-    def train(self, before: Any, job: Job) -> Convolutional:
-        codec, history = cast(Patches, job.codec), job.journal.history
-        n_epochs = before.state.n_epochs if before else 0
-        patches = codec.patches(job.rows, np.random.default_rng(n_epochs))
-
-        def model(rbm: Undirected) -> Convolutional:
-            earlier = before.decorrelation if before and job.streaming else None
-            found = decorrelation_for(codec, rbm.network, job.rows, earlier)
-            return Convolutional(
-                **vars(replace(rbm, history=history)), decorrelation=found
-            )
-
-        journal = job.journal.for_stage(None, model)
-        return model(super().train(before, replace(job, rows=patches, journal=journal)))
-
-    def _new_state(self, job: Job, rng: np.random.Generator) -> State:
-        return initial_state(
-            job.rows, self.sizes[0], int(rng.integers(2**31)), large_weights=False
-        )
-
-    def _resolved(self, state: State, job: Job) -> list[Options]:
-        (options,) = super()._resolved(state, job)
-        if self.layers[0].n_iter == "auto" and not (
-            job.streaming or options.early_stopping
-        ):
-            n_iter = math.ceil(_N_UPDATES * options.batch_size / len(job.rows))
-            options = replace(options, n_iter=min(n_iter, _MAX_EPOCHS))
-        # Only the filters are used, so the density needs no balancing.
-        return [replace(options, balances=False)]

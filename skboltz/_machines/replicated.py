@@ -1,7 +1,7 @@
 """A replicated softmax as a density of documents of any length."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,13 +14,10 @@ from .._evaluation.annealing import TARGET_DOUBT, doubt
 from .._evaluation.lengths import Curve, anneal_lengths, enumerate_lengths
 from .._evaluation.partition import is_quick_to_enumerate
 from .._inference.sampling import draw_rows
-from .._training.strays import without_strays
 from .density import Way
 from .flaws import digest
-from .plan import Job
 from .streams import draw_seed
 from .undirected import Undirected, warn_of_unreliable
-from .undirected_plans import UndirectedPlan
 
 _N_STEPS, _QUICK_ENUMERATION = 1000, 2**24
 _STILL = 1e-3
@@ -128,15 +125,3 @@ class Replicated(Undirected):
 
         rows = Rows(counts, counts.shape[1])
         return rows.apply(score, np.float64, len(hidden[0]), takes_sparse=True).T
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplicatedPlan(UndirectedPlan):
-    def train(self, before: Any, job: Job) -> Undirected:
-        """A model that is tempered is meant as a density, so it is rid of strays."""
-        rbm, options = super().train(before, job), self.layers[0]
-        is_ours = options.algorithm == "pt" and options.learning_rate == "auto"
-        if not is_ours or job.streaming or job.journal.is_interrupted:
-            return rbm
-        length = cast(Documents, job.codec).length
-        return replace(rbm, state=without_strays(rbm.state, length))

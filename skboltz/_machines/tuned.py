@@ -1,6 +1,6 @@
 """A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,15 +8,9 @@ import numpy as np
 
 from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
-from .._data.targets import Targets
 from .._model.perceptron import Perceptron
-from .._training.defaults import resolve_fine_tuning, resolve_supervised
-from .._training.learners.backpropagation import Backpropagation
-from .._training.options import Options
-from .._training.supervised import train_on_labels
 from .base import BlockFunction, LayersFunction, Model
 from .density import Density
-from .plan import Job
 from .state import Progress
 
 
@@ -62,41 +56,7 @@ class Tuned(Model):
         rows = self.codec.for_predicting(rows)
         return self.evaluate(rows, build, extra_width=2 * sum(self.hidden_sizes))
 
-    def trained(self, job: Job, targets: Targets, options: Options) -> "Tuned":
-        """Go on with the tuning, on rows that have labels."""
-        journal, streaming = job.journal, job.streaming
-        rows = self.codec.for_predicting(job.rows)
-        rows = rows.few() if journal.is_interrupted else rows
-        start = replace(
-            self.state,
-            n_rows=len(rows) + streaming * self.state.n_rows,
-            total_weight=rows.total_weight + streaming * self.state.total_weight,
-        )
-        if targets.is_class and not streaming:
-            n_pretrained = max(self.pretrained.bottom.n_rows, 1)
-            options = resolve_fine_tuning(options, len(rows) / n_pretrained)
-        n_weights = sum(each.size for each in start.network.parameters)
-        options = resolve_supervised(options, max(len(rows), 1), n_weights, streaming)
-
-        def model(state: Progress[Perceptron]) -> Tuned:
-            return replace(self, state=state, **job.fields(self.stream, options))
-
-        def tune() -> Progress[Perceptron]:
-            if journal.is_interrupted or not len(rows):
-                return start
-            return train_on_labels(
-                start,
-                partial(Backpropagation, state=start, targets=targets, options=options),
-                self._inputs(rows, options.device),
-                targets,
-                options,
-                journal.for_stage("fine-tuning", model),
-                streaming=streaming,
-            )
-
-        return model(journal.see_through(tune))
-
-    def _inputs(self, rows: Rows, device: str) -> Rows:
+    def inputs(self, rows: Rows, device: str) -> Rows:
         """Mean-field costs more than an epoch, so it runs once, on labelled rows."""
         if not self.state.network.top_down:
             return rows

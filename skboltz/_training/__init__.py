@@ -1,1 +1,1 @@
-"""The epoch loop, its gradient and optimisers, and the defaults."""
+"""The stages of a fit and their runner, the epoch loop, and the learners."""

@@ -20,7 +20,6 @@ from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import Diagnosis, chains_from_noise, diagnose
 from .._machines.state import State
-from .defaults import resolve
 from .learners.contrastive import Update
 from .loop.driver import Driver
 from .loop.journal import Journal
@@ -262,7 +261,7 @@ def _options_for(course: _Course, main: Options, state: State) -> Options:
     """Keep the penalties of the main training."""
     options = replace(
         main,
-        learning_rate="auto",
+        learning_rate=main.balance_rate * (course.batch_size / 32) ** 0.5,
         batch_size=course.batch_size,
         n_iter=course.n_rounds,
         algorithm=course.algorithm,
@@ -273,8 +272,10 @@ def _options_for(course: _Course, main: Options, state: State) -> Options:
         schedule="cubic",
         shuffle=True,
         restart_chance=0.0,
+        early_stopping=False,
+        dropout=0.0,
+        draws_grey=True,
     )
-    options = resolve(options, state, streaming=False)
     stiffest = max(starmap(stiffness, pairwise(state.centred_clusters)), default=1)
     rate = course.share * min(options.learning_rate, _MAX_NATS_PER_STEP / stiffest)
     return replace(options, learning_rate=rate)

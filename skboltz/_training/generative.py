@@ -45,8 +45,8 @@ def train(
     monitor = Monitor(ops, rows, update.network, update.offsets, n_steps, rng)
     trained = driver.run(lambda: monitor.measure() | update.respace_ladders())
 
-    balances = options.balances and driver.is_whole
-    layers = [replace(options, balances=balances), *layers[1:]]
+    balances = options.balance and driver.is_whole
+    layers = [replace(options, balance=balances), *layers[1:]]
     final = finish(ops, trained, rows, layers, journal, streaming)
     if is_changed := final.network is not trained.network:
         network, offsets = final.network.copy_to(ops), map(ops.copy, final.offsets)
@@ -89,7 +89,7 @@ def finish(
         if options.kept_share < 1:
             softer = match_means(ops, softened(state, options.kept_share))
             return surveyed(softer, rows, n_steps, again=True)
-        if options.balances:
+        if options.balance:
             return balanced(ops, state, rows, layers, journal)
     except KeyboardInterrupt:
         journal.note_interruption()

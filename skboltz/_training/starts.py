@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .._model.units import BinaryUnits, CategoricalUnits, CoupledUnits
 
 # Sparse features suit linear models, and the kernels skip units that are off.
 _INITIAL_ACTIVITY = 0.2
-_SLOPE = _INITIAL_ACTIVITY * (1 - _INITIAL_ACTIVITY)
+INITIAL_VARIANCE = _INITIAL_ACTIVITY * (1 - _INITIAL_ACTIVITY)
 # The standard deviation of a hidden unit's first input, from small and large weights.
 _SMALL_SPREAD, _LARGE_SPREAD = 0.2, 1.2
 _MIN_VARIANCE = 4
@@ -50,7 +51,7 @@ def initial_state(
         weights *= _SMALL_SPREAD / np.sqrt(variance)
     weights /= max(gains)
 
-    visible, visible_field = units.started(rates, weights, gains[1] * _SLOPE)
+    visible, visible_field = units.started(rates, weights, gains[1] * INITIAL_VARIANCE)
     # einsum leaves BLAS asleep, whose idle threads would spin against the kernels'.
     biases = [
         visible_field - np.einsum("ij,kj->ki", weights, activity),
@@ -91,6 +92,26 @@ def initial_labelled_state(
         [*rbm.units, label],
     )
     return replace(state, network=network, offsets=[*state.offsets, shares])
+
+
+def joined_state(rbms: Sequence[State], seed: int) -> State:
+    """Start a DBM from RBMs whose gains made up for their missing neighbours."""
+    biases = [rbms[0].network.biases[0]]
+    for lower, upper in pairwise(rbms):
+        biases.append(lower.network.biases[1] + upper.network.biases[0])
+    biases.append(rbms[-1].network.biases[1])
+    return State(
+        Network(
+            [rbm.network.weights[0] for rbm in rbms],
+            biases,
+            [rbms[0].network.units[0], *[BinaryUnits()] * len(rbms)],
+        ),
+        seed,
+        offsets=[rbms[0].offsets[0], *(rbm.offsets[1] for rbm in rbms)],
+        chains=[rbms[0].chains[0], *(rbm.chains[1] for rbm in rbms)],
+        n_rows=rbms[0].n_rows,
+        total_weight=rbms[0].total_weight,
+    )
 
 
 def with_idle_layer(state: State, size: int, rng: np.random.Generator) -> State:
@@ -175,6 +196,8 @@ def _distance_keeping(noise: Array, variance: float, stretch: float) -> Array:
     features lose the input. Orthogonal rows can be large without coupling the
     visible units, so they cost little likelihood.
     """
-    length = min(stretch / _SLOPE, _LARGE_SPREAD * np.sqrt(noise.shape[1] / variance))
+    length = min(
+        stretch / INITIAL_VARIANCE, _LARGE_SPREAD * np.sqrt(noise.shape[1] / variance)
+    )
     orthonormal: Array = np.linalg.qr(noise.T).Q.T
     return orthonormal * np.float32(length)

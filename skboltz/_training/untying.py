@@ -10,6 +10,7 @@ from .._data.ordering import is_grey, sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
+from .._machines.belief import encoded
 from .._machines.state import Progress, State
 from .generative import finish
 from .learners.up_down import Untied, UpDown
@@ -17,7 +18,6 @@ from .loop.driver import Driver
 from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
-from .pretraining import encoded
 
 _N_WATCHED = 256
 
@@ -66,7 +66,7 @@ def train_up_down(
     draws = np.random.default_rng([top.seed, tuned.n_epochs, 4])
     states = [draws.random(tuple(each.shape)) < ops.fetch(each) for each in means]
     top = replace(tuned.network.top, n_updates=tuned.n_updates, data_states=states)
-    if options.balances and driver.is_whole and not streaming:
+    if options.balance and driver.is_whole and not streaming:
         above = reduce(partial(encoded, device=options.device), tuned.network.up, rows)
         top = top.having_seen(above, add=False)
         stage = journal.for_stage(None, with_top)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._backend import Array
-from .._estimators.common.option_checks import check_choice, check_count
+from .._checks import check_choice, check_count
 from .._estimators.common.subject import find_subject
 from .._estimators.common.transformer import model_of
 from ._bars import draw_bars, figure_size

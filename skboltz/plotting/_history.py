@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.base import BaseEstimator
 
-from .._estimators.common.option_checks import check_choice
+from .._checks import check_choice
 from .._estimators.common.subject import find_subject
 from ._canvas import PLAIN, Display, add_legend, count_ticks
 

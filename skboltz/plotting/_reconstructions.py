@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 
-from .._estimators.common.option_checks import check_count
+from .._checks import check_count
 from .._estimators.common.subject import find_subject
 from ._canvas import Matrix
 from ._tiles import RowDisplay, check_rows

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
-from .._estimators.common.option_checks import check_count
+from .._checks import check_count
 from .._estimators.common.subject import find_subject
 from ._tiles import RowDisplay, check_names, check_rows
 

@@ -14,9 +14,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._backend import Array
+from .._checks import check_count
 from .._data.tables.cells import are_words
 from .._estimators.common.frames import as_table
-from .._estimators.common.option_checks import check_count
 from ._canvas import Display, count_ticks, name_ticks
 
 # More names than this would overlap.

@@ -14,6 +14,7 @@ from enumeration import (
 )
 from numpy.testing import assert_allclose
 from scipy.special import entr, expit, softmax
+from skboltz._training.pretraining import join_rbms
 
 from skboltz._backend import Backend
 from skboltz._data.rows import Rows
@@ -24,7 +25,6 @@ from skboltz._model.units import BinaryUnits
 from skboltz._training.generative import train
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.pretraining import join_rbms
 
 DATA = np.array([[1, 1, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 0, 1]], float)
 BATCH = 100_000

@@ -29,7 +29,7 @@ from .lost_columns import (
 )
 
 # Training values this close to [0, 1] are rounding errors.
-_SLACK = 0.01
+SLACK = 0.01
 # Later data is in other units if this share of its nonzero values lies far outside.
 _FAR, _FAR_SHARE = 0.5, 0.1
 # Fractions in [0, 1] are in other units if the model's range is at least this wide.
@@ -179,7 +179,7 @@ def _rows(X: Any, codec: Codec, weight: Weight, outside: bool) -> Rows:
 
 def _is_unit(X: Any, low: float, high: float) -> bool:
     is_small = low < high and max(-low, high) < _SMALL and X.shape[0] >= _SMALL_ROWS
-    return low >= -_SLACK and high <= 1 + _SLACK and not is_small
+    return low >= -SLACK and high <= 1 + SLACK and not is_small
 
 
 def _is_shared(input_map: Array) -> bool:

@@ -12,17 +12,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs.by_class import coding_by_class
-from ..._data.codecs.choice import fitting_codec
 from ..._data.rows import stack_blocks
 from ..._machines.streams import new_streams
+from ..._recipes.class_densities import n_hidden
+from ..._recipes.visible import choose_visible
 from ..._training.loop.journal import Figures
 from ..common.base import Call
 from ..common.frames import Tables, tables_for
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import check_count, check_flag, check_number
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import model_of, plan_of, tables_of
+from ..common.transformer import model_of, recipe_of, tables_of
 from ..common.validation import check_table
 from ..density.base import DensityModel
 from ..density.restricted import RBMS
@@ -32,9 +33,6 @@ from .default_densities import DefaultDensities
 from .densities import BoltzmannDensities, Densities, check_density, sample_density
 from .mixture import ROUGH, Mixture, warn_of_flaws
 
-# The default density. Its smallest size is quick to normalise exactly.
-_FEATURES_PER_UNIT, _ROWS_PER_UNIT, _UNITS_PER_CLASS = 4, 30, 2
-_MIN_UNITS, _MAX_UNITS = 16, 200
 _N_JUDGED_ROWS = 4000
 
 
@@ -146,6 +144,11 @@ class GenerativeBayesClassifier(Classifier):
     _takes_shards = True
     partial_fit = available_if(_learns_in_chunks)(Classifier.partial_fit)
 
+    @property
+    def visible_(self) -> str | None:
+        check_is_fitted(self)
+        return codec.name if (codec := self._fitted_codec()) else None
+
     @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Array:
         """Compute log p(x, y) for each row and class, which is never calibrated.
@@ -235,7 +238,7 @@ class GenerativeBayesClassifier(Classifier):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "classes_" in state and "history_" not in state:  # Format 1.
-            self.history_ = self._history()
+            self.history_ = self._by_class("history_")
 
     def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
         is_mended = hasattr(self, "offsets_")
@@ -278,11 +281,13 @@ class GenerativeBayesClassifier(Classifier):
         first, is_default = self.estimators_[0], self.estimator is None
         if isinstance(first, DensityModel):
             if (codec := self._fitted_codec()) is None:
-                plan = plan_of(first)
+                recipe = recipe_of(first)
                 options = {"chosen": is_default, "streaming": streaming}
-                options |= plan.codec_options
-                coding = coding_by_class(plan.kind_for(X), X, weight, **options)
-                plan.check_memory(coding.rows.n_features, len(self.classes_))
+                options |= recipe.codec_options
+                coding = coding_by_class(
+                    recipe.kind_for(X, weight), X, weight, **options
+                )
+                recipe.check_memory(coding.rows.n_features, len(self.classes_))
             else:
                 coding = coding_by_class(codec, X, weight, training=streaming)
             has_common_start = is_default and coding.codec is not None
@@ -293,20 +298,16 @@ class GenerativeBayesClassifier(Classifier):
         prior = self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
 
-    def _start(self, X: Any, n_rows: int | None) -> None:
+    def _start(self, X: Any, weight: Array | None, n_rows: int | None) -> None:
         n_classes = len(self.classes_)
         if self.estimator is None:
-            n_units = self.n_features_in_ // _FEATURES_PER_UNIT
-            if n_rows is not None:
-                n_units = min(n_units, n_rows // n_classes // _ROWS_PER_UNIT)
-            kind = fitting_codec(X, streaming=n_rows is None)
-            # The model that all classes of a table start from needs room for each.
-            fewest = max(_MIN_UNITS, _UNITS_PER_CLASS * n_classes * kind.reads_tables)
-            template = RBMS[kind.name](min(max(n_units, fewest), _MAX_UNITS))
+            kind = choose_visible(X, weight)
+            size = n_hidden(self.n_features_in_, n_rows, n_classes, kind.reads_tables)
+            template = RBMS[kind.name](size)
         else:
             template = check_density(self.estimator)
         if isinstance(template, DensityModel):
-            plan_of(template).check_memory(X.shape[1], n_classes)
+            recipe_of(template).check_memory(X.shape[1], n_classes)
         self.random_state_, rng = new_streams(self.random_state)
         self.class_count_ = np.zeros(n_classes)
         self.input_range_: Array | None = None
@@ -324,7 +325,7 @@ class GenerativeBayesClassifier(Classifier):
             resumed = partial(resumed_part, self, template=self.estimator)
             self.estimators_ = list(map(resumed, self.estimators_))
         else:
-            self._start(X, None if streaming else len(codes))
+            self._start(X, weight, None if streaming else len(codes))
         n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
         n_classes = len(self.classes_)
         counts = np.bincount(codes, weight, n_classes + 1)[:-1]
@@ -368,14 +369,18 @@ class GenerativeBayesClassifier(Classifier):
         mixture.train(partial(np.equal, own), journal, streaming)
         journal.see_through(finish)
         self.estimators_ = mixture.models
-        self.history_ = self._history()
+        self.history_, self.stages_ = (
+            self._by_class("history_"),
+            self._by_class("stages_"),
+        )
         if not (streaming or journal.is_interrupted):
             warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
 
-    def _history(self) -> list[Figures]:
+    def _by_class(self, name: str) -> list[Figures]:
+        """Join the densities' histories, or their stages."""
         history = []
         for label, density in zip(self.classes_, self.estimators_, strict=True):
-            for figures in getattr(density, "history_", []):
+            for figures in getattr(density, name, []):
                 inner = f", {figures['stage']}" if "stage" in figures else ""
                 history.append(figures | {"stage": f"class {label}{inner}"})
         return history

@@ -19,11 +19,12 @@ from ..._data.rows import blocks
 from ..._data.storage import map_parts
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density
-from ..._machines.plan import Job
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Journal
+from ..._training.stages import Job
+from ..._training.stages.base import streams_for
 from ..common.parts import trained_part
-from ..common.transformer import model_of, plan_of
+from ..common.transformer import model_of, recipe_of
 from ..density.base import DensityModel
 from ..density.rbm import BernoulliRBM
 
@@ -103,10 +104,10 @@ class BoltzmannDensities(Densities):
     ) -> Any:
         before = model_of(density) if density.__sklearn_is_fitted__() else None
         if before is not None:
-            plan_of(density).check_kept(before)
-        job = self._job(before, members, journal, streaming)
-        density, plan = self._planned(density, job)
-        return trained_part(density, plan, before, job, self.table)
+            recipe_of(density).check_kept(before)
+        job = self._job(density, before, members, journal, streaming)
+        density, recipe = self._tailored(density, job)
+        return trained_part(density, recipe, before, job, self.table)
 
     def usable(self, density: Any, shares: Array) -> Array:
         return shares
@@ -124,17 +125,23 @@ class BoltzmannDensities(Densities):
         return _score_rows(score, self.table, index)
 
     def _job(
-        self, before: Any, members: Array, journal: Journal, streaming: bool
+        self,
+        density: Any,
+        before: Any,
+        members: Array,
+        journal: Journal,
+        streaming: bool,
     ) -> Job:
         codec = before and before.codec
         codec, rows = self._coding.for_training(codec, members, streaming)
         rows = rows.few() if journal.is_interrupted else rows
+        streams = streams_for(before, density.random_state)
         # Posteriors hang on differences of large numbers, so scoring is in float64.
-        return Job(rows, codec, np.float64, journal, streaming)
+        return Job(rows, codec, np.float64, journal, streaming, *streams)
 
-    def _planned(self, density: Any, job: Job) -> tuple[Any, Any]:
-        """Get the estimator with the options for this job, and its plan."""
-        return density, plan_of(density)
+    def _tailored(self, density: Any, job: Job) -> tuple[Any, Any]:
+        """Get the estimator with the options for this job, and its recipe."""
+        return density, recipe_of(density)
 
 
 def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> Array:

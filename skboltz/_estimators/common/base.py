@@ -10,18 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
 from ..._backend import Array
+from ..._checks import check_flag, check_verbose
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, tasks_of, with_callbacks
 from .dask_input import freeing_worker_thread
 from .frames import Tables
-from .option_checks import check_flag, check_verbose
 from .progress import show_training
 from .stacks import flattened
 from .validation import check_labelled_table, check_sample_weight, check_table
 
 # Raise this when the fitted state changes, and migrate in `__setstate__`.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     verbose: Any
     warm_start: Any
     history_: list[Figures]
+    stages_: list[Figures]
     random_state_: np.random.RandomState
 
     # Whether it trains on a Dask array where that is.
@@ -124,6 +125,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
                 f"This {type(self).__name__} was saved in format {version}, but this "
                 f"skboltz reads formats up to {FORMAT_VERSION}. Upgrade skboltz."
             )
+        if version < 4 and ("history_" in state or "classes_" in state):
+            state.setdefault("stages_", [])
         super().__setstate__(state)
 
     @abstractmethod
@@ -140,7 +143,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         If the journal notes Ctrl-C instead, keep the model and raise afterwards.
         """
         goes_on = streaming or check_flag(self.warm_start, "warm_start")
-        resume, listeners = goes_on and self.__sklearn_is_fitted__(), self._listeners()
+        resume, listeners = goes_on and self.__sklearn_is_fitted__(), listeners_of(self)
         tasks = tasks_of(self, X, y, weight)
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
@@ -165,10 +168,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             each.finish()
         return self
 
-    def _listeners(self) -> list[Listener]:
-        show = partial(show_training, type(self).__name__)
-        return [show] if check_verbose(self.verbose) else []
-
     def _sampling_stream(self, random_state: Any) -> np.random.Generator:
-        source = self.random_state_ if random_state is None else random_state
-        return np.random.default_rng(draw_seed(source))
+        """With no seed it is NumPy's global one, which a copy does not take along."""
+        if random_state is None and self.random_state is not None:
+            random_state = self.random_state_
+        return np.random.default_rng(draw_seed(random_state))
+
+
+def listeners_of(estimator: Estimator) -> list[Listener]:
+    show = partial(show_training, type(estimator).__name__)
+    return [show] if check_verbose(estimator.verbose) else []

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ..._checks import check_device
 from ..._data.storage import storage_of
 from ..._data.tables.reading import Table
-from ..._machines.plan import START_ANEW, Job, Plan
 from ..._machines.streams import draw_seed
+from ..._recipes.base import START_ANEW, Recipe
 from ..._training.loop.journal import Journal
-from .base import Estimator
+from ..._training.stages import Job, run_as_part
+from .base import Estimator, listeners_of
 from .callbacks import take_callbacks, tasks_of, with_callbacks
-from .option_checks import check_device
 from .transformer import Holder, holding
 
 
@@ -45,7 +46,7 @@ def resumed_part(outer: Estimator, fitted: Any, template: Any) -> Any:
 
 
 def trained_part(
-    inner: Holder, plan: Plan, before: Any, job: Job, X: Any, y: Any = None
+    inner: Holder, recipe: Recipe, before: Any, job: Job, X: Any, y: Any = None
 ) -> Holder:
     """Train a copy of an estimator, whose own callbacks hear of it as of any fit.
 
@@ -55,12 +56,12 @@ def trained_part(
         X = X.source
     elif not storage_of(X).is_at_hand:
         X = None
-    _train(inner := copy.copy(inner), plan, before, job, X, y)
+    _train(inner := copy.copy(inner), recipe, before, job, X, y)
     return inner
 
 
 @with_callbacks
-def _train(inner: Any, plan: Plan, before: Any, job: Job, X: Any, y: Any) -> None:
+def _train(inner: Any, recipe: Recipe, before: Any, job: Job, X: Any, y: Any) -> None:
     tasks = tasks_of(inner, X, y, job.rows.weight)
     journal = Journal(
         listeners=tasks,
@@ -68,7 +69,9 @@ def _train(inner: Any, plan: Plan, before: Any, job: Job, X: Any, y: Any) -> Non
         assemble=lambda model: dict(vars(holding(inner, model))),
     )
     job = replace(job, journal=journal)
-    inner.__skboltz_hold__(plan.train_as_part(before, job, lambda model: model))
+    stages, listeners = recipe.stages_for(job, before), listeners_of(inner)
+    model = run_as_part(stages, before, job, lambda model: model, listeners)
+    inner.__skboltz_hold__(model)
     if not journal.is_interrupted:
         for each in tasks:
             each.finish()

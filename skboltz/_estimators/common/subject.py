@@ -9,9 +9,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._checks import check_count
 from ..._data.shards import is_dask
 from .base import Estimator
-from .option_checks import check_count
 from .transformer import Transformer, model_of, read
 
 

@@ -1,7 +1,7 @@
 """Estimators that stand for a plain model with hidden units.
 
-Three hooks join the two sides, and `plan_of`, `model_of` and `holding` call them. With
-`tables_of`, they are all that one estimator asks of another, besides what a user can.
+Three hooks join the two sides, and `recipe_of`, `model_of` and `holding` call them.
+With `tables_of`, they are all that one estimator asks of another.
 """
 
 import copy
@@ -19,15 +19,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._checks import check_device, check_verbose
 from ..._data.codecs import CODECS, Codec
 from ..._data.rows import Rows, float_type
-from ..._machines.base import TOP_LAYER
+from ..._machines.base import TOP_LAYER, Model
 from ..._machines.undirected import Undirected
 from ..._model.units import Units
+from ..._recipes.base import Recipe
+from ..._training.stages import Job, run
 from .base import Estimator
 from .frames import Tables, tables_for
 from .lazy import lazy_on_dask
-from .option_checks import check_device, check_verbose
 from .progress import show_annealing
 from .stacks import as_fitted
 from .validation import check_table
@@ -42,6 +44,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     _progress: dict[str, Any]
     # The name of its codec, unless it has the option `visible`.
     _visible: ClassVar[str] = "bernoulli"
+
+    @property
+    def visible_(self) -> str:
+        return str(model_of(self).codec.name)
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -79,8 +85,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return np.array([*names, *coded], object)
 
     @abstractmethod
-    def __skboltz_plan__(self) -> Any:
-        """Check the options, and turn them into what trains a model."""
+    def __skboltz_recipe__(self) -> Any:
+        """Check the options, and turn them into the recipe for a fit."""
 
     @abstractmethod
     def __skboltz_model__(self) -> Any:
@@ -94,6 +100,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Assign the fitted attributes from a plain model."""
         self.n_features_in_ = len(model.codec.spans)
         self.history_, self.random_state_ = model.history, model.stream
+        self.stages_ = list(model.stages)
         if model.learning_rate is not None:
             self.learning_rate_ = model.learning_rate
             self.batch_size_ = model.batch_size
@@ -131,10 +138,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _preview(self, model: Any) -> dict[str, Any]:
         return dict(vars(holding(self, model)))
 
-    def _plan_fields(self, size_option: str) -> dict[str, Any]:
+    def _train(self, recipe: Recipe, before: Model | None, job: Job) -> None:
+        self.__skboltz_hold__(run(recipe.stages_for(job, before), before, job))
+
+    def _recipe_fields(self, size_option: str) -> dict[str, Any]:
         return {
             "random_state": self.random_state,
-            "listeners": self._listeners(),
             "size_option": (size_option, getattr(self, size_option)),
         }
 
@@ -143,6 +152,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             "codec": codec,
             "dtype": float_type(bias),
             "history": self.history_,
+            "stages": self.stages_,
             "stream": self.random_state_,
             "learning_rate": getattr(self, "learning_rate_", None),
             "batch_size": getattr(self, "batch_size_", None),
@@ -180,8 +190,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._log_partitions = model.cache
 
 
-def plan_of(estimator: Transformer) -> Any:
-    return estimator.__skboltz_plan__()
+def recipe_of(estimator: Transformer) -> Any:
+    return estimator.__skboltz_recipe__()
 
 
 def model_of(estimator: Transformer) -> Any:

@@ -5,6 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._backend import Array
+from ..._checks import (
+    check_auto_or_count,
+    check_choice,
+    check_count,
+    check_finite,
+)
 from ..._data.codecs import UnitInterval
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density, Way
@@ -16,13 +22,7 @@ from ..._model.units import BinaryUnits
 from ..common.base import Call
 from ..common.frames import tables_for
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import (
-    check_auto_or_count,
-    check_choice,
-    check_count,
-    check_finite,
-)
-from ..common.transformer import Transformer, model_of, plan_of, read
+from ..common.transformer import Transformer, model_of, read, recipe_of
 from ..common.validation import check_given, check_hidden_table, check_sample_weight
 
 
@@ -221,9 +221,9 @@ default=None
         return (features[:, : centre.size] / factor + centre).clip(0, 1)
 
     def _learn(self, call: Call) -> None:
-        plan, before = plan_of(self), model_of(self) if call.resume else None
-        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
-        self.__skboltz_hold__(plan.train(before, job))
+        recipe, before = recipe_of(self), model_of(self) if call.resume else None
+        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+        self._train(recipe, before, job)
 
     def _undirected(
         self,

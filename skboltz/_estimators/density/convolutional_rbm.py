@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
+from ..._checks import check_count, check_sizes
 from ..._data.codecs.patches import Patches
 from ..._data.decorrelation import Decorrelation
 from ..._data.images import shape_of, windows_for
-from ..._machines.convolutional import Convolutional, ConvolutionalPlan
-from ..._machines.plan import START_ANEW
+from ..._machines.convolutional import Convolutional
 from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
+from ..._recipes.base import START_ANEW
+from ..._recipes.filters import FilterRecipe, on_patches
+from ..._training.options import Options
 from ..common.base import Call
-from ..common.option_checks import check_count, check_options, check_sizes
-from ..common.transformer import Transformer, model_of, plan_of
+from ..common.transformer import Transformer, model_of, recipe_of
 
 
 @dataclass(eq=False, repr=False)
@@ -149,18 +151,18 @@ warm_start, device, verbose, random_state
         tags.input_tags.three_d_array = True
         return tags
 
-    def __skboltz_plan__(self) -> ConvolutionalPlan:
+    def __skboltz_recipe__(self) -> FilterRecipe:
         sizes = [
             check_sizes(getattr(self, name), name, "auto", 2)
             for name in ("patch_size", "pool_grid")
         ]
         windows = windows_for(self.image_shape_, self.n_features_in_, *sizes)
-        return ConvolutionalPlan(
+        return FilterRecipe(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[check_options(self)],
+            layers=[Options.of(self)],
             codec=Patches,
             codec_options={"windows": windows},
-            **self._plan_fields("n_components"),
+            **self._recipe_fields("n_components"),
         )
 
     def __skboltz_model__(self) -> Convolutional:
@@ -189,11 +191,11 @@ warm_start, device, verbose, random_state
         given = check_sizes(self.image_shape, "image_shape", None, 3)
         if not call.resume or given:
             self.image_shape_ = shape_of(call.item_shape or call.X.shape[1:], given)
-        plan, before = plan_of(self), model_of(self) if call.resume else None
-        if before and before.codec.windows != plan.codec_options["windows"]:
+        recipe, before = recipe_of(self), model_of(self) if call.resume else None
+        if before and before.codec.windows != recipe.codec_options["windows"]:
             raise ValueError(
                 "image_shape, patch_size or pool_grid has changed since the model was "
                 f"trained. {START_ANEW}"
             )
-        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
-        self.__skboltz_hold__(plan.train(before, job))
+        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+        self._train(recipe, before, on_patches(job, before))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._checks import check_mean_field_steps
 from ..._machines.undirected import Undirected
-from ..._machines.undirected_plans import DeepPlan
-from ..common.option_checks import check_mean_field_steps
+from ..._recipes.stacks_of_rbms import DBMRecipe
 from .deep import DeepModel
 
 
@@ -92,8 +92,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     n_mean_field_steps: int = 10
 
-    def __skboltz_plan__(self) -> DeepPlan:
-        return DeepPlan(**self._deep_fields())
+    def __skboltz_recipe__(self) -> DBMRecipe:
+        return DBMRecipe(**self._deep_fields())
 
     def __skboltz_model__(self) -> Undirected:
         n_steps = check_mean_field_steps(self.n_mean_field_steps)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._backend import Array
+from ..._checks import check_choice
 from ..._machines.belief import Belief
-from ..._machines.belief_plan import BeliefPlan
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..common.option_checks import LAYER_OPTIONS, check_choice
-from ..common.transformer import holding, model_of, plan_of
+from ..._recipes.stacks_of_rbms import DBNRecipe
+from ..._training.options import LAYER_OPTIONS
+from ..common.transformer import holding, model_of, recipe_of
 from .deep import DeepModel
 from .restricted import RBMS
 
@@ -99,10 +100,10 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     _n_up_down_epochs = 0
 
-    def __skboltz_plan__(self) -> BeliefPlan:
+    def __skboltz_recipe__(self) -> DBNRecipe:
         if unties := self.fine_tune is not None:
             check_choice(self.fine_tune, "fine_tune", ["up-down"])
-        return BeliefPlan(unties=unties, **self._deep_fields())
+        return DBNRecipe(unties=unties, **self._deep_fields())
 
     def __skboltz_model__(self) -> Belief:
         codec = self._fitted_codec()
@@ -129,11 +130,13 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     def __skboltz_hold__(self, model: Belief) -> None:
         super().__skboltz_hold__(model)
-        self.rbms_, layers = [], plan_of(self).layers
+        self.rbms_, layers = [], recipe_of(self).layers
         for rbm, seed, layer in zip(model.rbms, model.seeds, layers, strict=True):
-            options = {name: getattr(layer, name) for name in LAYER_OPTIONS}
+            options = {name: layer.as_given(name) for name in LAYER_OPTIONS}
             blank = RBMS[rbm.codec.name](*rbm.hidden_sizes, **options)
-            blank.set_params(device=layer.device, random_state=seed)
+            blank.set_params(
+                balance=self.balance, device=layer.device, random_state=seed
+            )
             # Its output is the next layer's input, so it stays plain.
             extras = {"passthrough", "normalize"} & set(blank.get_params())
             blank.set_params(**dict.fromkeys(extras, False))

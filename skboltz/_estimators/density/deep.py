@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from ..._machines.base import ALL_LAYERS, TOP_LAYER
-from ..common.option_checks import (
+from ..._checks import (
     check_auto_or_count,
     check_auto_or_rate,
     check_choice,
     check_layer_sizes,
-    check_visible,
-    options_by_layer,
 )
+from ..._machines.base import ALL_LAYERS, TOP_LAYER
+from ..._recipes.visible import check_visible
+from ..._training.options import Options
 from ..common.transformer import model_of
 from .base import DensityModel
 
@@ -25,7 +25,7 @@ class DeepModel(DensityModel):
     hidden_layer_sizes: PerLayer[int] = (512, 256)
     _: KW_ONLY
     output: str = "all"
-    visible: str | None = None
+    visible: str = "auto"
     init: str = "layerwise"
     n_joint_iter: int | str = "auto"
     joint_learning_rate: float | str = "auto"
@@ -48,10 +48,16 @@ class DeepModel(DensityModel):
     early_stopping: PerLayer[bool] = False
     validation_fraction: PerLayer[float] = 0.1
     n_iter_no_change: PerLayer[int] = 20
+    balance: bool | str = "auto"
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
     random_state: Any = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("visible") is None:  # Formats 1 to 3.
+            state = state | {"visible": "auto"}
+        super().__setstate__(state)
 
     def _layers_out(self) -> slice:
         output = check_choice(self.output, "output", ["last", "all"])
@@ -65,13 +71,10 @@ class DeepModel(DensityModel):
         rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
         init = check_choice(self.init, "init", ["layerwise", "rbm"])
         self._layers_out()  # Check it before the work.
-        return self._plan_fields("hidden_layer_sizes") | {
+        return self._recipe_fields("hidden_layer_sizes") | {
             "sizes": sizes,
-            "layers": options_by_layer(self, len(sizes)),
-            "codec": check_visible(
-                "bernoulli" if self.visible is None else self.visible
-            ),
-            "yields_to_tables": self.visible is None,
+            "layers": Options.by_layer(self, len(sizes)),
+            "codec": check_visible(self.visible),
             "starts_as_rbm": init == "rbm",
             "n_joint_iter": check_auto_or_count(self.n_joint_iter, "n_joint_iter", 0),
             "joint_rate": rate,

@@ -1,7 +1,6 @@
 """The imputer of missing values."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
-from ..._data.codecs.choice import fitting_codec
+from ..._checks import check_flag
 from ..._data.rows import Rows
 from ..._machines.imputation import fill_gaps
 from ..._machines.streams import new_streams
 from ..._messages import warn
-from ..._training.defaults import SCANT_SHARE
-from ..._training.starts import initial_state
+from ..._recipes import filling
+from ..._recipes.visible import choose_visible
 from ..common.base import Call, Estimator
 from ..common.frames import Tables, only_columns, tables_for
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import check_flag
 from ..common.parts import new_part, resumed_part, trained_part
-from ..common.transformer import model_of, plan_of, tables_of
+from ..common.transformer import model_of, recipe_of, tables_of
 from ..common.validation import check_table
 from .restricted import RBMS, RestrictedModel
-
-_SCANT_DECAY = 5.0  # Over the number of rows.
-_TABLE_UNITS = 128  # More would only memorise the drawn values.
 
 
 @dataclass(eq=False, repr=False)
@@ -98,6 +93,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     device: str = "cpu"
     verbose: int = 0
     random_state: Any = None
+
+    @property
+    def visible_(self) -> str:
+        check_is_fitted(self)
+        return self.estimator_.visible_
 
     @lazy_on_dask
     def transform(self, X: Any) -> Any:
@@ -172,9 +172,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             rbm = resumed_part(self, self.estimator_, self.estimator)
         else:
             self.random_state_, rng = new_streams(self.random_state)
-            rbm = new_part(self, self._template(X, call.streaming), rng)
+            rbm = new_part(self, self._template(X, call.weight), rng)
         before, work = model_of(rbm) if resume else None, (call.journal, call.streaming)
-        job = plan_of(rbm).job(
+        job = recipe_of(rbm).job(
             before, X, call.weight, *work, gaps=True, chosen=is_default
         )
 
@@ -187,20 +187,17 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             _warn_if_absent_looks_missing(X)
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
         job = replace(job, rows=replace(job.rows, observed_share=share))
-        is_scant = share < SCANT_SHARE
-        if is_scant and is_default and not (resume or call.streaming):
-            rbm.set_params(l2_decay=_SCANT_DECAY / len(table))
-        # From large weights, a drawn value would hardly move from its first guess,
-        # and a few values could not correct them.
-        large = job.rows.units.fills_by_mean_field and not is_scant
-        plan = replace(plan_of(rbm), start=partial(initial_state, large_weights=large))
-        self.estimator_: RestrictedModel = trained_part(rbm, plan, before, job, X)
+        if is_default and not resume:
+            rbm.set_params(l2_decay=filling.default_decay(job))
+        recipe = filling.for_gaps(recipe_of(rbm), job)
+        self.estimator_: RestrictedModel = trained_part(rbm, recipe, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
+        self.stages_ = self.estimator_.stages_
 
-    def _template(self, X: Any, streaming: bool) -> RestrictedModel:
+    def _template(self, X: Any, weight: Array | None) -> RestrictedModel:
         if self.estimator is None:
-            kind = fitting_codec(X, gaps=True, streaming=streaming)
-            return RBMS[kind.name](*[_TABLE_UNITS] * kind.reads_tables)
+            kind = choose_visible(X, weight, gaps=True)
+            return RBMS[kind.name](filling.default_size(kind))
         if not isinstance(self.estimator, RestrictedModel):
             raise TypeError(
                 "estimator must be skboltz's BernoulliRBM, GaussianRBM or MixedRBM; "

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
-from ..._machines.undirected_plans import UndirectedPlan
-from ..common.option_checks import check_count, check_flag
+from ..._checks import check_count, check_flag
+from ..._recipes.shallow import RBMRecipe
 from ..common.transformer import model_of
 from .restricted import RestrictedModel
 
@@ -112,14 +112,14 @@ feature_names_in_
     def bin_edges_(self) -> list[Array | None]:
         return [getattr(each, "edges", None) for each in model_of(self).codec.columns]
 
-    def __skboltz_plan__(self) -> UndirectedPlan:
+    def __skboltz_recipe__(self) -> RBMRecipe:
         self._passes_through()  # Check it before the work.
         options = {
             "categorical_features": self.categorical_features,
             "n_bins": check_count(self.n_bins, "n_bins", 2),
             "max_categories": check_count(self.max_categories, "max_categories", 2),
         }
-        return replace(super().__skboltz_plan__(), codec_options=options)
+        return replace(super().__skboltz_recipe__(), codec_options=options)
 
     def _passes_through(self) -> bool:
         return check_flag(self.passthrough, "passthrough")

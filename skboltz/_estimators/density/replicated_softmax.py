@@ -7,29 +7,26 @@ import numpy as np
 from sklearn.utils import Tags, check_array
 
 from ..._backend import Array
+from ..._checks import (
+    check_auto_or_count,
+    check_choice,
+    check_count,
+    check_flag,
+)
 from ..._data.codecs.documents import check_counts
 from ..._data.rows import Rows
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Way
 from ..._machines.flaws import warn_of_flaw
-from ..._machines.plan import START_ANEW
-from ..._machines.replicated import Replicated, ReplicatedPlan
-from ..._machines.undirected_plans import UndirectedPlan
+from ..._machines.replicated import Replicated
+from ..._recipes.base import START_ANEW
+from ..._recipes.text import TextRecipe, text_options
 from ..._training.options import Options
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import (
-    check_auto_or_count,
-    check_choice,
-    check_count,
-    check_flag,
-    check_options,
-)
 from ..common.transformer import model_of, read
 from ..common.validation import check_table
 from .restricted import RestrictedModel
-
-_FEW_UNITS, _DECAY = 64, 8e-7
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -232,27 +229,16 @@ n_features_in_, feature_names_in_
         tags.input_tags.positive_only = True
         return tags
 
-    def __skboltz_plan__(self) -> UndirectedPlan:
+    def __skboltz_recipe__(self) -> TextRecipe:
         options = {"log_counts": check_flag(self.log_counts, "log_counts")}
         check_flag(self.normalize, "normalize")
-        return ReplicatedPlan(
-            **vars(replace(super().__skboltz_plan__(), codec_options=options))
+        return TextRecipe(
+            **vars(replace(super().__skboltz_recipe__(), codec_options=options))
         )
 
     def _options(self) -> Options:
-        """Stray modes would take all the mass of long documents.
-
-        Tempering finds them, and decay keeps many units from adding up to one.
-        """
         size = check_count(self.n_components, "n_components")
-        is_density = not self.log_counts or size <= _FEW_UNITS
-        chosen = {
-            "algorithm": "pt" if is_density and not self.dropout else "cd",
-            "l2_decay": is_density * _DECAY * size**2,
-        }
-        return check_options(
-            self, **{k: v for k, v in chosen.items() if str(getattr(self, k)) == "auto"}
-        )
+        return text_options(self, size, self.log_counts)
 
     def _features(self, model: Replicated, rows: Rows) -> Array:
         features = super()._features(model, rows)

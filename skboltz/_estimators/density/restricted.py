@@ -7,16 +7,16 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..._backend import Array
+from ..._checks import check_count
 from ..._data.codecs import CODECS
 from ..._machines.streams import draw_seed, new_streams
 from ..._machines.undirected import Undirected
-from ..._machines.undirected_plans import UndirectedPlan
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
+from ..._recipes.shallow import RBMRecipe
 from ..._training.options import Options
 from ..._training.starts import adopted_state
 from ..common.lazy import lazy_on_dask
-from ..common.option_checks import check_count, check_options
 from ..common.transformer import holding, read
 from .base import DensityModel
 
@@ -49,6 +49,7 @@ class RestrictedModel(DensityModel):
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
+    balance: bool | str = "auto"
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
@@ -91,16 +92,16 @@ class RestrictedModel(DensityModel):
         model, rows = read(self, v)
         return model.gibbs(rows, self._sampling_stream(None))
 
-    def __skboltz_plan__(self) -> UndirectedPlan:
-        return UndirectedPlan(
+    def __skboltz_recipe__(self) -> RBMRecipe:
+        return RBMRecipe(
             sizes=[check_count(self.n_components, "n_components")],
             layers=[self._options()],
             codec=CODECS[self._visible],
-            **self._plan_fields("n_components"),
+            **self._recipe_fields("n_components"),
         )
 
     def _options(self) -> Options:
-        return check_options(self)
+        return Options.of(self)
 
     def __skboltz_model__(self) -> Undirected:
         biases = [self.intercept_visible_, self.intercept_hidden_]

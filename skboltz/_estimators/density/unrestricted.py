@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
+from ..._checks import check_count, check_mean_field_steps
 from ..._data.codecs import UnitInterval
 from ..._machines.undirected import Undirected
-from ..._machines.undirected_plans import CoupledPlan
 from ..._model.units import CoupledUnits
-from ..common.option_checks import check_count, check_mean_field_steps, check_options
+from ..._recipes.shallow import UnrestrictedRecipe
+from ..._training.options import Options
 from .base import DensityModel
 
 
@@ -73,17 +74,18 @@ feature_names_in_
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
+    balance: bool | str = "auto"
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
     random_state: Any = None
 
-    def __skboltz_plan__(self) -> CoupledPlan:
-        return CoupledPlan(
+    def __skboltz_recipe__(self) -> UnrestrictedRecipe:
+        return UnrestrictedRecipe(
             sizes=[check_count(self.n_components, "n_components", 0)],
-            layers=[check_options(self)],
+            layers=[Options.of(self)],
             codec=UnitInterval,
-            **self._plan_fields("n_components"),
+            **self._recipe_fields("n_components"),
         )
 
     def __skboltz_model__(self) -> Undirected:

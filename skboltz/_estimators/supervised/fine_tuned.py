@@ -10,22 +10,23 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
-from ..._data.codecs.choice import fitting_codec
 from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
-from ..._machines.memory import check_memory
-from ..._machines.plan import START_ANEW, Job
+from ..._machines.base import Figures
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed, new_streams
 from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
+from ..._recipes.base import START_ANEW
+from ..._recipes.memory import check_memory
+from ..._recipes.with_labels import fine_tuning
 from ..._training.options import Options
+from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
 from ..common.frames import Tables
-from ..common.option_checks import check_options
 from ..common.parts import new_part, resumed_part, trained_part
-from ..common.transformer import Transformer, model_of, plan_of, tables_of
+from ..common.transformer import Transformer, model_of, recipe_of, tables_of
 from ..density.dbn import DBNTransformer
 from ..density.gaussian_rbm import GaussianRBM
 from ..density.mixed_rbm import MixedRBM
@@ -72,8 +73,8 @@ class FineTuned(Transformer):
             return tables_of(self.estimator_, fitted=True)
         return "gaps" if self.estimator is None else tables_of(self.estimator)
 
-    def __skboltz_plan__(self) -> Options:
-        return check_options(self)
+    def __skboltz_recipe__(self) -> Options:
+        return Options.of(self)
 
     def __skboltz_model__(self) -> Tuned:
         pretrained = model_of(self.estimator_)
@@ -95,25 +96,37 @@ class FineTuned(Transformer):
         """Return the targets, each row's label, and its weight for that label."""
 
     def _learn(self, call: Call) -> None:
-        (targets, labels, weight), options = self._learn_targets(call), plan_of(self)
+        (targets, labels, weight), options = self._learn_targets(call), recipe_of(self)
         n_outputs, inner = targets.table.shape[1], self._template()
         if call.resume:
             self._check_estimator_kept()
             inner = self.estimator_
         # Refuse what fine-tuning cannot hold, before pretraining takes its time.
-        hidden = plan_of(self._kinds[0]() if inner is None else inner).sizes
+        hidden = recipe_of(self._kinds[0]() if inner is None else inner).sizes
         check_memory([self.n_features_in_, *hidden, n_outputs], options)
+        stream, rng = new_streams(self.random_state)
+        stages: list[Figures] = []
         if call.resume:
             model = model_of(self)
             rows = model.codec.encode(call.X, call.weight, training=True)
         else:
-            stream, rng = new_streams(self.random_state)
             rows, pretrained = self._pretrain(call, rng), model_of(self.estimator_)
             dtype, seed = float_type(call.X), draw_seed(rng)
             model = Tuned.untrained(pretrained, n_outputs, seed, dtype, stream)
-        rows = replace(rows, labels=labels, weight=weight)
-        job = Job(rows, model.codec, model.dtype, call.journal, call.streaming)
-        self.__skboltz_hold__(model.trained(job, targets, options))
+            is_frozen = isinstance(self.estimator, FrozenEstimator)
+            stages = [] if is_frozen else self.estimator_.stages_
+        job = LabelledJob(
+            replace(rows, labels=labels, weight=weight),
+            model.codec,
+            model.dtype,
+            call.journal,
+            call.streaming,
+            model.stream,
+            rng,
+            targets,
+        )
+        self.__skboltz_hold__(run(fine_tuning(options, job, model), model, job))
+        self.stages_ = [*stages, *self.stages_]
 
     def _pretrain(self, call: Call, rng: np.random.Generator) -> Rows:
         """Set ``estimator_``, and return the rows as it codes them."""
@@ -130,11 +143,11 @@ class FineTuned(Transformer):
                 "estimator yourself and pass it in a FrozenEstimator."
             )
         if is_default:
-            template = self._kinds[0](visible=fitting_codec(X, predicts=True).name)
-        plan = plan_of(inner := new_part(self, template, rng))
+            template = self._kinds[0]()
+        recipe = recipe_of(inner := new_part(self, template, rng))
         # In full even on a chunk: later ones cannot add to the pretraining.
-        job: Job = plan.job(None, X, call.weight, call.journal, chosen=is_default)
-        self.estimator_ = trained_part(inner, plan, None, job, X, call.y)
+        job: Job = recipe.job(None, X, call.weight, call.journal)
+        self.estimator_ = trained_part(inner, recipe, None, job, X, call.y)
         if hasattr(self, "feature_names_in_"):
             self.estimator_.feature_names_in_ = self.feature_names_in_
         return job.rows
@@ -167,7 +180,7 @@ class FineTuned(Transformer):
     def _check_estimator_kept(self) -> None:
         template, old = self._template(), model_of(self.estimator_)
         if template is not None:
-            plan_of(resumed_part(self, self.estimator_, template)).check_kept(old)
+            recipe_of(resumed_part(self, self.estimator_, template)).check_kept(old)
         if isinstance(self.estimator, FrozenEstimator):
             new = model_of(template).upward_weights
             if not all(map(np.array_equal, old.upward_weights, new)):

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
 from ..._backend import Array
-from ..common.option_checks import check_choice, check_number
+from ..._checks import check_choice, check_number
 
 
 def is_labelled(y: Array, mark: Any) -> Array:

@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
-from ..._machines.flaws import warn_of_flaw
-from ..._machines.labelled import Labelled, LabelledPlan
-from ..._machines.state import State
-from ..._model.network import Network
-from ..._model.units import BinaryUnits, CategoricalUnits
-from ..common.base import Call
-from ..common.lazy import lazy_on_dask
-from ..common.option_checks import (
+from ..._checks import (
     check_choice,
     check_count,
     check_number,
-    check_options,
-    check_visible,
 )
-from ..common.transformer import Transformer, model_of, plan_of, read
+from ..._machines.flaws import warn_of_flaw
+from ..._machines.labelled import Labelled
+from ..._machines.state import State
+from ..._model.network import Network
+from ..._model.units import BinaryUnits, CategoricalUnits
+from ..._recipes.visible import check_visible
+from ..._recipes.with_labels import LabelledRBMRecipe
+from ..._training.options import Options
+from ..._training.stages import LabelledJob
+from ..common.base import Call
+from ..common.lazy import lazy_on_dask
+from ..common.transformer import Transformer, model_of, read, recipe_of
 from .base import Classifier
 
 
@@ -196,19 +198,19 @@ device, verbose, random_state
         )  # Format 2.
         super().__setstate__(cache | state)
 
-    def __skboltz_plan__(self) -> LabelledPlan:
+    def __skboltz_recipe__(self) -> LabelledRBMRecipe:
         check_choice(self.algorithm, "algorithm", ["cd", "pcd"])
         weight = check_number(self.generative_weight, "generative_weight")
         weights = {"hybrid": weight, "generative": 1.0, "discriminative": 0.0}
         objective = check_choice(self.objective, "objective", list(weights))
-        return LabelledPlan(
+        return LabelledRBMRecipe(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[check_options(self)],
+            layers=[Options.of(self)],
             codec=check_visible(self.visible),
             n_classes=len(self.classes_),
             discriminative=objective != "generative",
             generative=weights[objective],
-            **self._plan_fields("n_components"),
+            **self._recipe_fields("n_components"),
         )
 
     def __skboltz_model__(self) -> Labelled:
@@ -238,9 +240,14 @@ device, verbose, random_state
         self._hold_progress(model)
 
     def _learn(self, call: Call) -> None:
-        _, labels, label_weight = self._learn_targets(call)
-        plan = replace(plan_of(self), label_weight=label_weight)
-        before = model_of(self) if call.resume else None
-        job = plan.job(before, call.X, call.weight, call.journal, call.streaming)
-        job = replace(job, rows=replace(job.rows, labels=labels))
-        self.__skboltz_hold__(plan.train(before, job))
+        targets, labels, label_weight = self._learn_targets(call)
+        recipe, before = recipe_of(self), model_of(self) if call.resume else None
+        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+        rows = replace(job.rows, labels=labels)
+        # Only the generative term can learn from rows that have no label.
+        takes_all = recipe.generative and rows.only(labels == len(self.classes_))
+        job = replace(job, rows=replace(rows, weight=label_weight))
+        job = LabelledJob(
+            **vars(job), targets=targets, all_rows=rows if takes_all else None
+        )
+        self._train(recipe, before, job)

@@ -12,8 +12,6 @@ from ..._backend import Array, Backend, Out, StepRule
 
 # An untrained model is about as good as the column means; a ruined one is far worse.
 RUINED_ERROR = 1.3
-# Early stopping judges by likelihood, which needs chains that keep up.
-_CAREFUL_SHARE = 0.35
 
 
 class Clamp(NamedTuple):
@@ -29,12 +27,6 @@ class Clamp(NamedTuple):
 
     def hold(self, ops: Backend, states: Array) -> None:
         ops.multiply_add(states, states, self.free, self.values)
-
-
-class Recipe(NamedTuple):
-    batch_size: int
-    learning_rate: float
-    n_updates: int
 
 
 class Batch(NamedTuple):
@@ -68,8 +60,6 @@ class Units(ABC):
     # probability, and how much farther apart than the rows their first features lie.
     error_scale: ClassVar[float] = 0.5
     stretch: ClassVar[float] = 0.5
-    # The share of the learning rate that they bear when their gaps are drawn.
-    rate_share_with_gaps: ClassVar[float] = 1.0
     # The cost of a draw, in multiply-adds.
     work_per_unit: ClassVar[int] = 30
 
@@ -196,14 +186,6 @@ class Units(ABC):
     def column_variances(self, rates: Array) -> Array:
         """Get the variances of the data's columns."""
         return self.variance(rates)
-
-    def adam_recipe(self, n_rows: int) -> Recipe | None:
-        """Say how to train by Adam, if plain gradients do not suit these units."""
-        return None
-
-    def rate_share(self, *, adam: bool, careful: bool) -> float:
-        """Get the share of the usual learning rate that these visible units bear."""
-        return _CAREFUL_SHARE if careful else 1.0
 
     def ascend(  # noqa: B027
         self, ops: Backend, batch: Batch, bias: Array, rate: Array, rule: StepRule

@@ -6,12 +6,7 @@ import numpy as np
 from scipy.special import entr, logsumexp
 
 from ..._backend import Array, Backend, Out
-from .base import RUINED_ERROR, Recipe, Units
-
-_SMALLEST_BATCH, _LARGEST_BATCH, _BATCHES_PER_EPOCH = 16, 256, 20
-_N_EPOCHS, _FEWEST_UPDATES, _MOST_UPDATES = 12, 240, 1000
-# The rate for the largest batch of documents of the usual length.
-_RATE, _USUAL_LENGTH, _SHORT = 0.005, 64, 8
+from .base import RUINED_ERROR, Units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +45,6 @@ class CountUnits(Units):
 
     def are_grey(self, rows: Array) -> bool:
         return True
-
-    def adam_recipe(self, n_rows: int) -> Recipe:
-        """A rare word's gradient is tiny, and a longer document's field is larger."""
-        size = min(max(n_rows // _BATCHES_PER_EPOCH, _SMALLEST_BATCH), _LARGEST_BATCH)
-        rate = _RATE * (size / _LARGEST_BATCH) ** 0.25
-        rate *= (_USUAL_LENGTH / max(self.length, _SHORT)) ** 0.5
-        n_updates = min(max(_N_EPOCHS * n_rows // size, _FEWEST_UPDATES), _MOST_UPDATES)
-        return Recipe(size, rate, n_updates)
 
     def is_ruined(
         self, rows: Array, rates: Array, reconstruction: Array, score: float | None

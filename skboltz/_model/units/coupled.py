@@ -8,9 +8,6 @@ from ..._backend import Array, Backend, Out, StepRule
 from .base import Batch, Clamp
 from .binary import BinaryUnits
 
-# Weights inside a layer learn, and memorise, sooner than those between layers.
-_RATE_SHARE = 0.3
-
 
 @dataclass(frozen=True, kw_only=True)
 class CoupledUnits(BinaryUnits):
@@ -42,9 +39,6 @@ class CoupledUnits(BinaryUnits):
 
     def log_normalizer(self, ops: Backend, field: Array) -> Array:
         raise TypeError("Coupled units cannot be summed out.")
-
-    def rate_share(self, *, adam: bool, careful: bool) -> float:
-        return _RATE_SHARE
 
     def ascend(
         self, ops: Backend, batch: Batch, bias: Array, rate: Array, rule: StepRule

@@ -10,7 +10,6 @@ from .base import Batch, Clamp, Units
 
 # Standardised data needs no conditional variance over 1; this leaves some room.
 _LEAST_PRECISION = 0.25
-_SGD_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +71,6 @@ class GaussianUnits(Units):
 
     def column_variances(self, rates: Array) -> Array:
         return np.ones_like(rates)
-
-    def rate_share(self, *, adam: bool, careful: bool) -> float:
-        return 1.0 if adam else _SGD_SHARE
 
     def ascend(
         self, ops: Backend, batch: Batch, bias: Array, rate: Array, rule: StepRule

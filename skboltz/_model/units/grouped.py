@@ -25,7 +25,7 @@ class GroupedUnits(Units):
 
     are_flags = True
     error_scale, stretch = BinaryUnits.error_scale, BinaryUnits.stretch
-    rate_share_with_gaps, work_per_unit = 0.4, 60
+    work_per_unit = 60
 
     def activate(
         self, ops: Backend, field: Array, *, mean: Out = None, sample: Out = None

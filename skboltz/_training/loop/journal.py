@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-Figures: TypeAlias = dict[str, Any]
+from ..._machines.base import Figures as Figures
+
 Result = TypeVar("Result")
 # Builds the attributes that the estimator would have if training ended now.
 Preview: TypeAlias = Callable[[], dict[str, Any]] | None

@@ -13,8 +13,8 @@ from .._training.options import Options
 # Training holds a weight in the start, the working copy, the monitor and the result.
 _BYTES_PER_WEIGHT, _BYTES_PER_RUNNING_SUM, _BYTES_PER_KEPT_WEIGHT = 24, 8, 8
 _BYTES_PER_STATE = 24
-# Rows are padded to this many states, and a batch_size of "auto" can reach the second.
-_NARROWEST_LAYER, _AUTO_BATCH = 16, 64
+# Rows are padded to this many states.
+_NARROWEST_LAYER = 16
 # Each Gibbs step of an update is a few calls on the compiled backend's tape.
 _BYTES_PER_GIBBS_STEP = 8000
 # psutil sees the whole machine, but a container is killed at a limit of its own.
@@ -36,14 +36,14 @@ def check_memory(
     n_sums = 2 if options.optimizer == "adam" else bool(options.momentum)
     per_weight = _BYTES_PER_WEIGHT + n_sums * _BYTES_PER_RUNNING_SUM
     per_weight += (n_models - 1) * _BYTES_PER_KEPT_WEIGHT
-    causes = [f"batch_size={options.batch_size!r}"]
-    n_chains = _AUTO_BATCH if options.batch_size == "auto" else options.batch_size
+    causes = [f"batch_size={options.as_given('batch_size')!r}"]
+    n_chains = options.batch_size
     if options.algorithm == "pt":
         n_chains *= options.n_temperatures
         causes.append(f"n_temperatures={options.n_temperatures}")
     n_states = n_chains * sum(max(size, _NARROWEST_LAYER) for size in sizes)
     needed = n_weights * per_weight + n_states * _BYTES_PER_STATE
-    if options.n_gibbs_steps not in ("auto", 1):
+    if options.n_gibbs_steps > 1:
         needed += options.n_gibbs_steps * _BYTES_PER_GIBBS_STEP
         causes.append(f"n_gibbs_steps={options.n_gibbs_steps}")
     if needed > (limit := _memory_limit()):

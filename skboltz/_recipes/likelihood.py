@@ -1,0 +1,175 @@
+"""What "auto" stands for when a network is trained on the likelihood of rows.
+
+The data's total variance is its natural scale: gradients grow with it, and a
+model starts to memorise rows once its travel, ``rate * updates``, passes a few times
+``n_rows / variance``.
+"""
+
+import math
+from collections.abc import Sequence
+
+from .._model.units import CountUnits, GaussianUnits, GroupedUnits
+from .._training.options import Options
+from .._training.starts import INITIAL_VARIANCE
+from .summary import Summary
+
+# The smallest batch is scikit-learn's, so that a given rate means the same.
+MIN_BATCH, _MAX_BATCH, BATCHES_PER_EPOCH = 10, 64, 50
+# Fewer updates leave features near their start. Tiny data gets 4 for each value.
+MIN_UPDATES, _UPDATES_PER_VALUE = 1500, 4
+# Tiny data may go on to the second limit, to get its updates.
+MAX_EPOCHS, MAX_TINY_EPOCHS = 200, 500
+# Ceilings on a fit's time: rows visited, and that times the number of weights.
+_MAX_VISITS, _MAX_WORK = 2e6, 1e12
+# Early stopping judges by likelihood, which needs many chains that keep up.
+_CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0.35
+
+# The rate for a total variance of 1, and the travel for each row over the variance.
+_RATE, _TRAVEL = 3.0, 10.0
+# On narrow data, longer training only shrinks the weights that carry the input.
+_MAX_TRAVEL_PER_UNIT = 30
+# Shares of that rate. Adam's steps are normalised; a rate that never falls must be
+# lower than one that does; Gaussian means have no bound; weights inside a layer learn
+# sooner than those between layers; and drawn categories are a noisy teacher.
+_ADAM_SHARE, CONSTANT_SHARE, _GAUSSIAN_SHARE, _COUPLED_SHARE = 0.02, 0.4, 0.1, 0.3
+_DRAWN_CELLS_SHARE = 0.4
+# Rows that are mostly gaps follow the model, and hardly hold it back from running away.
+SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
+
+
+def resolve(
+    options: Options,
+    data: Summary,
+    sizes: Sequence[int],
+    *,
+    n_values: float = math.inf,
+    gain: float = 1.0,
+    is_coupled: bool = False,
+) -> Options:
+    """Choose each "auto" for hidden layers of these sizes. A chunk gets one pass.
+
+    A wide layer of a deep model has no more to learn than the ``n_values`` of the
+    input hold. ``gain`` is what its fields are multiplied by.
+    """
+    has_own_rate, counts = "learning_rate" not in options.auto, _counts(data)
+    options = options.where_auto(
+        optimizer="adam" if counts else "sgd",
+        n_gibbs_steps=_CAREFUL_STEPS if options.early_stopping else 1,
+        schedule="constant" if has_own_rate else "linear",
+    )
+    if data.streaming:
+        options = options.having(schedule="constant")
+    if counts and options.optimizer == "adam":
+        options = _for_counts(options, data, counts.length)
+    else:
+        options = options.where_auto(batch_size=_batch_size(options, data))
+        size = min(options.batch_size, math.inf if data.streaming else data.n_rows)
+        rate = _sgd_rate(data, sizes, size)
+        least = min(MIN_UPDATES, _UPDATES_PER_VALUE * n_values)
+        n_epochs = _n_epochs(options, data, sizes[0], size, rate, least, is_coupled)
+        rate = _adapted(rate, options, data, is_coupled) / gain
+        options = options.where_auto(n_iter=n_epochs, learning_rate=rate)
+    if data.streaming:
+        options = options.having(n_iter=1)
+
+    # scikit-learn's training is a constant rate of the user's, on values as they are.
+    is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
+    is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
+    usual = _adapted(_sgd_rate(data, sizes, 32), Options(schedule=""), data, is_coupled)
+    return options.where_auto(balance=options.n_iter > 0 and not data.streaming).having(
+        draws_grey=not (is_theirs and "schedule" in options.auto),
+        restart_chance=is_scant * _SCANT_RESTART_CHANCE,
+        balance_rate=usual,
+    )
+
+
+def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:
+    """Bound the work on large data, but leave a falling rate two epochs."""
+    affordable = min(_MAX_VISITS, _MAX_WORK / n_weights) / n_rows
+    return max(math.ceil(min(wanted, affordable)), 2)
+
+
+def _batch_size(options: Options, data: Summary) -> int:
+    is_theirs = "learning_rate" not in options.auto and options.optimizer == "sgd"
+    if data.streaming or is_theirs:
+        return MIN_BATCH
+    if options.early_stopping:
+        return min(max(data.n_rows // _CAREFUL_BATCHES, MIN_BATCH), _CAREFUL_BATCH)
+    size = data.n_rows // BATCHES_PER_EPOCH
+    if "n_iter" not in options.auto:
+        size = min(size, data.n_rows * options.n_iter // MIN_UPDATES)
+    return min(max(size, MIN_BATCH), _MAX_BATCH)
+
+
+def _sgd_rate(data: Summary, sizes: Sequence[int], batch_size: float) -> float:
+    variance = max([data.variance, *(size * INITIAL_VARIANCE for size in sizes[:-1])])
+    # Larger batches are less noisy, until the curvature sets the limit.
+    calm = math.sqrt(min(batch_size, 4 * _MAX_BATCH) / 32)
+    width = (256 / max([64, *sizes])) ** 0.25
+    return float(_RATE * calm * width / math.sqrt(variance + 16))
+
+
+def _safe_travel(data: Summary) -> float:
+    return _TRAVEL * data.n_rows / data.variance
+
+
+def _n_epochs(
+    options: Options,
+    data: Summary,
+    n_hidden: int,
+    batch_size: float,
+    rate: float,
+    fewest_updates: float,
+    is_coupled: bool,
+) -> int:
+    travel = _safe_travel(data)
+    if not is_coupled:
+        travel = min(travel, _MAX_TRAVEL_PER_UNIT * data.n_units)
+    # Only the observed values teach the model anything.
+    epochs_per_update = batch_size / data.n_rows / data.observed_share
+    fewest = fewest_updates * epochs_per_update
+    wanted = max(travel / rate * epochs_per_update, fewest)
+    ceiling = max(MAX_EPOCHS, min(fewest, MAX_TINY_EPOCHS))
+    # With early stopping, held-out rows will say when it is enough.
+    wanted = ceiling if options.early_stopping else min(wanted, ceiling)
+    n_weights = (data.n_units + 1) * (n_hidden + 1)
+    n_weights += is_coupled * (data.n_units**2 + n_hidden**2)
+    return affordable_epochs(wanted, data.n_rows, n_weights)
+
+
+def _adapted(rate: float, options: Options, data: Summary, is_coupled: bool) -> float:
+    """Adapt the rate of plain gradients on binary units to other ways and units."""
+    is_adam = options.optimizer == "adam"
+    if is_coupled:
+        if not data.streaming:  # Even the fewest updates could memorise.
+            rate = min(rate, _safe_travel(data) / MIN_UPDATES)
+        rate *= _COUPLED_SHARE
+    elif isinstance(data.units, GaussianUnits):
+        rate *= 1 if is_adam else _GAUSSIAN_SHARE
+    elif options.early_stopping:
+        rate *= _CAREFUL_SHARE
+    if isinstance(data.units, GroupedUnits) and data.observed_share < 1:
+        rate *= _DRAWN_CELLS_SHARE
+    rate *= _ADAM_SHARE if is_adam else 1 - options.momentum
+    return rate * (CONSTANT_SHARE if options.schedule == "constant" else 1)
+
+
+def _counts(data: Summary) -> CountUnits | None:
+    return data.units if isinstance(data.units, CountUnits) else None
+
+
+def _for_counts(options: Options, data: Summary, length: int) -> Options:
+    """A rare word's gradient is tiny, so Adam it is. A long document's field is large.
+
+    The rate is 0.005 for batches of 256 documents of 64 words. Twelve epochs are
+    enough, within 240 to 1,000 updates.
+    """
+    usual = min(max(data.n_rows // 20, 16), 256)
+    rate = 0.005 * (usual / 256) ** 0.25 * (64 / max(length, 8)) ** 0.5
+    n_updates = min(max(12 * data.n_rows // usual, 240), 1000)
+    options = options.where_auto(batch_size=usual)
+    n_epochs = math.ceil(n_updates * min(options.batch_size / data.n_rows, 1))
+    return options.where_auto(
+        learning_rate=rate * (CONSTANT_SHARE if data.streaming else 1),
+        n_iter=MAX_EPOCHS if options.early_stopping else max(n_epochs, 2),
+    )

@@ -1,0 +1,165 @@
+"""What the fits of a deep belief network and of a deep Boltzmann machine do."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from .._machines.belief import Belief
+from .._machines.undirected import Undirected
+from .._training.options import Options
+from .._training.stages import Job, Joint, Pretrain, Stage, UpDown
+from .base import START_ANEW, Recipe
+from .likelihood import MIN_UPDATES, resolve
+from .summary import Summary
+
+# Shares of pretraining's rate. Both start from a good model; a dream is a noisy
+# teacher, and a DBM's chains mix slowly.
+_UP_DOWN_SHARE, _JOINT_SHARE = 0.1, 0.02
+# Joint epochs, as a share of pretraining's. They cost ten times as much, and add to the
+# likelihood but hardly to the features, which grey rows mostly come for.
+_JOINT_EPOCHS, _GREY_JOINT_EPOCHS = 1 / 2, 1 / 10
+# Mean-field can run away into a mode that no chain has found, and the features with
+# it. So now and then a DBM's chain starts again at a row.
+_RESTART_CHANCE = 0.005
+# On binary rows the chains of its pretraining freeze, and the weights then grow until
+# the stacked layers heed only each other.
+_PRETRAINING_RESTART_CHANCE = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackRecipe(Recipe):
+    starts_as_rbm: bool
+    joint_rate: float | Literal["auto"]
+    n_joint_iter: int | Literal["auto"]
+
+    def _after_pretraining(
+        self, options: Options, share: float, n_iter: int, streaming: bool
+    ) -> Options:
+        """Give the options of pretraining the next stage's rate and epochs."""
+        if self.joint_rate == "auto":
+            options = options.having(learning_rate=share * options.learning_rate)
+        else:
+            options = options.having(learning_rate=self.joint_rate)
+            options = options.where_auto(schedule="constant")
+        if not streaming:
+            n_iter = n_iter if self.n_joint_iter == "auto" else self.n_joint_iter
+            options = options.having(n_iter=n_iter).where_auto(balance=n_iter > 0)
+        return options.having(draws_grey=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DBNRecipe(StackRecipe):
+    unties: bool
+
+    def stages(self, data: Summary, before: Belief | None = None) -> list[Stage]:
+        """Pretrain each layer, or just those that a warm start adds; then up-down."""
+        rbms, top = before.rbms if before else [], len(self.sizes) - 1
+        is_tuned, is_deeper = before and before.recognition, len(rbms) <= top
+        n_values, below = data.n_rows * data.n_units, data
+        stages: list[Stage] = []
+        for layer, size in enumerate(self.sizes):
+            options = resolve(self.layers[layer], below, [size], n_values=n_values)
+            # Rows are drawn from the top RBM, or given some values, the first.
+            balance = options.balance and layer in (0, top)
+            options = options.having(balance=balance, is_grey=data.is_grey)
+            if not (is_tuned or (is_deeper and layer < len(rbms))):
+                stages.append(
+                    Pretrain(
+                        options=options,
+                        layer=layer,
+                        size=size,
+                        is_last=layer == top,
+                        mirrors=self.starts_as_rbm,
+                    )
+                )
+            below = below.above(size, rbms[layer].state if layer < len(rbms) else None)
+
+        # Chunks must first give the top RBM as many updates as the shortest fit.
+        is_ready = not is_deeper and rbms[-1].state.n_updates >= MIN_UPDATES
+        if self.unties and top and (is_tuned or is_ready or not data.streaming):
+            share, n_iter = _UP_DOWN_SHARE, options.n_iter
+            options = self._after_pretraining(options, share, n_iter, data.streaming)
+            stages.append(UpDown(options=options))
+        return stages
+
+    def stages_for(self, job: Job, before: Belief | None) -> list[Stage]:
+        if before and before.recognition:
+            if not self.unties or self.sizes != before.hidden_sizes:
+                cause = "layers were added" if self.unties else "fine_tune is None"
+                raise ValueError(
+                    f"The model was tuned by up-down, but {cause}. {START_ANEW}"
+                )
+        elif self.starts_as_rbm:
+            self._check_mirrors(job)
+        return self.stages(Summary.of(job, before.bottom if before else None), before)
+
+    def _fits(self, trained_sizes: list[int]) -> bool:
+        return self.sizes[: len(trained_sizes)] == trained_sizes
+
+    def _check_mirrors(self, job: Job) -> None:
+        if not job.rows.units.can_be_hidden:
+            kind = job.codec.name.capitalize()
+            raise ValueError(f"init='rbm' cannot mirror {kind} visible units.")
+        sizes = [job.rows.n_features, *self.sizes]
+        if any(low > high for low, high in zip(sizes, sizes[2:], strict=False)):
+            raise ValueError(
+                "init='rbm' needs each layer to be as large as the one two below it, "
+                f"but the sizes from the input up are {sizes}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DBMRecipe(StackRecipe):
+    def stages(self, data: Summary, is_new: bool = True) -> list[Stage]:
+        """Pretrain the layers of a new model, and then train them jointly."""
+        return [*(self._pretraining(data) if is_new else []), self._joint(data)]
+
+    def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
+        return self.stages(
+            Summary.of(job, before.state if before else None), not before
+        )
+
+    def _pretraining(self, data: Summary) -> list[Stage]:
+        """An inner layer of a DBM hears two neighbours, but in an RBM only one.
+
+        Doubling that input lets the two RBMs around it each supply half of its field.
+        """
+        depth = 1 if self.starts_as_rbm else len(self.sizes)
+        n_values, below = data.n_rows * data.n_units, data
+        stages: list[Stage] = []
+        for layer, gains in enumerate(pairwise([1.0, *[2.0] * (depth - 1), 1.0])):
+            options, size = self.layers[layer], self.sizes[layer]
+            if options.algorithm == "pt" and depth > 1:  # Gains cannot be tempered.
+                options = options.having(algorithm="pcd")
+            restarts = "learning_rate" in options.auto
+            restarts &= not (options.early_stopping or data.is_grey)
+            options = resolve(
+                options, below, [size], n_values=n_values, gain=math.prod(gains)
+            ).having(
+                balance=False, restart_chance=restarts * _PRETRAINING_RESTART_CHANCE
+            )
+            stages.append(
+                Pretrain(options=options, layer=layer, size=size, gains=gains)
+            )
+            below = below.above(size)
+        return stages
+
+    def _joint(self, data: Summary) -> Stage:
+        first, *upper = self.layers
+        options = resolve(first, data, self.sizes, n_values=data.n_rows * data.n_units)
+        n_iter = options.n_iter
+        if "n_iter" in first.auto:
+            share = _GREY_JOINT_EPOCHS if data.is_grey else _JOINT_EPOCHS
+            n_iter = math.ceil(share * n_iter)
+        # Chunks give pretraining no time, so joint training does all the work.
+        share = 1 if data.streaming else _JOINT_SHARE
+        is_ours = "learning_rate" in first.auto and self.joint_rate == "auto"
+        options = self._after_pretraining(
+            options, share, n_iter, data.streaming
+        ).having(
+            algorithm="pt" if first.algorithm == "pt" else "pcd",
+            dropout=0.0,
+            restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,
+        )
+        return Joint(options=options, sizes=self.sizes, upper=upper)

@@ -1,0 +1,24 @@
+"""A fit is a list of stages: values that say all about the training that they do."""
+
+from .base import Job, Stage, run, run_as_part
+from .layerwise import Joint, Pretrain, UpDown
+from .on_labels import FineTune, LabelledJob, TrainWithLabel
+from .on_rows import ImageJob, RemoveStrays, Start, Train, TrainFilters
+
+__all__ = [
+    "FineTune",
+    "ImageJob",
+    "Job",
+    "Joint",
+    "LabelledJob",
+    "Pretrain",
+    "RemoveStrays",
+    "Stage",
+    "Start",
+    "Train",
+    "TrainFilters",
+    "TrainWithLabel",
+    "UpDown",
+    "run",
+    "run_as_part",
+]

@@ -1,0 +1,92 @@
+"""Stages that train one network on the likelihood of rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, cast
+
+from ..._data.codecs.documents import Documents
+from ..._data.codecs.patches import Patches
+from ..._data.rows import Rows
+from ..._machines.convolutional import Convolutional, decorrelation_for
+from ..._machines.state import State
+from ..._machines.streams import draw_seed
+from ..._machines.undirected import Undirected
+from ..generative import train
+from ..options import Options
+from ..starts import initial_state
+from ..strays import without_strays
+from .base import Job, Stage
+
+# Makes the first state from the rows, the hidden layer's size and a seed.
+Start: TypeAlias = Callable[[Rows, int, int], State]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Stage):
+    """Train a machine that has one hidden layer."""
+
+    size: int
+    start: Start = initial_state
+
+    def run(self, before: Undirected | None, job: Job) -> Undirected:
+        if before is None:
+            state = self.start(job.rows, self.size, draw_seed(job.rng))
+        else:
+            state = before.state.having_seen(job.rows, add=job.streaming)
+        return trained(state, [self.options], job)
+
+
+def trained(state: State, layers: Sequence[Options], job: Job) -> Undirected:
+    """Train on the job's rows. The first layer's options are also the whole's."""
+
+    def model(state: State) -> Undirected:
+        n_steps, fields = layers[0].n_mean_field_steps, job.fields(layers[0])
+        return Undirected(state=state, n_mean_field=n_steps, **fields)
+
+    journal = job.journal.for_stage(None, model)
+    return model(train(state, job.rows, layers, journal, streaming=job.streaming))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveStrays(Stage):
+    """Rid a model of words of the modes that no document is near."""
+
+    @property
+    def name(self) -> str:
+        return "balancing"
+
+    def run(self, before: Undirected, job: Job) -> Undirected:
+        if job.journal.is_interrupted:
+            return before
+        length = cast(Documents, job.codec).length
+        return replace(before, state=without_strays(before.state, length))
+
+
+@dataclass(frozen=True)
+class ImageJob(Job):
+    """Its rows are patches of the images."""
+
+    codec: Patches
+    images: Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainFilters(Stage):
+    """Train an RBM on patches, and measure its pooled features on the images."""
+
+    size: int
+
+    def run(self, before: Convolutional | None, job: ImageJob) -> Convolutional:
+        earlier = before.decorrelation if before and job.streaming else None
+
+        def model(rbm: Undirected) -> Convolutional:
+            found = decorrelation_for(job.codec, rbm.network, job.images, earlier)
+            return Convolutional(**vars(rbm), decorrelation=found)
+
+        stage = Train(options=self.options, size=self.size, start=small_start)
+        journal = job.journal.for_stage(None, model)
+        return model(stage.run(before, replace(job, journal=journal)))
+
+
+def small_start(rows: Rows, size: int, seed: int) -> State:
+    return initial_state(rows, size, seed, large_weights=False)
