@@ -14,7 +14,7 @@ from enumeration import (
 )
 from numpy.testing import assert_allclose
 from scipy.special import entr, expit, softmax
-from skboltz._training.pretraining import join_rbms
+from skboltz._training.starts import joined_state
 
 from skboltz._backend import Backend
 from skboltz._data.rows import Rows
@@ -176,5 +176,5 @@ def test_joined_layer_gets_the_mean_of_its_two_pretraining_fields():
     fields = np.zeros((3, 5, 3))
     lower.field(ops, fields[0], 1, states[:2])
     upper.field(ops, fields[1], 0, states[1:])
-    join_rbms(rbms, 0).network.field(ops, fields[2], 1, states)
+    joined_state(rbms, 0).network.field(ops, fields[2], 1, states)
     assert_allclose(fields[2], (2 * fields[0] + 2 * fields[1]) / 2)
