@@ -26,12 +26,13 @@ from skboltz import (
     ReplicatedSoftmaxRBM,
 )
 
+BINARY_LAYERS = {"hidden_layer_sizes": (8, 4), "visible": "bernoulli", "n_iter": 5}
 BINARY_TRANSFORMERS = [
     BernoulliRBM(8, n_iter=5, random_state=0),
-    DBNTransformer((8, 4), n_iter=5, random_state=0),
-    DBMTransformer((8, 4), n_iter=5, random_state=0),
+    DBNTransformer(**BINARY_LAYERS, random_state=0),
+    DBMTransformer(**BINARY_LAYERS, random_state=0),
     BoltzmannMachine(8, n_iter=5, random_state=0),
-    DBNTransformer((8, 4), fine_tune="up-down", n_iter=5, random_state=0),
+    DBNTransformer(**BINARY_LAYERS, fine_tune="up-down", random_state=0),
 ]
 REAL_TRANSFORMERS = [
     GaussianRBM(8, n_iter=5, random_state=0),
@@ -53,8 +54,8 @@ BINARY_DENSITIES, REAL_DENSITIES = (
 DENSITIES = BINARY_DENSITIES + REAL_DENSITIES
 SUPERVISED = [
     RBMClassifier(8, visible="bernoulli", n_iter=5, random_state=0),
-    DBNClassifier(DBNTransformer((8, 4), n_iter=5), n_iter=5, random_state=0),
-    DBMClassifier(DBMTransformer((8, 4), n_iter=5), n_iter=5, random_state=0),
+    DBNClassifier(DBNTransformer(**BINARY_LAYERS), n_iter=5, random_state=0),
+    DBMClassifier(DBMTransformer(**BINARY_LAYERS), n_iter=5, random_state=0),
     RBMClassifier(8, visible="gaussian", n_iter=5, random_state=0),
     DBNRegressor(GaussianRBM(8, n_iter=5), n_iter=5, random_state=0),
 ]

@@ -17,6 +17,8 @@ from .summary import Summary
 MIN_BATCH, _MAX_BATCH, BATCHES_PER_EPOCH = 10, 64, 50
 # Fewer updates leave features near their start. Tiny data gets 4 for each value.
 MIN_UPDATES, _UPDATES_PER_VALUE = 1500, 4
+# Until then the weights are small, and chains mix.
+_MODE_UPDATES = 200
 # Tiny data may go on to the second limit, to get its updates.
 MAX_EPOCHS, MAX_TINY_EPOCHS = 200, 500
 # Ceilings on a fit's time: rows visited, and that times the number of weights.
@@ -76,11 +78,17 @@ def resolve(
     is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
     is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
     usual = _adapted(_sgd_rate(data, sizes, 32), Options(schedule=""), data, is_coupled)
-    return options.where_auto(balance=options.n_iter > 0 and not data.streaming).having(
+    return with_balance(options, data).having(
         draws_grey=not (is_theirs and "schedule" in options.auto),
         restart_chance=is_scant * _SCANT_RESTART_CHANCE,
         balance_rate=usual,
     )
+
+
+def with_balance(options: Options, data: Summary) -> Options:
+    """Balance a whole fit, unless it is too short for modes to have formed."""
+    n_updates = options.n_iter * math.ceil(data.n_rows / options.batch_size)
+    return options.where_auto(balance=n_updates >= _MODE_UPDATES and not data.streaming)
 
 
 def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:

@@ -10,7 +10,7 @@ from .._machines.undirected import Undirected
 from .._training.options import Options
 from .._training.stages import Job, Joint, Pretrain, Stage, UpDown
 from .base import START_ANEW, Recipe
-from .likelihood import MIN_UPDATES, resolve
+from .likelihood import MIN_UPDATES, resolve, with_balance
 from .summary import Summary
 
 # Shares of pretraining's rate. Both start from a good model; a dream is a noisy
@@ -34,7 +34,7 @@ class StackRecipe(Recipe):
     n_joint_iter: int | Literal["auto"]
 
     def _after_pretraining(
-        self, options: Options, share: float, n_iter: int, streaming: bool
+        self, options: Options, share: float, n_iter: int, data: Summary
     ) -> Options:
         """Give the options of pretraining the next stage's rate and epochs."""
         if self.joint_rate == "auto":
@@ -42,9 +42,9 @@ class StackRecipe(Recipe):
         else:
             options = options.having(learning_rate=self.joint_rate)
             options = options.where_auto(schedule="constant")
-        if not streaming:
+        if not data.streaming:
             n_iter = n_iter if self.n_joint_iter == "auto" else self.n_joint_iter
-            options = options.having(n_iter=n_iter).where_auto(balance=n_iter > 0)
+            options = with_balance(options.having(n_iter=n_iter), data)
         return options.having(draws_grey=True)
 
 
@@ -79,7 +79,7 @@ class DBNRecipe(StackRecipe):
         is_ready = not is_deeper and rbms[-1].state.n_updates >= MIN_UPDATES
         if self.unties and top and (is_tuned or is_ready or not data.streaming):
             share, n_iter = _UP_DOWN_SHARE, options.n_iter
-            options = self._after_pretraining(options, share, n_iter, data.streaming)
+            options = self._after_pretraining(options, share, n_iter, data)
             stages.append(UpDown(options=options))
         return stages
 
@@ -155,9 +155,7 @@ class DBMRecipe(StackRecipe):
         # Chunks give pretraining no time, so joint training does all the work.
         share = 1 if data.streaming else _JOINT_SHARE
         is_ours = "learning_rate" in first.auto and self.joint_rate == "auto"
-        options = self._after_pretraining(
-            options, share, n_iter, data.streaming
-        ).having(
+        options = self._after_pretraining(options, share, n_iter, data).having(
             algorithm="pt" if first.algorithm == "pt" else "pcd",
             dropout=0.0,
             restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,

@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._backend import Array
 from .._checks import check_choice
 from .._data.codecs import CODECS, Codec, Mixed, Standard, UnitInterval
 from .._data.codecs.unit_interval import SLACK
 from .._data.ranges import column_ranges, count_values, has_fractions, value_range
+from .._data.rows import Rows
+from .._data.storage import map_parts
 from .._data.tables.reading import is_table
 
-# Bins multiply the units by 16, and wider input is pixels, counts or signals.
-_MOST_BINNED_COLUMNS = 256
+# Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
+_MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096
 
 
 def check_visible(value: object) -> type[Codec] | None:
@@ -25,23 +26,42 @@ def check_visible(value: object) -> type[Codec] | None:
 def choose_visible(X: Any, weight: Array | None, *, gaps: bool = False) -> type[Codec]:
     """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
 
-    A column fits a binary unit if it lies in [0, 1] or has only -1, 0 and 1. Any other
+    A column fits a binary unit if it lies in [0, 1] or has two values. Any other
     needs mixed units, under which each column is coded by what it holds.
     """
-    is_sparse = sparse.issparse(X)
-    if is_table(X) or not (gaps or is_sparse or not _has_nan(X)):
+    if is_table(X) or (not gaps and _has_nan(X)):
         return Mixed
     low, high = value_range(X, gaps)
     if low >= -SLACK and high <= 1 + SLACK:
         return UnitInterval
-    (lows, highs), is_whole = column_ranges(X, weight), not has_fractions(X)
-    n_unfit = np.sum((lows < (-1 if is_whole else -SLACK)) | (highs > 1 + SLACK))
+    lows, highs = column_ranges(X, weight)
+    is_unit = (lows >= -SLACK) & (highs <= 1 + SLACK)
+    n_unfit = np.sum(~is_unit & ~_have_two_values(X, weight, lows, highs))
     if not n_unfit:
         return UnitInterval
-    if n_unfit <= _MOST_BINNED_COLUMNS and not is_sparse:
+    if n_unfit <= _MOST_BINNED_COLUMNS and len(lows) <= _MOST_COLUMNS:
         return Mixed
-    return UnitInterval if lows.min() >= 0 and (is_whole or is_sparse) else Standard
+    # Pixels, counts and ratings are whole numbers, or else start at 0.
+    is_amount = lows.min() >= 0 and not (np.median(lows) and has_fractions(X))
+    return UnitInterval if is_amount else Standard
 
 
 def _has_nan(X: Any) -> bool:
     return bool(X.dtype.kind == "f" and count_values(X, np.isnan))
+
+
+def _have_two_values(X: Any, weight: Array | None, lows: Array, highs: Array) -> Array:
+    """In two rows any column has, so that says nothing."""
+
+    def have_others(part: Any, weight: Array | None) -> Array:
+        found = np.zeros(len(lows), bool)
+        for block, _ in Rows(part, len(lows), weight=weight).weighted_blocks(
+            np.float64
+        ):
+            found |= ((lows < block) & (block < highs)).any(axis=0)
+        return found
+
+    have_two: Array = (lows < highs) & ~np.any(
+        map_parts(have_others, X, weight), axis=0
+    )
+    return have_two & (X.shape[0] > 2)

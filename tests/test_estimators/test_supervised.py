@@ -61,8 +61,8 @@ def test_raw_measurements_need_no_scaling(model):
 @pytest.mark.usefixtures("brief_defaults")
 def test_the_default_estimator_suits_the_data(kind):
     X, y = np.random.default_rng(0).normal(size=(8, 3)), np.arange(8) % 2
-    for table, units in (X, "gaussian"), (X > 0, "bernoulli"):
-        assert kind().partial_fit(table, y, [0, 1]).estimator_.visible == units
+    for table, units in (X, "mixed"), (X > 0, "bernoulli"):
+        assert kind().partial_fit(table, y, [0, 1]).visible_ == units
 
 
 @pytest.mark.parametrize(("kind", "deep"), PAIRS)
@@ -222,9 +222,8 @@ def test_score_samples_sums_the_joint_over_the_classes(monkeypatch, n_hidden, an
 def test_score_samples_is_a_density_in_the_inputs_units():
     y = np.arange(300) % 2
     X = np.random.default_rng(0).normal(1000 + 90 * y, 30)[:, None]
-    model = RBMClassifier(4, objective="generative", n_iter=60, random_state=0).fit(
-        X, y
-    )
+    model = RBMClassifier(4, objective="generative", visible="gaussian", n_iter=60)
+    model.fit(X, y)
     assert np.exp(model.score_samples(np.c_[600:1500])).sum() == pytest.approx(1)
     with pytest.raises(TypeError, match="must be a density"):
         GenerativeBayesClassifier(model).fit(X, y)

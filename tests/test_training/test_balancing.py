@@ -107,21 +107,14 @@ def test_a_sound_model_is_left_as_it_is(balanced):
     assert after is before
 
 
-@pytest.mark.parametrize(
-    "option",
-    [
-        {"learning_rate": 0.1},
-        {"n_iter": 20},
-        {"algorithm": "cd"},
-        {"dropout": 0.2},
-        {"early_stopping": True, "n_iter_no_change": 1},
-    ],
-    ids=repr,
-)
-def test_an_option_that_says_how_training_ends_is_obeyed(balanced, option):
-    rbm = BernoulliRBM(8, random_state=0, **option).fit(clusters(200)[1])
-    assert rbm.history_
+def test_balance_is_an_option_of_its_own(balanced):
+    X = clusters(200)[1]
+    BernoulliRBM(8, balance=False).fit(X)
     assert not balanced
+    default = BernoulliRBM(8, random_state=0).fit(X)
+    stated = BernoulliRBM(8, n_iter=default.n_iter_, random_state=0).fit(X)
+    assert len(balanced) == 2
+    assert_array_equal(stated.components_, default.components_)
 
 
 def test_chunks_are_not_balanced(balanced):
@@ -148,7 +141,7 @@ def test_ctrl_c_while_balancing_keeps_the_trained_model(monkeypatch, step):
     monkeypatch.setattr(balancing, step, interrupt)
     with pytest.raises(KeyboardInterrupt):
         rbm.fit(X)
-    unbalanced = BernoulliRBM(16, n_iter=rbm.n_iter_, random_state=0).fit(X)
+    unbalanced = BernoulliRBM(16, balance=False, random_state=0).fit(X)
     assert_array_equal(rbm.components_, unbalanced.components_)
 
 

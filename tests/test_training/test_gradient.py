@@ -14,7 +14,6 @@ from enumeration import (
 )
 from numpy.testing import assert_allclose
 from scipy.special import entr, expit, softmax
-from skboltz._training.starts import joined_state
 
 from skboltz._backend import Backend
 from skboltz._data.rows import Rows
@@ -25,6 +24,7 @@ from skboltz._model.units import BinaryUnits
 from skboltz._training.generative import train
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
+from skboltz._training.starts import joined_state
 
 DATA = np.array([[1, 1, 0, 0], [0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 0, 1]], float)
 BATCH = 100_000

@@ -1,5 +1,6 @@
 """The stages of deep models: each RBM on the means of the one below, and then all."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,8 +39,9 @@ class Pretrain(Stage):
         rbms, seeds = (stack.rbms, stack.seeds) if stack else ([], [])
         below, above = rbms[: self.layer], rbms[self.layer + 1 :]
         before = rbms[self.layer] if self.layer < len(rbms) else None
-        # Each layer draws its seed, so one that is added later gets the same.
-        seed = draw_seed(job.rng)
+        # A layer that a warm start adds gets the seed that a new fit would give it.
+        rng = copy.deepcopy(job.rng)
+        seed = [draw_seed(rng) for _ in range(self.layer + 1)][-1]
         seeds = seeds if before else [*seeds, seed]
 
         def stacked(rbm: Undirected) -> Belief:

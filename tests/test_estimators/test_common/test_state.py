@@ -204,7 +204,7 @@ def test_ctrl_c_leaves_a_model_that_warm_start_continues(
 @pytest.mark.parametrize("deep", [DBNTransformer, DBMTransformer])
 def test_ctrl_c_between_layers_keeps_the_lower_ones(deep, small, monkeypatch):
     model = deep((8, 6, 4), n_iter=3)
-    interrupt_at(monkeypatch, Rows, "column_means", 2)
+    interrupt_at(monkeypatch, Rows, "then", 1)
     with pytest.raises(KeyboardInterrupt):
         model.fit(small[0])
     assert [epoch["stage"] for epoch in model.history_] == ["layer 1"] * 3
@@ -226,7 +226,7 @@ def test_a_second_ctrl_c_keeps_the_model_from_before(small, monkeypatch):
     dbn = DBNTransformer((8, 4), n_iter=3).fit(small[0])
     before = dbn.transform(small[0])
     interrupt_at(monkeypatch, Monitor, "measure", 1)
-    interrupt_at(monkeypatch, Rows, "column_means", 2)
+    interrupt_at(monkeypatch, Rows, "then", 1)
     with pytest.raises(KeyboardInterrupt):
         dbn.fit(small[0][:, 1:])
     assert_array_equal(dbn.transform(small[0]), before)

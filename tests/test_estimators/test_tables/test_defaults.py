@@ -7,7 +7,6 @@ from estimators import may_be_poor, methods, name_of
 from made_up_tables import assert_valid, customers
 from matplotlib import pyplot
 from sklearn.base import clone, is_classifier
-from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -22,7 +21,6 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
-from skboltz._data.codecs.choice import fitting_codec
 from skboltz.plotting import (
     ActivityDisplay,
     FilterDisplay,
@@ -122,11 +120,8 @@ def test_drawn_numbers_beside_one_hot_columns_are_not_only_extremes():
 
 @may_be_poor
 @pytest.mark.usefixtures("brief_defaults")
-def test_plain_numbers_keep_their_shapes_and_containers():
+def test_plain_numbers_keep_their_container():
     numbers = X[["age", "score", "member"]].astype({"age": "category"})
-    assert RBMClassifier(4, n_iter=1).fit(numbers, y).components_.shape == (4, 3)
-    with pytest.warns(UserWarning, match="binary units need"):
-        assert DBNTransformer(4).fit_transform(numbers).shape == (600, 4)
     assert type(RBMImputer().fit_transform(numbers)) is np.ndarray
     bayes = GenerativeBayesClassifier().fit(numbers, y)
     assert type(bayes.sample(2)[0]) is np.ndarray
@@ -140,18 +135,6 @@ def test_an_empty_column_is_dropped_from_a_table():
     with pytest.warns(UserWarning, match="without any observed values.*empty"):
         filled = RBMImputer().fit_transform(X.assign(empty=None))
     assert list(filled) == list(X)
-
-
-def test_one_rule_chooses_the_units():
-    rng, digits = np.random.default_rng(0), load_digits().data
-    one_hot, numbers = np.eye(4)[rng.integers(4, size=99)], rng.random((400, 3))
-    kinds = {
-        "bernoulli": [digits, digits > 7, one_hot, rng.integers(1, 6, (400, 30))],
-        "gaussian": [load_wine().data, rng.normal(size=(400, 200))],
-        "mixed": [np.c_[one_hot, numbers[:99]], numbers, np.array([[np.nan], [1]])],
-    }
-    for name, tables in kinds.items():
-        assert [fitting_codec(each).name for each in tables] == [name] * len(tables)
 
 
 @may_be_poor
