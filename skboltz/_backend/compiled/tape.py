@@ -55,10 +55,10 @@ class Tape:
         operands: Sequence[Array | None],
         n_tasks: int,
         work: int,
-        scratch_floats: int,
-        by_columns: bool,
-        draws: bool,
-        shared_writes: int,
+        scratch_floats: int = 0,
+        by_columns: bool = False,
+        draws: bool = False,
+        shared_writes: int = 0,
     ) -> None:
         """Add a call. ``shared_writes`` counts entries that all threads will read."""
         if len(operands) > MAX_OPERANDS:

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from ..._training.loop.journal import Figures, Hooks, Preview
@@ -35,7 +35,7 @@ __all__ = ["CallbackSupportMixin", "take_callbacks", "tasks_of", "with_callbacks
 _NUMBERING = threading.Lock()
 
 
-def _metadata_for(hook: str, estimator: Any, weight: Any) -> Any:
+def _metadata_for(hook: str, estimator: BaseEstimator, weight: object) -> object:
     """Offer the weights to a hook, or under routing give what it has asked for."""
     # Scorers take no single number as the weight of all rows.
     if weight is None or np.isscalar(weight):
@@ -51,7 +51,9 @@ def _metadata_for(hook: str, estimator: Any, weight: Any) -> Any:
 class Tasks:
     """Tells an estimator's callbacks of its fit, of each stage, and of each epoch."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any, weight: Any) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, X: object, y: object, weight: object
+    ) -> None:
         self._begin, self._end = (
             {
                 "estimator": estimator,
@@ -86,13 +88,15 @@ class Tasks:
         task.call_on_fit_task_end(**self._end)
 
 
-def tasks_of(estimator: Any, X: Any, y: Any, weight: Any) -> list[Tasks]:
+def tasks_of(
+    estimator: BaseEstimator, X: object, y: object, weight: object
+) -> list[Tasks]:
     """Begin a fit's tasks, inside a function that is wrapped `with_callbacks`."""
     has_callbacks = hasattr(estimator, "set_callbacks")
     return [Tasks(estimator, X, y, weight)] if has_callbacks else []
 
 
-def take_callbacks(estimator: Any, template: Any) -> None:
+def take_callbacks(estimator: BaseEstimator, template: BaseEstimator) -> None:
     """Give an estimator another's callbacks, which only a clone has a way to get."""
     if hasattr(estimator, "set_callbacks"):
         estimator.set_callbacks()
