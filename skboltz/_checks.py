@@ -60,6 +60,12 @@ def check_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
+def check_auto_or_flag(value: object, name: str) -> bool | Literal["auto"]:
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} must be 'auto', True or False; got {value!r}.")
+    return "auto" if isinstance(value, str) else check_flag(value, name)
+
+
 def check_verbose(value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)

@@ -279,6 +279,11 @@ class Backend:
         """Set each entry to 1 with the given probability, else to 0."""
         out[...] = self._noise(out.shape) < probability
 
+    def draw_groups(self, out: Array, probability: Array, groups: Groups) -> None:
+        """Set each group's units all to 1 with its row's probability, else to 0."""
+        is_on = self._noise((len(out), len(groups))) < probability
+        out[...] = is_on[:, self._indices(groups.owners)]
+
     def activate_gaussian(
         self,
         field: Array,

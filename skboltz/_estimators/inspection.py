@@ -10,7 +10,7 @@ from .common.subject import find_subject
 
 
 def top_features(
-    estimator: Any, n_features: int = 10, *, layer: int = 0
+    estimator: Any, n_features: int = 10, *, layer: int = 1
 ) -> dict[str, Array]:
     """List the inputs that most excite each hidden unit.
 
@@ -21,8 +21,8 @@ def top_features(
         step is read, with names from the steps before it, such as a vectoriser.
     n_features : int, default=10
         How many inputs to list for each unit, at most.
-    layer : int, default=0
-        The hidden layer, as an index: 0 is the first, and -1 the top one. A higher
+    layer : int, default=1
+        The hidden layer, counted from the input; -1 is the top one. A higher
         unit's weights are the sum of those below, each times its own weight.
 
     Returns
@@ -45,13 +45,7 @@ def top_features(
     ['cat dog', 'elm oak']
     """
     subject, count = find_subject(estimator), check_count(n_features, "n_features")
-    depth = subject.depth
-    if not -depth <= check_count(layer, "layer", -depth) < depth:
-        raise ValueError(
-            f"layer is {layer}, but this {subject.name}'s hidden layers are numbered "
-            f"from 0 to {depth - 1}."
-        )
-    filters = subject.filters(layer % depth + 1)
+    filters = subject.filters(layer)
     names = subject.unit_names(None)
     names = [f"x{i}" for i in range(filters.shape[1])] if names is None else names
     order = np.argsort(-filters, axis=1, kind="stable")[:, :count]

@@ -36,6 +36,8 @@ class Model(ABC):
     learning_rate: float | None = None
     batch_size: int | None = None
     device: str = "cpu"
+    # The total variance of each hidden layer, when the input is passed through.
+    hidden_variance: float = 1.0
     # Opens the `report` of an annealing.
     show_annealing: Callable[[], AbstractContextManager[Any]] = nullcontext
 

@@ -52,7 +52,7 @@ class Belief(Density):
 
     @property
     def hidden_scaling(self) -> list[tuple[Array, float]]:
-        return [rbm.hidden_scaling[0] for rbm in self.rbms]
+        return [rbm.state.hidden_scaling(self.hidden_variance)[0] for rbm in self.rbms]
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return partial(pass_up, ops, _on(ops, self.up))

@@ -61,6 +61,10 @@ class Density(Model):
     def unrolled(self) -> Perceptron:
         """View the hidden layers as a feed-forward network."""
 
+    @property
+    def n_rows(self) -> int:
+        return self.bottom.n_rows
+
     def normalizer(self, n_steps: int | None = None) -> LogPartition:
         """Get the default log Z or, with no warning, that of a shorter annealing."""
         way = Way() if n_steps is None else Way(n_steps=n_steps, warns=False)

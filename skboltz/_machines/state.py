@@ -15,8 +15,8 @@ Net = TypeVar("Net")
 
 _RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
-# Beside the input, a hidden layer varies as much as this many standardised columns.
-_WANTED_SPREAD, _LEAST_SPREAD = 14.0, 0.5
+# A layer that varies less than this has learned little, and is not blown up further.
+_LEAST_SPREAD = 0.5
 # Where columns are independent, the best of models is a little behind.
 _LEAST_SHORTFALL, _SHORTFALL_PER_COLUMN = 0.5, 0.02
 
@@ -97,11 +97,10 @@ class State(Progress[Network]):
     def centred_clusters(self) -> list[Array]:
         return [each - each.mean(axis=0) for each in self.clusters]
 
-    @property
-    def hidden_scaling(self) -> list[tuple[Array, float]]:
-        """Each hidden layer's centre, and the factor that suits a linear model."""
-        spreads = self.spreads or [_WANTED_SPREAD] * len(self.offsets[1:])
-        factors = np.sqrt(_WANTED_SPREAD / np.maximum(spreads, _LEAST_SPREAD))
+    def hidden_scaling(self, variance: float) -> list[tuple[Array, float]]:
+        """Get each hidden layer's centre, and the factor to this total variance."""
+        spreads = self.spreads or [variance] * len(self.offsets[1:])
+        factors = np.sqrt(variance / np.maximum(spreads, _LEAST_SPREAD))
         return list(zip(self.offsets[1:], factors.tolist(), strict=True))
 
     def shortfall(self, log_partition: float) -> float:

@@ -57,7 +57,7 @@ class Undirected(Density):
 
     @property
     def hidden_scaling(self) -> list[tuple[Array, float]]:
-        return self.state.hidden_scaling
+        return self.state.hidden_scaling(self.hidden_variance)
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return self._inferrer(ops, self.network.lent_to(ops), self.state.offsets)

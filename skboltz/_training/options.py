@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from .._checks import (
     check_auto_or_count,
+    check_auto_or_flag,
     check_auto_or_rate,
     check_choice,
     check_count,
@@ -35,12 +36,6 @@ _inner_share = partial(check_number, positive=True, below=1)
 
 def _inner_share_or_none(value: object, name: str) -> float | None:
     return None if value is None else _inner_share(value, name)
-
-
-def _auto_or_flag(value: object, name: str) -> object:
-    if isinstance(value, str) and value != "auto":
-        raise ValueError(f"{name} must be 'auto', True or False; got {value!r}.")
-    return value if isinstance(value, str) else check_flag(value, name)
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,7 @@ class Options:
     n_iter_no_change: int = _option(20, check_count)
     input_dropout: float = _option(0.0, _share, by_layer=False)
     n_mean_field_steps: int = _option(1, check_mean_field_steps, by_layer=False)
-    balance: bool = _option(False, _auto_or_flag, by_layer=False)
+    balance: bool = _option(False, check_auto_or_flag, by_layer=False)
     device: str = _option("cpu", check_device, by_layer=False)
     auto: frozenset[str] = frozenset()
 

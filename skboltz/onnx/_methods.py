@@ -41,10 +41,13 @@ def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
     chosen = ALL_LAYERS if getattr(estimator, "output", "") == "all" else TOP_LAYER
     visible = encode(model.codec, X, is_smooth=True)
     parts = hidden_layers(model, visible)[chosen]
-    if model.codec.reads_tables and n_features > sum(model.hidden_sizes[chosen]):
+    if hasattr(estimator, "passthrough") and n_features > sum(
+        model.hidden_sizes[chosen]
+    ):
         pairs = zip(parts, model.hidden_scaling[chosen], strict=True)
         parts = [(means - centre) * factor for means, (centre, factor) in pairs]
-        parts.append(passed_through(model.codec, X, visible))
+        is_table = model.codec.reads_tables
+        parts.append(passed_through(model.codec, X, visible) if is_table else visible)
     features = hstack(parts)
     if getattr(estimator, "normalize", False):
         centre, spread = model.centre_and_spread

@@ -317,6 +317,15 @@ class CompiledBackend(Backend):
         kernel = elementwise.draw_kernel
         self._call_elementwise(kernel, operands, out, 2 * _COPY_WORK, draws=True)
 
+    def draw_groups(self, out: Array, probability: Array, groups: Groups) -> None:
+        operands = [
+            output(out, (len(out), len(groups.back))),
+            checked(probability, (len(out), 1)),
+            groups.edges[None],
+        ]
+        kernel = group_softmax.draw_groups_kernel
+        self._call_by_rows(kernel, operands, out, _COPY_WORK, draws=True)
+
     def activate_in_turn(
         self,
         states: Array,

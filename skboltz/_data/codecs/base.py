@@ -81,6 +81,11 @@ class Codec(ABC):
         return not (np.count_nonzero(lows) or np.count_nonzero(highs != 1))
 
     @property
+    def has_only_flags(self) -> bool:
+        """Whether each unit was 0 or 1 in the training rows, and is its column."""
+        return False
+
+    @property
     def spans(self) -> Array:
         spans: Array = self.input_range[1] - self.input_range[0]
         return spans
@@ -120,7 +125,9 @@ class Codec(ABC):
 
         With ``passthrough``, a code for linear models follows the units.
         """
-        return rows
+        if not passthrough:
+            return rows
+        return rows.then(lambda block: np.hstack([block, block]), 2 * rows.n_features)
 
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
         """Yield the places of rows that have unknown values, and their units as NaN."""

@@ -9,6 +9,7 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..._model.units import BinaryUnits
+from ..ordering import is_grey
 from ..ranges import (
     column_ranges,
     count_values,
@@ -49,7 +50,13 @@ _ADVICE = "Scale X to [0, 1] yourself to choose the map and silence this warning
 
 @dataclass(frozen=True)
 class UnitInterval(Codec):
+    is_grey: bool = True
+
     name = "bernoulli"
+
+    @property
+    def has_only_flags(self) -> bool:
+        return not self.is_grey
 
     @property
     def units(self) -> BinaryUnits:
@@ -81,7 +88,8 @@ class UnitInterval(Codec):
                     f"is mapped to [0, 1], {_EVERYWHERE}. {_ADVICE}"
                 )
         codec = cls(ends, unseen_columns(X, weight, gaps))
-        return codec, _rows(X, codec, weight, outside)
+        rows = _rows(X, codec, weight, outside)
+        return replace(codec, is_grey=is_grey(rows)), rows
 
     def extend(
         self, X: Any, weight: Weight, *, gaps: bool, streaming: bool

@@ -109,6 +109,10 @@ class GenerativeBayesClassifier(Classifier):
         The densities' histories, with ``stage`` set to "class" and the label.
     input_range_ : ndarray of shape (2, n_features) or None
         For binary or mixed units, that of the densities, which all classes share.
+    stages_ : list of dict
+        The stages of the last call, each with the values that "auto" took.
+    visible_ : str
+        The kind of visible units, if the model is one of this package's.
     random_state_ : RandomState
         The stream that `sample` uses.
     n_features_in_ : int

@@ -70,13 +70,17 @@ class Subject:
 
     def weights_up_to(self, layer: Any) -> list[Array]:
         """List the weights (below x above) from the input to a hidden layer."""
-        layer, weights = check_count(layer, "layer"), self._upward_weights()
-        if layer > len(weights):
+        weights = self._upward_weights()
+        if (
+            not 0
+            < abs(layer := check_count(layer, "layer", -len(weights)))
+            <= len(weights)
+        ):
             raise ValueError(
-                f"layer is {layer}, but the top hidden layer of this {self.name} is "
-                f"{len(weights)}."
+                f"layer is {layer}, but layers are counted from 1, and the top hidden "
+                f"layer of this {self.name} is {len(weights)}."
             )
-        return weights[:layer]
+        return weights[: layer % (len(weights) + 1)]
 
     def hidden_means(self, X: Any, layer: Any) -> Array:
         """Compute one hidden layer's means, even if ``transform`` leaves it out."""

@@ -42,6 +42,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     # The codec's name and its other fields, and `Progress.saved`.
     _codec: dict[str, Any]
     _progress: dict[str, Any]
+    # As on `Model`. Formats 1 to 3 had this value.
+    _hidden_variance = 14.0
     # The name of its codec, unless it has the option `visible`.
     _visible: ClassVar[str] = "bernoulli"
 
@@ -157,6 +159,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             "learning_rate": getattr(self, "learning_rate_", None),
             "batch_size": getattr(self, "batch_size_", None),
             "device": check_device(self.device),
+            "hidden_variance": self._hidden_variance,
             "show_annealing": self._show_annealing,
         }
 

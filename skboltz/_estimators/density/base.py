@@ -19,6 +19,7 @@ from ..._machines.state import State
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
+from ..._recipes.features import hidden_variance
 from ..common.base import Call
 from ..common.frames import tables_for
 from ..common.lazy import lazy_on_dask
@@ -213,11 +214,15 @@ default=None
         warn_of_flaw(flaw)
         return model.codec.present(X, given)
 
+    def __skboltz_hold__(self, model: Density) -> None:
+        super().__skboltz_hold__(model)
+        self._hidden_variance = hidden_variance(model.n_rows, len(model.hidden_sizes))
+
     def _hidden_means(self, model: Any, features: Any) -> Any:
         """Undo what `_features` does to the first layer that it puts out."""
         if not self._passes_through():
             return features
-        centre, factor = model.hidden_scaling[0]
+        centre, factor = model.hidden_scaling[self._layers_out()][0]
         return (features[:, : centre.size] / factor + centre).clip(0, 1)
 
     def _learn(self, call: Call) -> None:

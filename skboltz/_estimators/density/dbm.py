@@ -24,12 +24,14 @@ class DBMTransformer(DeepModel):
         Units in each hidden layer, from the bottom up.
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
-        With mixed units, "all" ends with the coded input, as `MixedRBM`'s output does.
-    visible : {"bernoulli", "gaussian", "mixed", "counts", "auto"}, default=None
+    passthrough : bool or "auto", default="auto"
+        Whether the coded input follows them, as on `MixedRBM`. The hidden units are
+        then centred and scaled. With ``output="all"``, "auto" is True for mixed units,
+        and for input of only 0 and 1 that is no wider than the hidden layers together.
+    visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
-        `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. None is "bernoulli"
-        for plain numbers, and "mixed" for a table that has words, times or gaps. With
-        "counts" there is no likelihood.
+        `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there
+        is no likelihood.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" pretrains every layer, which suits features. "rbm" pretrains the
         first as a plain RBM and leaves the others to joint training, so that the
@@ -50,7 +52,7 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         "cd" applies to pretraining alone, and "pt" to joint training alone.
     warm_start : bool, default=False
         Whether `fit` goes on with the joint training of the fitted model.
-    device, verbose
+    balance, device, verbose
         As on `BernoulliRBM`.
     random_state : int, RandomState or Generator, default=None
         Seeds training and sampling.
@@ -72,6 +74,10 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
     history_ : list of dict
         For each epoch: ``stage`` ("layer 1", ..., "joint"), ``epoch``,
         ``learning_rate``, ``reconstruction_error`` and ``hidden_activity``.
+    stages_ : list of dict
+        As on `BernoulliRBM`, with one for each stage.
+    visible_ : str
+        The kind of visible units.
     input_range_ : ndarray of shape (2, n_features)
         The input values that stand for 0 and for 1 in each column.
     random_state_ : RandomState

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from ..._checks import (
     check_auto_or_count,
+    check_auto_or_flag,
     check_auto_or_rate,
     check_choice,
     check_layer_sizes,
 )
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
+from ..._recipes.features import passes_through
 from ..._recipes.visible import check_visible
 from ..._training.options import Options
 from ..common.transformer import model_of
@@ -25,6 +27,7 @@ class DeepModel(DensityModel):
     hidden_layer_sizes: PerLayer[int] = (512, 256)
     _: KW_ONLY
     output: str = "all"
+    passthrough: bool | str = "auto"
     visible: str = "auto"
     init: str = "layerwise"
     n_joint_iter: int | str = "auto"
@@ -64,13 +67,17 @@ class DeepModel(DensityModel):
         return ALL_LAYERS if output == "all" else TOP_LAYER
 
     def _passes_through(self) -> bool:
-        return self._layers_out() == ALL_LAYERS and model_of(self).codec.reads_tables
+        wanted = check_auto_or_flag(self.passthrough, "passthrough")
+        if wanted == "auto":
+            return self._layers_out() == ALL_LAYERS and passes_through(model_of(self))
+        return wanted
 
     def _deep_fields(self) -> dict[str, Any]:
         sizes = check_layer_sizes(self.hidden_layer_sizes)
         rate = check_auto_or_rate(self.joint_learning_rate, "joint_learning_rate")
         init = check_choice(self.init, "init", ["layerwise", "rbm"])
-        self._layers_out()  # Check it before the work.
+        # Check these before the work.
+        self._layers_out(), check_auto_or_flag(self.passthrough, "passthrough")
         return self._recipe_fields("hidden_layer_sizes") | {
             "sizes": sizes,
             "layers": Options.by_layer(self, len(sizes)),

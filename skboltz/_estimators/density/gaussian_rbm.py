@@ -24,7 +24,7 @@ class GaussianRBM(RestrictedModel):
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
-warm_start, device, verbose, random_state
+balance, warm_start, device, verbose, random_state
         As on `BernoulliRBM`.
 
     Attributes
@@ -43,7 +43,7 @@ warm_start, device, verbose, random_state
     history_ : list of dict
         As on `BernoulliRBM`, in standardised units and without ``pseudo_likelihood``.
     h_samples_, learning_rate_, batch_size_, n_iter_, random_state_, n_features_in_, \
-feature_names_in_
+feature_names_in_, stages_, visible_
         As on `BernoulliRBM`.
 
     Examples

@@ -68,6 +68,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         The RBM's epochs.
     history_ : list of dict
         The RBM's history.
+    stages_ : list of dict
+        The stages of the last call, each with the values that "auto" took.
+    visible_ : str
+        The kind of visible units, if the model is one of this package's.
     random_state_ : RandomState
         The stream of the draws.
     n_features_in_ : int

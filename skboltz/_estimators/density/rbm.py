@@ -24,9 +24,7 @@ class BernoulliRBM(RestrictedModel):
         Number of hidden units.
     learning_rate : float or "auto", default="auto"
         The step along the mean gradient of a batch. "auto" follows the data's
-        total variance, the layer's size, the batch size and the optimiser. With this
-        and ``n_iter`` at "auto", `fit` ends by giving the model's modes their right
-        weights, unless "cd", ``dropout`` or ``early_stopping`` is set.
+        total variance, the layer's size, the batch size and the optimiser.
     batch_size : int or "auto", default="auto"
         Rows in a minibatch, and the number of persistent chains. "auto" is 10 to
         64, growing with the data; with a number as ``learning_rate`` it is 10, as
@@ -78,6 +76,11 @@ class BernoulliRBM(RestrictedModel):
     n_iter_no_change : int, default=20
         After this many epochs with no better score, training returns to the best
         weights and goes on at a third of the rate. The fourth time, it stops.
+    balance : bool or "auto", default="auto"
+        Whether training ends by checking the weights of the model's modes, and by
+        correcting them if need be. Samples and likelihoods need that, and features do
+        not, so False gives the fastest fit. "auto" is True in `fit`, unless that makes
+        too few updates for modes to form, and False in `partial_fit`.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted model. The schedule starts again.
     device : {"cpu", "cuda", "cuda:N", "torch-cpu"}, default="cpu"
@@ -112,8 +115,13 @@ class BernoulliRBM(RestrictedModel):
         rows, ``pseudo_likelihood``, ``reconstruction_error`` (mean squared) and
         ``hidden_activity``. Tempering adds ``swap_rate`` (the mean over neighbouring
         rungs) and ``lowest_swap_rate``; early stopping adds ``validation_score``.
+    stages_ : list of dict
+        What the last call ran: its ``stage``, the values that "auto" took, and the
+        options that were not at their usual values.
+    visible_ : str
+        The kind of visible units, here "bernoulli".
     random_state_ : RandomState
-        The stream that `gibbs` and `sample` use.
+        The stream that `gibbs` and `sample` use, unless ``random_state`` is None.
     n_features_in_ : int
         Number of input columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)

@@ -30,7 +30,8 @@ class BoltzmannMachine(DensityModel):
         Sweeps over the hidden units, in training and in `transform`; at most 10,000.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, center, shuffle, early_stopping, \
-validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
+validation_fraction, n_iter_no_change, balance, warm_start, device, verbose, \
+random_state
         As on `BernoulliRBM`. Adam with some ``l1_decay`` often gives the best density.
 
     Attributes
@@ -43,7 +44,7 @@ validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
     history_ : list of dict
         As on `BernoulliRBM`, without ``pseudo_likelihood``.
     input_range_, learning_rate_, batch_size_, n_iter_, random_state_, n_features_in_, \
-feature_names_in_
+feature_names_in_, stages_, visible_
         As on `BernoulliRBM`.
 
     Examples

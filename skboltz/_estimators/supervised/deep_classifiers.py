@@ -19,8 +19,7 @@ class DBNClassifier(Classifier, FineTuned):
     ----------
     estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
         The model to pretrain on all rows, which is cloned. A frozen one is used as it
-        is and never changed. None is a default `DBNTransformer`, with the visible units
-        that ``visible="auto"`` chooses.
+        is and never changed. None is a default `DBNTransformer`.
     learning_rate : float or "auto", default="auto"
         The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD.
     batch_size : int or "auto", default="auto"
@@ -85,6 +84,10 @@ class DBNClassifier(Classifier, FineTuned):
         The epochs of pretraining, and then those with ``stage`` "fine-tuning". They
         have ``loss``, the log loss on a fixed sample of the rows; early stopping adds
         ``validation_score``, which is minus that of the held-out rows.
+    stages_ : list of dict
+        The stages of the last call, each with the values that "auto" took.
+    visible_ : str
+        The kind of visible units.
     n_features_in_ : int
         Number of input columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -131,7 +134,7 @@ class_weight, unlabeled, warm_start, device, verbose, random_state
     top_down_coefs_ : list of ndarray of shape (n_above, n_below)
         The tuned weights of that input, for each hidden layer but the last.
     classes_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
-n_features_in_, feature_names_in_
+n_features_in_, feature_names_in_, stages_, visible_
         As on `DBNClassifier`.
 
     Examples

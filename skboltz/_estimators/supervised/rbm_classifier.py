@@ -43,9 +43,9 @@ class RBMClassifier(Classifier, Transformer):
         Only for "hybrid". More gives better samples, and suits few labels.
     visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
         The units for the features: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM`
-        or `ReplicatedSoftmaxRBM`. "auto" is mixed for a table that has words, times or
-        gaps. On plain numbers it is binary if many values are 0 or at an end of their
-        column's range, unless many columns are measurements; and otherwise Gaussian.
+        or `ReplicatedSoftmaxRBM`. "auto" is binary if every column lies in [0, 1] or
+        has two values, and otherwise mixed. But if over 256 columns would need bins, it
+        is binary for pixels and counts, and Gaussian for the rest.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
 device, verbose, random_state
@@ -83,7 +83,8 @@ device, verbose, random_state
         fixed sample of the rows. Early stopping adds ``validation_score``.
     random_state_ : RandomState
         The stream that `sample` uses.
-    learning_rate_, batch_size_, n_iter_, n_features_in_, feature_names_in_
+    learning_rate_, batch_size_, n_iter_, n_features_in_, feature_names_in_, stages_, \
+visible_
         As on `DBNClassifier`.
 
     Examples

@@ -202,10 +202,10 @@ def test_top_features_of_other_models_and_layers(small):
     assert list(found["feature"][::64]) == [f"x{i}" for i in rbm.components_.argmax(1)]
     dbn = DBNTransformer((5, 2), n_iter=1).fit(small[0])
     sketch = dbn.rbms_[1].components_ @ dbn.rbms_[0].components_
-    for layer in 1, -1:
+    for layer in 2, -1:
         assert_allclose(top_features(dbn, 1, layer=layer)["weight"], sketch.max(axis=1))
-    with pytest.raises(ValueError, match="from 0 to 1"):
-        top_features(dbn, layer=2)
+    with pytest.raises(ValueError, match="counted from 1"):
+        top_features(dbn, layer=0)
     table = pd.DataFrame({"pet": ["cat", "dog"] * 9, "kg": [4, 20] * 9})
     names = top_features(MixedRBM(1, n_iter=1).fit(table))["feature"]
     assert_array_equal(sorted(names), ["kg", "kg_from_20", "pet_cat", "pet_dog"])

@@ -65,6 +65,18 @@ def groups_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
             _write(block(mean, first, 0, n_rows, size), chances, back)
 
 
+def draw_groups_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    out, probability, edges = operand(frame, 0), operand(frame, 1), operand(frame, 2)
+    n_groups, edge, key = edges.columns - 1, words(edges.address), words(frame)[KEY]
+    top, bottom = share(out.rows, task, n_tasks)
+    for i in range(top, bottom):
+        states, chance = row(out, i), row(probability, i)[0]
+        for group in range(n_groups):
+            state = _ONE if noise_at(i * n_groups + group, key) < chance else _ZERO
+            for unit in range(edge[group], edge[group + 1]):
+                states[unit] = state
+
+
 def scratch_size(n_units: int) -> int:
     return 3 * n_units * LANES
 
