@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 _IMAGE_PATCH, _SIGNAL_PATCH, _IMAGE_GRID, _SIGNAL_GRID = 6, 16, 5, 8
 _SMALLEST_COLOUR_SIDE = 8
 _ENTRIES_AT_ONCE = 2**20
+# One side of a picture is seldom over twice the other; a signal's steps mostly are.
+_LONGEST_IMAGE = 2
 
 
 def shape_of(stack: Shape, given: Shape | None) -> Shape:
@@ -32,6 +34,12 @@ def shape_of(stack: Shape, given: Shape | None) -> Shape:
         raise ValueError(
             f"Each image of X has shape {stack}, but channels must come last. Pass "
             "np.moveaxis(X, 1, -1); or if that shape is meant, set image_shape to it."
+        )
+    if len(stack) == 2 and max(stack) > _LONGEST_IMAGE * min(stack):
+        raise ValueError(
+            f"Each item of X has shape {stack}, which may be a signal or an image. Say "
+            f"which: image_shape={stack[0]} for signals of {stack[0]} steps in "
+            f"{stack[1]} channels, or image_shape={stack} for images."
         )
     if len(stack) > 1:
         return stack

@@ -32,7 +32,7 @@ class Shards(Storage):
     is_at_hand = False
 
     def __init__(self, array: Any) -> None:
-        self.client = _current_client()
+        self.client = current_client()
         blocks = list(array.to_delayed().ravel())
         self.blocks = blocks if self.client is None else self.client.compute(blocks)
         lengths = array.chunks[0]
@@ -129,7 +129,7 @@ def _call(function: Callable[..., Result], weight: Array | None, block: Any) -> 
     return function(as_table(block), weight)
 
 
-def _current_client() -> Any:
+def current_client() -> Any:
     """Get the client that Dask would compute with, if any."""
     from dask.base import get_scheduler
 

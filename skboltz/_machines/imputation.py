@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._backend import Array, compiled_backend
+from .._data.containers.table import is_table
 from .._data.rows import Rows, blocks, float_type
-from .._data.tables.reading import is_table
 from .._evaluation.conditionals import impute
 from .flaws import warn_of_flaw
 from .undirected import Undirected
@@ -16,10 +16,15 @@ from .undirected import Undirected
 
 def fill_gaps(
     rbm: Undirected, X: Any, empty: Array, rng: np.random.Generator | None
-) -> Any:
-    """Copy X, with means or draws for NaN; those in ``empty`` columns become 0."""
-    codec, ops, plain = rbm.codec, compiled_backend(), Rows(X, X.shape[1])
+) -> tuple[Any, Any]:
+    """Copy X, with means or draws for NaN; those in ``empty`` columns become 0.
+
+    Return it with X as the codec read it, whose cells it holds.
+    """
+    codec, ops = rbm.codec, compiled_backend()
     rows, dtype = codec.encode(X, gaps=True), float_type(X)
+    X = rows.table if codec.reads_tables else X
+    plain = Rows(X, X.shape[1])
     if rng is not None:
         ops.seed(rng)
     state, has_filled = rbm.state, False
@@ -48,4 +53,4 @@ def fill_gaps(
 
     if has_filled:
         warn_of_flaw(rbm.flaw(), "The imputer's estimator")
-    return filled if sparse.issparse(X) else codec.present_filled(filled, X)
+    return filled, X

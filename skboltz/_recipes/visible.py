@@ -8,10 +8,10 @@ from .._backend import Array
 from .._checks import check_choice
 from .._data.codecs import CODECS, Codec, Mixed, Standard, UnitInterval
 from .._data.codecs.unit_interval import SLACK
+from .._data.containers.table import is_table
 from .._data.ranges import column_ranges, count_values, has_fractions, value_range
 from .._data.rows import Rows
 from .._data.storage import map_parts
-from .._data.tables.reading import is_table
 
 # Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
 _MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096

@@ -10,9 +10,9 @@ from .._backend import Array
 from .._data.codecs import Codec, Documents, Mixed, Standard, UnitInterval
 from .._data.codecs.patches import Patches
 from .._data.codecs.standard import LIMIT
+from .._data.containers.fields import Field, kind_of
 from .._data.ranges import LARGEST
 from .._data.tables.base import Column
-from .._data.tables.cells import are_words
 from .._data.tables.coder import Coder
 from ._graph import DOUBLE, TINY, Tensor, is_nan, listed, log, where
 
@@ -35,7 +35,7 @@ def are_refused(codec: Codec, X: Tensor, gaps: bool = False) -> Tensor:
 
 def passed_through(codec: Mixed, X: Tensor, smooth: Tensor) -> Tensor:
     """Code a table for a linear model, given its smooth units."""
-    terms = np.hstack(list(map(_linear_terms, codec.columns)))
+    terms = np.hstack(list(map(_linear_terms, codec.parts)))
     at_0, at_1, lowest, at_origin, highest, origin, spread = terms
     cells = X.take(codec.owners)
     scaled = ((cells - origin) / spread + at_origin).clip(lowest, highest)
@@ -55,9 +55,8 @@ def _documents(codec: Documents, X: Tensor, **_: bool) -> Tensor:
 
 def _table(codec: Mixed, X: Tensor, is_smooth: bool = False, **how: bool) -> Tensor:
     """All columns go through the same few nodes, each unit with its own constants."""
-    _refuse_words_and_times(codec)
-    columns, cells = codec.columns, X.take(codec.owners)
-    levels = [getattr(each, "own_levels", []) for each in columns]
+    levels = list(map(_own_levels, codec.columns, codec.fields))
+    columns, cells = codec.parts, X.take(codec.owners)
     starts, edges, ends = np.hstack(list(map(_ramps, columns)))
     if is_smooth:
         units = (_rise(cells, starts, edges) + _rise(cells, edges, ends)) / 2
@@ -77,23 +76,26 @@ def _table(codec: Mixed, X: Tensor, is_smooth: bool = False, **how: bool) -> Ten
     return where(is_nan(cells), for_a_gap, units)
 
 
-def _refuse_words_and_times(codec: Mixed) -> None:
-    for column, form in zip(codec.columns, codec.legend.forms, strict=True):
-        has_words = are_words(getattr(column, "levels", np.zeros(0))).any()
-        if has_words or form.kind not in ("number", "flag"):
-            raise NotImplementedError(
-                f"column {form.name!r} holds text or times, and the graph takes "
-                "numbers only. Turn it into numbers before fitting, and list codes in "
-                "categorical_features"
-            )
+def _own_levels(column: object, field: Field) -> list[float]:
+    """List the numbers that have a unit each."""
+    levels = list(map(field.shown, getattr(column, "own_levels", np.zeros(0)).tolist()))
+    if field.kind in ("moment", "duration") or not all(
+        kind_of(x) == "number" for x in [*levels, *field.categories]
+    ):
+        raise NotImplementedError(
+            f"column {field.name!r} holds text or times, and the graph takes "
+            "numbers only. Turn it into numbers before fitting, and list codes in "
+            "categorical_features"
+        )
+    return list(map(float, levels))  # type: ignore[arg-type]
 
 
 def _ramps(column: Column) -> Array:
     """Find where each unit of a number starts to rise, is half on, and is fully on."""
     points = np.full((3, len(column.shares)), _BEYOND)
+    points[:, 0] = -_BEYOND
     if (anchors := getattr(column, "anchors", None)) is not None:
-        points[:, 0] = -_BEYOND
-        points[:, 1 : column.n_values] = anchors[:-1:2], anchors[1::2], anchors[2::2]
+        points[:, 1 : column.n_used] = anchors[:-1:2], anchors[1::2], anchors[2::2]
     return points
 
 

@@ -30,8 +30,8 @@ from sklearn.utils.validation import check_is_fitted
 import skboltz
 
 from .._backend import Array
+from .._data.containers.stacks import as_fitted, refuse_a_stack
 from .._estimators.common.base import Estimator
-from .._estimators.common.stacks import as_fitted, refuse_a_stack
 from ._graph import DOUBLE, OLDEST_OPSET, Graph, Tensor, apply, hstack
 from ._methods import predict, predict_proba, transform
 

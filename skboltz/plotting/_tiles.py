@@ -1,6 +1,7 @@
 """Drawing rows in the space of the input: as tiled images, or as a heat map."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -15,13 +16,15 @@ from sklearn.utils import check_array
 
 from .._backend import Array
 from .._checks import check_count
-from .._data.tables.cells import are_words
-from .._estimators.common.frames import as_table
+from .._data.containers.entry import read
+from .._data.containers.series import is_frame
+from .._data.containers.table import Table
 from ._canvas import Display, count_ticks, name_ticks
 
 # More names than this would overlap.
 MAX_NAMES = 64
 _TILES_WIDE_PER_HIGH = 2.5
+_FIRST_WORD = 1e200
 _INCHES_PER_CELL, _INCHES_PER_LETTER = 0.18, 0.07
 
 
@@ -144,8 +147,20 @@ class RowDisplay(Display):
 
 
 def check_rows(rows: Any, name: str) -> Array:
-    if table := as_table(rows, "words"):
-        return table[:]
+    """A category becomes a hash, which is the same in any table, far above numbers."""
+    if is_frame(rows) or getattr(rows, "dtype", None) == np.dtype(object):
+        rows = read(rows, "all", name)
+    if isinstance(rows, Table):
+        cells = rows[:]
+        for column, field in zip(cells.T, rows.fields, strict=True):
+            hashes = [
+                zlib.crc32(ascii(str(each)).encode()) for each in field.categories
+            ]
+            is_word = (column >= 0) & (field.kind == "category")
+            column[is_word] = _FIRST_WORD * (
+                1.0 + np.take(hashes, column[is_word].astype(int))
+            )
+        return cells
     checked: Array = check_array(
         rows.toarray() if sparse.issparse(rows) else rows,
         dtype=np.float64,
@@ -182,7 +197,7 @@ def _with_ranked_words(rows: Array) -> Array:
     """Give each category of a column a shade of its own."""
     ranked = rows.copy()
     for column in ranked.T:
-        if are_words(column).any():
+        if (column >= _FIRST_WORD).any():
             is_known = ~np.isnan(column)
             column[is_known] = np.unique(column[is_known], return_inverse=True)[1]
     return ranked

@@ -383,7 +383,7 @@ def test_a_worker_is_killed(client, binary_digits, monkeypatch):
 @pytest.mark.parametrize("window", [2**26, 64 * 400])
 @pytest.mark.versions
 def test_without_a_client(binary_digits, monkeypatch, window):
-    for module in "_data.ordering", "_data.shards", "_estimators.common.dask_input":
+    for module in "_data.ordering", "_data.shards", "_data.containers.partitions":
         monkeypatch.setattr(f"skboltz.{module}.WINDOW_ENTRIES", window)
     X, y, held_out, rbm, expected = binary_digits
     rbm = clone(rbm).fit(da.from_array(X[np.argsort(y)], (170, 40)))

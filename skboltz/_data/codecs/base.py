@@ -156,10 +156,6 @@ class Codec(ABC):
         """Put decoded rows, with any ``given`` values, in the input's container."""
         return values
 
-    def present_filled(self, values: Array, X: Any) -> Any:
-        """Present rows that are those of X with its gaps filled."""
-        return values
-
     def _having_seen(self, X: Any, weight: Weight) -> tuple[Self, Array | None]:
         """Update ``unseen``, and mark the columns that get their first values."""
         if self.unseen is None:

@@ -1,108 +1,127 @@
-"""The codec for tables: each column, whatever it holds, is in one of a few states."""
+"""The codec for tables: each column, whatever it holds, is in one of a few states.
+
+A column has one group of units, or a date one for each of its parts. `encode` takes a
+container to cells and those to units. `draw` or `decode` go back to cells, and
+`present` to the container. `log_volumes` turns a density of states into one of values.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ..._backend import Array, Groups
 from ..._model.units import GroupedUnits
+from ..containers.fields import Field
+from ..containers.libraries import Native
+from ..containers.table import Table, is_table, written
 from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
+from ..storage import storage_of
 from ..tables.base import UNKNOWN, Column
-from ..tables.categories import MAX_LISTED, Categories
 from ..tables.coder import Coder
-from ..tables.learning import learn_columns
-from ..tables.numbers import Numbers
-from ..tables.reading import Legend, is_table, legend_of
-from ..tables.writing import fill, restored, storable, write
+from ..tables.dates import Dates
+from ..tables.learning import Learned, grow_columns, learn_columns, sampled
+from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
+from ..tables.saving import Saved, loaded, saved_column
 from .base import Codec
-from .lost_cells import warn_if_lost, warn_of_words
-from .lost_columns import sample_of
 
+# A bias that keeps a state from being drawn.
 _BARRED = -30.0
+_N_JUDGED_ROWS = 256
 
 
 @dataclass(frozen=True)
 class Mixed(Codec):
     """``input_range`` has each number's least and greatest value, and otherwise NaN."""
 
-    # The fields of each `Column`, and of its `Form`; see `Legend` for the library.
-    stored_columns: list[dict[str, Any]] = field(default_factory=list)
-    stored_forms: list[dict[str, Any]] = field(default_factory=list)
+    # Each column's states and its `Field`, and the library of the training table.
+    stored_columns: list[Saved] = field(default_factory=list)
+    stored_forms: list[Saved] = field(default_factory=list)
     library: str | None = None
 
     name, reads_tables, has_terms = "mixed", True, True
 
     @cached_property
-    def columns(self) -> list[Column]:
-        kinds = [
-            Categories if "levels" in each else Numbers for each in self.stored_columns
-        ]
-        return [
-            kind(**each) for kind, each in zip(kinds, self.stored_columns, strict=True)
-        ]
+    def columns(self) -> list[Column | Dates]:
+        return [column for column, _ in self._loaded]
 
     @cached_property
-    def legend(self) -> Legend:
-        return Legend(list(map(restored, self.stored_forms)), self.library)
+    def fields(self) -> list[Field]:
+        return [field for _, field in self._loaded]
+
+    @cached_property
+    def parts(self) -> list[Column]:
+        """The groups of units, in their order."""
+        return [part for column in self.columns for part in column.parts]
 
     @cached_property
     def units(self) -> GroupedUnits:
-        back = np.concatenate([column.back for column in self.columns])
+        back = np.concatenate([part.back for part in self.parts])
         return GroupedUnits(groups=Groups(np.diff(self.owners, prepend=-1) > 0, back))
 
     @property
     def owners(self) -> Array:
-        sizes = [len(column.shares) for column in self.columns]
+        """The group of each unit, which without dates is its column."""
+        sizes = [len(part.shares) for part in self.parts]
         return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
     def column_names(self) -> list[str] | None:
         names = [form["name"] for form in self.stored_forms]
-        # Some versions of scikit-learn find no names in other libraries' frames.
-        are_found = self.library == "pandas" and {*map(type, names)} == {str}
-        return names if are_found else None
+        return names if {*map(type, names)} == {str} else None
 
     @property
     def filling_bias(self) -> Array:
-        is_gap = [np.arange(len(each.shares)) == each.n_values for each in self.columns]
+        is_gap = [np.arange(len(each.shares)) == each.n_values for each in self.parts]
         return np.where(np.concatenate(is_gap), _BARRED, 0)
 
     @classmethod
     def learn(
         cls, X: Any, weight: Weight, *, gaps: bool = False, **options: Any
     ) -> tuple[Self, Rows]:
-        _check_values(X)
+        if not is_table(X):
+            value_range(X, gaps=True)
         options.pop("chosen", None)
-        columns, legend = learn_columns(X, weight, gaps=gaps, **options), legend_of(X)
-        ranges = [getattr(column, "range", [np.nan] * 2) for column in columns]
-        forms = [
-            storable(form, getattr(column, "levels", np.zeros(0)), MAX_LISTED)
-            for form, column in zip(legend.forms, columns, strict=True)
-        ]
-        stored = [dict(vars(column)) for column in columns]
-        unseen = np.array([not column.n_values for column in columns])
-        codec = cls(
-            np.transpose(ranges),
-            unseen if unseen.any() else None,
-            stored,
-            forms,
-            legend.library,
-        )
-        warn_of_words(columns, X)
-        return codec, codec._rows(X, weight, gaps)
+        found = learn_columns(X, weight, gaps=gaps, **options)
+        codec = cls._of(found, X.library.name if is_table(X) else None)
+        if is_table(found.cells):
+            warn_of_words(found.cells)
+        return codec, codec.rows_of(found.cells, found.weight, gaps)
+
+    def extend(
+        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+    ) -> tuple[Self, Rows]:
+        if not any(part.n_spare for part in self.parts):
+            return super().extend(X, weight, gaps=gaps, streaming=streaming)
+        found = grow_columns(self._checked(X), weight, self.columns, self.fields)
+        codec = self._of(found, self.library)
+        return codec, codec.encode(X, weight, gaps, training=True)
 
     def encode(
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
     ) -> Rows:
-        _check_values(X)
-        warn_of_words(self.columns, X)
-        warn_if_lost(self.columns, self.legend.forms, sample_of(X, weight)[0], training)
-        return self._rows(X, weight, gaps)
+        X = self._checked(X)
+        cells = X.read_as(self.fields) if is_table(X) else X
+        if is_table(cells):
+            warn_of_words(cells)
+        index = sampled(cells, weight, _N_JUDGED_ROWS)
+        sample = Rows(cells, len(self.columns)).read(index, np.float64)
+        warn_if_lost(self.columns, self.fields, sample, training)
+        return self.rows_of(cells, weight, gaps)
+
+    def read_given(self, given: Table | Array) -> Table:
+        """Read the values that draws are to have."""
+        given = (given if isinstance(given, Table) else Table(given)).read_as(
+            self.fields
+        )
+        refuse_unknown(self.columns, self.fields, given)
+        return given
 
     def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
         coder = Coder(self.columns, is_smooth=True, passes_through=passthrough)
@@ -111,58 +130,38 @@ class Mixed(Codec):
 
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
         coder = Coder(self.columns, leaves_unknown=True)
-        for part, cells in self._blocks(rows):
-            pairs = zip(self.columns, cells.T, strict=True)
+        for block, cells in self._blocks(rows):
             # A column that has never had a value has nothing to sum over.
-            unknown = [c.states(each) == UNKNOWN for c, each in pairs if c.n_values]
-            is_open = np.any(unknown, axis=0)
+            pairs = (pair for pair in coder.by_part(cells) if pair[0].n_used)
+            is_open = np.any([part.states(x) == UNKNOWN for part, x in pairs], axis=0)
             if is_open.any():
-                yield part.start + np.flatnonzero(is_open), coder(cells[is_open])
+                yield block.start + np.flatnonzero(is_open), coder(cells[is_open])
 
     def log_volumes(self, rows: Rows) -> Array:
         volumes = np.zeros(rows.table.shape[0])
-        for part, cells in self._blocks(rows):
+        for block, cells in self._blocks(rows):
             for column, each in zip(self.columns, cells.T, strict=True):
-                volumes[part] -= column.log_shares(each)
+                volumes[block] -= column.log_density(each)
         return volumes
 
     def decode(self, values: Array) -> Array:
         """Guess each cell. It is a gap if that is likelier than not."""
-        cells = np.full((len(values), len(self.columns)), np.nan)
-        for index, column, chances in self._chances(values):
-            chances = chances[:, : column.n_values]
-            is_known = (totals := chances.sum(axis=1)) > 0.5
-            if is_known.any():
-                shares = chances[is_known] / totals[is_known, None]
-                cells[is_known, index] = column.guess(shares)
-        return cells
+        return self._cells(values, None)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        cells = np.full((len(states), len(self.columns)), np.nan)
-        for index, column, chances in self._chances(states):
-            is_known = (chosen := chances.argmax(axis=1)) < column.n_values
-            if is_known.any():
-                cells[is_known, index] = column.draw(chosen[is_known], rng)
-        return cells
+        return self._cells(states, rng)
 
-    def present(self, cells: Array, given: Any = None) -> Any:
-        legend = self.legend
-        if is_table(given):  # It may have categories of its own.
-            pairs = zip(legend.forms, given.legend.forms, strict=True)
-            forms = [replace(a, words=b.words | a.words) for a, b in pairs]
-            legend = replace(legend, forms=forms)
-        return write(cells, legend)
-
-    def present_filled(self, cells: Array, X: Any) -> Any:
-        is_kept = is_table(X) and self.library is not None
-        return fill(X, cells, self.legend) if is_kept else self.present(cells)
+    def present(self, cells: Array, given: Table | None = None) -> Native:
+        if self.library is None:
+            return cells
+        return written(cells, self.fields, self.library, given)
 
     def unit_names(self, names: Sequence[str]) -> list[str]:
         found = []
-        for name, column, form in zip(
-            names, self.columns, self.legend.forms, strict=True
+        for name, column, its_field in zip(
+            names, self.columns, self.fields, strict=True
         ):
-            labels = column.labels(form.value) + ["missing"] * column.has_gap
+            labels = column.unit_labels(its_field.shown)
             found += [f"{name}_{label}" if label else str(name) for label in labels]
         # A category may be called "missing", or a column be named like another's unit.
         counts = Counter(found)
@@ -175,25 +174,60 @@ class Mixed(Codec):
         return self.unit_names(plain if names is None else names)
 
     def readable(self, filters: Array) -> Array:
-        parts = np.split(filters, self.units.groups.edges[1:-1], axis=1)
-        pairs = zip(self.columns, parts, strict=True)
-        return np.hstack([column.readable(part) for column, part in pairs])
+        pairs = zip(self.parts, self._by_part(filters), strict=True)
+        return np.hstack([part.readable(weights) for part, weights in pairs])
 
-    def _rows(self, X: Any, weight: Weight, gaps: bool) -> Rows:
+    @classmethod
+    def _of(cls, found: Learned, library: str | None) -> Self:
+        ranges = [getattr(column, "range", [np.nan] * 2) for column in found.columns]
+        unseen = np.array([not column.parts[0].n_used for column in found.columns])
+        return cls(
+            np.transpose(ranges),
+            unseen if unseen.any() else None,
+            list(map(saved_column, found.columns)),
+            [each.saved() for each in found.fields],
+            library,
+        )
+
+    @cached_property
+    def _loaded(self) -> list[tuple[Column | Dates, Field]]:
+        pairs = zip(self.stored_columns, self.stored_forms, strict=True)
+        return [loaded(*pair, self.library) for pair in pairs]
+
+    def _checked(self, X: Any) -> Any:
+        """An array is its own cells, unless some of its numbers name categories."""
+        if is_table(X):
+            return X
+        value_range(X, gaps=True)
+        if all(each.kind in ("number", "empty") for each in self.fields):
+            return X
+        if not storage_of(X).is_at_hand:
+            raise ValueError(
+                "The model was fitted on a DataFrame, so X must be one too."
+            )
+        return Table(X.toarray() if sparse.issparse(X) else X)
+
+    def rows_of(self, cells: Any, weight: Weight, gaps: bool) -> Rows:
+        """Code what has been read already."""
         coder = Coder(self.columns, leaves_unknown=gaps, leaves_gaps=gaps)
-        return Rows(X, len(self.owners), coder, weight, self.units)
+        return Rows(cells, len(self.owners), coder, weight, self.units)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
         plain = Rows(rows.table, len(self.columns))
-        for part in blocks(len(plain), len(self.owners)):
-            yield part, plain.read(part, np.float64)
+        for block in blocks(len(plain), len(self.owners)):
+            yield block, plain.read(block, np.float64)
 
-    def _chances(self, means: Array) -> Iterator[tuple[int, Column, Array]]:
-        chances = self.units.chances(means).clip(0)
-        parts = np.split(chances, self.units.groups.edges[1:-1], axis=1)
-        return zip(range(len(parts)), self.columns, parts, strict=True)
+    def _by_part(self, units: Array) -> list[Array]:
+        return np.split(units, self.units.groups.edges[1:-1], axis=1)
 
-
-def _check_values(X: Any) -> None:
-    if not is_table(X):  # A table was checked as it was read.
-        value_range(X, gaps=True)
+    def _cells(self, means: Array, rng: np.random.Generator | None) -> Array:
+        pairs = zip(
+            self.parts, self._by_part(self.units.chances(means).clip(0)), strict=True
+        )
+        found = (part.cells(chances, rng) for part, chances in pairs)
+        return np.column_stack(
+            [
+                each.joined(list(islice(found, len(each.parts))), rng)
+                for each in self.columns
+            ]
+        )

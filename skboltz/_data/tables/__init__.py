@@ -1,1 +1,1 @@
-"""Tables of numbers, categories, dates and gaps, and the states of their columns."""
+"""The states of a table's columns of numbers, categories and dates, and their units."""

@@ -1,9 +1,9 @@
-"""What a column of a table is to the model: one of a few states."""
+"""What a column of a table is to the model: a group of units with a few states."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..._backend import Array
 
 # The state of a cell that the column has none for.
 UNKNOWN = -1
+_TINY = 1e-30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +21,22 @@ class Column(ABC):
     # Each state's share of the training rows. The last is the gap's, if it has a state.
     shares: Array
     has_gap: bool
+    # So many states before the gap's are kept for values that later chunks may bring.
+    n_spare: int = 0
 
     @property
     def n_values(self) -> int:
         """The number of states other than the gap."""
         return len(self.shares) - self.has_gap
+
+    @property
+    def n_used(self) -> int:
+        return self.n_values - self.n_spare
+
+    @property
+    def parts(self) -> list["Column"]:
+        """Its groups of units; only `Dates` has several."""
+        return [self]
 
     @property
     @abstractmethod
@@ -40,7 +52,7 @@ class Column(ABC):
         """Code states as rows of units."""
 
     @abstractmethod
-    def log_shares(self, cells: Array) -> Array:
+    def log_density(self, cells: Array) -> Array:
         """Get the log-density of each cell given its state; 0 for a gap."""
 
     @abstractmethod
@@ -52,8 +64,8 @@ class Column(ABC):
         """Find the best cell for each row of probabilities, which leave the gap out."""
 
     @abstractmethod
-    def labels(self, show: Callable[[float], Any]) -> list[str]:
-        """Describe the units other than the gap's."""
+    def labels(self, show: Callable[[float], object]) -> list[str]:
+        """Describe the units of the states in use."""
 
     @abstractmethod
     def are_lost(self, cells: Array) -> Array:
@@ -63,6 +75,41 @@ class Column(ABC):
     def means(self) -> Array:
         """The units' means in training."""
         return self.shares
+
+    def split(self, cells: Array, *, is_smooth: bool = False) -> list[Array]:
+        """Get the cells of each of its `parts`."""
+        return [cells]
+
+    def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
+        return parts[0]
+
+    def cells(self, chances: Array, rng: np.random.Generator | None) -> Array:
+        """Guess a cell from each row of probabilities, or draw one in its state."""
+        cells, used = np.full(len(chances), np.nan), chances[:, : self.n_used]
+        is_known = chances[:, : self.n_values].sum(axis=1) > 0.5
+        if self.n_used and is_known.any():
+            # A spare state, which is seldom drawn, stands for the commonest.
+            used = used[is_known] + _TINY * self.shares[: self.n_used]
+            cells[is_known] = (
+                self.draw(used.argmax(axis=1), rng)
+                if rng
+                else self.guess(used / used.sum(axis=1, keepdims=True))
+            )
+        return cells
+
+    def unit_labels(self, show: Callable[[float], object]) -> list[str]:
+        spare = [f"spare{index}" for index in range(self.n_spare)]
+        return self.labels(show) + spare + ["missing"] * self.has_gap
+
+    def grown(self, cells: Array, weights: Array) -> Self:
+        """Give spare states to the new values among these cells."""
+        return self
+
+    def widened(self, n_values: int) -> Self:
+        """Add spare states, up to this many values."""
+        n_new = max(n_values - self.n_values, 0)
+        shares = np.insert(self.shares, self.n_values, np.zeros(n_new))
+        return replace(self, shares=shares, n_spare=self.n_spare + n_new)
 
     def states(self, cells: Array) -> Array:
         gap = self.n_values if self.has_gap else UNKNOWN
@@ -83,7 +130,7 @@ class Column(ABC):
         return centred
 
 
-def pick(weights: Array, first: Any, last: Any, rng: np.random.Generator) -> Array:
+def pick(weights: Array, first: Array, last: Array, rng: np.random.Generator) -> Array:
     """Draw a place from ``first`` to ``last`` by weight, for each pair of those."""
     totals = np.r_[0, np.cumsum(weights)]
     goals = rng.uniform(totals[first], totals[last + 1])
@@ -91,7 +138,12 @@ def pick(weights: Array, first: Any, last: Any, rng: np.random.Generator) -> Arr
     return places
 
 
-def with_gap(masses: Array, gap_mass: float) -> dict[str, Any]:
+class Shares(TypedDict):
+    shares: Array
+    has_gap: bool
+
+
+def with_gap(masses: Array, gap_mass: float) -> Shares:
     """Get the fields of a `Column`. One that has no value has a state for the gap."""
     has_gap = bool(gap_mass or not len(masses))
     masses = np.r_[masses, [gap_mass or 1] * has_gap]

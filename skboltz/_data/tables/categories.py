@@ -1,8 +1,8 @@
-"""A column of categories, as one-of-K units."""
+"""A column of categories, as one-of-K units, and one of identifiers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -25,33 +25,48 @@ class Categories(Column):
     @classmethod
     def learn(
         cls,
-        cells: Array,
-        weights: Array,
+        levels: Array,
+        counts: Array,
+        masses: Array,
         gap_mass: float,
-        max_categories: int,
-        order: Callable[[float], Any],
-        declared: Array,
+        most: int,
+        unlisted_mass: float = 0,
     ) -> Self:
-        """The ``declared`` levels get a state even without a row, if there is room."""
-        levels, codes, counts = np.unique(cells, False, True, True)
-        masses = np.bincount(codes, weights, len(levels))
-        absent = np.setdiff1d(declared, levels)
-        if len(levels) + len(absent) <= max_categories:
-            levels, masses = np.r_[levels, absent], np.r_[masses, np.zeros(len(absent))]
+        """Give states to the ``most`` heaviest levels, and keep their order."""
+        if len(levels) <= most:
             listed, n_own = np.arange(len(levels)), len(levels)
         else:
             # A level of one row could be a name, so the model does not keep it.
-            n_listed = (
-                max(np.sum(counts > 1), 1) if len(levels) > max_categories else None
-            )
+            n_listed = min(max(np.sum(counts > 1), 1), most + MAX_LISTED)
             listed = np.lexsort([-masses, counts == 1])[:n_listed]
-            listed = listed[: max_categories + MAX_LISTED]
-            n_own = min(len(listed), max_categories - (len(levels) > max_categories))
-        listed[:n_own] = sorted(listed[:n_own], key=lambda each: order(levels[each]))
-        masses = np.append(masses[listed], np.delete(masses, listed).sum())
+            n_own = min(len(listed), most - 1)
+        listed[:n_own].sort()
+        masses = np.append(
+            masses[listed], np.delete(masses, listed).sum() + unlisted_mass
+        )
         others = [masses[n_own:].sum()] * (n_own < len(levels))
         fields = with_gap(np.r_[masses[:n_own], others], gap_mass)
         return cls(levels=levels[listed], masses=masses, n_own=n_own, **fields)
+
+    @classmethod
+    def of_cells(cls, cells: Array, weights: Array, gap_mass: float, most: int) -> Self:
+        levels, codes, counts = np.unique(cells, False, True, True)
+        masses = np.bincount(codes, weights, len(levels))
+        return cls.learn(levels, counts, masses, gap_mass, most)
+
+    def grown(self, cells: Array, weights: Array) -> Self:
+        """Give spare states to the heaviest new levels among these cells."""
+        is_new = ~np.isin(cells, self.levels)
+        if not (self.n_spare and is_new.any()):
+            return self
+        levels, codes = np.unique(cells[is_new], return_inverse=True)
+        masses = np.bincount(codes, weights[is_new])
+        taken = np.sort(np.argsort(-masses, kind="stable")[: self.n_spare])
+        levels = np.r_[self.levels, levels[taken]]
+        masses = np.r_[self.masses[:-1], masses[taken]]
+        odds = self.has_gap and self.shares[-1] / (1 - self.shares[-1])
+        grown = self.learn(levels, masses, masses, odds * masses.sum(), self.n_values)
+        return grown.widened(self.n_values)
 
     @property
     def back(self) -> Array:
@@ -65,11 +80,15 @@ class Categories(Column):
     def infrequent_share(self) -> float:
         return float(self.masses[self.n_own :].sum() / (self.masses.sum() or 1))
 
+    @property
+    def unlisted_share(self) -> float:
+        return float(self.masses[-1] / (self.masses.sum() or 1))
+
     def units(self, states: Array) -> Array:
         one_hot: Array = states[:, None] == np.arange(len(self.shares))
         return one_hot
 
-    def log_shares(self, cells: Array) -> Array:
+    def log_density(self, cells: Array) -> Array:
         """A level that is not listed counts as one row."""
         places, masses = self._places(cells), np.append(self.masses[:-1], 1)
         total = self.masses[self.n_own :].sum() or self.masses.sum() + 1
@@ -85,22 +104,22 @@ class Categories(Column):
         return cells
 
     def guess(self, chances: Array) -> Array:
-        if self.n_own < self.n_values:  # The commonest infrequent level stands for all.
+        if self.n_own < self.n_used:  # The commonest infrequent level stands for all.
             chances, masses = chances.copy(), self.masses[self.n_own :]
             chances[:, -1] *= masses[0] / masses.sum()
         cells: Array = self.levels[chances[:, : len(self.levels)].argmax(axis=1)]
         return cells
 
-    def labels(self, show: Callable[[float], Any]) -> list[str]:
+    def labels(self, show: Callable[[float], object]) -> list[str]:
         own = [str(show(level)) for level in self.own_levels.tolist()]
-        return own + ["infrequent"] * (self.n_own < self.n_values)
+        return own + ["infrequent"] * (self.n_own < self.n_used)
 
     def are_lost(self, cells: Array) -> Array:
-        lost: Array = (self._states(cells) == UNKNOWN) & ~np.isnan(cells)
+        lost: Array = (self._places(cells) == len(self.levels)) & ~np.isnan(cells)
         return lost
 
     def _states(self, cells: Array) -> Array:
-        other = self.n_own if self.n_own < self.n_values else UNKNOWN
+        other = self.n_own if self.n_own < self.n_used else UNKNOWN
         places = self._places(cells)
         return np.where(places < self.n_own, places, other)
 
@@ -110,3 +129,43 @@ class Categories(Column):
         found = order[np.searchsorted(self.levels[order[:-1]], cells)]
         is_listed = np.append(self.levels, np.nan)[found] == cells
         return np.where(is_listed, found, len(self.levels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identifiers(Column):
+    """A column that names its rows. It has one state, so it says nothing."""
+
+    # The whole cells that are drawn lie in this.
+    range: Array
+
+    @property
+    def back(self) -> Array:
+        return np.zeros(1, np.int64)
+
+    def states(self, cells: Array) -> Array:
+        return self._states(cells)
+
+    def units(self, states: Array) -> Array:
+        return np.ones((len(states), 1), bool)
+
+    def log_density(self, cells: Array) -> Array:
+        return np.zeros(len(cells))
+
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        count = int(np.ptp(self.range)) + 1
+        cells: Array = self.range[0] + rng.choice(
+            count, len(states), len(states) > count
+        )
+        return cells
+
+    def guess(self, chances: Array) -> Array:
+        return np.full(len(chances), self.range[0])
+
+    def labels(self, show: Callable[[float], object]) -> list[str]:
+        return [""]
+
+    def are_lost(self, cells: Array) -> Array:
+        return np.zeros(len(cells), bool)
+
+    def _states(self, cells: Array) -> Array:
+        return np.zeros(len(cells), np.int64)

@@ -1,19 +1,20 @@
 """From a block of cells to a block of units."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._backend import Array
 from .base import UNKNOWN, Column
+from .dates import Dates
 
 
 @dataclass(frozen=True)
 class Coder:
     """A cell that has no state gets its column's means, so that it says nothing."""
 
-    columns: Sequence[Column]
+    columns: Sequence[Column | Dates]
     # Whether such a cell is NaN instead, and whether every gap is.
     leaves_unknown: bool = False
     leaves_gaps: bool = False
@@ -22,25 +23,31 @@ class Coder:
     passes_through: bool = False
 
     def __call__(self, block: Array) -> Array:
-        width = sum(len(column.shares) for column in self.columns)
+        width = sum(len(part.shares) for each in self.columns for part in each.parts)
         out = np.empty((len(block), (1 + self.passes_through) * width), block.dtype)
         start = 0
-        for cells, column in zip(np.array(block.T, float), self.columns, strict=True):
-            states = column.states(cells)
-            units = out[:, start : start + len(column.shares)]
+        for part, cells in self.by_part(block):
+            states = part.states(cells)
+            units = out[:, start : start + len(part.shares)]
             units[...] = (
-                column.smooth_units(cells, states)
+                part.smooth_units(cells, states)
                 if self.is_smooth
-                else column.units(states)
+                else part.units(states)
             )
             is_open = states == UNKNOWN
-            if self.leaves_gaps and column.n_values:
-                is_open |= states == column.n_values
+            if self.leaves_gaps and part.n_used:
+                is_open |= states == part.n_values
             if is_open.any():
-                is_left = self.leaves_unknown and column.n_values
-                units[is_open] = np.nan if is_left else column.means
+                is_left = self.leaves_unknown and part.n_used
+                units[is_open] = np.nan if is_left else part.means
             if self.passes_through:
-                coded = column.passthrough(cells, units)
+                coded = part.passthrough(cells, units)
                 out[:, width + start :][:, : units.shape[1]] = coded
             start += units.shape[1]
         return out
+
+    def by_part(self, block: Array) -> Iterator[tuple[Column, Array]]:
+        """Yield each group of units with its cells."""
+        for column, cells in zip(self.columns, np.array(block.T, float), strict=True):
+            split = column.split(cells, is_smooth=self.is_smooth)
+            yield from zip(column.parts, split, strict=True)

@@ -5,6 +5,7 @@ step wide. Between two pieces lies a hole, which mostly has no width.
 """
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ from ..._backend import Array
 
 _MAX_DECIMALS, _FINEST_STEP = 6, 1e-9
 # A spike has so many rows, and this share of all.
-_SPIKE_ROWS, _SPIKE_SHARE = 3, 1 / 256
+SPIKE_ROWS, _SPIKE_SHARE = 3, 1 / 256
 # Other pieces have several rows each, so that the values themselves are not kept.
 _FEWEST_ROWS, _USUAL_ROWS, _PIECES_PER_BIN = 2, 8, 8
 # The core leaves this share out at each end. A hole is this share of it.
 _TRIMMED, _FEWEST_TO_TRIM, _HOLE = 0.002, 20, 0.25
+
+# Each end may have so many sentinels, which lie this many spans of the rest from it.
+_MOST_SENTINELS, _FAR = 3, 2
 
 
 class Histogram(NamedTuple):
@@ -25,7 +29,7 @@ class Histogram(NamedTuple):
     ends: Array
     masses: Array
     spikes: Array
-    # The least and greatest value, and the same without the few most extreme.
+    # The least and greatest value, and the same without sentinels and outliers.
     range: Array
     core: Array
     # All values are multiples of the first over the second, unless the first is 0.
@@ -36,13 +40,15 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     cells, grain = _rounded(cells)
     values, codes, counts = np.unique(cells, False, True, True)
     n_rows, spaces = len(cells), np.diff(values)
-    trim = math.ceil(_TRIMMED * n_rows) * (n_rows >= _FEWEST_TO_TRIM)
-    core = np.sort(cells)[[trim, n_rows - 1 - trim]]
-    core = core if core[0] < core[1] else values[[0, -1]]
+    is_spike = counts >= max(SPIKE_ROWS, _SPIKE_SHARE * n_rows)
+    usual = _without_sentinels(values, is_spike)
+    ranked = np.repeat(values[usual], counts[usual])
+    trim = math.ceil(_TRIMMED * len(ranked)) * (len(ranked) >= _FEWEST_TO_TRIM)
+    core = ranked[[trim, -1 - trim]]
+    core = core if core[0] < core[1] else ranked[[0, -1]]
     span = core[1] - core[0]
     step = 1 / grain[1] if grain[0] else _FINEST_STEP * span
 
-    is_spike = counts >= max(_SPIKE_ROWS, _SPIKE_SHARE * n_rows)
     is_spike |= len(values) <= min(n_bins, max(n_rows / 2, 2))
     is_hole = (spaces > _HOLE * span) | (is_spike[:-1] & is_spike[1:])
     fewest = np.clip(n_rows / n_bins, _FEWEST_ROWS, _USUAL_ROWS)
@@ -67,6 +73,20 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     masses = np.add.reduceat(np.bincount(codes, weights), firsts)
     spikes = np.where(is_spike[firsts], values[firsts], np.nan)
     return Histogram(np.c_[lows, highs], masses, spikes, values[[0, -1]], core, grain)
+
+
+def _without_sentinels(values: Array, is_spike: Array) -> slice:
+    """Leave out the few spikes, such as -9999, that lie far from all other values."""
+    counts = range(_MOST_SENTINELS, -1, -1)
+    for n_low, n_high in sorted(product(counts, counts), key=sum, reverse=True):
+        stop = len(values) - n_high
+        if stop - n_low < max(n_low + n_high + 1, _MOST_SENTINELS):
+            continue
+        reach = _FAR * (values[stop - 1] - values[n_low])
+        is_far = (values < values[n_low] - reach) | (values > values[stop - 1] + reach)
+        if np.count_nonzero(is_far & is_spike) == n_low + n_high:
+            return slice(n_low, stop)
+    return slice(None)
 
 
 def _rounded(cells: Array) -> tuple[Array, tuple[float, float]]:

@@ -1,26 +1,49 @@
-"""Deciding what each column is, and learning its states from a sample of the rows."""
+"""Deciding what each column is, and learning its states."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
+from ..containers import text
+from ..containers.fields import UNLISTED, Field
+from ..containers.inference import field_of, is_identifier
+from ..containers.series import Series
+from ..containers.table import Table, is_table
 from ..rows import Rows, Weight
-from .base import Column
-from .categories import Categories
-from .cells import are_words, plain
+from ..storage import map_parts, storage_of
+from .base import Column, with_gap
+from .categories import MAX_LISTED, Categories, Identifiers
+from .dates import Dates
 from .numbers import Numbers
-from .reading import Form, legend_of
 
+# Bins come from a sample of rows, which is smaller for a wide table.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 2**11, 2**19
-# Text is read as numbers if this share of it is, and they take more than a few values.
-_NUMERIC_SHARE, _MOST_CODES = 0.9, 10
-# A column is an ID if this share of it is infrequent, or its levels are so many times
-# more than get a unit.
-_ID_SHARE, _ID_FACTOR = 0.5, 10
 _FEWEST_IN_A_CHUNK = 100
+
+
+class Learned(NamedTuple):
+    columns: list[Column | Dates]
+    fields: list[Field]
+    # The training rows as cells, and their weights.
+    cells: Any
+    weight: Weight
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """What a sample could miss, from a pass over all rows."""
+
+    lows: Array
+    highs: Array
+    # The weight of each column's gaps, outside the rows that have nothing else.
+    gap_masses: Array
+    is_empty: Array
+    # For each column of codes: rows of a level, its count and its weight.
+    levels: dict[int, Array]
 
 
 def learn_columns(
@@ -29,84 +52,276 @@ def learn_columns(
     *,
     gaps: bool,
     streaming: bool,
-    categorical_features: Any = "from_dtype",
+    categorical_features: object = "from_dtype",
     n_bins: int = 16,
     max_categories: int = 50,
-) -> list[Column]:
+) -> Learned:
     """With ``gaps``, NaN is a value that is not known; otherwise it is a state."""
-    forms = legend_of(X).forms
-    marks = _marks(categorical_features, forms)
-    cells, weights = _sample(X, weight)
-    if streaming and len(cells) < _FEWEST_IN_A_CHUNK:
+    index, source = sampled(X, weight), X
+    if streaming and len(index) < _FEWEST_IN_A_CHUNK:
         warn(
             "partial_fit learns each column's bins and categories from its first chunk "
-            f"alone, which has only {len(cells)} rows. Start with a larger one."
+            f"alone, which has only {len(index)} rows. Start with a larger one."
         )
-    columns: list[Column] = []
-    for values, form, is_marked in zip(cells.T, forms, marks, strict=True):
-        is_number = not is_marked and _is_number(values, form)
-        is_known = ~(np.isnan(values) | (is_number & are_words(values)))
-        known = values[is_known], weights[is_known]
-        gap_mass = 0.0 if gaps else weights[~is_known].sum()
-        if is_number and is_known.any():
-            columns.append(Numbers.learn(*known, gap_mass, n_bins))
-        else:
-            columns.append(
-                _categories(*known, gap_mass, form, max_categories, streaming)
+    if is_table(X):
+        table, its_weight = _at_hand(X, weight, index)
+        marks = _marks(categorical_features, table.columns)
+        fields = [
+            _field(table, place, its_weight, is_marked, max_categories, streaming)
+            for place, is_marked in enumerate(marks)
+        ]
+        X, marks = X.read_as(fields), np.array([x.kind == "category" for x in fields])
+    else:
+        fields = list(map(Field, range(X.shape[1])))
+        marks = _marks(categorical_features, fields)
+
+    weights = np.ones(X.shape[0]) if weight is None else weight.astype(float)
+    weights = weights / weights[weights > 0].mean()
+    totals = _totals(X, weights, np.flatnonzero(marks))
+    gap_masses = totals.gap_masses + weights[totals.is_empty].sum()
+    # Rows with nothing in them are a file's blank lines, if a column has no other gaps.
+    if len(fields) > 2 and not gaps and _are_blank_lines(totals, weights):
+        weight = ~totals.is_empty if weight is None else weight * ~totals.is_empty
+        gap_masses = totals.gap_masses
+    gap_masses, share = gap_masses * (not gaps), weights[index].sum() / weights.sum()
+
+    columns: list[Column | Dates] = []
+    for place, cells in enumerate(Rows(X, len(fields)).read(index, np.float64).T):
+        field, ends = fields[place], np.array([totals.lows[place], totals.highs[place]])
+        column: Column | Dates
+        if np.isnan(ends[0]) and not field.categories:
+            field, column = replace(field, kind="empty"), _empty()
+        elif field.kind == "identifier" or place in totals.levels:
+            field, column = _names(
+                field, totals.levels.get(place), ends, gap_masses[place], max_categories
             )
-    return columns
-
-
-def _categories(
-    cells: Array,
-    weights: Array,
-    gap_mass: float,
-    form: Form,
-    max_categories: int,
-    streaming: bool,
-) -> Categories:
-    def order(cell: float) -> tuple[float, str]:
-        return (np.inf, str(plain(form.words[cell]))) if are_words(cell) else (cell, "")
-
-    expects_more = streaming and form.categories is not None
-    declared = np.array(list(form.words) if expects_more else [])
-    column = Categories.learn(cells, weights, gap_mass, max_categories, order, declared)
-    n_levels, share = len(np.unique(cells)), column.infrequent_share
-    if share > _ID_SHARE or n_levels > _ID_FACTOR * max_categories:
-        example = form.value(cells[0])
-        warn(
-            f"Column {form.name!r} has {n_levels} different values in {len(cells)} "
-            f"rows, such as {str(example)[:40]!r}, so {share:.0%} of them count as one "
-            "infrequent category. Drop it if it is an ID or free text; otherwise raise "
-            "max_categories."
+        else:
+            is_known, missed = ~np.isnan(cells), np.setdiff1d(ends, cells)
+            known = np.r_[cells[is_known], missed]
+            masses = np.r_[weights[index][is_known], [share] * len(missed)]
+            learn = Dates.learn if field.kind == "moment" else Numbers.learn
+            column = learn(known, masses, gap_masses[place] * share, n_bins)
+        fields[place] = field
+        columns.append(
+            _with_room(column, n_bins, max_categories) if streaming else column
         )
-    return column
+    if any(getattr(each, "infrequent_share", 0) for each in columns) and is_table(
+        source
+    ):
+        X = source.read_as(fields)  # Those columns list fewer categories now.
+    return Learned(columns, fields, X, weight)
 
 
-def _is_number(cells: Array, form: Form) -> bool:
-    known = cells[~np.isnan(cells)]
-    numbers = known[~are_words(known)]
-    if form.kind != "text" and len(numbers) == len(known):
-        return True
-    is_mostly = len(numbers) >= _NUMERIC_SHARE * len(known)
-    return is_mostly and len(np.unique(numbers)) > _MOST_CODES
+def grow_columns(
+    X: Any, weight: Weight, columns: Sequence[Column | Dates], fields: Sequence[Field]
+) -> Learned:
+    """Give spare states to the new values of a later chunk."""
+    index, columns, fields = sampled(X, weight), list(columns), list(fields)
+    roomy = {
+        place: column
+        for place, column in enumerate(columns)
+        if isinstance(column, Column) and column.n_spare
+    }
+    if is_table(X):
+        table, its_weight = _at_hand(X, weight, index)
+        for place, column in roomy.items():
+            series, field = table.columns[place], fields[place]
+            if field.kind == "empty" and any(
+                not text.is_gap(x) for x in series.distinct
+            ):
+                field = _stored(
+                    field_of(series, is_category=series.declared is not None), series
+                )
+            if field.kind == "category":
+                found = _categories(series, its_weight, field, MAX_LISTED)
+                new = [each for each in found if field.place(each) == UNLISTED]
+                field = replace(
+                    field, categories=field.categories + new[: column.n_spare]
+                )
+            fields[place] = field
+        X = X.read_as(fields)
+    sample = Rows(X, len(fields)).read(index, np.float64)
+    weights = (
+        np.ones(len(index)) if weight is None else weight[index] / weight[index].mean()
+    )
+    for place, column in roomy.items():
+        cells, is_category = sample[:, place], fields[place].kind == "category"
+        is_known = cells >= 0 if is_category else ~np.isnan(cells)
+        known = cells[is_known], weights[is_known]
+        if column.n_used or not is_known.any():
+            columns[place] = column.grown(*known)
+            continue
+        learn = Categories.of_cells if is_category else Numbers.learn
+        columns[place] = learn(*known, weights.sum(), column.n_values).widened(
+            column.n_values
+        )
+        if fields[place].kind == "empty":
+            fields[place] = replace(fields[place], kind="number")
+    return Learned(columns, fields, X, weight)
 
 
-def _sample(X: Any, weight: Weight) -> tuple[Array, Array]:
-    """Pick the same rows each time; their weights have a mean of 1."""
+def sampled(X: Any, weight: Weight, most: int = _MOST_ROWS) -> Array:
+    """Pick the same rows each time."""
     index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
-    size = np.clip(_MOST_CELLS // X.shape[1], _FEWEST_ROWS, _MOST_ROWS)
+    size = min(max(_MOST_CELLS // X.shape[1], _FEWEST_ROWS), most)
     if len(index) > size:
         index = np.sort(np.random.default_rng(0).choice(index, size, replace=False))
-    weights = np.ones(len(index)) if weight is None else weight[index].astype(float)
-    return Rows(X, X.shape[1]).read(index, np.float64), weights / weights.mean()
+    return index
 
 
-def _marks(option: Any, forms: Sequence[Form]) -> Array:
+def _at_hand(X: Any, weight: Weight, index: Array) -> tuple[Table, Weight]:
+    if storage_of(X).is_at_hand:
+        return X, weight
+    return X.fetched(index), None if weight is None else weight[index]
+
+
+def _field(
+    table: Table,
+    place: int,
+    weight: Weight,
+    is_marked: bool,
+    most: int,
+    streaming: bool,
+) -> Field:
+    series = table.columns[place]
+    field = field_of(series, is_category=True) if is_marked else table.inferred(place)
+    field = _stored(field, series)
+    # Few rows with weights may be a table of counts, in which no row repeats.
+    may_be_one = len(series.native) > most or not (is_marked or weight is not None)
+    if may_be_one and is_identifier(series, field, table.shape[1]):
+        example = next(each for each in series.distinct if not text.is_gap(each))
+        is_number = field.kind == "number"
+        warn(
+            f"Column {field.name!r} has a different value in nearly every row, such as "
+            f"{str(example)[:40]!r}, so it is taken for an ID or free text and is not "
+            "used. Drop it to silence this"
+            + ("; if it is a measurement, convert it to floats." if is_number else ".")
+        )
+        return replace(field, kind="identifier", categories=[example] * (not is_number))
+    if field.kind != "category":
+        return field
+    found = _categories(series, weight, field, most + MAX_LISTED)
+    field = replace(field, categories=found)
+    absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
+    if streaming and len(found) + len(absent) <= most:
+        found = found + absent
+    return replace(field, categories=sorted(found, key=text.order_of))
+
+
+def _stored(field: Field, series: Series) -> Field:
+    """Note what it takes to write values exactly as this column has them."""
+    dtype = series.library.described(series.library.dtype(series.native))
+    return replace(field, dtype=dtype, extremes=series.extremes)
+
+
+def _categories(series: Series, weight: Weight, field: Field, most: int) -> list[Any]:
+    """List the heaviest values that are no gaps. Of paddings, keep the commonest."""
+    size = len(series.distinct)
+    counts, masses = (np.bincount(series.codes, each, size) for each in (None, weight))
+    found: dict[object, object] = {}
+    for place in np.lexsort([-masses, counts == 1]).tolist():
+        value = series.distinct[place]
+        if masses[place] and not text.is_gap(value):
+            found.setdefault(value.strip() if isinstance(value, str) else value, value)
+        if len(found) > most:
+            break
+    if text.is_na_a_gap([*field.categories, *found]):
+        found.pop("NA", None)
+    return list(found.values())
+
+
+def _totals(X: Any, weights: Array, coded: Array) -> _Totals:
+    def on_part(part: Any, weights: Weight) -> list[tuple[Any, ...]]:
+        found, first = [], 0
+        assert weights is not None
+        for block, _ in Rows(part, part.shape[1]).weighted_blocks(np.float64):
+            own, first = weights[first : first + len(block)], first + len(block)
+            is_gap = np.isnan(block)
+            is_empty = is_gap.all(axis=1)
+            gap_masses = (own * ~is_empty) @ is_gap
+            block, own = (block, own) if own.all() else (block[own > 0], own[own > 0])
+            ends = [each.reduce(block, initial=np.nan) for each in (np.fmin, np.fmax)]
+            levels = [_by_level(block[:, x], np.ones(len(own)), own) for x in coded]
+            found.append((*ends, gap_masses, is_empty, levels))
+        return found
+
+    blocks = [each for part in map_parts(on_part, X, weights) for each in part]
+    lows, highs, gap_masses, is_empty, levels = zip(*blocks, strict=True)
+    merged = (_by_level(*np.hstack(each)) for each in zip(*levels, strict=True))
+    return _Totals(
+        np.fmin.reduce(lows),
+        np.fmax.reduce(highs),
+        np.sum(gap_masses, axis=0),
+        np.concatenate(is_empty),
+        dict(zip(coded.tolist(), merged, strict=True)),
+    )
+
+
+def _by_level(cells: Array, counts: Array, masses: Array) -> Array:
+    levels = np.unique(cells)
+    codes = np.searchsorted(levels, cells)
+    totals = [np.bincount(codes, each, len(levels)) for each in (counts, masses)]
+    found: Array = np.array([levels, *totals])[:, ~np.isnan(levels)]
+    return found
+
+
+def _are_blank_lines(totals: _Totals, weights: Array) -> bool:
+    masses = np.bincount(totals.is_empty, weights, 2)
+    return bool(masses.all() and not totals.gap_masses.all())
+
+
+def _empty() -> Categories:
+    return Categories.of_cells(np.zeros(0), np.zeros(0), 1, 1)
+
+
+def _names(
+    field: Field, found: Array | None, ends: Array, gap_mass: float, most: int
+) -> tuple[Field, Column]:
+    """Learn categories or identifiers, and keep only the names that are needed."""
+    if found is None:
+        return field, Identifiers(range=ends, **with_gap(np.ones(1), 0))
+    levels, counts, masses = found
+    if field.kind == "category":  # With those that only a dtype declares.
+        places, size = levels.astype(int) + 1, len(field.categories) + 1
+        counts, masses = (np.bincount(places, each, size) for each in (counts, masses))
+        levels, rest = np.arange(size - 1.0), masses[0]
+        column = Categories.learn(levels, counts[1:], masses[1:], gap_mass, most, rest)
+        names = [field.categories[each] for each in column.levels.astype(int)]
+        field = replace(field, categories=names)
+        column = replace(column, levels=levels[: len(names)])
+    else:
+        column = Categories.learn(levels, counts, masses, gap_mass, most)
+    if (share := column.infrequent_share) > 0.5:
+        warn(
+            f"Column {field.name!r} has so many different values that {share:.0%} of "
+            "its rows count as one infrequent category. Drop it if it is an ID or free "
+            "text; otherwise raise max_categories."
+        )
+    return field, column
+
+
+def _with_room(
+    column: Column | Dates, n_bins: int, max_categories: int
+) -> Column | Dates:
+    """A network cannot grow, so a column with few values so far gets spare states."""
+    if isinstance(column, Categories):
+        most = max_categories
+    elif isinstance(column, Numbers) and not np.isnan(column.spikes).any():
+        most = 2 if column.spikes.tolist() == [0, 1] else n_bins
+    else:
+        return column
+    return column.widened(
+        min(most, 2 * column.n_values if column.n_values > 1 else n_bins)
+    )
+
+
+def _marks(option: object, columns: Sequence[Series] | Sequence[Field]) -> Array:
     """Mark the columns that are categories even if they hold numbers."""
-    marks, names = np.zeros(len(forms), bool), [form.name for form in forms]
+    marks, names = np.zeros(len(columns), bool), [each.name for each in columns]
     if isinstance(option, str) and option == "from_dtype":
-        return np.array([form.categories is not None for form in forms])
+        return np.array(
+            [getattr(each, "declared", None) is not None for each in columns]
+        )
     listed = np.asarray([] if option is None else option)
     if listed.ndim == 1 and not listed.size:
         return marks
@@ -125,6 +340,6 @@ def _marks(option: Any, forms: Sequence[Form]) -> Array:
         marks[listed] = True
     except IndexError as error:
         raise ValueError(
-            f"categorical_features does not fit the {len(forms)} columns of X: {error}."
+            f"categorical_features does not fit the {len(marks)} columns of X: {error}."
         ) from error
     return marks

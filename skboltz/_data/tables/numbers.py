@@ -6,18 +6,17 @@ The model learns which bin a row is in. Inside a bin, a number follows the colum
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..._backend import Array
 from .base import Column, pick, with_gap
-from .cells import without_words
 from .histogram import histogram
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
 # A hole or a tail counts as one row, but far less where the column has only spikes.
-_ROWS_BESIDE_SPIKES = 1e-4
+ROWS_BESIDE_SPIKES = 1e-4
 # Means and the scaled number stop this many widths of the core beyond it.
 _FENCE = 1.0
 # A guess is a spike if the spike is this likely, and otherwise the mean.
@@ -67,7 +66,7 @@ class Numbers(Column):
         """The bins' centres, with the edges between them, for `smooth_units`."""
         centres = np.r_[self.core[0], self.centres[1:-1], self.core[1]]
         lows, highs = np.r_[-np.inf, self.edges], np.r_[self.edges, np.inf]
-        centres = centres[: self.n_values].clip(lows, highs)
+        centres = centres[: self.n_used].clip(lows, highs)
         anchors: Array = np.c_[centres, highs].ravel()[:-1]
         return anchors
 
@@ -82,8 +81,19 @@ class Numbers(Column):
         means: Array = self.shares @ self.units(np.arange(len(self.shares)))
         return means
 
-    def states(self, cells: Array) -> Array:
-        return super().states(without_words(cells))
+    def grown(self, cells: Array, weights: Array) -> Self:
+        """Learn the bins anew with more cells, if there is room and they bring news."""
+        if (
+            not self.n_spare
+            or np.isnan(self.spikes).any()
+            or np.isin(cells, self.spikes).all()
+        ):
+            return self
+        old = np.repeat(self.spikes, np.ceil(self.masses).astype(int))
+        cells, weights = np.r_[old, cells], np.r_[np.ones(len(old)), weights]
+        odds = self.has_gap and self.shares[-1] / (1 - self.shares[-1])
+        grown = self.learn(cells, weights, odds * weights.sum(), self.n_values)
+        return grown.widened(self.n_values)
 
     def units(self, states: Array) -> Array:
         is_gap = states == self.n_values
@@ -104,30 +114,30 @@ class Numbers(Column):
     def passthrough(self, cells: Array, smooth: Array) -> Array:
         """The first unit is always on, so the scaled number takes its place."""
         coded = super().passthrough(cells, smooth)
-        if self.n_values > 2:
+        if self.n_used > 2:
             coded[:, : self.n_values] *= _RAMP_SCALE
-        mean = np.average(self.centres, weights=self.shares[: self.n_values])
-        values = _fenced(without_words(cells), self.core) - mean
+        mean = np.average(self.centres, weights=self.shares[: self.n_used])
+        values = _fenced(cells, self.core) - mean
         coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
         return coded
 
     def readable(self, weights: Array) -> Array:
         """The first unit's place gets the whole effect of one standard deviation."""
-        shares, count = self.shares[: self.n_values], self.n_values
+        shares, count = self.shares[: self.n_used], self.n_used
         scores = (self.centres - np.average(self.centres, weights=shares)) / (
             self.spread or 1
         )
         slopes = weights[:, :count].cumsum(axis=1) @ (scores * shares / shares.sum())
         return np.column_stack([slopes, weights[:, 1:]])
 
-    def log_shares(self, cells: Array) -> Array:
-        is_known = ~np.isnan(without_words(cells))
+    def log_density(self, cells: Array) -> Array:
+        is_known = ~np.isnan(cells)
         knots, is_spike = self.ends.ravel(), ~np.isnan(self.spikes)
         cells = np.where(is_known, cells, knots[0])
         # Stretches are the lower tail, a piece, a hole, a piece, ..., the upper tail.
         widths = np.r_[1, np.diff(knots), 1]
         is_quiet = np.r_[True, is_spike] & np.r_[is_spike, True]
-        holes = np.where(is_quiet, _ROWS_BESIDE_SPIKES, 1) * (widths[::2] > 0)
+        holes = np.where(is_quiet, ROWS_BESIDE_SPIKES, 1) * (widths[::2] > 0)
         masses = np.append(np.c_[holes[:-1], self.masses], holes[-1])
         totals = self.masses + (holes[:-1] + holes[1:]) / 2
         totals[0] += holes[0] / 2
@@ -137,7 +147,7 @@ class Numbers(Column):
         logs = np.log(masses[stretch] / totals[self._states(cells)])
         logs -= np.log(widths[stretch])
         # In a tail, the logarithm of one plus the distance is half-normal.
-        scale = max(np.ptp(self.core) / self.n_values, widths[1:-1:2].min())
+        scale = max(np.ptp(self.core) / self.n_used, widths[1:-1:2].min())
         far = np.log(scale + abs(cells - cells.clip(knots[0], knots[-1]))) - np.log(
             scale
         )
@@ -154,13 +164,18 @@ class Numbers(Column):
     def guess(self, chances: Array) -> Array:
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
         spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
-        likeliest, means = spikes[chances.argmax(axis=1)], chances @ self.centres
-        is_sure = (chances.max(axis=1) > _SURE) & ~np.isnan(likeliest)
+        # A sentinel is guessed where it is likelier than not, and is in no mean.
+        is_far = is_alone & (abs(_fenced(spikes, self.core) - spikes) > 0)
+        usual = chances * ~is_far
+        means = usual @ self.centres / usual.sum(axis=1).clip(np.finfo(float).tiny)
+        best = chances.argmax(axis=1)
+        likeliest, least = spikes[best], np.where(is_far[best], 0.5, _SURE)
+        is_sure = (chances.max(axis=1) > least) & ~np.isnan(likeliest)
         means = np.where(is_sure, likeliest, means)
         borders = _edges(self.ends, np.arange(len(self.masses)))
         return self._inside(means, np.searchsorted(borders, means))
 
-    def labels(self, show: Callable[[float], Any]) -> list[str]:
+    def labels(self, show: Callable[[float], object]) -> list[str]:
         least = self._inside(self.ends[self.firsts, 0], self.firsts)
         for digits in range(3, 18):  # As short as tells the bins apart.
             short = [float(f"{each:.{digits}g}") for each in least]

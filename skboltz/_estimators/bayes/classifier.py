@@ -14,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs.by_class import coding_by_class
+from ..._data.containers.entry import Tables
 from ..._data.rows import stack_blocks
 from ..._machines.streams import new_streams
 from ..._recipes.class_densities import n_hidden
 from ..._recipes.visible import choose_visible
 from ..._training.loop.journal import Figures
 from ..common.base import Call
-from ..common.frames import Tables, tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import model_of, recipe_of, tables_of
+from ..common.transformer import model_of, recipe_of, tables_for, tables_of
 from ..common.validation import check_table
 from ..density.base import DensityModel
 from ..density.restricted import RBMS

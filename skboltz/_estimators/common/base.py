@@ -11,13 +11,13 @@ from sklearn.utils import Tags, get_tags
 
 from ..._backend import Array
 from ..._checks import check_flag, check_verbose
+from ..._data.containers.entry import Tables
+from ..._data.containers.stacks import flattened
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, tasks_of, with_callbacks
 from .dask_input import freeing_worker_thread
-from .frames import Tables
 from .progress import show_training
-from .stacks import flattened
 from .validation import check_labelled_table, check_sample_weight, check_table
 
 # Raise this when the fitted state changes, and migrate in `__setstate__`.

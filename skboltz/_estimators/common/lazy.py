@@ -7,16 +7,23 @@ import warnings
 from typing import Any, cast
 
 import numpy as np
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data.containers.entry import one_row
+from ..._data.containers.partitions import (
+    has_only_numbers,
+    in_whole_rows,
+    is_dask_frame,
+)
+from ..._data.containers.series import is_frame
+from ..._data.containers.stacks import as_fitted, refuse_a_stack
 from ..._data.shards import is_dask
-from ..._data.tables.reading import is_frame
-from .dask_input import Method, blank_row, in_whole_rows, with_names
-from .stacks import as_fitted, refuse_a_stack
+from .dask_input import Method
 
 
 def lazy_on_dask(method: Method) -> Method:
-    """Map a method of rows over the blocks of a Dask array."""
+    """Map a method of rows over the blocks of a Dask array or DataFrame."""
 
     @functools.wraps(method)
     def wrapper(self: Any, X: Any, **options: Any) -> Any:
@@ -25,20 +32,28 @@ def lazy_on_dask(method: Method) -> Method:
         import dask
 
         check_is_fitted(self)
-        X, columns = as_fitted(self, X), getattr(X, "columns", None)
-        refuse_a_stack(self, X)
-        X = in_whole_rows(X, self.__skboltz_tables__(fitted=True))
+        refuse_a_stack(self, X := as_fitted(self, X))
+        takes_gaps = self.__skboltz_tables__(fitted=True) != "none"
+        if not is_dask_frame(X) or not (takes_gaps or has_only_numbers(X)):
+            X = in_whole_rows(X)
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.
             warnings.filterwarnings("ignore", "X has values in")
-            empty = method(self, blank_row(X, columns), **options)[:0]
-        if is_frame(empty):  # A filled table.
-            empty = np.empty(empty.shape, object if X.dtype == object else float)
+            empty = method(self, one_row(X, takes_gaps), **options)[:0]
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)
+        if is_dask_frame(X) and isinstance(
+            self, OneToOneFeatureMixin
+        ):  # A filled table.
+            empty = empty.astype(X.dtypes[empty.columns].to_dict())
+        else:
+            empty = np.asarray(empty)  # `set_output` may have made a DataFrame of it.
+        on_block = functools.partial(_on_block, method.__name__, options, empty)
+        if is_dask_frame(X):
+            return X.map_partitions(on_block, model, meta=empty, enforce_metadata=False)
         return X.map_blocks(
-            functools.partial(_on_block, method.__name__, options, columns, empty),
+            on_block,
             model,
             chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
             drop_axis=[1] * (empty.ndim == 1),
@@ -50,10 +65,10 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def _on_block(
-    name: str, options: dict[str, Any], columns: Any, empty: Any, block: Any, model: Any
+    name: str, options: dict[str, Any], empty: Any, block: Any, model: Any
 ) -> Any:
     if not block.shape[0]:
         return empty
-    result = getattr(model, name)(with_names(block, columns), **options)
-    # `set_output` may have made a DataFrame of it.
-    return np.asarray(result, empty.dtype) if is_frame(result) else result
+    result = getattr(model, name)(block, **options)
+    is_unwanted = is_frame(result) and not is_frame(empty)
+    return np.asarray(result, empty.dtype) if is_unwanted else result

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import clone
 
 from ..._checks import check_device
+from ..._data.containers.table import Table
 from ..._data.storage import storage_of
-from ..._data.tables.reading import Table
 from ..._machines.streams import draw_seed
 from ..._recipes.base import START_ANEW, Recipe
 from ..._training.loop.journal import Journal

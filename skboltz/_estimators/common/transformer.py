@@ -21,6 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._backend import Array
 from ..._checks import check_device, check_verbose
 from ..._data.codecs import CODECS, Codec
+from ..._data.containers.entry import Tables
+from ..._data.containers.stacks import as_fitted
 from ..._data.rows import Rows, float_type
 from ..._machines.base import TOP_LAYER, Model
 from ..._machines.undirected import Undirected
@@ -28,10 +30,8 @@ from ..._model.units import Units
 from ..._recipes.base import Recipe
 from ..._training.stages import Job, run
 from .base import Estimator
-from .frames import Tables, tables_for
 from .lazy import lazy_on_dask
 from .progress import show_annealing
-from .stacks import as_fitted
 from .validation import check_table
 
 Holder = TypeVar("Holder", bound="Transformer")
@@ -202,6 +202,11 @@ def model_of(estimator: Transformer) -> Any:
     if not estimator.__sklearn_is_fitted__():
         check_is_fitted(estimator)  # For its message.
     return estimator.__skboltz_model__()
+
+
+def tables_for(kind: type[Codec] | Codec | None) -> Tables:
+    """None is a kind that is left to the data."""
+    return "gaps" if kind is None else "all" if kind.reads_tables else "none"
 
 
 def tables_of(estimator: Any, *, fitted: bool = False) -> Tables:

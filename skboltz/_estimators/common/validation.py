@@ -10,19 +10,19 @@ from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
+from ..._data.codecs import Codec, Mixed
+from ..._data.containers.entry import (
+    AS_NUMBERS,
+    KEPT_DTYPES,
+    Tables,
+    header_of,
+    read,
+    rows_of,
+)
+from ..._data.containers.masks import check_unmasked
+from ..._data.containers.stacks import refuse_a_stack
 from ..._data.shards import is_dask
-from ..._data.storage import storage_of
-from .dask_input import blank_row, gathered, in_whole_rows, sharded
-from .frames import Tables, as_table, blame_a_column
-from .masks import check_unmasked, with_nan_for_masked
-from .stacks import refuse_a_stack
 
-# These are converted block by block; anything else becomes float64 at once.
-_KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
-    np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
-]
-# Finiteness is checked with the range of the values, in `ranges`.
-_TABLE = {"accept_sparse": True, "dtype": _KEPT_DTYPES, "ensure_all_finite": False}
 # Sums of weights, and ratios to them, must stay finite.
 _LIGHTEST, _HEAVIEST = 1e-280, 1e280
 
@@ -42,23 +42,13 @@ def check_table(
     if not reset and _is_as_fitted(estimator, X):
         return X
     refuse_a_stack(estimator, X)
-    if is_dask(X):
-        array, columns = in_whole_rows(X, tables), getattr(X, "columns", None)
-        row = blank_row(array, columns)
-        validate_data(estimator, row, reset=reset, skip_check_array=True)
-        is_kept = columns is not None and (tables == "all" or array.dtype == object)
-        source = X if is_kept else array
-        X = sharded(source) if shards else gathered(estimator, source)
-        if not storage_of(X).is_at_hand:
-            return X
-        return as_table(X, tables) or _canonical(
-            check_array(X, input_name="X", **_TABLE)
-        )
-    X = with_nan_for_masked(X)
-    if table := as_table(X, tables):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return table
-    return _canonical(_as_numbers(estimator, X, reset=reset, **_TABLE))
+    if (header := header_of(X)) is not None:
+        validate_data(estimator, header, reset=reset, skip_check_array=True)
+    X = read(X, tables, type(estimator).__name__, shards=shards)
+    if header is None:
+        stand_in = np.broadcast_to(0.0, X.shape)
+        validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
+    return X
 
 
 def check_labelled_table(
@@ -82,7 +72,11 @@ def check_labelled_table(
     # The labels are checked beside a stand-in that takes no memory.
     stand_in = np.broadcast_to(0.0, X.shape)
     return X, check_X_y(
-        stand_in, y, multi_output=is_regressor(estimator), estimator=estimator, **_TABLE
+        stand_in,
+        y,
+        multi_output=is_regressor(estimator),
+        estimator=estimator,
+        **AS_NUMBERS,
     )[1]
 
 
@@ -90,19 +84,11 @@ def _is_as_fitted(estimator: BaseEstimator, X: Any) -> bool:
     """Know an array that needs no check; scikit-learn's takes longer than one row."""
     return (
         type(X) is np.ndarray
-        and X.dtype in _KEPT_DTYPES
+        and X.dtype in KEPT_DTYPES
         and X.shape[1:] == (estimator.n_features_in_,)
         and len(X) > 0
         and not hasattr(estimator, "feature_names_in_")
     )
-
-
-def _as_numbers(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
-    try:
-        return validate_data(estimator, X, **options)
-    except (TypeError, ValueError):
-        blame_a_column(estimator, X)
-        raise
 
 
 def _check_one_label_column(y: Any) -> None:
@@ -117,7 +103,7 @@ def _check_one_label_column(y: Any) -> None:
 
 def check_hidden_table(X: Any, n_features: int) -> Any:
     """Check the input of an ``inverse_transform``."""
-    X = _canonical(check_array(with_nan_for_masked(X), input_name="X", **_TABLE))
+    X = read(X, "none", "inverse_transform")
     if X.shape[1] != n_features:
         raise ValueError(
             f"X has {X.shape[1]} features, but inverse_transform expects the "
@@ -127,27 +113,31 @@ def check_hidden_table(X: Any, n_features: int) -> Any:
 
 
 def check_given(
-    estimator: BaseEstimator, given: Any, tables: Tables, n_samples: int
+    estimator: BaseEstimator, given: Any, codec: Codec, n_samples: int
 ) -> Any:
     """Check rows that have NaN for the values to be drawn."""
-    given = with_nan_for_masked(given)
     if isinstance(given, Mapping):
         given = _row_by_name(estimator, given)
-    if not hasattr(given, "columns") and np.ndim(given) == 1:
-        is_series = hasattr(given, "to_frame") and hasattr(given, "index")
-        given = given.to_frame().T if is_series else [list(given)]
-    rows = as_table(given, tables) or check_array(
-        given, dtype=np.float64, ensure_all_finite="allow-nan", input_name="given"
-    )
-    if hasattr(given, "columns"):
-        validate_data(estimator, given, reset=False, skip_check_array=True)
+    if (header := header_of(given := rows_of(given))) is not None:
+        validate_data(estimator, header, reset=False, skip_check_array=True)
+    if isinstance(codec, Mixed):
+        rows = read(given, "all", "sample")
+    else:
+        given = (
+            read(given, "none", type(estimator).__name__)
+            if header is not None
+            else given
+        )
+        rows = check_array(
+            given, dtype=np.float64, ensure_all_finite="allow-nan", input_name="given"
+        )
     fits = n_samples == 1 or rows.shape[0] in (1, n_samples)
     if not fits or rows.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"given has shape {rows.shape}, but n_samples is {n_samples} and the model "
             f"has {estimator.n_features_in_} features."
         )
-    return rows
+    return codec.read_given(rows) if isinstance(codec, Mixed) else rows
 
 
 def _row_by_name(estimator: BaseEstimator, given: Mapping[Any, Any]) -> list[Any]:
@@ -157,13 +147,6 @@ def _row_by_name(estimator: BaseEstimator, given: Mapping[Any, Any]) -> list[Any
     if unknown := [name for name in given if name not in names]:
         raise ValueError(f"given has {unknown}, which are not the model's columns.")
     return [given.get(name, np.nan) for name in names]
-
-
-def _canonical(X: Any) -> Any:
-    if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):
-        X = X.tocsr(copy=True)
-        X.sum_duplicates()
-    return X
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:

@@ -21,7 +21,6 @@ from ..._model.network import Network
 from ..._model.units import BinaryUnits
 from ..._recipes.features import hidden_variance
 from ..common.base import Call
-from ..common.frames import tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import Transformer, model_of, read, recipe_of
 from ..common.validation import check_given, check_hidden_table, check_sample_weight
@@ -207,7 +206,7 @@ default=None
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
         if given is not None:
-            given = check_given(self, given, tables_for(model.codec), n_samples)
+            given = check_given(self, given, model.codec, n_samples)
             n_samples = max(n_samples, given.shape[0])
         rng = self._sampling_stream(random_state)
         X, flaw = model.sample(n_samples, rng, n_steps, given)

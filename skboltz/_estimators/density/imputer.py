@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_flag
+from ..._data.containers.entry import Tables, with_gaps_filled
 from ..._data.rows import Rows
 from ..._machines.imputation import fill_gaps
 from ..._machines.streams import new_streams
@@ -18,10 +19,9 @@ from ..._messages import warn
 from ..._recipes import filling
 from ..._recipes.visible import choose_visible
 from ..common.base import Call, Estimator
-from ..common.frames import Tables, only_columns, tables_for
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
-from ..common.transformer import model_of, recipe_of, tables_of
+from ..common.transformer import model_of, recipe_of, tables_for, tables_of
 from ..common.validation import check_table
 from .restricted import RBMS, RestrictedModel
 
@@ -115,22 +115,21 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         Returns
         -------
         X_filled : {ndarray, CSR matrix, DataFrame} of shape (n_samples, n_features_out)
-            A copy of X, as floats. It keeps its container and dtypes if it has words or
-            times, or if ``estimator`` is a `MixedRBM`.
+            A copy of X. A DataFrame keeps its library, dtypes, index and names, and an
+            array of numbers comes back as floats.
         """
         check_is_fitted(self)
         rbm = model_of(self.estimator_)
-        X = check_table(self, X, tables_for(rbm.codec), reset=False)
+        checked = check_table(self, X, tables_for(rbm.codec), reset=False)
         rng = self._sampling_stream(None) if self._draws() else None
-        filled = fill_gaps(rbm, X, self.n_observed_ == 0, rng)
-        if (kept := self._kept_columns()).all():
-            return filled
-        warn(
-            "Skipping features without any observed values: "
-            f"{super().get_feature_names_out()[~kept]}. Set keep_empty_features=True "
-            "to keep them."
-        )
-        return only_columns(filled, kept)
+        filled, checked = fill_gaps(rbm, checked, self.n_observed_ == 0, rng)
+        if not (kept := self._kept_columns()).all():
+            warn(
+                "Skipping features without any observed values: "
+                f"{super().get_feature_names_out()[~kept]}. Set "
+                "keep_empty_features=True to keep them."
+            )
+        return with_gaps_filled(X, checked, filled, kept)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Get the names of the columns that `transform` keeps.
@@ -182,7 +181,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             before, X, call.weight, *work, gaps=True, chosen=is_default
         )
 
-        table = Rows(X, X.shape[1], weight=call.weight)
+        table = Rows(job.rows.table, X.shape[1], weight=call.weight)
         counts = table.observed_counts()
         self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
         if job.codec.unseen is not None:  # Mixed units cannot add such a column later.

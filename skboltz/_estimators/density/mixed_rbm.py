@@ -102,10 +102,10 @@ feature_names_in_, stages_, visible_
     def categories_(self) -> list[list[Any] | None]:
         codec = model_of(self).codec
         return [
-            list(map(form.value, own))
+            list(map(field.shown, own.tolist()))
             if (own := getattr(column, "own_levels", None)) is not None
             else None
-            for column, form in zip(codec.columns, codec.legend.forms, strict=True)
+            for column, field in zip(codec.columns, codec.fields, strict=True)
         ]
 
     @property

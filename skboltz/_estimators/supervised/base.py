@@ -13,10 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from ..._backend import Array
 from ..._checks import check_count
+from ..._data.containers.masks import check_unmasked
 from ..._data.targets import Targets
 from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
-from ..common.masks import check_unmasked
 from ..common.transformer import read
 from ..common.validation import check_weight_scale
 from .labels import class_factors, encode, is_labelled, plain

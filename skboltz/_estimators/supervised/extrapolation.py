@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._backend import Array
 from ..._data.codecs.lost_columns import listed, sample_of
+from ..._data.containers.table import is_table
 from ..._data.ranges import column_ranges
-from ..._data.tables.cells import without_words
 from ..._messages import warn
 
 # A target follows a column if their correlation is this high, and not by chance.
@@ -25,7 +25,9 @@ def learn_trends(
 ) -> Array:
     """Measure the training rows, and add them to those from ``before``."""
     sample, index = sample_of(X, weight)
-    correlations = _directions(without_words(sample)).T @ _directions(targets[index])
+    if is_table(X):  # The cells of categories have no order.
+        sample[:, [each.kind == "category" for each in X.fields]] = np.nan
+    correlations = _directions(sample).T @ _directions(targets[index])
     least = max(_CORRELATION, _STANDARD_ERRORS / np.sqrt(len(index)))
     trends = np.array([*column_ranges(X, weight), abs(correlations).max(1) > least])
     if before is None:
@@ -37,10 +39,7 @@ def warn_if_extrapolating(X: Any, trends: Array) -> None:
     columns = np.flatnonzero(trends[2])
     if not len(columns):
         return
-    sample, (lows, highs) = (
-        without_words(sample_of(X, None)[0][:, columns]),
-        trends[:2, columns],
-    )
+    sample, (lows, highs) = sample_of(X, None)[0][:, columns], trends[:2, columns]
     margins = _MARGIN * (highs - lows)
     shares = np.mean((sample < lows - margins) | (sample > highs + margins), axis=0)
     if shares[worst := shares.argmax()] >= _SHARE:

@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._data.containers.entry import Tables
 from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
 from ..._machines.base import Figures
@@ -24,7 +25,6 @@ from ..._recipes.with_labels import fine_tuning
 from ..._training.options import Options
 from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
-from ..common.frames import Tables
 from ..common.parts import new_part, resumed_part, trained_part
 from ..common.transformer import Transformer, model_of, recipe_of, tables_of
 from ..density.dbn import DBNTransformer

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.images import are_alike
-from ..._data.shards import is_dask
+from ..images import are_alike
+from ..shards import is_dask
 
 
 def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, ...]]:
@@ -42,13 +42,13 @@ def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, .
     return X.map_blocks(_flat, chunks=chunks, drop_axis=list(axes), meta=meta), shape
 
 
-def as_fitted(estimator: Any, X: Any) -> Any:
+def as_fitted(estimator: object, X: Any) -> Any:
     """Flatten later images for an estimator that was fitted on images."""
     shape = getattr(estimator, "image_shape_", None)
     return flattened(X, shape)[0] if shape else X
 
 
-def refuse_a_stack(estimator: Any, X: Any) -> None:
+def refuse_a_stack(estimator: object, X: Any) -> None:
     is_list = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
     if is_list or len(getattr(X, "shape", ())) > 2:
         raise ValueError(

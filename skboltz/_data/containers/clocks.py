@@ -1,0 +1,88 @@
+"""Times as seconds. A moment is counted on the wall clock of its column's zone."""
+
+import datetime as dt
+import re
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from dateutil import tz
+
+from ..._backend import Array
+
+DAY = 86_400
+_EPOCH = dt.datetime(1970, 1, 1)
+_OFFSET = re.compile(r"(?:UTC)?([-+])(\d\d):(\d\d)")
+# Zones change their offsets on the quarter of an hour.
+_QUARTER = 900
+# Python's dates end a day beyond these, in the years 1 and 9999.
+_EARLIEST, _LATEST = -719_161 * DAY, 2_932_895 * DAY
+
+
+def seconds(times: Array) -> Array:
+    """Convert NumPy's moments or durations of any unit, which may be far from 1970."""
+    if np.datetime_data(times.dtype)[0] in "YM":
+        times = times.astype(f"{times.dtype.kind}8[s]")
+    unit, step = np.datetime_data(times.dtype)
+    ticks = times.astype(np.int64)
+    tick = np.timedelta64(step, "s" if unit == "generic" else unit)  # type: ignore[arg-type]
+    per_second = np.timedelta64(1, "s") / tick
+    found = ticks / per_second if per_second >= 1 else ticks * round(1 / per_second)
+    return np.where(np.isnat(times), np.nan, found)
+
+
+def seconds_of(value: object, zone: str | None) -> float:
+    """Convert one time. A moment keeps its own wall clock if there is no ``zone``."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(seconds(np.array([value]))[0])
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(_EPOCH, value, None)
+    value = getattr(value, "start_time", value)  # Of a period.
+    assert isinstance(value, dt.date)
+    span = (value.toordinal() - _EPOCH.toordinal()) * DAY
+    if not isinstance(value, dt.datetime):
+        return span
+    span += 3600 * value.hour + 60 * value.minute + value.second
+    if zone and (offset := value.utcoffset()) is not None:
+        span -= int(offset.total_seconds())
+        span += int(_offset(span, tzinfo(zone), False))
+    return span + value.microsecond / 1e6
+
+
+def zone_name(zone: dt.tzinfo | None) -> str | None:
+    """Name a zone as pandas does: "Europe/Oslo", "dateutil/Europe/Oslo" or "+01:00"."""
+    if zone is None:
+        return None
+    if isinstance(zone, tz.tzfile):
+        return "dateutil/" + re.split(r"zoneinfo/|'", repr(zone))[-2]
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    offset = _EPOCH.replace(tzinfo=zone).isoformat()[19:25]
+    return "UTC" if offset == "+00:00" else offset
+
+
+def offsets(times: Array, zone: str | None, *, are_local: bool) -> Array | float:
+    """Find how many seconds a zone's clocks are ahead of UTC at these times."""
+    if zone is None:
+        return 0.0
+    info = tzinfo(zone)
+    if (fixed := info.utcoffset(None)) is not None:
+        return fixed.total_seconds()
+    quarters, places = np.unique(np.nan_to_num(times) // _QUARTER, return_inverse=True)
+    starts = (quarters * _QUARTER).tolist()
+    found: Array = np.array([_offset(each, info, are_local) for each in starts])[places]
+    return found
+
+
+def _offset(time: float, zone: dt.tzinfo, is_local: bool) -> float:
+    moment = _EPOCH + dt.timedelta(seconds=min(max(time, _EARLIEST), _LATEST))
+    moment = moment.replace(tzinfo=zone if is_local else dt.UTC)
+    return (moment.astimezone(zone).utcoffset() or dt.timedelta()).total_seconds()
+
+
+def tzinfo(zone: str) -> dt.tzinfo:
+    if found := _OFFSET.fullmatch(zone):
+        offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3]))
+        return dt.timezone(-offset if found[1] == "-" else offset)
+    return dt.UTC if zone == "UTC" else ZoneInfo(zone.removeprefix("dateutil/"))

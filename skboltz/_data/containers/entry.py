@@ -1,0 +1,178 @@
+"""From whatever a user passes to a `Table`, or to an array or CSR matrix of numbers."""
+
+from typing import Any, Literal, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import sklearn
+from scipy import sparse
+from sklearn.utils import check_array
+
+from ..._backend import Array
+from ..._messages import warn
+from ..shards import is_dask
+from ..storage import storage_of
+from .fields import Field
+from .inference import is_identifier
+from .libraries import Native
+from .masks import with_nan_for_masked
+from .partitions import has_only_numbers, in_whole_rows, is_dask_frame, sharded
+from .series import is_frame
+from .table import Table, is_table
+
+# Which inputs an estimator reads as tables: none, those that have something other than
+# numbers, also those that have a gap, or all DataFrames and arrays of objects.
+Tables: TypeAlias = Literal["none", "words", "gaps", "all"]
+
+# These are converted block by block; anything else becomes float64 at once.
+KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
+    np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
+]
+# Finiteness is checked with the range of the values, in `ranges`.
+AS_NUMBERS = {"accept_sparse": True, "dtype": KEPT_DTYPES, "ensure_all_finite": False}
+
+
+def read(X: Native, tables: Tables, reader: str, *, shards: bool = False) -> Any:
+    """Read X for the estimator named ``reader``.
+
+    A Dask collection stays where it is if that estimator takes ``shards``.
+    """
+    if is_dask(X):
+        is_kept = is_dask_frame(X) and tables != "none"
+        if not is_kept or (tables != "all" and has_only_numbers(X)):
+            X = in_whole_rows(X)
+        X = sharded(X) if shards else _gathered(X, reader)
+        if not storage_of(X).is_at_hand:
+            return X
+    X = with_nan_for_masked(X)
+    source = _with_columns(X)
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    if source is not None and not (
+        tables == "none" and is_pandas and has_only_numbers(X)
+    ):
+        table = Table(source)
+        if tables == "all" or (tables != "none" and _needs_columns(table, tables)):
+            return table
+        if not all(each.number_type for each in table.columns):
+            X = _of_numbers(table, reader)[:]
+    X = check_array(X, input_name="X", estimator=reader, **AS_NUMBERS)
+    if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):
+        X = X.tocsr(copy=True)
+        X.sum_duplicates()
+    return X
+
+
+def rows_of(given: Native) -> Native:
+    """Make a table of what may be a single row, and keep each value's own type."""
+    given = with_nan_for_masked(given)
+    if nw.dependencies.is_pandas_series(given):
+        return given.to_frame().T
+    if isinstance(given, list | tuple):
+        given = np.array(given, object)
+    return given if is_frame(given) or np.ndim(given) != 1 else np.asarray(given)[None]
+
+
+def header_of(X: Native) -> Native:
+    """Get what scikit-learn can take the names of X's columns from, if it has any."""
+    if is_dask(X) and is_dask_frame(X):
+        return one_row(X)
+    if not is_frame(X):
+        return None
+    is_old = sklearn.__version__.startswith(("1.7", "1.8"))
+    return _Header(X) if is_old and not nw.dependencies.is_pandas_dataframe(X) else X
+
+
+def one_row(X: Native, of_gaps: bool = False) -> Native:
+    """Make a row of zeros that stands for a Dask collection."""
+    if not is_dask_frame(X):
+        return np.zeros((1, X.shape[1]), X.dtype)
+    import pandas as pd  # A Dask DataFrame has brought it.
+
+    if of_gaps:
+        return pd.DataFrame(None, [0], X.columns, object)
+    is_single = all(each == np.float32 for each in X.dtypes)
+    return pd.DataFrame(0, [0], X.columns, np.float32 if is_single else np.float64)
+
+
+def with_gaps_filled(X: Native, checked: Any, cells: Any, kept: Array) -> Native:
+    """Copy the ``kept`` columns of X, which was read as ``checked``, and fill them."""
+    if is_table(checked):
+        X = checked.filled(cells)
+    else:
+        is_dense_frame = is_frame(X) and not sparse.issparse(cells)
+        X = _of_numbers(Table(X), "").filled(cells) if is_dense_frame else cells
+    if kept.all() or not is_frame(X):
+        return X if kept.all() else X[:, kept]
+    frame = nw.from_native(X, eager_only=True)
+    return frame[:, np.flatnonzero(kept).tolist()].to_native()
+
+
+class _Header:
+    """Before 1.9, scikit-learn finds names by a protocol that polars has dropped."""
+
+    def __init__(self, X: Native) -> None:
+        self._frame = nw.from_native(X, eager_only=True)
+        self.shape = self._frame.shape
+
+    def __dataframe__(self) -> "_Header":
+        return self
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def column_names(self) -> list[str]:
+        return self._frame.columns
+
+
+def _with_columns(X: Native) -> Native:
+    """Get a DataFrame or an array of objects that has rows and columns, or None."""
+    if isinstance(X, list | tuple) and np.asarray(X, object).ndim == 2:
+        is_numeric = np.asarray(X).dtype.kind not in "OUS"
+        X = None if is_numeric else np.array(X, object)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUSMm":
+        X = np.asarray(X.astype(str) if X.dtype.kind == "S" else X)
+    elif isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError(
+            f"X is a {type(X).__name__}, whose rows are not computed yet. Pass "
+            "X.collect(), or a Dask DataFrame if they do not fit in memory."
+        )
+    elif not is_frame(X):
+        return None
+    return X if len(X.shape) == 2 and min(X.shape) else None
+
+
+def _needs_columns(table: Table, tables: Tables) -> bool:
+    for index, series in enumerate(table.columns):
+        if series.declared is not None or series.times:
+            return True
+        field = table.inferred(index)
+        if field.kind != "number" or field.cells(series).word is not None:
+            return True
+        if is_identifier(series, field, table.shape[1]):
+            return True
+        if tables == "gaps" and series.has_gaps:
+            return True
+    return False
+
+
+def _of_numbers(table: Table, reader: str) -> Table:
+    """Read each column as numbers, even one of codes, or name one that has none."""
+    table = table.read_as([Field(each.name) for each in table.columns])
+    for series, field in zip(table.columns, table.fields, strict=True):
+        if series.times or (word := field.cells(series).word) is not None:
+            what = "times" if series.times else f"strings, such as {str(word)[:40]!r}"
+            raise ValueError(
+                f"Column {series.name!r} of X has {what}, but this {reader} takes "
+                "numbers only. For a table of numbers, categories and dates use "
+                "skboltz.MixedRBM, or visible='mixed'."
+            )
+    return table
+
+
+def _gathered(X: Native, reader: str) -> Native:
+    warn(
+        f"{reader} does not do this block by block, so it gathers the whole Dask array "
+        "in this process. Pass X.compute() to silence this, or a memmap if X is too "
+        "large for that."
+    )
+    return X.compute()

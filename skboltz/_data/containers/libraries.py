@@ -1,0 +1,298 @@
+"""What narwhals leaves to each library: exact dtypes, and the distinct values."""
+
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ..._backend import Array
+from .clocks import zone_name
+from .values import Plain, plain, revived
+
+# A library's own frame, column or dtype. None of the libraries need be installed.
+Native: TypeAlias = Any
+# Python's values with None for a gap, or NumPy's times, which are in UTC.
+Values: TypeAlias = list[Any] | Array
+
+# A model keeps the categories that a dtype declares only if they are no more than this.
+_MOST_DECLARED = 1000
+
+
+class Library:
+    """NumPy's arrays, whose columns hold objects."""
+
+    name = "numpy"
+
+    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+        """Get each row's place among the distinct values; -1 may stand for a gap."""
+        values = list(column) if column.dtype.kind in "Mm" else column.tolist()
+        places = {each: place for place, each in enumerate(dict.fromkeys(values))}
+        return np.array([*map(places.get, values)], np.int64), list(places)
+
+    def times(self, column: Native) -> tuple[Array, str | None] | None:
+        """Get a column that has a dtype of times as NumPy's, and the zone's name."""
+        if isinstance(column, np.ndarray):
+            return (column, None) if column.dtype.kind in "Mm" else None
+        series = nw.from_native(column, series_only=True)
+        if series.dtype not in (nw.Datetime, nw.Duration):
+            return None
+        return series.to_numpy(), getattr(series.dtype, "time_zone", None)
+
+    def declared(self, column: Native) -> list[Any] | None:
+        """List the categories that the dtype declares, if it is a categorical one."""
+        return None
+
+    def dtype(self, column: Native) -> Native:
+        return column.dtype
+
+    def described(self, dtype: Native) -> Plain:
+        """Describe a dtype as plain data, from which `restored` makes it again."""
+        return None
+
+    def restored(self, described: Plain) -> Native:
+        return None
+
+    def column(self, values: Values, dtype: Native) -> Native:
+        """Build a column. With no dtype, it gets one that holds the values."""
+        return np.fromiter(values, object, len(values))
+
+    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+        """Copy a column, bit for bit, but for new values in some rows."""
+        column = column.astype(column.dtype if column.dtype.kind in "Mm" else object)
+        column[rows] = self.column(values, None)
+        return column
+
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+        return np.column_stack(list(columns.values()))
+
+
+class Pandas(Library):
+    name = "pandas"
+
+    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+        codes, distinct = column.factorize()
+        return codes, distinct.tolist()
+
+    def times(self, column: Native) -> tuple[Array, str | None] | None:
+        if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
+            return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
+        is_arrow = hasattr(column.dtype, "pyarrow_dtype")
+        return (
+            ARROW.times(column.array.__arrow_array__())
+            if is_arrow
+            else super().times(column)
+        )
+
+    def declared(self, column: Native) -> list[Any] | None:
+        if hasattr(column.dtype, "pyarrow_dtype"):
+            return ARROW.declared(column.array.__arrow_array__())
+        return list(column.dtype.categories) if column.dtype == "category" else None
+
+    def described(self, dtype: Native) -> Plain:
+        if hasattr(dtype, "pyarrow_dtype"):
+            return ["arrow", ARROW.described(dtype.pyarrow_dtype)]
+        if getattr(dtype, "tz", None):
+            return [f"datetime64[{dtype.unit}, {zone_name(dtype.tz)}]"]
+        if dtype.name == "string":
+            return [f"string[{dtype.storage}]"]
+        if hasattr(dtype, "fill_value"):
+            return ["sparse", str(dtype.subtype), plain(dtype.fill_value)]
+        if dtype.name != "category":
+            return [str(dtype)]
+        is_short = len(dtype.categories) <= _MOST_DECLARED
+        declared = list(map(plain, dtype.categories)) if is_short else []
+        inner = self.described(dtype.categories.dtype)
+        return ["category", bool(dtype.ordered), inner, declared]
+
+    def restored(self, described: Any) -> Native:
+        import pandas as pd
+
+        name, *arguments = described
+        if name == "arrow":
+            return pd.ArrowDtype(ARROW.restored(*arguments))
+        if name == "sparse":
+            return pd.SparseDtype(*arguments)
+        if name != "category":
+            return pd.api.types.pandas_dtype(name)
+        ordered, inner, declared = arguments
+        values = self.column(list(map(revived, declared)), self.restored(inner))
+        return pd.CategoricalDtype(pd.Index(values, dtype=values.dtype), ordered)
+
+    def column(self, values: Values, dtype: Native) -> Native:
+        import pandas as pd
+
+        if hasattr(dtype, "pyarrow_dtype"):
+            return pd.Series(ARROW.column(values, dtype.pyarrow_dtype), dtype=dtype)
+        if isinstance(dtype, pd.CategoricalDtype):
+            known = {None, *dtype.categories}
+            new = [each for each in dict.fromkeys(values) if each not in known]
+            if new:
+                categories = dtype.categories.append(pd.Index(new))
+                dtype = pd.CategoricalDtype(categories, dtype.ordered)
+        if getattr(dtype, "tz", None):
+            return pd.Series(pd.to_datetime(values, utc=True)).astype(dtype)
+        if isinstance(dtype, np.dtype) and dtype.kind in "biu" and None in values:
+            dtype = None
+        return pd.Series(values, dtype=dtype)
+
+    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+        import pandas as pd
+
+        new = self.column(values, column.dtype)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.set_categories(new.cat.categories)
+        return pd.concat([column, new]).take(_places(len(column), rows))
+
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+        import pandas as pd
+
+        parts = [each.reset_index(drop=True) for each in columns.values()]
+        frame = pd.concat(parts, axis=1, ignore_index=True)
+        if like is None:
+            return frame.set_axis(list(columns), axis=1)
+        return frame.set_axis(like.columns, axis=1).set_axis(like.index)
+
+
+class Polars(Library):
+    name = "polars"
+
+    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+        import polars as pl
+
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return super().factorize(self._objects(column))
+        column = column.cast(pl.String)
+        distinct = column.drop_nulls().unique(maintain_order=True)
+        codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
+        return codes.fill_null(-1).to_numpy(), distinct.to_list()
+
+    def declared(self, column: Native) -> list[Any] | None:
+        dtype = nw.from_native(column, series_only=True).dtype
+        is_categorical = dtype in (nw.Categorical, nw.Enum)
+        return list(getattr(dtype, "categories", [])) if is_categorical else None
+
+    def described(self, dtype: Native) -> Plain:
+        import polars as pl
+
+        if dtype == pl.Object:
+            return None
+        empty: bytes = pl.Series("", [], dtype).to_frame().write_ipc(None).getvalue()
+        return empty
+
+    def restored(self, described: Any) -> Native:
+        import polars as pl
+
+        if isinstance(described, bytes):
+            return pl.read_ipc(io.BytesIO(described)).dtypes[0]
+        return _of_format_3(described, "polars").dtype
+
+    def column(self, values: Values, dtype: Native) -> Native:
+        import polars as pl
+
+        if dtype is None or dtype == pl.Null:
+            return pl.Series("", values, strict=False)
+        if dtype == pl.Enum:
+            known = dict.fromkeys([*dtype.categories, *values])
+            dtype = pl.Enum([each for each in known if each is not None])
+        is_of_times = isinstance(values, np.ndarray)
+        return (
+            pl.Series(values).cast(dtype)
+            if is_of_times
+            else pl.Series("", values, dtype)
+        )
+
+    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+        import polars as pl
+
+        new = self.column(values, column.dtype)
+        both = pl.concat([column.cast(new.dtype), new])
+        return both.gather(_places(len(column), rows))
+
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+        import polars as pl
+
+        return pl.DataFrame(dict(columns))
+
+    def _objects(self, column: Native) -> Array:
+        return np.fromiter(column.to_list(), object, len(column))
+
+
+class Arrow(Library):
+    name = "pyarrow"
+
+    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+        import pyarrow as pa
+
+        with suppress(pa.ArrowNotImplementedError):  # As for lists.
+            coded = self._decoded(column).dictionary_encode().combine_chunks()
+            return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        return super().factorize(np.fromiter(column.to_pylist(), object, len(column)))
+
+    def declared(self, column: Native) -> list[Any] | None:
+        return [] if hasattr(column.type, "index_type") else None
+
+    def dtype(self, column: Native) -> Native:
+        return column.type
+
+    def described(self, dtype: Native) -> Plain:
+        import pyarrow as pa
+
+        return bytes(pa.schema([("", dtype)]).serialize())
+
+    def restored(self, described: Any) -> Native:
+        import pyarrow as pa
+
+        if isinstance(described, bytes):
+            return pa.ipc.read_schema(pa.py_buffer(described)).types[0]
+        return _of_format_3(described, "pyarrow").type
+
+    def column(self, values: Values, dtype: Native) -> Native:
+        import pyarrow as pa
+
+        if dtype is None or dtype == pa.null():
+            return pa.chunked_array([pa.array(values)])
+        if pa.types.is_dictionary(dtype):
+            return self.column(values, dtype.value_type).dictionary_encode().cast(dtype)
+        return pa.chunked_array([pa.array(values, dtype)])
+
+    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+        import pyarrow as pa
+
+        new = self.column(values, column.type)
+        both = pa.chunked_array([*column.cast(new.type).chunks, *new.chunks])
+        if pa.types.is_string_view(new.type):  # Arrow cannot take from these.
+            both = both.cast(pa.large_string())
+        return both.take(_places(len(column), rows)).cast(new.type)
+
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+        import pyarrow as pa
+
+        table = pa.table(dict(columns))
+        is_alike = like is not None and like.schema.types == table.schema.types
+        return table.cast(like.schema) if is_alike else table
+
+    def _decoded(self, column: Native) -> Native:
+        is_coded = self.declared(column) is not None
+        return column.cast(column.type.value_type) if is_coded else column
+
+
+ARROW = Arrow()
+LIBRARIES = {each.name: each for each in (Library(), Pandas(), Polars(), ARROW)}
+
+
+def _places(n_rows: int, rows: Array) -> Array:
+    """Find each row in a column that is followed by new values for ``rows``."""
+    places = np.arange(n_rows)
+    places[rows] = n_rows + np.arange(len(rows))
+    return places
+
+
+def _of_format_3(described: Sequence[Any], library: Any) -> Native:
+    """Make an empty column, from the name and the arguments of narwhals's dtype."""
+    name, *arguments = described
+    return nw.new_series(
+        "", [], getattr(nw, name)(*arguments), backend=library
+    ).to_native()

@@ -1,0 +1,147 @@
+"""A table on its way in, and the way back out."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._backend import Array
+from . import text
+from .fields import Cells, Field
+from .inference import field_of, stored_as
+from .libraries import LIBRARIES, Library, Native, Values
+from .series import Series, columns_of
+from .values import NUMBERS
+
+
+class Table:
+    """Typed columns, which give rows of cells once they are `read_as` some fields.
+
+    Until then, each column is read by what it holds itself.
+    """
+
+    def __init__(self, source: Native, columns: list[Series] | None = None) -> None:
+        self.source, self.columns = source, columns or columns_of(source)
+        self._inferred: dict[int, Field] = {}
+        self.library = self.columns[0].library
+        self.shape = len(self.columns[0].native), len(self.columns)
+        is_single = all(
+            each.number_type and each.numbers.dtype == np.float32
+            for each in self.columns
+        )
+        self.dtype = np.dtype(np.float32 if is_single else np.float64)
+
+    def __getitem__(self, index: Array | slice) -> Array:
+        return np.array([each.at(index) for each in self.cells], np.float64).T
+
+    def inferred(self, place: int) -> Field:
+        """Find what a column holds, at most once, since that may warn."""
+        if place not in self._inferred:
+            self._inferred[place] = field_of(self.columns[place])
+        return self._inferred[place]
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """What each column means, and how this table stores it."""
+        return [
+            replace(
+                field, categories=[x for x in series.distinct if not text.is_gap(x)]
+            )
+            if (field := self.inferred(place)).kind == "category"
+            else field
+            for place, series in enumerate(self.columns)
+        ]
+
+    @cached_property
+    def cells(self) -> list[Cells]:
+        return list(map(Field.cells, self.fields, self.columns))
+
+    def read_as(self, fields: Sequence[Field]) -> "Table":
+        table = Table(self.source, self.columns)
+        table.fields = list(map(stored_as, fields, self.columns))
+        return table
+
+    def filled(self, cells: Array) -> Native:
+        """Copy the source, with these cells in its gaps and all else as it was."""
+        columns, gaps = {}, np.isnan(self[:]) & ~np.isnan(cells)
+        for index, (field, series) in enumerate(
+            zip(self.fields, self.columns, strict=True)
+        ):
+            column, rows = series.native, np.flatnonzero(gaps[:, index])
+            if len(rows):
+                values = _as_spelled_in(series, field).values(
+                    _held(series, field, cells[rows, index])
+                )
+                column = _replaced(self.library, column, rows, values)
+            columns[index if self.library.name == "pandas" else series.name] = column
+        return self.library.frame(columns, self.source)
+
+
+def is_table(X: object) -> bool:
+    """Say whether X has typed columns, rather than being an array of numbers."""
+    return hasattr(X, "read_as")
+
+
+def written(
+    cells: Array, fields: Sequence[Field], library_name: str, given: Table | None = None
+) -> Native:
+    """Make the kind of table that the fields were learned from."""
+    library, columns = LIBRARIES[library_name], {}
+    for index, field in enumerate(fields):
+        values = field.values(cells[:, index])
+        if given and (field.kind == "identifier" or field.type == "integer"):
+            values = _with_given(
+                values, field, given.columns[index], given[:][:, index]
+            )
+        try:
+            dtype = None if field.dtype is None else library.restored(field.dtype)
+            columns[field.name] = library.column(values, dtype)
+        except (TypeError, ValueError, OverflowError):  # A given value does not fit.
+            columns[field.name] = library.column(values, None)
+    return library.frame(columns)
+
+
+def _with_given(values: Values, field: Field, series: Series, cells: Array) -> Values:
+    """Put in the given values that a cell cannot hold."""
+    if field.kind == "category":
+        return values
+    found = [series.distinct[code] for code in np.resize(series.codes, len(values))]
+    rows = zip(values, found, np.resize(cells, len(values)), strict=True)
+    is_exact = field.kind == "identifier"
+    return [
+        new if cell == cell and (is_exact or type(new) is int) else old
+        for old, new, cell in rows
+    ]
+
+
+def _held(series: Series, field: Field, cells: Array) -> Array:
+    """Round cells to what a column can hold."""
+    if field.kind == "category" or series.number_type not in ("integer", "flag"):
+        return cells
+    held: Array = np.rint(cells).clip(*map(float, series.limits))
+    return held
+
+
+def _as_spelled_in(series: Series, field: Field) -> Field:
+    """Spell the categories as a column does, which may have other types than in fit."""
+    if field.kind != "category":
+        return field
+    categories = list(field.categories)
+    for place, each in enumerate(categories):
+        with suppress(ValueError):
+            if field.type in NUMBERS[1:3] and isinstance(each, str):
+                categories[place] = (int if field.type == "integer" else float)(each)
+    for each in reversed([*series.distinct, *(series.declared or [])]):
+        if (found := field.place(each)) >= 0:
+            categories[int(found)] = each
+    return replace(field, categories=categories)
+
+
+def _replaced(library: Library, column: Native, rows: Array, values: Values) -> Native:
+    if len(rows) == len(column) and library.declared(column) is None:
+        with suppress(TypeError, ValueError):
+            return library.replaced(column, rows, values)
+        return library.column(values, None)  # Gaps alone say nothing about a dtype.
+    return library.replaced(column, rows, values)

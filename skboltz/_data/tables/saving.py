@@ -1,0 +1,98 @@
+"""Columns and fields as plain data, in the current format and in format 3."""
+
+import re
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..containers.fields import Field, Kind
+from ..containers.values import Type
+from .base import Column
+from .categories import Categories, Identifiers
+from .dates import Dates
+from .numbers import Numbers
+
+Saved: TypeAlias = dict[str, Any]
+
+_KINDS_OF_FORMAT_3: dict[str, tuple[Kind, Type]] = {
+    "number": ("number", "integer"),
+    "flag": ("number", "flag"),
+    "text": ("number", "text"),
+    "date": ("moment", "date"),
+    "datetime": ("moment", "datetime"),
+    "zoned": ("moment", "datetime"),
+    "duration": ("duration", "duration"),
+}
+
+
+def saved_column(column: Column | Dates) -> Saved:
+    if not isinstance(column, Dates):
+        return dict(vars(column))
+    parts = {name: saved_column(each) for name, each in column.named_parts.items()}
+    return vars(column) | {"named_parts": parts}
+
+
+def loaded(
+    column: Saved, field: Saved, library: str | None
+) -> tuple[Column | Dates, Field]:
+    if "named_parts" in column:
+        parts = {name: _column(each) for name, each in column["named_parts"].items()}
+        return Dates(**column | {"named_parts": parts}), Field.loaded(field)
+    if "words" in field:
+        return _of_format_3(_column(column), field, library)
+    return _column(column), Field.loaded(field)
+
+
+def _column(saved: Saved) -> Column:
+    kind = (
+        Categories if "levels" in saved else Numbers if "ends" in saved else Identifiers
+    )
+    return kind(**saved)
+
+
+def _of_format_3(
+    column: Column, form: Saved, library: str | None
+) -> tuple[Column, Field]:
+    """There, categories were numbers or hashes of ``words``, and times were in UTC."""
+    (kind, type), (name, *arguments) = (
+        _KINDS_OF_FORMAT_3[form["kind"]],
+        form["dtype"] or [""],
+    )
+    dtype: Any = None if name in ("", "Unknown", "Object") else [name, *arguments]
+    if name == "category":
+        inner = (
+            arguments[1]
+            if arguments[1].startswith(("str", "int", "float", "bool"))
+            else "object"
+        )
+        dtype = [name, arguments[0], [inner], form["categories"]]
+    elif name == "Enum":
+        dtype = [name, form["categories"]]
+    field = Field(form["name"], kind, type=type, dtype=dtype, mark=".")
+    if name.lower().startswith(("float", "double", "decimal")) or library is None:
+        field = replace(
+            field, type="decimal" if name == "Decimal" else "float", decimals=6
+        )
+    # Such as "datetime64[us, Europe/Oslo]", or "Datetime" with its two arguments.
+    if found := re.search(r"\[([mun]?s)(?:, (?:tz=)?([\w/+:-]+))?\]", name):
+        arguments = list(found.groups())
+    if type in ("datetime", "duration") and arguments:
+        field = replace(field, unit=arguments[0])
+    if form["kind"] == "zoned":
+        field = replace(
+            field, zone="UTC", stored_zone=arguments[1] if arguments else "UTC"
+        )
+    if not column.n_values:
+        return column, replace(field, kind="empty")
+    if not isinstance(column, Categories) or library is None:
+        return column, field
+    words = dict(zip(form["words"][0].tolist(), form["words"][1], strict=True))
+    values = replace(field, unit=None).values(
+        np.where(np.isin(column.levels, list(words)), 0, column.levels)
+    )
+    categories = [
+        words.get(*each) for each in zip(column.levels.tolist(), values, strict=True)
+    ]
+    column = replace(column, levels=np.arange(float(len(categories))))
+    return column, replace(field, kind="category", categories=categories, unit=None)
