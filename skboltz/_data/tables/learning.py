@@ -22,7 +22,8 @@ from .numbers import Numbers
 
 # Bins come from a sample of rows, which is smaller for a wide table.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 2**11, 2**19
-_FEWEST_IN_A_CHUNK = 100
+# A first chunk of fewer rows says little about how many values a column has.
+_TELLING_ROWS = 100
 
 
 class Learned(NamedTuple):
@@ -58,11 +59,6 @@ def learn_columns(
 ) -> Learned:
     """With ``gaps``, NaN is a value that is not known; otherwise it is a state."""
     index, source = sampled(X, weight), X
-    if streaming and len(index) < _FEWEST_IN_A_CHUNK:
-        warn(
-            "partial_fit learns each column's bins and categories from its first chunk "
-            f"alone, which has only {len(index)} rows. Start with a larger one."
-        )
     if is_table(X):
         table, its_weight = _at_hand(X, weight, index)
         marks = _marks(categorical_features, table.columns)
@@ -103,7 +99,9 @@ def learn_columns(
             column = learn(known, masses, gap_masses[place] * share, n_bins)
         fields[place] = field
         columns.append(
-            _with_room(column, n_bins, max_categories) if streaming else column
+            _with_room(column, len(index), n_bins, max_categories)
+            if streaming
+            else column
         )
     if any(getattr(each, "infrequent_share", 0) for each in columns) and is_table(
         source
@@ -301,18 +299,20 @@ def _names(
 
 
 def _with_room(
-    column: Column | Dates, n_bins: int, max_categories: int
+    column: Column | Dates, n_rows: int, n_bins: int, max_categories: int
 ) -> Column | Dates:
     """A network cannot grow, so a column with few values so far gets spare states."""
-    if isinstance(column, Categories):
-        most = max_categories
-    elif isinstance(column, Numbers) and not np.isnan(column.spikes).any():
-        most = 2 if column.spikes.tolist() == [0, 1] else n_bins
-    else:
+    if not isinstance(column, Categories | Numbers):
         return column
-    return column.widened(
-        min(most, 2 * column.n_values if column.n_values > 1 else n_bins)
-    )
+    is_telling = n_rows >= _TELLING_ROWS and column.n_values > 1
+    room = max(2 * column.n_values, 0 if is_telling else n_bins)
+    if isinstance(column, Categories):
+        return column.widened(min(room, max_categories))
+    if is_telling and (
+        column.spikes.tolist() == [0, 1] or column.n_values > n_bins / 2
+    ):
+        return column
+    return column.widened(min(room, n_bins))
 
 
 def _marks(option: object, columns: Sequence[Series] | Sequence[Field]) -> Array:

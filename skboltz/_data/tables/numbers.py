@@ -23,6 +23,8 @@ _FENCE = 1.0
 _SURE = 0.75
 # Ramps are many, so a linear model's penalty should weigh more on each.
 _RAMP_SCALE = 0.35
+# In a stream, bins that so many rows have shaped no longer move.
+_SETTLING_ROWS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,15 +84,19 @@ class Numbers(Column):
         return means
 
     def grown(self, cells: Array, weights: Array) -> Self:
-        """Learn the bins anew with more cells, if there is room and they bring news."""
-        if (
-            not self.n_spare
-            or np.isnan(self.spikes).any()
-            or np.isin(cells, self.spikes).all()
-        ):
+        """Learn the bins anew, from these cells and from draws for the old ones."""
+        n_old, is_known = self.masses.sum(), np.isin(cells, self.spikes).all()
+        is_settled = n_old > _SETTLING_ROWS and np.isnan(self.spikes).any()
+        if is_known or is_settled or not self.n_spare:
             return self
-        old = np.repeat(self.spikes, np.ceil(self.masses).astype(int))
-        cells, weights = np.r_[old, cells], np.r_[np.ones(len(old)), weights]
+        counts = np.ceil(self.masses * min(1, _SETTLING_ROWS / n_old)).astype(int)
+        pieces = np.repeat(np.arange(len(counts)), counts)
+        old = self._within(pieces, np.random.default_rng(0))
+        old[[0, -1]] = self.range
+        cells, weights = (
+            np.r_[old, cells],
+            np.r_[(self.masses / counts)[pieces], weights],
+        )
         odds = self.has_gap and self.shares[-1] / (1 - self.shares[-1])
         grown = self.learn(cells, weights, odds * weights.sum(), self.n_values)
         return grown.widened(self.n_values)
@@ -158,8 +164,7 @@ class Numbers(Column):
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1
         pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
-        ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
-        return self._inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
+        return self._within(pieces, rng)
 
     def guess(self, chances: Array) -> Array:
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
@@ -198,6 +203,10 @@ class Numbers(Column):
 
     def _states(self, cells: Array) -> Array:
         return np.searchsorted(self.edges, cells, "right")
+
+    def _within(self, pieces: Array, rng: np.random.Generator) -> Array:
+        ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
+        return self._inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
 
     def _inside(self, values: Array, pieces: Array) -> Array:
         """Move each value to the nearest one that its piece can hold."""

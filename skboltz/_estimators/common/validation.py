@@ -20,8 +20,11 @@ from ..._data.containers.entry import (
     rows_of,
 )
 from ..._data.containers.masks import check_unmasked
+from ..._data.containers.series import is_frame
 from ..._data.containers.stacks import refuse_a_stack
+from ..._data.containers.table import Table
 from ..._data.shards import is_dask
+from ..._recipes.visible import choose_visible
 
 # Sums of weights, and ratios to them, must stay finite.
 _LIGHTEST, _HEAVIEST = 1e-280, 1e280
@@ -44,11 +47,15 @@ def check_table(
     refuse_a_stack(estimator, X)
     if (header := header_of(X)) is not None:
         validate_data(estimator, header, reset=reset, skip_check_array=True)
-    X = read(X, tables, type(estimator).__name__, shards=shards)
+    checked = read(X, tables, type(estimator).__name__, shards=shards)
     if header is None:
-        stand_in = np.broadcast_to(0.0, X.shape)
+        stand_in = np.broadcast_to(0.0, checked.shape)
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
-    return X
+    elif tables in ("words", "gaps") and is_frame(X) and type(checked) is np.ndarray:
+        # If plain numbers get mixed units, those give back the frame that they came in.
+        if choose_visible(checked, None, gaps=tables == "words") is Mixed:
+            return Table(X)
+    return checked
 
 
 def check_labelled_table(

@@ -121,10 +121,10 @@ def test_drawn_numbers_beside_one_hot_columns_are_not_only_extremes():
 @may_be_poor
 @pytest.mark.usefixtures("brief_defaults")
 def test_plain_numbers_keep_their_container():
-    numbers = X[["age", "score", "member"]].astype({"age": "category"})
-    assert type(RBMImputer().fit_transform(numbers)) is np.ndarray
+    numbers = X[["age", "score", "member"]]
+    pd.testing.assert_frame_equal(RBMImputer().fit_transform(numbers), numbers)
     bayes = GenerativeBayesClassifier().fit(numbers, y)
-    assert type(bayes.sample(2)[0]) is np.ndarray
+    assert bayes.sample(2)[0].dtypes.equals(numbers.dtypes)
     first, second = (each.bin_edges_[1] for each in bayes.estimators_)
     np.testing.assert_array_equal(first, second)
 
@@ -158,10 +158,7 @@ def test_the_displays_draw_a_table():
 def test_a_column_that_is_empty_in_the_first_chunk_is_never_left_unfilled():
     numbers = X[["age", "member", "score"]].astype(float)
     imputer = RBMImputer().partial_fit(numbers.assign(age=np.nan)).partial_fit(numbers)
-    assert imputer.transform(numbers.assign(age=np.nan))[:, 0].mean() > 30
+    assert imputer.transform(numbers.assign(age=np.nan)).age.mean() > 30
 
-    imputer = RBMImputer().partial_fit(X.assign(age=None))
-    with pytest.warns(UserWarning, match="column 'age'"):
-        imputer.partial_fit(X)
-    with pytest.warns(UserWarning, match="Skipping.*age"):
-        assert "age" not in imputer.transform(X)
+    imputer = RBMImputer().partial_fit(X.assign(job=None)).partial_fit(X)
+    assert set(imputer.transform(X.assign(job=None)).job) <= set(X.job)

@@ -137,8 +137,6 @@ def test_later_categories_are_found_by_value():
 def test_a_chunk_keeps_room_for_declared_categories():
     assert MixedRBM(2).partial_fit(X).categories_[1] == ["L", "M", "S"]
     assert fitted(X).categories_[1] == ["L", "M"]
-    with pytest.warns(UserWarning, match="only 5 rows"):
-        MixedRBM(2).partial_fit(X[:5])
 
 
 @pytest.mark.parametrize("option", [["b"], [1], [-1], [False, True], np.array(["b"])])
