@@ -28,7 +28,9 @@ def fill_gaps(
     if rng is not None:
         ops.seed(rng)
     state, has_filled = rbm.state, False
-    network, rates = state.network.fixed_on(ops), state.path_rates()[0]
+    (visible, *hidden), rates = state.network.biases, state.path_rates()[0]
+    biases = [visible + codec.filling_bias, *hidden]
+    network = replace(state.network, biases=biases).fixed_on(ops)
     if sparse.issparse(X):
         filled = X.astype(dtype)
     else:
@@ -41,7 +43,9 @@ def fill_gaps(
         given[:, empty] = np.nan
         block = replace(rows, table=given).read(slice(None))
         if rng is None:  # With nothing to go on, the data knows best.
-            block[np.isnan(given).all(axis=1)] = state.offsets[0]
+            block[np.isnan(given).all(axis=1)] = state.offsets[0] * np.equal(
+                codec.filling_bias, 0
+            )
         units = impute(ops, network, block, rates, rng).astype(np.float64)
         values = codec.decode(units) if rng is None else codec.draw(units, rng)
         values[:, empty], has_filled = 0, True

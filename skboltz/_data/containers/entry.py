@@ -17,7 +17,7 @@ from .inference import is_identifier
 from .libraries import Native
 from .masks import with_nan_for_masked
 from .partitions import has_only_numbers, in_whole_rows, is_dask_frame, sharded
-from .series import is_frame
+from .series import columns_of, is_frame
 from .table import Table, is_table
 
 # Which inputs an estimator reads as tables: none, those that have something other than
@@ -94,13 +94,22 @@ def one_row(X: Native, of_gaps: bool = False) -> Native:
     return pd.DataFrame(0, [0], X.columns, np.float32 if is_single else np.float64)
 
 
-def with_gaps_filled(X: Native, checked: Any, cells: Any, kept: Array) -> Native:
-    """Copy the ``kept`` columns of X, which was read as ``checked``, and fill them."""
+def with_gaps_filled(
+    X: Native, checked: Any, cells: Any, kept: Array, *, knows_names: bool
+) -> Native:
+    """Copy the ``kept`` columns of X, which was read as ``checked``, and fill them.
+
+    Numbers come back as an array from a model that does not know their names.
+    """
+    has_names = is_frame(X) and all(isinstance(x.name, str) for x in columns_of(X))
+    is_foreign = has_names and not knows_names
     if is_table(checked):
-        X = checked.filled(cells)
+        are_numbers = all(each.kind == "number" for each in checked.fields)
+        X = cells if is_foreign and are_numbers else checked.filled(cells)
+    elif is_frame(X) and not (is_foreign or sparse.issparse(cells)):
+        X = _of_numbers(Table(X), "").filled(cells)
     else:
-        is_dense_frame = is_frame(X) and not sparse.issparse(cells)
-        X = _of_numbers(Table(X), "").filled(cells) if is_dense_frame else cells
+        X = cells
     if kept.all() or not is_frame(X):
         return X if kept.all() else X[:, kept]
     frame = nw.from_native(X, eager_only=True)

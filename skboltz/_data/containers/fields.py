@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..ranges import LARGEST
-from . import text
+from . import spelling
 from .clocks import offsets, seconds, seconds_of, tzinfo
 from .libraries import Values
 from .series import Series
@@ -123,11 +123,13 @@ class Field:
         value = value.strip() if isinstance(value, str) else value
         if value in self._places:
             return self._places[value]
-        if text.is_gap(value) or (value == "NA" and text.is_na_a_gap(self.categories)):
+        if spelling.is_gap(value) or (
+            value == "NA" and spelling.is_na_a_gap(self.categories)
+        ):
             return np.nan
         if not isinstance(value, str) and str(value) in self._places:
             return self._places[str(value)]
-        return self._places_by_key.get(text.key_of(value), UNLISTED)
+        return self._places_by_key.get(spelling.key_of(value), UNLISTED)
 
     @cached_property
     def _places(self) -> dict[object, int]:
@@ -136,7 +138,7 @@ class Field:
 
     @cached_property
     def _places_by_key(self) -> dict[str, int]:
-        counts = Counter(keys := list(map(text.key_of, self.categories)))
+        counts = Counter(keys := list(map(spelling.key_of, self.categories)))
         return {key: place for place, key in enumerate(keys) if counts[key] == 1}
 
     def _reader(self) -> Callable[[Any], float | None]:
@@ -144,22 +146,22 @@ class Field:
         if self.kind == "category":
             return self.place
         if self.kind not in NOUNS:
-            return lambda value: np.nan if text.is_gap(value) else 0.0
-        read_moment = text.moment_reader(bool(self.day_first))
+            return lambda value: np.nan if spelling.is_gap(value) else 0.0
+        read_moment = spelling.moment_reader(bool(self.day_first))
 
         def read(value: Any) -> float | None:
-            if text.is_gap(value, among_numbers=True):
+            if spelling.is_gap(value, among_numbers=True):
                 return np.nan
             if isinstance(value, str):
                 if self.kind == "number":
-                    found = text.number(value, self.mark or ".")
+                    found = spelling.number(value, self.mark or ".")
                     return (
-                        text.FLAGS.get(value.strip().lower())
+                        spelling.FLAGS.get(value.strip().lower())
                         if found is None
                         else found
                     )
                 if self.kind == "duration":
-                    return text.duration(value)
+                    return spelling.duration(value)
                 value = read_moment(value)
             if kind_of(value) != self.kind:
                 return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
-from . import text
+from . import spelling
 from .clocks import zone_name
 from .fields import Field, Kind, kind_of
 from .series import Series
@@ -84,14 +84,16 @@ def stored_as(field: Field, series: Series, *, is_training: bool = False) -> Fie
     texts = [each for each in values if isinstance(each, str)]
     if texts and field.kind == "number":
         mark = _decimal_mark(field, texts, is_training)
-        field = replace(field, mark=mark, pattern=text.amount_pattern(texts))
+        field = replace(field, mark=mark, pattern=spelling.amount_pattern(texts))
     if field.kind != "moment":
         return field
     if texts:
         day_first = _is_day_first(field, series)
-        pattern = text.moment_pattern(texts[:: len(texts) // 40 + 1], bool(day_first))
+        pattern = spelling.moment_pattern(
+            texts[:: len(texts) // 40 + 1], bool(day_first)
+        )
         field = replace(field, day_first=day_first, pattern=pattern)
-        values = list(map(text.moment_reader(bool(day_first)), texts))
+        values = list(map(spelling.moment_reader(bool(day_first)), texts))
     # Offsets that change with the season name no zone, so each keeps its wall clock.
     zones = {zone_name(x.tzinfo) for x in values if isinstance(x, dt.datetime)}
     return replace(field, stored_zone=zones.pop() if len(zones) == 1 else None)
@@ -104,7 +106,9 @@ def is_identifier(series: Series, field: Field, n_columns: int) -> bool:
     if field.kind == "category":
         counts = np.bincount(series.codes, minlength=len(series.distinct))
         repeated = (
-            x for x in np.flatnonzero(counts > 1) if not text.is_gap(series.distinct[x])
+            x
+            for x in np.flatnonzero(counts > 1)
+            if not spelling.is_gap(series.distinct[x])
         )
         n_single, n_repeated = np.sum(counts == 1), sum(counts[x] for x in repeated)
         return bool(
@@ -150,14 +154,14 @@ def _judged(series: Series) -> tuple[list[Any], Array]:
     places = [
         each
         for each in np.r_[common, some].tolist()
-        if not text.is_gap(series.distinct[each], among_numbers=True)
+        if not spelling.is_gap(series.distinct[each], among_numbers=True)
     ]
     return [series.distinct[each] for each in places], counts[places]
 
 
 def _kind_of(values: Sequence[Any], counts: Array) -> Kind:
     texts = [each for each in values if isinstance(each, str)]
-    mark = text.decimal_marks(texts)[0]
+    mark = spelling.decimal_marks(texts)[0]
     kinds = np.array([_kind_of_one(each, mark) for each in values], str)
     kind: Kind
     for kind in ("number", "duration", "moment"):
@@ -172,25 +176,27 @@ def _kind_of(values: Sequence[Any], counts: Array) -> Kind:
 def _kind_of_one(value: object, mark: str) -> Kind:
     if not isinstance(value, str):
         return kind_of(value)
-    if text.number(value, mark) is not None:
+    if spelling.number(value, mark) is not None:
         return "number"
-    if text.duration(value) is not None:
+    if spelling.duration(value) is not None:
         return "duration"
-    return "moment" if text.is_moment(value) else "category"
+    return "moment" if spelling.is_moment(value) else "category"
 
 
 def _are_names(values: Sequence[Any], mark: str) -> bool:
     """Tell "007", "1.1" beside "1.10", and long integers from amounts."""
-    if any(text.is_code(str(each)) for each in values if isinstance(each, str | int)):
+    if any(
+        spelling.is_code(str(each)) for each in values if isinstance(each, str | int)
+    ):
         return True
     texts = {each.strip() for each in values if isinstance(each, str)}
-    fractions = [x for each in texts if (x := text.number(each, mark)) and x % 1]
+    fractions = [x for each in texts if (x := spelling.number(each, mark)) and x % 1]
     return len(texts) <= _MOST_VERSIONS and len(set(fractions)) < len(fractions)
 
 
 def _decimal_mark(field: Field, texts: Sequence[str], is_training: bool) -> str:
-    marks = text.decimal_marks(texts)
-    if field.mark and None not in (text.number(each, field.mark) for each in texts):
+    marks = spelling.decimal_marks(texts)
+    if field.mark and None not in (spelling.number(each, field.mark) for each in texts):
         return field.mark
     if len(marks) == 1 or field.mark:
         return marks[0] if len(marks) == 1 else field.mark or "."
@@ -211,9 +217,9 @@ def _decimal_mark(field: Field, texts: Sequence[str], is_training: bool) -> str:
 
 def _is_day_first(field: Field, series: Series) -> bool | None:
     texts = [each for each in series.distinct if isinstance(each, str)]
-    if not (ordered := text.with_day_and_month(texts)):
+    if not (ordered := spelling.with_day_and_month(texts)):
         return field.day_first
-    orders = text.day_orders(ordered)
+    orders = spelling.day_orders(ordered)
     if field.day_first in orders or len(orders) == 1:
         return field.day_first if field.day_first in orders else orders[0]
     what = "may be either" if orders else "do not agree on whether they are"

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._backend import Array
 from .libraries import LIBRARIES, Library, Native
-from .text import is_gap
+from .spelling import is_gap
 from .values import Type
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._backend import Array
-from . import text
+from . import spelling
 from .fields import Cells, Field
 from .inference import field_of, stored_as
 from .libraries import LIBRARIES, Library, Native, Values
@@ -47,7 +47,7 @@ class Table:
         """What each column means, and how this table stores it."""
         return [
             replace(
-                field, categories=[x for x in series.distinct if not text.is_gap(x)]
+                field, categories=[x for x in series.distinct if not spelling.is_gap(x)]
             )
             if (field := self.inferred(place)).kind == "category"
             else field

@@ -86,7 +86,7 @@ class Column(ABC):
     def cells(self, chances: Array, rng: np.random.Generator | None) -> Array:
         """Guess a cell from each row of probabilities, or draw one in its state."""
         cells, used = np.full(len(chances), np.nan), chances[:, : self.n_used]
-        is_known = chances[:, : self.n_values].sum(axis=1) > 0.5
+        is_known = chances[:, self.n_values :].sum(axis=1) < 0.5
         if self.n_used and is_known.any():
             # A spare state, which is seldom drawn, stands for the commonest.
             used = used[is_known] + _TINY * self.shares[: self.n_used]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
-from ..containers import text
+from ..containers import spelling
 from ..containers.fields import UNLISTED, Field
 from ..containers.inference import field_of, is_identifier
 from ..containers.series import Series
@@ -125,7 +125,7 @@ def grow_columns(
         for place, column in roomy.items():
             series, field = table.columns[place], fields[place]
             if field.kind == "empty" and any(
-                not text.is_gap(x) for x in series.distinct
+                not spelling.is_gap(x) for x in series.distinct
             ):
                 field = _stored(
                     field_of(series, is_category=series.declared is not None), series
@@ -187,7 +187,7 @@ def _field(
     # Few rows with weights may be a table of counts, in which no row repeats.
     may_be_one = len(series.native) > most or not (is_marked or weight is not None)
     if may_be_one and is_identifier(series, field, table.shape[1]):
-        example = next(each for each in series.distinct if not text.is_gap(each))
+        example = next(each for each in series.distinct if not spelling.is_gap(each))
         is_number = field.kind == "number"
         warn(
             f"Column {field.name!r} has a different value in nearly every row, such as "
@@ -203,7 +203,7 @@ def _field(
     absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
     if streaming and len(found) + len(absent) <= most:
         found = found + absent
-    return replace(field, categories=sorted(found, key=text.order_of))
+    return replace(field, categories=sorted(found, key=spelling.order_of))
 
 
 def _stored(field: Field, series: Series) -> Field:
@@ -219,11 +219,11 @@ def _categories(series: Series, weight: Weight, field: Field, most: int) -> list
     found: dict[object, object] = {}
     for place in np.lexsort([-masses, counts == 1]).tolist():
         value = series.distinct[place]
-        if masses[place] and not text.is_gap(value):
+        if masses[place] and not spelling.is_gap(value):
             found.setdefault(value.strip() if isinstance(value, str) else value, value)
         if len(found) > most:
             break
-    if text.is_na_a_gap([*field.categories, *found]):
+    if spelling.is_na_a_gap([*field.categories, *found]):
         found.pop("NA", None)
     return list(found.values())
 

@@ -34,7 +34,8 @@ def warn_if_lost(
     sample: Array,
     training: bool,
 ) -> None:
-    """Name each column of which much is unlike what its states were made for."""
+    """Name the columns of which much is unlike what their states were made for."""
+    has_named_a_range = False
     for column, field, cells in zip(columns, fields, sample.T, strict=True):
         cells = cells[~np.isnan(cells)]
         # A column of many categories had some in training that it does not list.
@@ -47,6 +48,9 @@ def warn_if_lost(
             f"X has values in column {field.name!r} that the model cannot tell apart"
         )
         if not isinstance(column, Categories):
+            if has_named_a_range:  # Other units would fill the screen.
+                continue
+            has_named_a_range = True
             ends = [cells.min(), cells.max(), *column.range]  # type: ignore[union-attr]
             low, high, *fitted = (field.shown(float(each)) for each in ends)
             warn(

@@ -51,10 +51,12 @@ def check_table(
     if header is None:
         stand_in = np.broadcast_to(0.0, checked.shape)
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
-    elif tables in ("words", "gaps") and is_frame(X) and type(checked) is np.ndarray:
-        # If plain numbers get mixed units, those give back the frame that they came in.
-        if choose_visible(checked, None, gaps=tables == "words") is Mixed:
-            return Table(X)
+    # If plain numbers get mixed units, those give back the frame that they came in.
+    is_open = (
+        tables in ("words", "gaps") and is_frame(X) and type(checked) is np.ndarray
+    )
+    if is_open and choose_visible(checked, None, gaps=tables == "words") is Mixed:
+        return Table(X)
     return checked
 
 

@@ -129,7 +129,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 f"{super().get_feature_names_out()[~kept]}. Set "
                 "keep_empty_features=True to keep them."
             )
-        return with_gaps_filled(X, checked, filled, kept)
+        knows_names = hasattr(self, "feature_names_in_")
+        return with_gaps_filled(X, checked, filled, kept, knows_names=knows_names)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Get the names of the columns that `transform` keeps.

@@ -56,6 +56,11 @@ def test_any_form_of_the_images_gives_the_same_features(small):
     assert rbm.transform(images.astype(np.uint8)).dtype == np.float32
 
 
+def test_what_may_be_signals_is_not_taken_for_images():
+    with pytest.raises(ValueError, match=r"image_shape=120 for signals"):
+        fitted(COLOUR.reshape(-1, 120, 3))
+
+
 @pytest.mark.parametrize(
     ("shape", "option", "found", "filters"),
     [
@@ -64,7 +69,7 @@ def test_any_form_of_the_images_gives_the_same_features(small):
         ((360,), None, (360,), (16, 1)),
         ((360,), 360, (360,), (16, 1)),
         ((120, 3), 120, (120,), (16, 3)),
-        ((120, 3), None, (120, 3), (6, 2, 1)),
+        ((120, 3), (120, 3), (120, 3), (6, 2, 1)),
     ],
 )
 def test_shapes(shape, option, found, filters):
