@@ -1,6 +1,7 @@
 """scikit-learn estimators for Boltzmann machines."""
 
 from ._estimators.bayes.classifier import GenerativeBayesClassifier
+from ._estimators.density.autoregressive_rbm import AutoregressiveRBM
 from ._estimators.density.convolutional_rbm import ConvolutionalRBM
 from ._estimators.density.dbm import DBMTransformer
 from ._estimators.density.dbn import DBNTransformer
@@ -20,6 +21,7 @@ from ._evaluation.partition import LogPartition
 __version__ = "0.1.0"
 
 __all__ = [
+    "AutoregressiveRBM",
     "BernoulliRBM",
     "BoltzmannMachine",
     "ConvolutionalRBM",

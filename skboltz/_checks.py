@@ -97,11 +97,11 @@ def _is_auto(value: object, name: str) -> bool:
     return isinstance(value, str)
 
 
-def check_layer_sizes(sizes: object) -> list[int]:
+def check_layer_sizes(sizes: object, name: str = "hidden_layer_sizes") -> list[int]:
     listed = list(sizes) if is_sequence(sizes) else [sizes]
     if not listed:
-        raise ValueError("hidden_layer_sizes must have at least one layer.")
-    return [check_count(size, "Each of hidden_layer_sizes") for size in listed]
+        raise ValueError(f"{name} must have at least one layer.")
+    return [check_count(size, f"Each of {name}") for size in listed]
 
 
 def check_sizes(

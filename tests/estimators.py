@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 
 from skboltz import (
+    AutoregressiveRBM,
     BernoulliRBM,
     BoltzmannMachine,
     ConvolutionalRBM,
@@ -66,9 +67,10 @@ MIXED = [
 ]
 COUNTS = ReplicatedSoftmaxRBM(8, n_iter=5, random_state=0)
 IMAGES = ConvolutionalRBM(8, pool_grid=1, n_iter=5, random_state=0)
+ORDERS = AutoregressiveRBM((8, 6), n_bins=4, n_iter=5, random_state=0)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
-ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES]
+ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS]
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
     BernoulliRBM(64, random_state=0),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Backend, backend_at_hand
+from .._backend import Array, Backend, Operand, backend_at_hand
 from .._data.rows import Rows, blocks
 from .._evaluation.bounds import belief_bound
 from .._evaluation.partition import LogPartition
@@ -17,14 +17,14 @@ from .._model.network import Network
 from .._model.perceptron import Perceptron
 from .._model.units import BinaryUnits
 from .base import BlockFunction, LayersFunction
-from .density import Density, Way
+from .density import EnergyBased, Way
 from .flaws import find_flaw
 from .state import State
 from .undirected import Undirected
 
 
 @dataclass(frozen=True, kw_only=True)
-class Belief(Density):
+class Belief(EnergyBased):
     # The layers from the bottom up, and the ``random_state`` of each.
     rbms: list[Undirected]
     seeds: list[Any]
@@ -77,9 +77,16 @@ class Belief(Density):
         descent = [each.flipped() for each in self.down[-2::-1]]
         return find_flaw(self.backend, top.state, top.cache, descent, first.state)
 
-    def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
+    def draw(
+        self,
+        ops: Backend,
+        out: Array,
+        n_steps: int,
+        given: Array | None,
+        bias: Operand = 0.0,
+    ) -> None:
         if given is not None or len(self.rbms) == 1:
-            self.rbms[0].draw(ops, out, n_steps, given)
+            self.rbms[0].draw(ops, out, n_steps, given, bias)
             return
         descent = _on(ops, self.down[-2::-1])
         sizes = [rbm.network.sizes[0] for rbm in self.rbms]

@@ -1,13 +1,18 @@
 """What a model of rows adds: likelihoods, samples and reconstructions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._backend import Array, Backend
+from .._backend import Array, Backend, Operand
+from .._data.codecs import Mixed
+from .._data.codecs.drawing import draw_cells
+from .._data.containers.table import Table
 from .._data.rows import Rows
+from .._data.tables.conditions import Condition
 from .._evaluation import bounds
 from .._evaluation.gaps import sum_out_gaps
 from .._evaluation.partition import LogPartition
@@ -30,12 +35,10 @@ class Way(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Density(Model):
-    takes_sparse = True
-
     @property
     @abstractmethod
-    def bottom(self) -> State:
-        """The training state of the network that has the visible units."""
+    def n_rows(self) -> int:
+        """The number of training rows."""
 
     @abstractmethod
     def log_partition(self, way: Way, rows: Rows | None = None) -> LogPartition:
@@ -46,24 +49,26 @@ class Density(Model):
         """Build the function from coded rows to ``log p(x) + log Z``, or a bound."""
 
     @abstractmethod
-    def decoder(self, ops: Backend, depth: int) -> BlockFunction:
-        """Build the function to visible means, from the first layer or the top one."""
+    def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
+        """Compute log p(x) in the input's units."""
 
     @abstractmethod
-    def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
-        """Fill ``out`` with visible states."""
+    def states(
+        self,
+        rng: np.random.Generator,
+        n_steps: int,
+        n_rows: int,
+        given: Array | None,
+        evidence: Array | None,
+    ) -> Array:
+        """Draw visible states; the last three arguments are those of `DrawStates`."""
 
-    @abstractmethod
     def flaw(self, conditional: bool = False) -> str | None:
         """Describe what is wrong with the density, or with the one behind ``given``."""
+        return None
 
-    @abstractmethod
-    def unrolled(self) -> Perceptron:
-        """View the hidden layers as a feed-forward network."""
-
-    @property
-    def n_rows(self) -> int:
-        return self.bottom.n_rows
+    def flaw_of_draws(self, states: Array) -> str | None:
+        return None
 
     def normalizer(self, n_steps: int | None = None) -> LogPartition:
         """Get the default log Z or, with no warning, that of a shorter annealing."""
@@ -74,8 +79,64 @@ class Density(Model):
         width = bounds.WIDTH
         return self.evaluate(rows, self.numerator, extra_width=width, on_device=False)
 
+    def sample(
+        self,
+        n_samples: int,
+        rng: np.random.Generator,
+        n_steps: int,
+        given: Table | Array | None = None,
+        conditions: Sequence[Condition] = (),
+    ) -> tuple[Array, str | None]:
+        """Draw decoded rows, in whose units ``given`` is too, and describe any flaw."""
+        flaws = [self.flaw(given is not None)]
+
+        def draw(n_rows: int, coded: Array | None, evidence: Array | None) -> Array:
+            states = self.states(rng, n_steps, n_rows, coded, evidence)
+            if given is None and len(flaws) == 1:
+                flaws.append(self.flaw_of_draws(states[:_N_JUDGED_DRAWS]))
+            return states
+
+        X, n_wrong = draw_cells(self.codec, draw, n_samples, rng, given, conditions)
+        if n_wrong:
+            flaws.append(f"{n_wrong} of its draws break a rule that all its data keeps")
+        return X, next(filter(None, flaws), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnergyBased(Density):
+    """A density whose visible units belong to a Boltzmann machine."""
+
+    takes_sparse = True
+
+    @property
+    @abstractmethod
+    def bottom(self) -> State:
+        """The training state of the network that has the visible units."""
+
+    @abstractmethod
+    def decoder(self, ops: Backend, depth: int) -> BlockFunction:
+        """Build the function to visible means, from the first layer or the top one."""
+
+    @abstractmethod
+    def draw(
+        self,
+        ops: Backend,
+        out: Array,
+        n_steps: int,
+        given: Array | None,
+        bias: Operand = 0.0,
+    ) -> None:
+        """Fill ``out`` with visible states. With ``given``, ``bias`` is added."""
+
+    @abstractmethod
+    def unrolled(self) -> Perceptron:
+        """View the hidden layers as a feed-forward network."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.bottom.n_rows
+
     def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
-        """Compute log p(x) in the input's units."""
         if self.codec.no_density:
             raise ValueError(self.codec.no_density)
         if log_partition is None:
@@ -104,20 +165,21 @@ class Density(Model):
         means = self.evaluate(features, build, extra_width=n_units)
         return self.codec.present(self.codec.decode(means))
 
-    def sample(
-        self, n_samples: int, rng: np.random.Generator, n_steps: int, given: Any = None
-    ) -> tuple[Array, str | None]:
-        """Draw decoded rows, in whose units ``given`` is too, and describe any flaw."""
-        coded = flaw = None
-        if given is not None:
-            coded = self.codec.encode(given, gaps=True).read(slice(None))
-        ops = self.backend()
+    def states(
+        self,
+        rng: np.random.Generator,
+        n_steps: int,
+        n_rows: int,
+        given: Array | None,
+        evidence: Array | None,
+    ) -> Array:
+        ops, bias = self.backend(), self.codec.filling_bias
         ops.seed(rng)
-        states: Array = np.empty((n_samples, len(self.codec.owners)), self.dtype)
-        self.draw(ops, states, n_steps, coded)
-        if given is None:
-            flaw = find_flaw_of_draws(self.bottom, states[:_N_JUDGED_DRAWS])
-        X = self.codec.draw(states, rng)
-        if given is not None:
-            np.copyto(X, given[:], where=~np.isnan(given[:]))
-        return X, self.flaw(given is not None) or flaw
+        if evidence is not None:
+            bias = bias + cast(Mixed, self.codec).units.field_of_scores(evidence[None])
+        states: Array = np.empty((n_rows, len(self.codec.owners)), self.dtype)
+        self.draw(ops, states, n_steps, given, bias)
+        return states
+
+    def flaw_of_draws(self, states: Array) -> str | None:
+        return find_flaw_of_draws(self.bottom, states)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array, Backend
+from .._data.codecs.drawing import draw_cells
 from .._data.rows import Rows
 from .._inference.label_posterior import LabelPosterior, log_marginal
 from .._inference.sampling import draw_rows
@@ -71,13 +72,20 @@ class Labelled(Undirected):
             replace(rbm, biases=[rbm.biases[0], rbm.biases[1] + shift])
             for shift in self.network.weights[1].T
         ]
-        X: Array = np.empty((len(codes), rbm.sizes[0]), self.dtype)
-        for code in np.unique(codes):
-            rows = X[codes == code]
-            draw_rows(ops, by_class[code], self.state.path_rates()[:2], rows, n_steps)
-            X[codes == code] = rows
+
+        def draw(code: int, n_rows: int, *_: Array | None) -> Array:
+            states: Array = np.empty((n_rows, rbm.sizes[0]), self.dtype)
+            draw_rows(ops, by_class[code], self.state.path_rates()[:2], states, n_steps)
+            return states
+
+        dtype = np.float64 if self.codec.reads_tables else self.dtype
+        X: Array = np.empty((len(codes), len(self.codec.spans)), dtype)
+        for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
+            X[codes == code] = draw_cells(self.codec, partial(draw, code), count, rng)[
+                0
+            ]
         flaw = find_flaw_of_classes(ops, self.state, by_class, self.shares)
-        return self.codec.present(self.codec.draw(X, rng)), flaw
+        return self.codec.present(X), flaw
 
 
 def class_shares(counts: Array) -> Array:

@@ -10,7 +10,7 @@ from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
 from .._model.perceptron import Perceptron
 from .base import BlockFunction, LayersFunction, Model
-from .density import Density
+from .density import EnergyBased
 from .state import Progress
 
 
@@ -18,11 +18,11 @@ from .state import Progress
 class Tuned(Model):
     state: Progress[Perceptron]
     # It supplies any top-down input.
-    pretrained: Density
+    pretrained: EnergyBased
 
     @classmethod
     def untrained(
-        cls, pretrained: Density, n_outputs: int, seed: int, dtype: Any, stream: Any
+        cls, pretrained: EnergyBased, n_outputs: int, seed: int, dtype: Any, stream: Any
     ) -> "Tuned":
         """Put an output layer of zeros on the pretrained hidden layers."""
         hidden = pretrained.unrolled()

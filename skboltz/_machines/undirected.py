@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._backend import Array, Backend
+from .._backend import Array, Backend, Operand, compiled_backend
 from .._data.rows import Rows
 from .._evaluation import annealing, partition
 from .._evaluation.bounds import undirected_bound
+from .._evaluation.conditionals import impute
 from .._evaluation.partition import LogPartition
 from .._inference.gibbs import sample_above, states_near
 from .._inference.mean_field import hidden_means
@@ -20,7 +21,7 @@ from .._messages import warn
 from .._model.network import Network, free_energy
 from .._model.perceptron import Perceptron
 from .base import BlockFunction, LayersFunction
-from .density import Density, Way
+from .density import EnergyBased, Way
 from .flaws import digest, find_flaw
 from .state import State
 from .streams import draw_seed
@@ -30,7 +31,7 @@ _POOR_STDERR = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Undirected(Density):
+class Undirected(EnergyBased):
     state: State
     n_mean_field: int = 1
     # Values of log Z and diagnoses, each under a digest of what it was found for.
@@ -101,13 +102,29 @@ class Undirected(Density):
         states = rows.apply(ops.on_numpy(step), self.dtype, rbm.sizes[1])
         return self.codec.decode_states(states, rng)
 
-    def draw(self, ops: Backend, out: Array, n_steps: int, given: Array | None) -> None:
+    def draw(
+        self,
+        ops: Backend,
+        out: Array,
+        n_steps: int,
+        given: Array | None,
+        bias: Operand = 0.0,
+    ) -> None:
         network, (visible, *hidden) = self.network, self.network.biases
         if given is not None:
-            network = replace(
-                network, biases=[visible + self.codec.filling_bias, *hidden]
-            )
+            network = replace(network, biases=[visible + bias, *hidden])
         draw_rows(ops, network, self.state.path_rates(), out, n_steps, given)
+
+    def filled(self, rows: Array, rng: np.random.Generator | None) -> Array:
+        """Put an RBM's means for the NaN in rows of units, or with ``rng``, draws."""
+        ops, state, bias = compiled_backend(), self.state, self.codec.filling_bias
+        if rng is not None:
+            ops.seed(rng)
+        else:  # With nothing to go on, the data knows best.
+            rows[np.isnan(rows).all(axis=1)] = state.offsets[0] * np.equal(bias, 0)
+        visible, *hidden = self.network.biases
+        network = replace(self.network, biases=[visible + bias, *hidden]).fixed_on(ops)
+        return impute(ops, network, rows, state.path_rates()[0], rng)
 
     def flaw(self, conditional: bool = False) -> str | None:
         return find_flaw(self.backend, self.state, self.cache)

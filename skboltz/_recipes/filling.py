@@ -5,6 +5,7 @@ from dataclasses import replace
 from .._data.codecs import Codec
 from .._training.stages import Job
 from .._training.stages.on_rows import small_start
+from .base import Recipe
 from .likelihood import SCANT_SHARE
 from .shallow import RBMRecipe
 
@@ -25,12 +26,14 @@ def default_decay(job: Job) -> float:
     return is_scant * _SCANT_DECAY / len(job.rows)
 
 
-def for_gaps(recipe: RBMRecipe, job: Job) -> RBMRecipe:
+def for_gaps(recipe: Recipe, job: Job) -> Recipe:
     """From large weights, a drawn value would hardly move from its first guess.
 
     Only mean-field finds its way from there, and only if it has enough values.
     """
     rows = job.rows
+    if not isinstance(recipe, RBMRecipe):
+        return recipe
     if rows.units.fills_by_mean_field and rows.observed_share >= SCANT_SHARE:
         return recipe
     return replace(recipe, start=small_start)

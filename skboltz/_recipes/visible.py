@@ -61,7 +61,6 @@ def _have_two_values(X: Any, weight: Array | None, lows: Array, highs: Array) ->
             found |= ((lows < block) & (block < highs)).any(axis=0)
         return found
 
-    have_two: Array = (lows < highs) & ~np.any(
-        map_parts(have_others, X, weight), axis=0
-    )
-    return have_two & (X.shape[0] > 2)
+    others = np.any(map_parts(have_others, X, weight), axis=0)
+    have_two: Array = (lows < highs) & ~others & (X.shape[0] > 2)
+    return have_two

@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Array, Backend
 from .._evaluation.bounds import MAX_LISTED_UNITS, belief_bound
 from .._machines.belief import Belief
-from .._machines.density import Density
+from .._machines.density import EnergyBased
 from .._machines.undirected import Undirected
 from .._model.network import Network, free_energy
 from .._model.units import BinaryUnits, CoupledUnits, GaussianUnits, GroupedUnits
@@ -30,7 +30,7 @@ from ._graph import (
 from ._layers import field_above, hidden_layers
 
 
-def log_numerator(model: Density, visible: Tensor) -> Tensor:
+def log_numerator(model: EnergyBased, visible: Tensor) -> Tensor:
     """Score coded rows, as a column. In a table, unknown cells have NaN as units."""
     score = partial(listed(_NUMERATORS, model), model)
     if model.codec.reads_tables:
@@ -110,7 +110,7 @@ def _harmony(network: Network, states: Sequence[Tensor]) -> Tensor:
 
 
 def _with_gaps_summed_out(
-    score: Callable[[Tensor], Tensor], model: Density, visible: Tensor
+    score: Callable[[Tensor], Tensor], model: EnergyBased, visible: Tensor
 ) -> Tensor:
     """As in `sum_out_gaps`. The loop visits only the columns that have any."""
     groups, are_gaps = cast(GroupedUnits, model.codec.units).groups, is_nan(visible)

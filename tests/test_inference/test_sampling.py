@@ -117,7 +117,8 @@ def test_given_is_checked_and_in_the_inputs_units(transformer, small):
 
 def test_tempered_training_weighs_distant_modes():
     X = np.repeat([[0] * 14, [1] * 14], [200, 600], axis=0)
-    rbm = BernoulliRBM(6, algorithm="pt", n_iter=60, random_state=0).fit(X)
+    rbm = BernoulliRBM(6, algorithm="pt", n_iter=60, balance=False, random_state=0)
+    rbm.fit(X)
     assert np.exp(rbm.log_likelihood(X[[0, -1]])) == pytest.approx(
         [0.25, 0.75], abs=0.07
     )

@@ -148,6 +148,9 @@ class Codec(ABC):
         """Decode states, each of which may stand for many values."""
         return self.decode(states)
 
+    def make_consistent(self, filled: Array, given: Array) -> None:  # noqa: B027
+        """Set the filled values that the ``given`` ones, which have NaN, determine."""
+
     def decode_states(self, states: Array, rng: np.random.Generator) -> Any:
         """Draw values and present them, in the type that holds them best."""
         return self.present(self.draw(states, rng))

@@ -24,10 +24,12 @@ from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
 from ..storage import storage_of
 from ..tables.base import UNKNOWN, Column
+from ..tables.categories import Categories
 from ..tables.coder import Coder
 from ..tables.dates import Dates
 from ..tables.learning import Learned, grow_columns, learn_columns, sampled
 from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
+from ..tables.relations import Relation, enforce, find_relations, upheld
 from ..tables.saving import Saved, loaded, saved_column
 from .base import Codec
 
@@ -44,6 +46,7 @@ class Mixed(Codec):
     stored_columns: list[Saved] = field(default_factory=list)
     stored_forms: list[Saved] = field(default_factory=list)
     library: str | None = None
+    relations: list[Relation] = field(default_factory=list)
 
     name, reads_tables, has_terms = "mixed", True, True
 
@@ -92,16 +95,19 @@ class Mixed(Codec):
         codec = cls._of(found, X.library.name if is_table(X) else None)
         if is_table(found.cells):
             warn_of_words(found.cells)
+        codec = replace(codec, relations=_relations_of(found))
         return codec, codec.rows_of(found.cells, found.weight, gaps)
 
     def extend(
         self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:
-        if not any(part.n_spare for part in self.parts):
-            return super().extend(X, weight, gaps=gaps, streaming=streaming)
-        found = grow_columns(self._checked(X), weight, self.columns, self.fields)
-        codec = self._of(found, self.library)
-        return codec, codec.encode(X, weight, gaps, training=True)
+        codec = self
+        if any(part.n_spare for part in self.parts):
+            found = grow_columns(self._checked(X), weight, self.columns, self.fields)
+            codec = self._of(found, self.library)
+        rows = codec.encode(X, weight, gaps, training=True)
+        cells = Rows(rows.table, len(self.columns), weight=weight)
+        return replace(codec, relations=upheld(self.relations, cells)), rows
 
     def encode(
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
@@ -128,6 +134,18 @@ class Mixed(Codec):
         width = (1 + passthrough) * len(self.owners)
         return replace(rows, n_features=width, prepare=coder)
 
+    def with_unknown_left(self, rows: Rows) -> Rows:
+        """Recode rows so that a cell that has no state is NaN."""
+        return replace(rows, prepare=Coder(self.columns, leaves_unknown=True))
+
+    def states_of(self, column: int, units: Array) -> list[Array]:
+        """Find the state of each part of one column, in rows of units."""
+        first = sum(len(each.parts) for each in self.columns[:column])
+        chances = self._by_part(self.units.chances(units))[first:]
+        return [
+            each.argmax(axis=1) for each in chances[: len(self.columns[column].parts)]
+        ]
+
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
         coder = Coder(self.columns, leaves_unknown=True)
         for block, cells in self._blocks(rows):
@@ -150,6 +168,10 @@ class Mixed(Codec):
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return self._cells(states, rng)
+
+    def make_consistent(self, filled: Array, given: Array) -> None:
+        np.copyto(filled, given, where=~np.isnan(given))
+        enforce(self.relations, filled, np.isnan(given))
 
     def present(self, cells: Array, given: Table | None = None) -> Native:
         if self.library is None:
@@ -231,3 +253,12 @@ class Mixed(Codec):
                 for each in self.columns
             ]
         )
+
+
+def _relations_of(found: Learned) -> list[Relation]:
+    cells = Rows(found.cells, len(found.fields), weight=found.weight)
+    kinds = [
+        "category" if isinstance(column, Categories) else each.kind
+        for column, each in zip(found.columns, found.fields, strict=True)
+    ]
+    return find_relations(cells, kinds)

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from ..._backend import Array
 from ..._checks import (
@@ -13,7 +14,7 @@ from ..._checks import (
 )
 from ..._data.codecs import UnitInterval
 from ..._evaluation.partition import LogPartition
-from ..._machines.density import Density, Way
+from ..._machines.density import Density, EnergyBased, Way
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.state import State
 from ..._machines.undirected import Undirected
@@ -21,6 +22,7 @@ from ..._model.network import Network
 from ..._model.units import BinaryUnits
 from ..._recipes.features import hidden_variance
 from ..common.base import Call
+from ..common.given import split_conditions
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import Transformer, model_of, read, recipe_of
 from ..common.validation import check_given, check_hidden_table, check_sample_weight
@@ -29,10 +31,11 @@ from ..common.validation import check_given, check_hidden_table, check_sample_we
 class DensityModel(Transformer):
     """The base of every model of rows without labels."""
 
-    _takes_shards = True
+    _takes_shards = _reconstructs = True
     # With metadata routing, weights that go to `fit` need no word about `score`.
     __metadata_request__score: ClassVar = {"sample_weight": False}
 
+    @available_if(lambda self: self._reconstructs)  # type: ignore[untyped-decorator]
     def inverse_transform(self, X: Any) -> Any:
         """Compute the mean input that goes with hidden features.
 
@@ -47,7 +50,7 @@ class DensityModel(Transformer):
             In the input's units. It comes from the hidden units alone, and for mixed
             units is a table of the likeliest categories and of valid numbers.
         """
-        model: Density = model_of(self)
+        model: EnergyBased = model_of(self)
         if not self._n_features_out:
             raise ValueError("With n_components=0 there are no features to invert.")
         n_coded = self._passes_through() * len(model.codec.owners)
@@ -175,7 +178,7 @@ class DensityModel(Transformer):
         n_steps: int = 1000,
         random_state: Any = None,
     ) -> Any:
-        """Draw rows by parallel tempering, which moves between the model's modes.
+        """Draw rows. A Boltzmann machine runs parallel tempering, to reach all modes.
 
         Parameters
         ----------
@@ -184,10 +187,12 @@ class DensityModel(Transformer):
         given : dict or array-like of shape (n_features,) or (n_samples, n_features), \
 default=None
             Values to hold fixed, with NaN for those to draw (inpainting), or a dict
-            of them by column. A DBN draws these from its first RBM alone.
+            of them by column. With mixed units the dict may also have a set of values,
+            or ``slice(low, high)`` with both ends included. A DBN draws these rows from
+            its first RBM alone.
         n_steps : int, default=1000
             Gibbs steps before a ladder of chains gives its first row; a tenth as
-            many lie between its later ones.
+            many lie between its later ones. `AutoregressiveRBM` needs none.
         random_state : int, RandomState or Generator, default=None
             By default the model's own stream is used, and advances.
 
@@ -205,15 +210,16 @@ default=None
         model: Density = model_of(self)
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
+        given, conditions = split_conditions(self, given, model.codec)
         if given is not None:
             given = check_given(self, given, model.codec, n_samples)
             n_samples = max(n_samples, given.shape[0])
         rng = self._sampling_stream(random_state)
-        X, flaw = model.sample(n_samples, rng, n_steps, given)
+        X, flaw = model.sample(n_samples, rng, n_steps, given, conditions)
         warn_of_flaw(flaw)
         return model.codec.present(X, given)
 
-    def __skboltz_hold__(self, model: Density) -> None:
+    def __skboltz_hold__(self, model: Any) -> None:
         super().__skboltz_hold__(model)
         self._hidden_variance = hidden_variance(model.n_rows, len(model.hidden_sizes))
 

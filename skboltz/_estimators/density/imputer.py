@@ -23,6 +23,8 @@ from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
 from ..common.transformer import model_of, recipe_of, tables_for, tables_of
 from ..common.validation import check_table
+from .autoregressive_rbm import AutoregressiveRBM
+from .base import DensityModel
 from .restricted import RBMS, RestrictedModel
 
 
@@ -194,18 +196,18 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         if is_default and not resume:
             rbm.set_params(l2_decay=filling.default_decay(job))
         recipe = filling.for_gaps(recipe_of(rbm), job)
-        self.estimator_: RestrictedModel = trained_part(rbm, recipe, before, job, X)
+        self.estimator_: DensityModel = trained_part(rbm, recipe, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
         self.stages_ = self.estimator_.stages_
 
-    def _template(self, X: Any, weight: Array | None) -> RestrictedModel:
+    def _template(self, X: Any, weight: Array | None) -> DensityModel:
         if self.estimator is None:
             kind = choose_visible(X, weight, gaps=True)
             return RBMS[kind.name](filling.default_size(kind))
-        if not isinstance(self.estimator, RestrictedModel):
+        if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
             raise TypeError(
-                "estimator must be skboltz's BernoulliRBM, GaussianRBM or MixedRBM; "
-                f"got {self.estimator!r}."
+                "estimator must be skboltz's AutoregressiveRBM, BernoulliRBM, "
+                f"GaussianRBM or MixedRBM; got {self.estimator!r}."
             )
         return self.estimator
 

@@ -3,17 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ..._backend import Array
-from ..._checks import check_count, check_flag
 from ..._recipes.shallow import RBMRecipe
-from ..common.transformer import model_of
+from ..common.table_options import TableOptions
 from .restricted import RestrictedModel
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MixedRBM(RestrictedModel):
+class MixedRBM(TableOptions, RestrictedModel):
     """Restricted Boltzmann machine for a table of numbers, categories, dates and gaps.
 
     It takes a pandas or polars DataFrame, or an array, as it comes. A category is a
@@ -90,36 +86,6 @@ feature_names_in_, stages_, visible_
 
     _visible = "mixed"
 
-    @property
-    def visible_names_(self) -> Array:
-        return np.array(model_of(self).codec.unit_names(self._input_names()), object)
-
-    @property
-    def is_categorical_(self) -> Array:
-        return np.array([each is not None for each in self.categories_])
-
-    @property
-    def categories_(self) -> list[list[Any] | None]:
-        codec = model_of(self).codec
-        return [
-            list(map(field.shown, own.tolist()))
-            if (own := getattr(column, "own_levels", None)) is not None
-            else None
-            for column, field in zip(codec.columns, codec.fields, strict=True)
-        ]
-
-    @property
-    def bin_edges_(self) -> list[Array | None]:
-        return [getattr(each, "edges", None) for each in model_of(self).codec.columns]
-
     def __skboltz_recipe__(self) -> RBMRecipe:
-        self._passes_through()  # Check it before the work.
-        options = {
-            "categorical_features": self.categorical_features,
-            "n_bins": check_count(self.n_bins, "n_bins", 2),
-            "max_categories": check_count(self.max_categories, "max_categories", 2),
-        }
-        return replace(super().__skboltz_recipe__(), codec_options=options)
-
-    def _passes_through(self) -> bool:
-        return check_flag(self.passthrough, "passthrough")
+        recipe = super().__skboltz_recipe__()
+        return replace(recipe, codec_options=self._table_options())

@@ -49,7 +49,11 @@ class GroupedUnits(Units):
         return each
 
     def field_for(self, means: Array) -> Array:
-        scores, back = np.log(self.chances(means).clip(_RAREST)), self.groups.back
+        return self.field_of_scores(np.log(self.chances(means).clip(_RAREST)))
+
+    def field_of_scores(self, scores: Array) -> Array:
+        """Find the field that gives each state this log-weight."""
+        back = self.groups.back
         field: Array = scores - (back > 0) * scores[:, np.arange(len(back)) - back]
         return field
 

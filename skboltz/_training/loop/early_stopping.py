@@ -20,8 +20,6 @@ def refuse_chunks(streaming: bool) -> None:
 def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
     """Split the same way every time, so that no layer or warm start sees those rows."""
     refuse_chunks(streaming)
-    if rows.has_gaps:
-        raise ValueError("early_stopping cannot score rows that have missing values.")
     if len(rows) < 2:
         raise ValueError("early_stopping needs 2 rows or more; got n_samples=1.")
     n_held_out = min(max(round(fraction * len(rows)), 1), len(rows) - 1)

@@ -37,6 +37,10 @@ class HeldOutLikelihood:
     def __init__(
         self, update: Update, state: State, options: Options, held_out: Rows
     ) -> None:
+        if held_out.has_gaps:
+            raise ValueError(
+                "early_stopping cannot score rows that have missing values."
+            )
         self._ops = copy.copy(update.ops)  # With a random stream of its own.
         # Bounds are NumPy code; only the annealing runs on a device.
         self._host = compiled_backend() if self._ops.device_memory else self._ops

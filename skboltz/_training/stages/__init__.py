@@ -2,6 +2,7 @@
 
 from .base import Job, Stage, run, run_as_part
 from .layerwise import Joint, Pretrain, UpDown
+from .masking import TrainMasked
 from .on_labels import FineTune, LabelledJob, TrainWithLabel
 from .on_rows import ImageJob, RemoveStrays, Start, Train, TrainFilters
 
@@ -17,6 +18,7 @@ __all__ = [
     "Start",
     "Train",
     "TrainFilters",
+    "TrainMasked",
     "TrainWithLabel",
     "UpDown",
     "run",

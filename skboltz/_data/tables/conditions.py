@@ -1,0 +1,88 @@
+"""Sets and ranges that the cells of drawn rows must lie in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._backend import Array
+from .base import Column
+from .dates import Dates
+
+# Draws that find out which share of each state's values meets a condition.
+_N_TRIALS = 2**19
+# The log-probability that stands for 0.
+_BARRED = -60.0
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A column's cells are among some ``values``, or else between two ``ends``."""
+
+    column: int
+    name: object
+    values: Array | None = None
+    ends: tuple[float, float] = (-np.inf, np.inf)
+
+    def holds(self, cells: Array) -> Array:
+        if self.values is not None:
+            return np.isin(cells, self.values)
+        holds: Array = (self.ends[0] <= cells) & (cells <= self.ends[1])
+        return holds
+
+
+class Pool:
+    """Values that meet a condition, with the states that they are drawn in."""
+
+    def __init__(
+        self, condition: Condition, column: Column | Dates, rng: np.random.Generator
+    ) -> None:
+        self.condition, parts = condition, column.parts
+        self._sizes = [len(part.shares) for part in parts]
+        if condition.values is None:
+            states = [rng.integers(max(x.n_used, 1), size=_N_TRIALS) for x in parts]
+            drawn = [x.draw(each, rng) for x, each in zip(parts, states, strict=True)]
+            cells = column.joined(drawn, rng) if parts[0].n_used else np.zeros(0)
+            self._cells = cells = cells[condition.holds(cells)]
+            self._masses = np.full(len(cells), 1 / _N_TRIALS)
+        else:
+            self._cells = cells = condition.values
+            self._masses = np.exp(column.log_density(cells))
+        if not len(cells):
+            raise ValueError(
+                f"given has a range for column {condition.name!r} in which the model "
+                "draws no value: it is outside the training data, or too narrow."
+            )
+        pairs = zip(parts, column.split(cells), strict=True)
+        self._states = [part.states(each).clip(0) for part, each in pairs]
+
+    @property
+    def evidence(self) -> list[Array]:
+        """For each part, the log-probability of the condition in each state.
+
+        The parts of a date only say which of their states are possible.
+        """
+        pairs = zip(self._states, self._sizes, strict=True)
+        masses = [np.bincount(states, self._masses, size) for states, size in pairs]
+        shares = [
+            each / each.max() if len(masses) == 1 else each > 0 for each in masses
+        ]
+        return [np.log(np.maximum(each, np.exp(_BARRED))) for each in shares]
+
+    def draw(
+        self, states: Sequence[Array], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draw a value in each row's states of the parts; mark those that have none."""
+        own, wanted = (
+            np.ravel_multi_index(x, self._sizes) for x in (self._states, states)
+        )
+        order = np.argsort(own, kind="stable")
+        first, after = (
+            np.searchsorted(own[order], wanted, x) for x in ("left", "right")
+        )
+        totals = np.r_[0, np.cumsum(self._masses[order])]
+        places = np.searchsorted(
+            totals, rng.uniform(totals[first], totals[after]), "right"
+        )
+        cells = self._cells[order][np.clip(places - 1, first, after - 1).clip(0)]
+        return cells, first == after
