@@ -67,7 +67,9 @@ MIXED = [
 ]
 COUNTS = ReplicatedSoftmaxRBM(8, n_iter=5, random_state=0)
 IMAGES = ConvolutionalRBM(8, pool_grid=1, n_iter=5, random_state=0)
-ORDERS = AutoregressiveRBM((8, 6), n_bins=4, n_iter=5, random_state=0)
+ORDERS = AutoregressiveRBM(
+    (8, 6), n_bins=4, n_iter=5, early_stopping=False, random_state=0
+)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
 ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS]

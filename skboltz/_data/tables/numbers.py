@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._backend import Array
 from .base import Column, pick, with_gap
-from .histogram import histogram
+from .histogram import Histogram, histogram
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
 # A hole or a tail counts as one row, but far less where the column has only spikes.
@@ -44,7 +44,7 @@ class Numbers(Column):
     @classmethod
     def learn(cls, cells: Array, weights: Array, gap_mass: float, n_bins: int) -> Self:
         found = histogram(cells, weights, n_bins)
-        firsts = _first_pieces(found.masses, ~np.isnan(found.spikes), n_bins)
+        firsts = _first_pieces(_claims(found), ~np.isnan(found.spikes), n_bins)
         masses = np.add.reduceat(found.masses, firsts)
         bins = np.searchsorted(_edges(found.ends, firsts), cells, "right")
         values = _fenced(cells, found.core) - found.core[0]
@@ -218,6 +218,20 @@ class Numbers(Column):
         else:
             values = values.clip(lows, highs).clip(*self.range)
         return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
+
+
+def _claims(found: Histogram) -> Array:
+    """Weigh each piece's claim on the bins.
+
+    By mass alone, a small group far out would share the last bin with ordinary rows. So
+    half of a claim goes by the root of the density, as in a quantiser of least error.
+    """
+    claims, is_spread = found.masses.copy(), np.isnan(found.spikes)
+    widths = np.diff(found.ends[is_spread].clip(*found.core))[:, 0]
+    if (roots := np.sqrt(claims[is_spread] * widths)).any():
+        claims[is_spread] += roots * claims[is_spread].sum() / roots.sum()
+        claims[is_spread] /= 2
+    return claims
 
 
 def _first_pieces(masses: Array, is_spike: Array, n_bins: int) -> Array:

@@ -47,6 +47,9 @@ class MaskedUpdate(Learner):
         self.ops, self.units, self._dropout = ops, units, options.dropout
         self.network = network = state.network.converted(ops.copy)
         self._chances, self._shares = (ops.zeros(options.batch_size, 1) for _ in "ab")
+        # Adam would blow up the rounding error of a unit that is always on.
+        groups = units.groups
+        self._varies = ops.copy(groups.reach + 1 < groups.sizes[groups.owners])
         self._rng = np.random.default_rng([state.seed, state.n_updates])
         self.optimizer = optimizer = Optimizer(ops, options, state.running_sums)
         self._rules = [
@@ -99,6 +102,7 @@ class MaskedUpdate(Learner):
         ops.multiply_add(error, error, -1.0, rows)
         ops.multiply_add(error, error, hidden)
         ops.multiply_add(error, error, self._shares)
+        ops.multiply_add(error, error, self._varies)
 
         ones = ops.copy(np.ones((len(batch), 1)))
         for layer in range(top, -1, -1):

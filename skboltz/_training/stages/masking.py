@@ -6,7 +6,9 @@ from functools import partial
 from typing import cast
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from ..._messages import warn
 from ..._backend import Backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
@@ -22,6 +24,8 @@ from .base import Job, Stage
 # Fully centred, an observed column would on average look like a missing one.
 _CENTRED_SHARE = 0.8
 _N_WATCHED = 256
+# Times the first loss; noise and overfitting stay far below it.
+_RUINED = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +65,15 @@ class TrainMasked(Stage):
         driver = Driver(start, make_learner, rows, self.options, journal, job.streaming)
         driver.stop_early(partial(MaskedLikelihood, driver.learner))
         score = MaskedLikelihood(driver.learner, driver.rows, _N_WATCHED)
-        return model(driver.run(lambda: {"loss": -score()}))
+        first = -score()
+        trained = driver.run(lambda: {"loss": -score()})
+        if journal.history and journal.history[-1]["loss"] > _RUINED * (first + 1):
+            warn(
+                "Training collapsed: the model is far worse than at its start. Try a "
+                f"lower learning_rate (now {self.options.learning_rate:g}).",
+                ConvergenceWarning,
+            )
+        return model(trained)
 
 
 def _start(rows: Rows, sizes: Sequence[int], seed: int) -> Progress[Conditioner]:
