@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 
 def customers(n_rows=600, seed=0):
@@ -35,3 +36,22 @@ def assert_valid(rows, like):
         assert rows[name].dropna().between(like[name].min(), like[name].max()).all()
     assert (rows.gain == rows.gain.round(2)).all()
     assert (rows.joined == rows.joined.dt.normalize()).all()
+
+
+def of_many_types(library):
+    """Return `customers` with more dtypes, as the models in saved/tables were given it."""
+    X = customers(200)[0]
+    X = X.assign(
+        zoned=X.joined.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        day=X.joined.dt.date,
+        code=(X.age % 3).astype("category"),
+        stars=(X.age % 4).astype(str),
+        weight=X.gain.astype(str),
+        town=[f"town {each}" for each in X.age],
+    )
+    if library == "pandas":
+        return X
+    if library == "numpy":
+        return X.to_numpy()
+    columns = X.astype(object).where(X.notna(), None).to_dict("list")
+    return pl.DataFrame(columns).cast({"size": pl.Enum(["S", "M", "L"])})

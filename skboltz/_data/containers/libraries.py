@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from dateutil import tz
 
 from ..._backend import Array
 from .clocks import zone_name
@@ -40,6 +41,10 @@ class Library:
         if series.dtype not in (nw.Datetime, nw.Duration):
             return None
         return series.to_numpy(), getattr(series.dtype, "time_zone", None)
+
+    def floats(self, column: Native) -> Array:
+        """Round integers or flags to floats, with NaN for nulls."""
+        return np.asarray(column, float)
 
     def declared(self, column: Native) -> list[Any] | None:
         """List the categories that the dtype declares, if it is a categorical one."""
@@ -76,6 +81,9 @@ class Pandas(Library):
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
 
+    def floats(self, column: Native) -> Array:
+        return super().floats(column.to_numpy(float, na_value=np.nan))
+
     def times(self, column: Native) -> tuple[Array, str | None] | None:
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
@@ -94,7 +102,14 @@ class Pandas(Library):
     def described(self, dtype: Native) -> Plain:
         if hasattr(dtype, "pyarrow_dtype"):
             return ["arrow", ARROW.described(dtype.pyarrow_dtype)]
-        if getattr(dtype, "tz", None):
+        if isinstance(zone := getattr(dtype, "tz", None), tz.tzoffset):
+            return [
+                "offset",
+                dtype.unit,
+                zone.tzname(None),
+                zone.utcoffset(None).total_seconds(),
+            ]
+        if zone:
             return [f"datetime64[{dtype.unit}, {zone_name(dtype.tz)}]"]
         if dtype.name == "string":
             return [f"string[{dtype.storage}]"]
@@ -113,6 +128,8 @@ class Pandas(Library):
         name, *arguments = described
         if name == "arrow":
             return pd.ArrowDtype(ARROW.restored(*arguments))
+        if name == "offset":
+            return pd.DatetimeTZDtype(arguments[0], tz.tzoffset(*arguments[1:]))
         if name == "sparse":
             return pd.SparseDtype(*arguments)
         if name != "category":
@@ -168,6 +185,9 @@ class Polars(Library):
         distinct = column.drop_nulls().unique(maintain_order=True)
         codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
         return codes.fill_null(-1).to_numpy(), distinct.to_list()
+
+    def floats(self, column: Native) -> Array:
+        return super().floats(column.cast(float))
 
     def declared(self, column: Native) -> list[Any] | None:
         dtype = nw.from_native(column, series_only=True).dtype

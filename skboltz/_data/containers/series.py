@@ -49,11 +49,9 @@ class Series:
             return self.native
         series = self._narwhals
         is_plain = self.number_type == "float" or not series.null_count()
-        is_plain &= series.dtype not in (nw.Int128, nw.UInt128)
-        if self.library.name == "pyarrow":  # Its cast would refuse to round.
-            return np.asarray(series.to_numpy(), None if is_plain else float)
-        values: Array = (series if is_plain else series.cast(nw.Float64)).to_numpy()
-        return values
+        if is_plain and series.dtype not in (nw.Int128, nw.UInt128):
+            return series.to_numpy()
+        return self.library.floats(series.to_native())
 
     @property
     def has_gaps(self) -> bool:
