@@ -39,7 +39,7 @@ def assert_valid(rows, like):
 
 
 def of_many_types(library):
-    """Return `customers` with more dtypes, as the models in saved/tables were given it."""
+    """Return `customers` with more dtypes, as the models in saved/tables saw it."""
     X = customers(200)[0]
     X = X.assign(
         zoned=X.joined.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),

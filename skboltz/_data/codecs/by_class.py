@@ -76,6 +76,8 @@ def coding_by_class(
         raise ValueError(codec.no_density)
     if codec.name == Standard.name:
         return OwnCoding(X, weight)
+    if isinstance(codec, Codec) and options.get("training"):
+        return SharedCoding(*codec.extend(X, weight, gaps=False, streaming=True))
     if isinstance(codec, Codec):
-        return SharedCoding(codec, codec.encode(X, weight, **options))
+        return SharedCoding(codec, codec.encode(X, weight))
     return SharedCoding(*codec.learn(X, weight, **options))

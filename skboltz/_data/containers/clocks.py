@@ -22,10 +22,10 @@ def seconds(times: Array) -> Array:
     """Convert NumPy's moments or durations of any unit, which may be far from 1970."""
     if np.datetime_data(times.dtype)[0] in "YM":
         times = times.astype(f"{times.dtype.kind}8[s]")
-    unit, step = np.datetime_data(times.dtype)
     ticks = times.astype(np.int64)
-    tick = np.timedelta64(step, "s" if unit == "generic" else unit)  # type: ignore[arg-type]
-    per_second = np.timedelta64(1, "s") / tick
+    per_second = np.timedelta64(1, "s") / np.ones(
+        (), times.dtype.str.replace("M8", "m8")
+    )
     found = ticks / per_second if per_second >= 1 else ticks * round(1 / per_second)
     return np.where(np.isnat(times), np.nan, found)
 

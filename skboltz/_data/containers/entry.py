@@ -120,8 +120,8 @@ class _Header:
     """Before 1.9, scikit-learn finds names by a protocol that polars has dropped."""
 
     def __init__(self, X: Native) -> None:
-        self._frame = nw.from_native(X, eager_only=True)
-        self.shape = self._frame.shape
+        self._names: list[str] = nw.from_native(X).columns
+        self.shape: tuple[int, int] = X.shape
 
     def __dataframe__(self) -> "_Header":
         return self
@@ -130,7 +130,7 @@ class _Header:
         return self.shape[0]
 
     def column_names(self) -> list[str]:
-        return self._frame.columns
+        return self._names
 
 
 def _with_columns(X: Native) -> Native:

@@ -6,7 +6,7 @@ A number is itself, a time is in seconds, and a category is its place in a list.
 import datetime as dt
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
@@ -21,9 +21,8 @@ from .libraries import Values
 from .series import Series
 from .values import NUMBERS, Plain, Type, plain, revived, type_of
 
-Kind: TypeAlias = Literal[
-    "number", "moment", "duration", "category", "identifier", "empty"
-]
+# A name is an ID or free text, of which only one example is kept.
+Kind: TypeAlias = Literal["number", "moment", "duration", "category", "name", "empty"]
 # The cell of a category that is not in the list.
 UNLISTED = -1
 # A cell this near to an extreme value, relative to its size, differs only by rounding.
@@ -70,7 +69,7 @@ class Field:
 
     @classmethod
     def loaded(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved | {"categories": list(map(revived, saved["categories"]))})
+        return replace(cls(**saved), categories=list(map(revived, saved["categories"])))
 
     def saved(self) -> dict[str, Any]:
         saved = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -95,7 +94,7 @@ class Field:
     def values(self, cells: Array) -> Values:
         """Undo `cells`."""
         is_gap, cells = np.isnan(cells), np.nan_to_num(cells).astype(float)
-        if self.kind in ("category", "identifier"):
+        if self.categories:
             found = [self.categories[each] for each in cells[~is_gap].astype(int)]
         elif self.unit:
             times = self._times(cells, self.unit)

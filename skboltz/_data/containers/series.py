@@ -81,7 +81,8 @@ class Series:
         if self.number_type != "integer":
             return (0, 1) if self.number_type == "flag" else (-np.inf, np.inf)
         name = str(self._narwhals.dtype).lower().replace("128", "64")
-        return np.iinfo(name).min, np.iinfo(name).max
+        # The greatest int64 is no float, so stay below what it would round to.
+        return float(np.iinfo(name).min), min(float(np.iinfo(name).max), 2.0**63 - 1024)
 
     @cached_property
     def times(self) -> tuple[Array, str | None] | None:
@@ -117,7 +118,8 @@ class Series:
     def _narwhals(self) -> "nw.Series[Any]":
         is_sparse = hasattr(self.native, "sparse")
         native = self.native.sparse.to_dense() if is_sparse else self.native
-        return nw.from_native(native, series_only=True)
+        series: nw.Series[Any] = nw.from_native(native, series_only=True)
+        return series
 
 
 def is_frame(X: object) -> bool:
@@ -128,7 +130,7 @@ def columns_of(X: Native) -> list[Series]:
     if isinstance(X, np.ndarray):
         return [Series(*each, LIBRARIES["numpy"]) for each in enumerate(X.T)]
     if nw.dependencies.is_pandas_dataframe(X):  # narwhals refuses twin names.
-        return [Series(*each, LIBRARIES["pandas"]) for each in X.items()]
+        return [Series(name, each, LIBRARIES["pandas"]) for name, each in X.items()]
     frame = nw.from_native(X, eager_only=True)
     if (name := frame.implementation.value) not in LIBRARIES:
         return columns_of(frame.to_pandas())

@@ -41,9 +41,10 @@ _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::(\d\d(?:\.\d
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}\b")
 # dateutil would also make a date of "May", "1-2" or "1.2.3".
 _HAS_A_YEAR = re.compile(
-    r"\b\d{4}(\b|T)|\d[-/]\w+[-/]\d\d\b|\d\d\.\d\d\.\d\d\b|\d [^\W\d]{3} \d\d"
+    r"(?<!\d)\d{4}(?!\d)|\d{8}T|"
+    r"\d[-/]\w+[-/]\d\d\b|\d\d\.\d\d\.\d\d\b|\d [^\W\d]{3} \d\d"
 )
-_TIME_OF_DAY = re.compile(r"[ T,]+(?=\d\d?:\d\d)(?!.* \d{4}$)")
+_TIME_OF_DAY = re.compile(r"(?:[ T,]+|(?<=\d{4}):)(?=\d\d?:\d\d)(?!.* \d{4}$)")
 _DIRECTIVES = ["%Y", "%B", "%b", "%A", "%a", "%f", "%m", "%d", "%H", "%M", "%S", "%I"]
 _DIRECTIVES += ["%p", "%y"]
 # Missing parts of a date are taken from these. No file has such years.
@@ -131,7 +132,8 @@ def is_moment(text: str) -> bool:
     """Say whether a text names at least a year and a month."""
     if len(text) > 64 or not _HAS_A_YEAR.search(text):
         return False
-    first, second = (_parsed(text, False, default) for default in _DEFAULTS)
+    day = _TIME_OF_DAY.split(text.strip(), maxsplit=1)[0]
+    first, second = (_parsed(day, False, default) for default in _DEFAULTS)
     return first is not None and first == second
 
 
@@ -193,8 +195,9 @@ def _amount(text: str) -> re.Match[str] | None:
 
 def _parsed(text: str, day_first: bool, default: dt.datetime) -> dt.datetime | None:
     try:  # An abbreviation such as "CST" names several zones, so it is left out.
-        return parser.parse(
+        moment: dt.datetime = parser.parse(
             text, default=default, dayfirst=day_first, tzinfos=lambda _, offset: offset
         )
     except (ValueError, OverflowError):
         return None
+    return moment

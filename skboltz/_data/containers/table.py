@@ -91,7 +91,7 @@ def written(
     library, columns = LIBRARIES[library_name], {}
     for index, field in enumerate(fields):
         values = field.values(cells[:, index])
-        if given and (field.kind == "identifier" or field.type == "integer"):
+        if given and (field.kind == "name" or field.type == "integer"):
             values = _with_given(
                 values, field, given.columns[index], given[:][:, index]
             )
@@ -109,7 +109,7 @@ def _with_given(values: Values, field: Field, series: Series, cells: Array) -> V
         return values
     found = [series.distinct[code] for code in np.resize(series.codes, len(values))]
     rows = zip(values, found, np.resize(cells, len(values)), strict=True)
-    is_exact = field.kind == "identifier"
+    is_exact = field.kind == "name"
     return [
         new if cell == cell and (is_exact or type(new) is int) else old
         for old, new, cell in rows
@@ -120,7 +120,7 @@ def _held(series: Series, field: Field, cells: Array) -> Array:
     """Round cells to what a column can hold."""
     if field.kind == "category" or series.number_type not in ("integer", "flag"):
         return cells
-    held: Array = np.rint(cells).clip(*map(float, series.limits))
+    held: Array = np.rint(cells).clip(*series.limits)
     return held
 
 

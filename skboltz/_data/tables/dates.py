@@ -138,7 +138,8 @@ class Dates:
             own = self.day_weights[_calendar(cells[is_usual])[2]]
             logs[is_usual] += np.log(own / self._days(usual)[1].sum(axis=1))
         is_taken = np.isin(found[self.cycle], self._cells(self.sentinels)[self.cycle])
-        return logs + (is_usual & is_taken) * np.log(ROWS_BESIDE_SPIKES)
+        logs[is_usual & is_taken] += np.log(ROWS_BESIDE_SPIKES)
+        return logs
 
     def are_lost(self, cells: Array) -> Array:
         margin, (low, high) = np.ptp(self.range) / 10, self.range

@@ -52,7 +52,7 @@ def learn_columns(
     weight: Weight,
     *,
     gaps: bool,
-    streaming: bool,
+    streaming: bool = False,
     categorical_features: object = "from_dtype",
     n_bins: int = 16,
     max_categories: int = 50,
@@ -62,13 +62,14 @@ def learn_columns(
     if is_table(X):
         table, its_weight = _at_hand(X, weight, index)
         marks = _marks(categorical_features, table.columns)
-        fields = [
+        found = [
             _field(table, place, its_weight, is_marked, max_categories, streaming)
             for place, is_marked in enumerate(marks)
         ]
+        fields, are_ids = [each for each, _ in found], [each for _, each in found]
         X, marks = X.read_as(fields), np.array([x.kind == "category" for x in fields])
     else:
-        fields = list(map(Field, range(X.shape[1])))
+        fields, are_ids = list(map(Field, range(X.shape[1]))), [False] * X.shape[1]
         marks = _marks(categorical_features, fields)
 
     weights = np.ones(X.shape[0]) if weight is None else weight.astype(float)
@@ -87,7 +88,7 @@ def learn_columns(
         column: Column | Dates
         if np.isnan(ends[0]) and not field.categories:
             field, column = replace(field, kind="empty"), _empty()
-        elif field.kind == "identifier" or place in totals.levels:
+        elif are_ids[place] or place in totals.levels:
             field, column = _names(
                 field, totals.levels.get(place), ends, gap_masses[place], max_categories
             )
@@ -180,7 +181,8 @@ def _field(
     is_marked: bool,
     most: int,
     streaming: bool,
-) -> Field:
+) -> tuple[Field, bool]:
+    """Describe a column, and say whether it is an identifier."""
     series = table.columns[place]
     field = field_of(series, is_category=True) if is_marked else table.inferred(place)
     field = _stored(field, series)
@@ -195,15 +197,16 @@ def _field(
             "used. Drop it to silence this"
             + ("; if it is a measurement, convert it to floats." if is_number else ".")
         )
-        return replace(field, kind="identifier", categories=[example] * (not is_number))
+        name = replace(field, kind="name", categories=[example])
+        return (field if is_number else name), True
     if field.kind != "category":
-        return field
+        return field, False
     found = _categories(series, weight, field, most + MAX_LISTED)
     field = replace(field, categories=found)
     absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
     if streaming and len(found) + len(absent) <= most:
         found = found + absent
-    return replace(field, categories=sorted(found, key=spelling.order_of))
+    return replace(field, categories=sorted(found, key=spelling.order_of)), False
 
 
 def _stored(field: Field, series: Series) -> Field:

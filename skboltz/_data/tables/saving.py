@@ -38,7 +38,7 @@ def loaded(
 ) -> tuple[Column | Dates, Field]:
     if "named_parts" in column:
         parts = {name: _column(each) for name, each in column["named_parts"].items()}
-        return Dates(**column | {"named_parts": parts}), Field.loaded(field)
+        return replace(Dates(**column), named_parts=parts), Field.loaded(field)
     if "words" in field:
         return _of_format_3(_column(column), field, library)
     return _column(column), Field.loaded(field)

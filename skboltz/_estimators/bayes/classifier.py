@@ -1,7 +1,7 @@
 """The generative Bayes classifier."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -23,7 +23,7 @@ from ..._training.loop.journal import Figures
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part
-from ..common.transformer import model_of, recipe_of, tables_for, tables_of
+from ..common.transformer import holding, model_of, recipe_of, tables_for, tables_of
 from ..common.validation import check_table
 from ..density.base import DensityModel
 from ..density.restricted import RBMS
@@ -294,6 +294,14 @@ class GenerativeBayesClassifier(Classifier):
                 recipe.check_memory(coding.rows.n_features, len(self.classes_))
             else:
                 coding = coding_by_class(codec, X, weight, training=streaming)
+                if coding.codec is not None and coding.codec is not codec:
+                    # A class that has no row in this chunk must read as the others do.
+                    self.estimators_: list[Any] = [
+                        holding(each, replace(model_of(each), codec=coding.codec))
+                        if each.__sklearn_is_fitted__()
+                        else each
+                        for each in self.estimators_
+                    ]
             has_common_start = is_default and coding.codec is not None
             family = DefaultDensities if has_common_start else BoltzmannDensities
             densities: Densities = family(coding)

@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._messages import warn
 from ..._backend import Backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
@@ -16,6 +15,7 @@ from ..._data.rows import Rows
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed
+from ..._messages import warn
 from ..._model.conditioner import Conditioner
 from ..learners.masked import MaskedLikelihood, MaskedUpdate
 from ..loop.driver import Driver

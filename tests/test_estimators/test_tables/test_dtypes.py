@@ -1,4 +1,4 @@
-"""What comes out has the container, the dtypes, the index and the names that went in."""
+"""What comes out has the container, dtypes, index and names that went in."""
 
 import datetime as dt
 import pickle

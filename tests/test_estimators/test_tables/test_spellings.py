@@ -1,0 +1,185 @@
+"""A table as people save it gives what the clean table gives."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from estimators import may_be_poor
+from made_up_tables import customers
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skboltz import GaussianRBM, MixedRBM, RBMClassifier, RBMImputer
+
+pytestmark = [pytest.mark.usefixtures("short_runs"), pytest.mark.versions, may_be_poor]
+
+X, y = customers(120)
+X = X[["job", "member", "joined", "wait"]].assign(
+    price=(900 * X.score).round(2), at=X.joined + 20 * X.wait
+)
+X.loc[::9, ["job", "price", "at"]] = None
+
+
+def fitted(table, **options):
+    return MixedRBM(2, n_iter=1, random_state=0, **options).fit(table)
+
+
+def swapped(text):
+    return text.translate(str.maketrans(",.", ".,"))
+
+
+SPELLINGS = [
+    ("job", str.upper, "?"),
+    ("job", " {:<12}".format, "NA"),
+    ("member", lambda x: f" {x}".upper(), ""),
+    ("price", str, "?"),
+    ("price", "{:,.2f}".format, "-"),
+    ("price", lambda x: swapped(f"{x:,.2f} €"), "n/a"),
+    ("price", lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}", " "),
+    ("price", lambda x: f"{x:,}%".replace(",", "\xa0").replace("-", "\u2212"), "NULL"),
+    ("wait", str, ""),
+    *(
+        ("joined", f"{{:{each}}}".format, "")
+        for each in ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d %b %Y", "%A, %B %d, %Y")
+    ),
+    *(
+        ("at", f"{{:{each}}}".format, "NaT")
+        for each in ("%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %I:%M:%S %p", "%c", "%d%b%Y:%X")
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "spell", "gap"), SPELLINGS)
+def test_a_column_of_text_is_its_values(name, spell, gap):
+    saved = X.assign(**{name: [gap if pd.isna(x) else spell(x) for x in X[name]]})
+    clean, rbm = fitted(X), fitted(saved)
+    assert_allclose(clean.transform(saved), clean.transform(X), atol=1e-9)
+    assert_allclose(rbm.transform(X), rbm.transform(saved), atol=1e-9)
+    if name != "member":  # As text, flags are two categories.
+        assert_allclose(rbm.transform(saved), clean.transform(X), atol=1e-9)
+        drawn = (each.transform(each.sample(20, n_steps=2)) for each in (rbm, clean))
+        assert_allclose(*drawn, atol=1e-9)
+
+
+def test_fills_are_spelled_as_their_column_is():
+    saved = X.assign(
+        price=X.price.map(lambda x: swapped(f"{x:.2f} €"), "ignore").fillna("?"),
+        at=X["at"].dt.strftime("%d/%m/%Y %H:%M:%S"),
+        job=X.job.str.upper(),
+    )
+    filled = RBMImputer(MixedRBM(2, n_iter=1)).fit(X).transform(saved)
+    assert filled.price.str.fullmatch(r"-?\d+(,\d\d?)? €").all()
+    assert pd.to_datetime(filled["at"], format="%d/%m/%Y %H:%M:%S").notna().all()
+    assert set(filled.job) == {"CLERK", "NURSE", "RETIRED"}
+
+
+def test_blank_lines_are_left_out():
+    assert_array_equal(
+        fitted(X.reindex(range(130))).visible_names_, fitted(X).visible_names_
+    )
+
+
+def test_a_model_of_numbers_reads_numbers_in_text():
+    numbers = X[["price"]].dropna()
+    text = numbers.map(lambda x: swapped(str(x)))
+    rbm = GaussianRBM(2, n_iter=1).fit(text)
+    assert_array_equal(rbm.transform(text), rbm.transform(numbers))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1.1", "1.10", "1.2"],
+        ["a", "A", "b"],
+        ["007", "012", "100"],
+        [2**62, 2**62 + 1, 2**62 + 2],
+        ["NA", "EU", "APAC"],
+        ["1-2", "3-5", "6-10"],
+        ["May", "June", "July"],
+        ["1.2.3", "1.2.4", "2.0.1"],
+        ["1990-1999", "2000-2009", "2010-2019"],
+    ],
+)
+def test_categories_stay_the_values_that_they_are(values):
+    rbm = fitted(table := pl.DataFrame({"kind": values * 10}))
+    assert set(rbm.categories_[0]) == set(values)
+    assert len(np.unique(rbm.transform(table), axis=0)) == 3
+
+
+@pytest.mark.parametrize("later", [[1067, 2134], [1067.0, 2134.0], ["1067", " 2134.0"]])
+def test_codes_match_whether_they_are_text_or_numbers(later):
+    codes, later = (
+        pd.DataFrame({"zip": ["01067", "02134"]}),
+        pd.DataFrame({"zip": later}),
+    )
+    for first, second in (codes, later), (later, codes):
+        rbm = fitted(pd.concat([first] * 9), categorical_features=["zip"])
+        assert_array_equal(rbm.transform(second), rbm.transform(first))
+
+
+def test_what_is_ambiguous_is_named():
+    days = pd.DataFrame({"day": ["03/04/2026", "05/06/2026"] * 9})
+    with pytest.raises(ValueError, match=r"'day'.*'03/04/2026'.*dayfirst=True"):
+        fitted(days)
+    assert fitted(days, categorical_features=["day"]).is_categorical_.all()
+    rbm = fitted(pd.concat([days, pd.DataFrame({"day": ["30/12/2026"]})]))
+    assert_array_equal(
+        rbm.transform(days[:1]), rbm.transform(days[:1].assign(day="2026-04-03"))
+    )
+
+    amounts = pd.DataFrame({"sum": ["1,234", "5,678"] * 9})
+    with pytest.warns(UserWarning, match=r"'sum'.*'1,234'.*thousands=','"):
+        fitted(amounts)
+    with pytest.raises(ValueError, match=r"'sum'.*'1,234'.*thousands=','"):
+        fitted(amounts.assign(sum=np.arange(18.0))).transform(amounts)
+
+
+def test_a_column_that_has_changed_is_named():
+    rbm = fitted(X)
+    with pytest.warns(UserWarning, match=r"column 'job'.*100%.*'clerk'"):
+        rbm.transform(X.assign(job=X.job.str[:2]))
+    with pytest.raises(ValueError, match=r"'joined' of X has numbers.*on dates"):
+        rbm.transform(X.assign(joined=1))
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        np.arange(120)[::-1],
+        10**18 + 10**9 * np.arange(120),
+        np.random.default_rng(0).integers(10**9, size=120),
+        [f"I liked it, {each} times" for each in range(120)],
+    ],
+)
+def test_an_identifier_is_named_once_and_changes_nothing(ids):
+    table = X[["price", "member"]].fillna(0).assign(order_id=ids)
+    for model in RBMClassifier(2, n_iter=1), MixedRBM(2, n_iter=1):
+        with pytest.warns(UserWarning, match=r"'order_id'.*an ID or free text") as said:
+            model.fit(table, y)
+        assert len(said) == 1
+    others = table.assign(order_id=2 * table.order_id)
+    assert_array_equal(model.transform(others), model.transform(table))
+    assert_array_equal(model.free_energy(others), model.free_energy(table))
+    given = {"order_id": others.order_id[0]}
+    assert model.sample(given=given, n_steps=2).order_id[0] == given["order_id"]
+
+
+def test_measurements_that_all_differ_are_no_identifier():
+    cents = np.random.default_rng(0).integers(10**7, size=120)
+    table = pd.DataFrame({"paid": cents, "year": 1900 + np.arange(120)})
+    assert all(len(each) == 15 for each in fitted(table).bin_edges_)
+
+
+def test_given_values_are_known_or_refused():
+    rbm = fitted(X)
+    drawn = rbm.sample(3, given={"job": " Nurse", "at": "2021-03-04 05:06"}, n_steps=2)
+    assert set(drawn.job) == {"nurse"}
+    assert set(drawn["at"]) == {pd.Timestamp(2021, 3, 4, 5, 6)}
+    with pytest.raises(ValueError, match=r"'nurs' for column 'job'.*'nurse'"):
+        rbm.sample(given={"job": "nurs"})
+    with pytest.raises(ValueError, match=r"'cheap' for column 'price'.*numbers"):
+        rbm.sample(given={"price": "cheap"})
+    towns = pd.DataFrame(
+        {"town": [f"town {each}" for each in range(40)] * 2 + ["Oslo"] * 2}
+    )
+    with pytest.raises(ValueError, match=r"knows are \['Oslo'"):
+        fitted(towns).sample(given={"town": "Olso"})
