@@ -1,5 +1,6 @@
 """scikit-learn estimators for Boltzmann machines."""
 
+from ._estimators.autoencoder import DBNAutoencoder
 from ._estimators.bayes.classifier import GenerativeBayesClassifier
 from ._estimators.density.autoregressive_rbm import AutoregressiveRBM
 from ._estimators.density.convolutional_rbm import ConvolutionalRBM
@@ -27,6 +28,7 @@ __all__ = [
     "ConvolutionalRBM",
     "DBMClassifier",
     "DBMTransformer",
+    "DBNAutoencoder",
     "DBNClassifier",
     "DBNRegressor",
     "DBNTransformer",

@@ -16,6 +16,7 @@ from skboltz import (
     ConvolutionalRBM,
     DBMClassifier,
     DBMTransformer,
+    DBNAutoencoder,
     DBNClassifier,
     DBNRegressor,
     DBNTransformer,
@@ -70,9 +71,10 @@ IMAGES = ConvolutionalRBM(8, pool_grid=1, n_iter=5, random_state=0)
 ORDERS = AutoregressiveRBM(
     (8, 6), n_bins=4, n_iter=5, early_stopping=False, random_state=0
 )
+AUTOENCODER = DBNAutoencoder(4, **BINARY_LAYERS, n_pretrain_iter=2, random_state=0)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
-ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS]
+ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS, AUTOENCODER]
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
     BernoulliRBM(64, random_state=0),
@@ -83,6 +85,7 @@ CAPABLE = [
     GaussianRBM(64, random_state=0),
     MixedRBM(64, n_bins=4, random_state=0),
     ConvolutionalRBM(32, random_state=0),
+    DBNAutoencoder(32, visible="bernoulli", random_state=0),
     RBMImputer(BernoulliRBM(32), random_state=0),
     RBMClassifier(64, visible="bernoulli", random_state=0),
     DBNClassifier(BernoulliRBM(64), random_state=0),
@@ -119,6 +122,10 @@ def is_imputer(model):
     return isinstance(model, RBMImputer)
 
 
+def draws_nothing(model):
+    return isinstance(model, ConvolutionalRBM | DBNAutoencoder)
+
+
 def name_of(model):
     is_tuned = getattr(model, "fine_tune", None) is not None
     kind = "-real" * is_real(model) + "-mixed" * (
@@ -150,6 +157,9 @@ def each_of(estimators):
 def set_training(model, **options):
     """Set each option on the model and on its inner estimator, where they have it."""
     known = model.get_params()
+    if isinstance(model, DBNAutoencoder) and options.get("optimizer") == "adam":
+        # It always tunes with Adam, and by no algorithm of chains.
+        options = {name: options[name] for name in options.keys() & known}
     for name, value in options.items():
         names = [each for each in (name, f"estimator__{name}") if each in known]
         if not names:
@@ -188,7 +198,9 @@ def drawn(model, n_samples=4, **options):
     if is_imputer(model):
         empty = np.full((n_samples, model.n_features_in_), np.nan)
         return copy.copy(model).set_params(sample_posterior=True).transform(empty)
-    if isinstance(model, ConvolutionalRBM):  # It draws nothing.
+    if isinstance(model, DBNAutoencoder):
+        return model.inverse_transform(np.zeros((n_samples, model.n_components)))
+    if draws_nothing(model):
         return np.zeros((n_samples, model.n_features_in_))
     if not hasattr(model, "sample"):
         model = model.estimator_
@@ -209,6 +221,7 @@ def methods(model):
     """List the methods that take rows of the input."""
     names = ["transform", "score_samples", "free_energy", "log_likelihood", "gibbs"]
     names += [
+        "reconstruction_error",
         "predict",
         "predict_proba",
         "predict_log_proba",

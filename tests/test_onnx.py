@@ -33,6 +33,7 @@ from skboltz import (
     ConvolutionalRBM,
     DBMClassifier,
     DBMTransformer,
+    DBNAutoencoder,
     DBNClassifier,
     DBNRegressor,
     DBNTransformer,
@@ -55,6 +56,7 @@ N_ROWS, TOLERANCE = 90, 1e-4
 LABELS = np.arange(N_ROWS) % 3
 QUICK = {"n_iter": 2, "random_state": 0}
 DEEP = {"n_joint_iter": 1, **QUICK}
+AUTOENCODED = QUICK | {"n_pretrain_iter": 1}
 TUNED = {"learning_rate": 0.1, **QUICK}
 TABLE = {"categorical_features": [2, 3], "n_bins": 4, "max_categories": 4, **QUICK}
 
@@ -147,6 +149,7 @@ def with_each_kind(kind):
     return [
         dbn,
         dbm,
+        DBNAutoencoder(2, hidden_layer_sizes=(5, 4), visible=kind, **AUTOENCODED),
         RBMClassifier(5, visible=kind, **TUNED),
         DBNClassifier(clone(dbn).set_params(hidden_layer_sizes=(8, 6)), **TUNED),
         DBMClassifier(dbm, **TUNED),
@@ -327,7 +330,7 @@ def test_a_predictor_inside_a_union_or_a_search_is_not_taken_for_its_labels():
         assert_served_alike(model, X, options={RBMClassifier: {"transform": True}})
 
 
-@pytest.mark.parametrize("step", with_each_kind("mixed")[2:], ids=name_of)
+@pytest.mark.parametrize("step", with_each_kind("mixed")[3:], ids=name_of)
 def test_a_predictor_whose_features_feed_a_later_step(step):
     model, X = fitted(step, "mixed")
     pipeline = make_pipeline(model, Ridge().fit(model.transform(X), LABELS))

@@ -44,10 +44,10 @@ class Optimizer:
 
     def rates(self, done: Array, n_updates: int) -> Array:
         """Get the rates to give `ascend`, for the updates after ``n_updates``."""
-        rates = self.scheduled(done)
+        count = n_updates + 1.0 + np.arange(len(done))
+        rates = self.scheduled(done) * np.minimum(count / self._options.n_warm_up, 1)
         if self._options.optimizer == "adam":
             # Turn Adam's sums into means over the updates made so far.
-            count = n_updates + 1.0 + np.arange(len(done))
             rates *= (1 - _ADAM_MEMORY) / (1 - _ADAM_MEMORY**count)
             rates *= np.sqrt((1 - _ADAM_POWER_MEMORY**count) / (1 - _ADAM_POWER_MEMORY))
         return rates

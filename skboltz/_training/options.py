@@ -78,6 +78,7 @@ class Options:
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0
+    n_warm_up: int = 1  # The first updates, over which the rate rises to its value.
 
     def __post_init__(self) -> None:
         if self.dropout and self.algorithm == "pt":

@@ -11,10 +11,11 @@ from .._data.codecs import Codec, Documents, Mixed, Standard, UnitInterval
 from .._data.codecs.patches import Patches
 from .._data.codecs.standard import LIMIT
 from .._data.containers.fields import Field, kind_of
+from .._data.linear_code import LinearCode
 from .._data.ranges import LARGEST
 from .._data.tables.base import Column
 from .._data.tables.coder import Coder
-from ._graph import DOUBLE, TINY, Tensor, is_nan, listed, log, where
+from ._graph import DOUBLE, TINY, Tensor, hstack, is_nan, listed, log, where
 
 # No cell that a codec accepts lies so far out.
 _BEYOND = 2 * LARGEST
@@ -41,6 +42,27 @@ def passed_through(codec: Mixed, X: Tensor, smooth: Tensor) -> Tensor:
     scaled = ((cells - origin) / spread + at_origin).clip(lowest, highest)
     linear: Tensor = smooth * (at_1 - at_0) + at_0
     return linear + where(is_nan(cells), 0.0, scaled)
+
+
+def in_linear_code(linear: LinearCode, X: Tensor, smooth: Tensor) -> Tensor:
+    """Code rows for an autoencoder, given their smooth units."""
+    if linear.moments is None:
+        return smooth
+    (means, scales), cells = linear.scaling, X.take(linear.numbers)
+    numbers, watched = (cells - means) / scales, X.take(linear.flagged)
+    # A float32 input holds a sentinel only as well as it can.
+    marks = linear.marks.astype(np.float32).astype(float)
+    is_mark = watched.equals(marks) | watched.equals(linear.marks)
+    flags = where(np.isnan(marks), is_nan(watched).cast(DOUBLE), is_mark.cast(DOUBLE))
+    if len(marks):
+        counts = flags @ np.equal.outer(linear.flagged, linear.numbers).astype(float)
+        numbers = where(counts >= 1, 0.0, numbers)
+    parts = [
+        (linear.numbers, where(is_nan(cells), 0.0, numbers)),
+        (linear.flagged, flags),
+        (linear.kept_units, smooth.take(linear.kept_units)),
+    ]
+    return hstack([part for index, part in parts if len(index)]).clip(-LIMIT, LIMIT)
 
 
 def _scaled(low: float, high: float, codec: Codec, X: Tensor, **_: bool) -> Tensor:

@@ -12,6 +12,7 @@ from .._machines.labelled import Labelled
 from .._machines.replicated import Replicated
 from .._machines.tuned import Tuned
 from .._machines.undirected import Undirected
+from .._machines.unrolled import Unrolled
 from .._model.network import Network
 from ._graph import (
     DOUBLE,
@@ -53,6 +54,16 @@ def forward(model: Tuned, visible: Tensor) -> list[Tensor]:
             field += above[layer] @ network.top_down[layer]
         layers.append(field if layer == len(network.weights) - 1 else sigmoid(field))
     return layers[1:]
+
+
+def _encoded(model: Unrolled, row: Tensor) -> list[Tensor]:
+    """The row is in the model's linear code."""
+    encoder, layers = model.state.network.encoder, [row]
+    for weights, bias in zip(encoder.weights[:-1], encoder.biases, strict=False):
+        field = layers[-1] @ weights + bias
+        layers.append(field * sigmoid(field))
+    code = layers[-1] @ encoder.weights[-1] + encoder.biases[-1]
+    return [*layers[1:], code + row @ encoder.shortcut[0]]
 
 
 def _passed_up(model: Belief, visible: Tensor) -> list[Tensor]:
@@ -133,4 +144,5 @@ _HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
     Labelled: _mixed_over_classes,
     Tuned: lambda model, visible: forward(model, visible)[:-1],
     Convolutional: _pooled,
+    Unrolled: _encoded,
 }

@@ -17,7 +17,8 @@ from .._machines.base import ALL_LAYERS, TOP_LAYER
 from .._machines.labelled import Labelled
 from .._machines.replicated import FAINT, ROW_LENGTH
 from .._machines.tuned import Tuned
-from ._coding import are_refused, encode, passed_through
+from .._machines.unrolled import Unrolled
+from ._coding import are_refused, encode, in_linear_code, passed_through
 from ._graph import (
     Tensor,
     hstack,
@@ -40,6 +41,8 @@ def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
         raise NotImplementedError("with n_components=0 it has no features")
     chosen = ALL_LAYERS if getattr(estimator, "output", "") == "all" else TOP_LAYER
     visible = encode(model.codec, X, is_smooth=True)
+    if isinstance(model, Unrolled):
+        visible = in_linear_code(model.linear, X, visible)
     parts = hidden_layers(model, visible)[chosen]
     if hasattr(estimator, "passthrough") and n_features > sum(
         model.hidden_sizes[chosen]

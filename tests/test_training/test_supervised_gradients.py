@@ -1,6 +1,8 @@
 """Training on labels, and up-down, against enumeration and finite differences."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,11 +19,17 @@ from skboltz._evaluation.bounds import belief_bound
 from skboltz._inference.label_posterior import LabelPosterior
 from skboltz._machines.state import Progress, State
 from skboltz._model.network import Network
-from skboltz._model.perceptron import Perceptron
-from skboltz._model.units import BinaryUnits, CategoricalUnits, GaussianUnits
-from skboltz._training.learners.backpropagation import Backpropagation
+from skboltz._model.perceptron import Autoencoder, Perceptron
+from skboltz._model.units import (
+    BinaryUnits,
+    CategoricalUnits,
+    CountUnits,
+    GaussianUnits,
+)
+from skboltz._training.learners.backpropagation import Backpropagation, Reconstruction
 from skboltz._training.learners.hybrid import HybridUpdate
 from skboltz._training.learners.up_down import Untied
+from skboltz._training.loop.driver import Driver
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
 from skboltz._training.supervised import train_on_labels
@@ -97,6 +105,43 @@ def test_backpropagation_follows_the_gradient(ops, has_top_down, is_class):
     rows, options = rows_of(X, LABELS, 4), one_step(4, l2_decay=0.1)
     after = backpropagate(ops, network, rows, targets, options)
     assert_step(network, after, objective, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "units",
+    [BinaryUnits(), GaussianUnits(precision=np.ones((1, 4))), CountUnits(length=3)],
+)
+def test_an_autoencoder_follows_the_gradient(ops, units):
+    rng = np.random.default_rng(0)
+    X = 3 * rng.dirichlet([5] * 4, 4)
+
+    def half(*sizes):
+        return Perceptron(
+            [rng.normal(0, 0.5, shape) for shape in pairwise(sizes)],
+            [rng.normal(0, 0.5, (1, size)) for size in sizes[1:]],
+            shortcut=[rng.normal(0, 0.5, (sizes[0], sizes[-1]))],
+            is_rectified=True,
+        )
+
+    def objective(network):
+        values = X
+        for each in network:
+            below = values
+            for weights, bias in zip(each.weights, each.biases, strict=True):
+                field = below @ weights + bias
+                below = field * expit(field)
+            values = field + values @ each.shortcut[0]
+        decayed = [w for each in network for w in [*each.weights, *each.shortcut]]
+        fit = np.sum(X * values - units.log_partitions(values)) / len(X)
+        return fit - 0.1 * sum(np.sum(w**2) for w in decayed) / 2
+
+    state = Progress(Autoencoder(half(4, 5, 3, 2), half(2, 3, 5, 4)), 0)
+    options = one_step(4, l2_decay=0.1)
+    learner = partial(
+        Reconstruction, state=state, units=units, options=options, noise=0
+    )
+    after = Driver(state, learner, Rows(X, 4), options, Journal(), ops=ops).run(dict)
+    assert_step(state.network, after.network, objective, 2e-5)
 
 
 def test_dropout_follows_the_gradient_of_the_mean_over_masks(ops):

@@ -96,6 +96,11 @@ class Codec(ABC):
         return np.arange(self.input_range.shape[1])
 
     @property
+    def unit_columns(self) -> Array:
+        """The input column of each unit, which may have several groups of them."""
+        return self.owners
+
+    @property
     def column_names(self) -> list[str] | None:
         """The columns' names, if it keeps them."""
         return None

@@ -75,6 +75,11 @@ class Mixed(Codec):
         return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
+    def unit_columns(self) -> Array:
+        counts = [len(column.parts) for column in self.columns]
+        return np.repeat(np.arange(len(counts)), counts)[self.owners]
+
+    @property
     def column_names(self) -> list[str] | None:
         names = [form["name"] for form in self.stored_forms]
         return names if {*map(type, names)} == {str} else None

@@ -5,6 +5,7 @@ from .layerwise import Joint, Pretrain, UpDown
 from .masking import TrainMasked
 from .on_labels import FineTune, LabelledJob, TrainWithLabel
 from .on_rows import ImageJob, RemoveStrays, Start, Train, TrainFilters
+from .unrolling import LinearJob, Unroll
 
 __all__ = [
     "FineTune",
@@ -12,6 +13,7 @@ __all__ = [
     "Job",
     "Joint",
     "LabelledJob",
+    "LinearJob",
     "Pretrain",
     "RemoveStrays",
     "Stage",
@@ -20,6 +22,7 @@ __all__ = [
     "TrainFilters",
     "TrainMasked",
     "TrainWithLabel",
+    "Unroll",
     "UpDown",
     "run",
     "run_as_part",

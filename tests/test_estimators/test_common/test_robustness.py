@@ -115,7 +115,7 @@ def test_a_model_too_large_for_memory_is_refused_at_once(model, small):
     tracemalloc.start()
     with pytest.raises(
         MemoryError,
-        match=r"(64|16) x 100000000000( x 10?| x 64)? units.*needs about [\d,.]+ GB",
+        match=r"(64|16) (x 8 x 4 )?x 10{11}( x 10?| x 64)? units.*about [\d,.]+ GB",
     ):
         model.fit(*small)
     peak = tracemalloc.get_traced_memory()[1]

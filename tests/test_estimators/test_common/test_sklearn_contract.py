@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimators import (
+    AUTOENCODER,
     BINARY_DENSITIES,
     BINARY_TRANSFORMERS,
     COUNTS,
@@ -67,7 +68,7 @@ def all_checks(*estimators):
     *map(
         briefly, [*BINARY_TRANSFORMERS[:4], REAL_TRANSFORMERS[0], BINARY_DENSITIES[-1]]
     ),
-    *map(briefly, [MIXED[0], COUNTS, IMAGES]),
+    *map(briefly, [MIXED[0], COUNTS, IMAGES, AUTOENCODER]),
     GenerativeBayesClassifier(GaussianRBM(4, n_iter=1)),
     RBMClassifier(8, n_iter=10, learning_rate=0.05),
     DBNClassifier(BernoulliRBM(8, n_iter=1), n_iter=10, learning_rate=0.05),
@@ -117,6 +118,7 @@ def test_column_names_are_checked(model):
         MIXED[0],
         COUNTS,
         IMAGES,
+        AUTOENCODER,
     ],
     ids=name_of,
 )

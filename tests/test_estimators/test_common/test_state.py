@@ -15,6 +15,7 @@ import skops.io
 from estimators import (
     can_temper,
     drawn,
+    draws_nothing,
     feed,
     is_imputer,
     may_be_poor,
@@ -137,7 +138,7 @@ def test_every_estimator_has_a_saved_model():
 
 
 def test_sampling_advances_and_leaves_training_alone(model, small):
-    if hasattr(model, "pool_grid"):
+    if draws_nothing(model):
         pytest.skip("It draws nothing.")
     X, y = small
     untouched = feed(clone(model), X, y)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimators import (
+    AUTOENCODER,
     ESTIMATORS,
     IMAGES,
     accuracy,
@@ -95,7 +96,9 @@ def test_a_rate_far_too_large_is_reported(model, small, rate):
     # Warnings are errors in these tests. Gaussian units run away altogether.
     expected = (
         (ConvergenceWarning, ValueError)
-        if is_real(model) or type(model) is type(IMAGES)
+        if is_real(model)
+        or type(model) is type(IMAGES)
+        or (type(model) is type(AUTOENCODER) and rate > 100)
         else ConvergenceWarning
     )
     with pytest.raises(expected, match=r"[Ll]ower learning_rate"):
