@@ -1,6 +1,6 @@
 """Rows in the form whose squared error an autoencoder lowers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Self
@@ -11,8 +11,8 @@ from .._backend import Array, Backend
 from .._model.units import GaussianUnits, Units
 from .codecs import Codec, Standard
 from .codecs.standard import LIMIT, column_moments
-from .rows import Rows
 from .containers.table import is_table
+from .rows import Rows
 
 # Turns scores near 0 and 1 into fields, under which the highest takes all.
 _DECISIVE = 1e4
@@ -100,11 +100,30 @@ class LinearCode:
                 scales[is_inside] = np.sqrt(np.mean(scales[is_inside & varies] ** 2))
         return means, scales
 
+    def names(self, given: Sequence[str] | None) -> Sequence[str] | None:
+        """Name its values, given any names of the columns."""
+        units = self.codec.filter_names(given)
+        if self.moments is None or units is None:
+            return units
+        columns = (
+            [f"x{i}" for i in range(len(self.codec.spans))] if given is None else given
+        )
+        marks = ["missing" if np.isnan(each) else f"{each:g}" for each in self.marks]
+        return [
+            *(columns[each] for each in self.numbers),
+            *(
+                f"{columns[i]}_{mark}"
+                for i, mark in zip(self.flagged, marks, strict=True)
+            ),
+            *(units[each] for each in self.kept_units),
+        ]
+
     def rows(self, coded: Rows) -> Rows:
         """Recode the codec's rows."""
         rows = self.codec.for_predicting(coded)
         if self.moments is None:
             return rows
+        assert rows.prepare is not None
         prepare = partial(self._encoded, rows.prepare)
         return replace(rows, n_features=self.width, prepare=prepare, units=self.units)
 
@@ -152,7 +171,8 @@ def _cells(rows: Rows) -> Iterator[tuple[Array, Array | None]]:
 def _find_marks(rows: Rows) -> tuple[Array, Array]:
     """List each column's gap, least and greatest value, and say which need a flag."""
     # The least two distinct values, of the cells and of their negatives.
-    least, has_gaps = np.full((2, 2, rows.table.shape[1]), np.nan), False
+    least = np.full((2, 2, rows.table.shape[1]), np.nan)
+    has_gaps = np.zeros(rows.table.shape[1], bool)
     for cells, _ in _cells(rows):
         has_gaps |= np.isnan(cells).any(axis=0)
         values = np.concatenate([least, np.stack([cells, -cells], axis=1)])

@@ -61,6 +61,12 @@ class Model(ABC):
         """As on `State`, for a model that can pass its input through."""
         return []
 
+    def filter_names(self, names: Sequence[str] | None) -> Sequence[str] | None:
+        return self.codec.filter_names(names)
+
+    def readable(self, filters: Array) -> Array:
+        return self.codec.readable(filters)
+
     def backend(self, dtype: Any = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)
 

@@ -1,5 +1,6 @@
 """A stack of RBMs, unrolled into an autoencoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +25,12 @@ class Unrolled(Model):
     @property
     def upward_weights(self) -> list[Array]:
         return list(self.state.network.encoder.weights)
+
+    def filter_names(self, names: Sequence[str] | None) -> Sequence[str] | None:
+        return self.linear.names(names)
+
+    def readable(self, filters: Array) -> Array:
+        return filters
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return partial(self.state.network.encoder.converted(ops.borrow).forward, ops)

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.utils import estimator_checks
 
-from skboltz import DBNAutoencoder
+from skboltz import DBNAutoencoder, top_features
 
 
 def small_model(n_components, **options):
@@ -71,6 +71,8 @@ def test_a_table_comes_back_as_a_table():
     pd.testing.assert_frame_equal(found.iloc[:, :3], table.iloc[:, :3])
     assert (found.born - table.born).abs().max() < pd.Timedelta(days=40)
     assert_allclose(found.iloc[:, 4:], table.iloc[:, 4:], atol=0.4)
+    names = {"legs", "is_wet", "born", "fur", "kilos", "fur_missing", "kind_cat"}
+    assert names < set(top_features(model, 9)["feature"])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -47,10 +47,10 @@ class Subject:
 
     def unit_names(self, given: Any) -> Any:
         """Name the columns of `filters`, or return None if they have no names."""
-        names, codec = self.feature_names(given), model_of(self.model).codec
+        names, model = self.feature_names(given), model_of(self.model)
         if names is not None and len(names) != self.model.n_features_in_:
             return names  # They may be meant for the units themselves.
-        return codec.filter_names(names)
+        return model.filter_names(names)
 
     @property
     def depth(self) -> int:
@@ -61,7 +61,7 @@ class Subject:
         *below, top = self.weights_up_to(layer)
         chosen = top[:, :count].T.copy()
         filters = reduce(lambda rows, weights: rows @ weights.T, below[::-1], chosen)
-        on_input: Array = model_of(self.model).codec.readable(filters)
+        on_input: Array = model_of(self.model).readable(filters)
         return on_input
 
     def require(self, attribute: str, what: str) -> None:

@@ -101,8 +101,9 @@ class _ChainRule(Learner, Generic[Net]):
                 ops.multiply_add(error, error, slope)
             elif by_input is not None:
                 ops.matmul(by_input, above, weights.T, by_input)
-            links = network.links(layer, way.row, way.passed)
-            for inputs, values in [*links, (ones, network.biases[layer])]:
+            links = list(network.links(layer, way.row, way.passed))
+            links.append((ones, network.biases[layer]))
+            for inputs, values in links:
                 ops.ascend(values, inputs, above, rate, self._rules[id(values)])
 
 
