@@ -23,9 +23,8 @@ def seconds(times: Array) -> Array:
     if np.datetime_data(times.dtype)[0] in "YM":
         times = times.astype(f"{times.dtype.kind}8[s]")
     ticks = times.astype(np.int64)
-    per_second = np.timedelta64(1, "s") / np.ones(
-        (), times.dtype.str.replace("M8", "m8")
-    )
+    tick = np.ones(1, times.dtype.str.replace("M8", "m8"))
+    per_second = float((np.timedelta64(1, "s") / tick)[0])
     found = ticks / per_second if per_second >= 1 else ticks * round(1 / per_second)
     return np.where(np.isnat(times), np.nan, found)
 

@@ -21,7 +21,7 @@ from .libraries import Values
 from .series import Series
 from .values import NUMBERS, Plain, Type, plain, revived, type_of
 
-# A name is an ID or free text, of which only one example is kept.
+# A name is an ID or free text. None is kept, and those that are written are made up.
 Kind: TypeAlias = Literal["number", "moment", "duration", "category", "name", "empty"]
 # The cell of a category that is not in the list.
 UNLISTED = -1
@@ -96,6 +96,8 @@ class Field:
         is_gap, cells = np.isnan(cells), np.nan_to_num(cells).astype(float)
         if self.categories:
             found = [self.categories[each] for each in cells[~is_gap].astype(int)]
+        elif self.kind == "name" and self.type == "text":
+            found = [f"id{each:.0f}" for each in cells[~is_gap]]
         elif self.unit:
             times = self._times(cells, self.unit)
             times[is_gap] = "NaT"
@@ -201,7 +203,10 @@ class Field:
             zone = tzinfo(self.stored_zone)
             moments = [x.replace(tzinfo=dt.UTC).astimezone(zone) for x in moments]
         if self.type == "text":
-            return [each.strftime(self.pattern) for each in moments]
+            return [
+                each.strftime(self.pattern.replace("%Y", f"{each.year:04}"))
+                for each in moments
+            ]
         return [each.date() for each in moments] if self.type == "date" else moments
 
     def _times(self, cells: Array, unit: str) -> Array:

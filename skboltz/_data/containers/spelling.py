@@ -20,11 +20,11 @@ _GAPS_AMONG_NUMBERS = {"NA", "na", "Na", "N.A.", "n.a.", "None", "NONE", "Null",
 _GAPS_AMONG_NUMBERS |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "0000-00-00"}
 FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
-_SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₽₩%])"
+_SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₽₩%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|zł)"
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+(]?)(?P<before>(?:{_SYMBOL} ?)?)(?P<inner>[-+(]?)"
     rf"(?P<digits>[\d.,' ]*\d\.?)(?P<power>(?:[eE][-+]?\d\d?\d?)?)"
-    rf"(?P<after>(?: ?{_SYMBOL})?)\)?"
+    rf"(?P<after>(?: ?{_SYMBOL})?)(?P<last>[-)]?)"
 )
 # For each decimal mark: digits, perhaps in groups, and then perhaps a fraction.
 _DIGITS = {
@@ -33,16 +33,22 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+# So many values with three digits after the point, and none with fewer, are no chance.
+_MANY = 5
 # Zeros in front, or more digits than a float holds, make a name.
 _CODE = re.compile(r"0\d+|\d{16,}")
 
-_DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::(\d\d(?:\.\d+)?))?")
+_DURATION = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+)
 # A date that does not start with its year, in figures.
-_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}\b")
+_DAY_AND_MONTH = re.compile(
+    r"(?<![\d:/.-])(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d\d|\d{4})\b(?!:)"
+)
 # dateutil would also make a date of "May", "1-2" or "1.2.3".
 _HAS_A_YEAR = re.compile(
     r"(?<!\d)\d{4}(?!\d)|\d{8}T|"
-    r"\d[-/]\w+[-/]\d\d\b|\d\d\.\d\d\.\d\d\b|\d [^\W\d]{3} \d\d"
+    r"\d/\d\d?/\d\d\b|\d\d([-.])\d\d\1\d\d\b|\d[-/ ][^\W\d]{3,}[-/ ]\d\d\b"
 )
 _TIME_OF_DAY = re.compile(r"(?:[ T,]+|(?<=\d{4}):)(?=\d\d?:\d\d)(?!.* \d{4}$)")
 _DIRECTIVES = ["%Y", "%B", "%b", "%A", "%a", "%f", "%m", "%d", "%H", "%M", "%S", "%I"]
@@ -99,7 +105,11 @@ def number(text: str, mark: str) -> float | None:
         return None
     whole = re.sub(r"\D", "", digits[1])
     size = float(f"0{whole}.{digits[2] or 0}{amount['power']}")
-    return -size if {"-", "("} & {amount["sign"], amount["inner"]} else size
+    return (
+        -size
+        if {"-", "("} & {amount["sign"], amount["inner"], amount["last"]}
+        else size
+    )
 
 
 def decimal_marks(texts: Sequence[str]) -> list[str]:
@@ -107,11 +117,13 @@ def decimal_marks(texts: Sequence[str]) -> list[str]:
     point, comma = ([number(text, mark) for text in texts] for mark in ".,")
     if point.count(None) != comma.count(None):
         return ["." if point.count(None) < comma.count(None) else ","]
-    if not any("," in text for text in texts):
-        return ["."]
-    # Decimal commas would not come with either three digits or none.
-    is_bare = (x and "," not in text for x, text in zip(point, texts, strict=True))
-    return ["."] if any(is_bare) else [".", ","]
+    # Decimals would not always come with either three digits or none.
+    read = [text for text, x in zip(texts, point, strict=True) if x]
+    n_points, n_commas = (sum(mark in text for text in read) for mark in ".,")
+    has_bare = n_points + n_commas < len(read)
+    if not n_commas:
+        return ["," if has_bare and n_points >= _MANY and point != comma else "."]
+    return ["."] if has_bare else [".", ","]
 
 
 def amount_pattern(texts: Sequence[str]) -> str:
@@ -124,7 +136,9 @@ def duration(text: str) -> float | None:
     """Read a time of day or a duration, such as "9:30" or "2 days 01:00:00"."""
     if not (found := _DURATION.fullmatch(text.strip())):
         return None
-    days, hours, minutes, rest = (float(each or 0) for each in found.groups())
+    days, hours, minutes, rest = (float(each or 0) for each in found.groups()[:4])
+    if found[5]:
+        hours = hours % 12 + 12 * (found[5] in "Pp")
     return 60 * (60 * (24 * days + hours) + minutes) + rest
 
 
@@ -147,6 +161,9 @@ def day_orders(found: Sequence[re.Match[str]]) -> list[bool]:
     firsts, seconds = ([int(each[group]) for each in found] for group in (1, 3))
     if max(firsts + seconds) <= 12 and all(each[2] == "." for each in found):
         return [True]  # No country puts the month first and writes dots.
+    least, most = sorted([max(firsts), max(seconds)])
+    if least == 1 < most <= 12 and len({each[4] for each in found}) > 1:
+        return [max(firsts) == 1]  # The first of each month, over several years.
     months = {False: firsts, True: seconds}
     return [order for order in months if max(months[order]) <= 12]
 

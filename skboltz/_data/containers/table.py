@@ -11,7 +11,7 @@ from ..._backend import Array
 from . import spelling
 from .fields import Cells, Field
 from .inference import field_of, stored_as
-from .libraries import LIBRARIES, Library, Native, Values
+from .libraries import LIBRARIES, Native, Values
 from .series import Series, columns_of
 from .values import NUMBERS
 
@@ -74,7 +74,7 @@ class Table:
                 values = _as_spelled_in(series, field).values(
                     _held(series, field, cells[rows, index])
                 )
-                column = _replaced(self.library, column, rows, values)
+                column = _replaced(series, field, rows, values)
             columns[index if self.library.name == "pandas" else series.name] = column
         return self.library.frame(columns, self.source)
 
@@ -139,9 +139,12 @@ def _as_spelled_in(series: Series, field: Field) -> Field:
     return replace(field, categories=categories)
 
 
-def _replaced(library: Library, column: Native, rows: Array, values: Values) -> Native:
-    if len(rows) == len(column) and library.declared(column) is None:
+def _replaced(series: Series, field: Field, rows: Array, values: Values) -> Native:
+    """A column of gaps alone may have a dtype that cannot hold its values."""
+    library, column = series.library, series.native
+    if len(rows) < len(column) or series.declared is not None:
+        return library.replaced(column, rows, values)
+    if not (series.number_type and field.kind in ("moment", "duration")):
         with suppress(TypeError, ValueError):
             return library.replaced(column, rows, values)
-        return library.column(values, None)  # Gaps alone say nothing about a dtype.
-    return library.replaced(column, rows, values)
+    return library.column(values, None)

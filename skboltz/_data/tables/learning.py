@@ -24,6 +24,8 @@ from .numbers import Numbers
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 2**11, 2**19
 # A first chunk of fewer rows says little about how many values a column has.
 _TELLING_ROWS = 100
+# Made-up names are drawn from so many, so that they seldom repeat.
+_N_MADE_UP = 10**9
 
 
 class Learned(NamedTuple):
@@ -197,8 +199,9 @@ def _field(
             "used. Drop it to silence this"
             + ("; if it is a measurement, convert it to floats." if is_number else ".")
         )
-        name = replace(field, kind="name", categories=[example])
-        return (field if is_number else name), True
+        # A categorical dtype would keep every name.
+        dtype = field.dtype if series.declared is None else None
+        return replace(field, kind="number" if is_number else "name", dtype=dtype), True
     if field.kind != "category":
         return field, False
     found = _categories(series, weight, field, most + MAX_LISTED)
@@ -280,6 +283,7 @@ def _names(
 ) -> tuple[Field, Column]:
     """Learn categories or identifiers, and keep only the names that are needed."""
     if found is None:
+        ends = np.array([0.0, _N_MADE_UP]) if field.kind == "name" else ends
         return field, Identifiers(range=ends, **with_gap(np.ones(1), 0))
     levels, counts, masses = found
     if field.kind == "category":  # With those that only a dtype declares.

@@ -1,5 +1,7 @@
 """A table as people save it gives what the clean table gives."""
 
+import datetime as dt
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -70,6 +72,32 @@ def test_fills_are_spelled_as_their_column_is():
     assert filled.price.str.fullmatch(r"-?\d+(,\d\d?)? €").all()
     assert pd.to_datetime(filled["at"], format="%d/%m/%Y %H:%M:%S").notna().all()
     assert set(filled.job) == {"CLERK", "NURSE", "RETIRED"}
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["01/03/2020", "01/04/2021"], [dt.date(2020, 3, 1), dt.date(2021, 4, 1)]),
+        (["13 02 2020", "03 04 2020"], [dt.date(2020, 2, 13), dt.date(2020, 4, 3)]),
+        (["12:30 AM", "1:05 pm"], [dt.time(0, 30), dt.time(13, 5)]),
+        (["EUR 5.25", "EUR 7.50-"], [5.25, -7.5]),
+        (["980", "1,200"], [980, 1200]),
+        (
+            ["980", "1.200", "1.350", "2.001", "9.999", "11.000"],
+            [980, 1200, 1350, 2001, 9999, 11000],
+        ),
+    ],
+)
+def test_a_column_settles_what_one_value_leaves_open(texts, values):
+    text, clean = (pd.DataFrame({"x": each * 9}) for each in (texts, values))
+    assert_array_equal(fitted(text).input_range_, fitted(clean).input_range_)
+
+
+def test_a_row_of_gaps_is_filled_with_values_of_the_right_types():
+    imputer = RBMImputer(MixedRBM(2, n_iter=1)).fit(X)
+    filled = imputer.transform(pd.DataFrame(np.nan, [0], X.columns))
+    assert X.joined.min() < filled.joined[0] < X.joined.max()
+    assert filled.job[0] in set(X.job)
 
 
 def test_blank_lines_are_left_out():
@@ -159,6 +187,8 @@ def test_an_identifier_is_named_once_and_changes_nothing(ids):
     others = table.assign(order_id=2 * table.order_id)
     assert_array_equal(model.transform(others), model.transform(table))
     assert_array_equal(model.free_energy(others), model.free_energy(table))
+    if not isinstance(ids, np.ndarray) or ids.max() > 2**53:
+        assert not model.sample(9, n_steps=2).order_id.isin(ids).any()
     given = {"order_id": others.order_id[0]}
     assert model.sample(given=given, n_steps=2).order_id[0] == given["order_id"]
 
