@@ -248,16 +248,9 @@ class Mixed(Codec):
         return np.split(units, self.units.groups.edges[1:-1], axis=1)
 
     def _cells(self, means: Array, rng: np.random.Generator | None) -> Array:
-        pairs = zip(
-            self.parts, self._by_part(self.units.chances(means).clip(0)), strict=True
-        )
-        found = (part.cells(chances, rng) for part, chances in pairs)
-        return np.column_stack(
-            [
-                each.joined(list(islice(found, len(each.parts))), rng)
-                for each in self.columns
-            ]
-        )
+        chances = iter(self._by_part(self.units.chances(means).clip(0)))
+        by_column = ((x, list(islice(chances, len(x.parts)))) for x in self.columns)
+        return np.column_stack([each.decoded(own, rng) for each, own in by_column])
 
 
 def _relations_of(found: Learned) -> list[Relation]:

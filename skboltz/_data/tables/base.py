@@ -80,6 +80,10 @@ class Column(ABC):
         """Get the cells of each of its `parts`."""
         return [cells]
 
+    def decoded(self, chances: list[Array], rng: np.random.Generator | None) -> Array:
+        """Get `cells`, given the probabilities of the states of each part."""
+        return self.cells(chances[0], rng)
+
     def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
         return parts[0]
 

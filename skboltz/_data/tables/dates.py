@@ -2,7 +2,7 @@
 
 A moment is its year, month, weekday and hour, and then one of that month's days and
 the seconds past the hour. No two parts overlap, so every state of the units is some
-moment, and the density is normalised. Dates that span under a year count weeks in
+moment, and the density is normalised. Dates that span under two years count weeks in
 place of years and months, and those that span under two weeks count days.
 """
 
@@ -20,8 +20,8 @@ from .histogram import SPIKE_ROWS, histogram
 from .numbers import ROWS_BESIDE_SPIKES, Numbers
 
 Cycle: TypeAlias = Literal["year", "week", "day"]
-# The longest cycle that the dates go round more than once is used.
-_LEAST_DAYS: dict[Cycle, int] = {"year": 366, "week": 14, "day": 2}
+# The longest cycle that the dates go round about twice is used.
+_LEAST_DAYS: dict[Cycle, int] = {"year": 700, "week": 14, "day": 2}
 # 1970 began on a Thursday.
 _MONDAY = -3
 # Of the 12 months, so many have each day other than as their last; all have a last.
@@ -62,8 +62,9 @@ class Dates:
 
         day_masses = np.bincount(_calendar(usual)[2], masses, len(_MONTHS_WITH_DAY))
         is_monthly = cycle == "year" and np.count_nonzero(day_masses) <= _FEW_DAYS
-        names = ["month"] * (cycle == "year")
-        names += ["weekday"] * (cycle != "day" and not is_monthly) + ["hour"]
+        # Months are a chain, so that a trend runs through them as through years.
+        months = ["month"] * (cycle == "year")
+        names = ["weekday"] * (cycle != "day" and not is_monthly) + ["hour"]
         dates = cls(
             cycle=cycle,
             named_parts={},
@@ -77,6 +78,7 @@ class Dates:
         found = dates._cells(usual)
         parts: dict[str, Column] = {
             cycle: replace(place, core=place.core + np.array([-0.5, 0.5])),
+            **{x: Numbers.learn(found[x], masses, 0, 12) for x in months},
             **{x: Categories.of_cells(found[x], masses, 0, 24) for x in names},
             "second": Numbers.learn(found["second"], masses, 0, 1),
         }
@@ -99,6 +101,23 @@ class Dates:
             shifts = (cells - starts) / (ends - starts) - 0.5
             found[self.cycle] += np.where(np.isin(cells, self.sentinels), 0, shifts)
         return [found[each] for each in self.part_names]
+
+    def decoded(self, chances: list[Array], rng: np.random.Generator | None) -> Array:
+        found = [
+            part.cells(x, rng) for part, x in zip(self.parts, chances, strict=True)
+        ]
+        if rng is None and "month" in self.part_names:
+            # A mean of December and January is in neither month, and in either year.
+            years, months = self.parts[:2]
+            assert isinstance(years, Numbers)
+            values = months.guess(np.eye(months.n_values))
+            angles = np.exp(2j * np.pi * values / 12)
+            nearest = np.outer(chances[1] @ angles, angles.conj()).real.argmax(axis=1)
+            found[1] = values[nearest]
+            shifts = (chances[1] @ values - found[1]) / 12
+            guesses = years.guess(chances[0][:, : years.n_used], shifts)
+            found[0] = np.where(np.isnan(found[0]), np.nan, guesses)
+        return self.joined(found, rng)
 
     def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
         """Make moments of their parts; what those leave open is drawn, or central."""
@@ -158,7 +177,7 @@ class Dates:
         place, *others = self.parts
         labels = place.unit_labels(lambda x: show(float(self._start(np.array([x]))[0])))
         for name, part in zip(self.part_names[1:], others, strict=True):
-            labels += [f"{name}_{each}" for each in part.labels("{:g}".format)]
+            labels += [f"{name}_{x}".rstrip("_") for x in part.labels("{:g}".format)]
         return labels
 
     def _cells(self, cells: Array) -> dict[str, Array]:

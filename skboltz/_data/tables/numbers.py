@@ -166,13 +166,15 @@ class Numbers(Column):
         pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
         return self._within(pieces, rng)
 
-    def guess(self, chances: Array) -> Array:
+    def guess(self, chances: Array, shifts: Array | float = 0) -> Array:
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
         spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
         # A sentinel is guessed where it is likelier than not, and is in no mean.
         is_far = is_alone & (abs(_fenced(spikes, self.core) - spikes) > 0)
         usual = chances * ~is_far
-        means = usual @ self.centres / usual.sum(axis=1).clip(np.finfo(float).tiny)
+        means = shifts + usual @ self.centres / usual.sum(axis=1).clip(
+            np.finfo(float).tiny
+        )
         best = chances.argmax(axis=1)
         likeliest, least = spikes[best], np.where(is_far[best], 0.5, _SURE)
         is_sure = (chances.max(axis=1) > least) & ~np.isnan(likeliest)

@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 from sklearn.linear_model import LinearRegression
 
 from skboltz import GenerativeBayesClassifier, MixedRBM, RBMImputer
+from skboltz._estimators.common.transformer import model_of
 
 pytestmark = [pytest.mark.usefixtures("short_runs"), may_be_poor]
 
@@ -73,10 +74,17 @@ def test_drawn_and_filled_moments_have_the_parts_of_real_ones(name):
             assert set(getattr(out.dt, part)) <= set(getattr(at.dt, part))
 
 
+def test_a_guess_between_december_and_january_is_at_new_year():
+    (dates,) = model_of(fitted({"day": DAYS["years"]})).codec.columns
+    years, months = np.array([[0, 0.4, 0.6, 0]]), np.array([[0.6, *[0] * 10, 0.4]])
+    (cell,) = dates.decoded([years, months, np.eye(7)[:1]], None)
+    assert str(np.datetime64(int(cell), "s")).startswith("2021-01")
+
+
 def test_the_calendar_is_among_the_features():
     at = some(pd.date_range("2018-01-01", "2021-01-01", freq="17min", tz="Asia/Tokyo"))
     rbm = fitted({"at": at})
-    assert {"at_month_7", "at_weekday_0", "at_hour_23"} <= set(rbm.visible_names_)
+    assert {"at_month_from_7", "at_weekday_0", "at_hour_23"} <= set(rbm.visible_names_)
     trend = (at - at.min()).dt.total_seconds() / 1e8
     y = trend + (at.dt.month == 7) + (at.dt.day_of_week == 2) + (at.dt.hour == 8)
     assert linear_fit(rbm, {"at": at}, y) > 0.999
