@@ -50,7 +50,9 @@ class Path:
         """
         ops, is_forward = self.ops, isinstance(start, int)
         n_chains = start if isinstance(start, int) else len(start[0])
-        chains = TemperedChains(ops, self.network, self.rates, n_chains)
+        chains = TemperedChains(
+            ops, self.network, self.rates, n_chains, stratified=True
+        )
         if not isinstance(start, int):
             chains.restart(start)
 

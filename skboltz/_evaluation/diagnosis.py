@@ -23,7 +23,6 @@ _LIKELY, _SURE = 2, 3.5  # Standard errors.
 _STAY = 0.5
 # What the rows of a sampler are worth, as independent draws.
 _ROWS_PER_DRAW, _MAX_DRAWS = 3, 200
-_N_NOISE_CHAINS, _N_NOISE_STEPS = 32, 50
 
 
 class Diagnosis(NamedTuple):
@@ -84,21 +83,6 @@ def diagnose_draws(
     size = min(len(drawn) / _ROWS_PER_DRAW, _MAX_DRAWS)
     errors = abs(drawn.mean(axis=0) - means[0]) * scale - leeway
     return _judge(errors, np.full((2, 1), 0.5 / np.sqrt(size)), np.nan)
-
-
-def chains_from_noise(path: Path, layer: int) -> tuple[list[Array], Array]:
-    """Run chains from pure noise in layer 0 or 1; return states and visible averages.
-
-    They fall into broad modes far from the data, which annealing is slow to find.
-    """
-    ops = path.ops
-    states = path.network.new_states(ops, _N_NOISE_CHAINS)
-    for each in states:
-        ops.draw(each, ops.copy(np.full(each.shape[1], 0.5)))
-    resample(ops, path.network, states, 1 - layer)
-    for _ in range(2):  # The first run is to forget the start.
-        averages = _averages(path, states, _N_NOISE_STEPS)
-    return list(map(ops.fetch, states)), averages
 
 
 def _measure(

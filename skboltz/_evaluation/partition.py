@@ -1,6 +1,7 @@
 """The log partition function, and finding it exactly where a network is small."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ def enumerate_partition(network: Network) -> LogPartition:
         places = np.unravel_index(codes, counts, order="F")
         for layer, each in zip(listed, places, strict=True):
             states[layer][...] = network.units[layer].states(network.sizes[layer], each)
-        log_weights = _log_weights(ops, network, listed, states)
+        log_weights = log_marginals(ops, network, listed, states)
         total = np.logaddexp(total, logsumexp(log_weights))
     return LogPartition(float(total), 0.0, np.inf, "exact", float(total), 0)
 
@@ -92,16 +93,18 @@ def _bits(network: Network, layers: range) -> list[float]:
     return [network.units[layer].bits(network.sizes[layer]) for layer in layers]
 
 
-def _log_weights(
-    ops: Backend, network: Network, listed: range, states: list[Array]
+def log_marginals(
+    ops: Backend, network: Network, listed: range, states: Sequence[Array]
 ) -> Array:
+    """Compute ``log p + log Z`` of the ``listed`` layers, summing the others out."""
     if len(listed) == len(states):
-        return network.harmony(ops, states)
+        return ops.fetch(network.harmony(ops, states)).astype(np.float64)
     total = np.zeros(len(states[0]))
     for layer, units in enumerate(network.units):
         if layer in listed:
-            total += units.harmony(ops, states[layer], network.biases[layer])
+            total += ops.fetch(units.harmony(ops, states[layer], network.biases[layer]))
         else:
-            network.field(ops, states[layer], layer, states)
-            total += units.log_normalizer(ops, states[layer])
+            field = ops.zeros(*states[layer].shape)
+            network.field(ops, field, layer, states)
+            total += ops.fetch(units.log_normalizer(ops, field))
     return total

@@ -19,7 +19,10 @@ _STEEP = 1e12
 
 
 class Origins:
-    """Each chain's part. A layer's ``rates`` have a row of mean states for each."""
+    """Each chain's part. A layer's ``rates`` have a row of mean states for each.
+
+    ``stratified`` chains start in the parts by turns, so that each gets its share.
+    """
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class Origins:
         rates: Sequence[Array],
         n_chains: int,
         clamp: Clamp | None,
+        stratified: bool,
     ) -> None:
         units = [each.converted(ops.fetch) for each in network.units]
         bases = [
@@ -47,6 +51,10 @@ class Origins:
         self._chosen[...] = 1
         self._log_shares = ops.copy(np.log(part_shares(n_parts)))
         self._log_chances_at_zero = self._log_shares
+        if stratified:
+            edges = n_chains * np.cumsum(np.r_[0, part_shares(n_parts)])
+            chances = np.diff((edges - np.arange(n_chains)[:, None]).clip(0, 1))
+            self._log_chances_at_zero = ops.copy(np.log(chances + 1 / _STEEP))
         if clamp is not None:
             held = 1 - ops.fetch(clamp.free)
             chances = ops.fetch(clamp.values) @ bases[0].T - held @ partitions[0].T

@@ -34,7 +34,8 @@ def draw_rows(
 
     ``given`` has values to hold fixed and NaN elsewhere, in one row or one for each.
     """
-    network = network.fixed_on(ops, quantized=True)
+    # Rounding the weights would shift those of the modes, with nothing to correct it.
+    network = network.fixed_on(ops)
 
     def warm_up(
         betas: Array, n_ladders: int, n_steps: int, first: int = 0

@@ -33,9 +33,10 @@ class TemperedChains:
         rates: Sequence[Array],
         n_chains: int,
         clamp: Clamp | None = None,
+        stratified: bool = False,
     ) -> None:
         self._ops, self._network = ops, network
-        self._origins = Origins(ops, network, rates, n_chains, clamp)
+        self._origins = Origins(ops, network, rates, n_chains, clamp, stratified)
         self._clamps = [clamp, *[None] * len(network.weights)]
         self._fields = network.new_states(ops, n_chains)
         self.states = network.new_states(ops, n_chains)

@@ -93,10 +93,6 @@ class State(Progress[Network]):
     def visible_variance(self) -> float:
         return float(self.column_variances.sum())
 
-    @property
-    def centred_clusters(self) -> list[Array]:
-        return [each - each.mean(axis=0) for each in self.clusters]
-
     def hidden_scaling(self, variance: float) -> list[tuple[Array, float]]:
         """Get each hidden layer's centre, and the factor to this total variance."""
         spreads = self.spreads or [variance] * len(self.offsets[1:])

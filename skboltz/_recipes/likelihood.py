@@ -77,18 +77,20 @@ def resolve(
     # scikit-learn's training is a constant rate of the user's, on values as they are.
     is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
     is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
-    usual = _adapted(_sgd_rate(data, sizes, 32), Options(schedule=""), data, is_coupled)
     return with_balance(options, data).having(
         draws_grey=not (is_theirs and "schedule" in options.auto),
         restart_chance=is_scant * _SCANT_RESTART_CHANCE,
-        balance_rate=usual,
     )
 
 
 def with_balance(options: Options, data: Summary) -> Options:
-    """Balance a whole fit, unless it is too short for modes to have formed."""
+    """Balance a whole fit, unless it is too short for modes to have formed.
+
+    Early stopping has judged the density by its likelihood, which is the better test.
+    """
     n_updates = options.n_iter * math.ceil(data.n_rows / options.batch_size)
-    return options.where_auto(balance=n_updates >= _MODE_UPDATES and not data.streaming)
+    is_exempt = data.streaming or options.early_stopping
+    return options.where_auto(balance=n_updates >= _MODE_UPDATES and not is_exempt)
 
 
 def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:

@@ -12,13 +12,12 @@ from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._machines.state import State
 from .._model.network import Network
-from .balancing import balanced
+from .balancing import balanced, shrunk
 from .learners.contrastive import Update
 from .loop.driver import Driver
 from .loop.held_out import HeldOutLikelihood
 from .loop.journal import Journal
 from .loop.monitor import Monitor
-from .matching import match_means, softened
 from .options import Options
 from .survey import surveyed
 
@@ -87,8 +86,7 @@ def finish(
     try:
         state = surveyed(state, rows, n_steps, streaming=streaming)
         if options.kept_share < 1:
-            softer = match_means(ops, softened(state, options.kept_share))
-            return surveyed(softer, rows, n_steps, again=True)
+            return shrunk(ops, state, rows, layers, options.kept_share)
         if options.balance:
             return balanced(ops, state, rows, layers, journal)
     except KeyboardInterrupt:

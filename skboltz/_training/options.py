@@ -72,7 +72,6 @@ class Options:
     auto: frozenset[str] = frozenset()
 
     # Not the user's: recipes set these.
-    balance_rate: float = 0.0  # The usual rate of plain gradients, on 32 rows.
     kept_share: float = 1.0  # Of the interactions, when training ends.
     is_grey: bool | None = None  # For `balanced`; by default the rows say.
     draws_grey: bool = True

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import Array, compiled_backend
-from .._data.ordering import sample_rows
+from .._data.ordering import draw_order, sample_rows
 from .._data.rows import BLOCK_ENTRIES, Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._evaluation.bounds import is_tight, undirected_bound
@@ -13,6 +13,7 @@ from .._inference.gibbs import resample
 from .._inference.label_posterior import LabelPosterior, log_marginal
 from .._inference.mean_field import hidden_means
 from .._machines.state import State
+from .._machines.streams import Stream
 
 _MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256
 _N_CLUSTERS, _ROWS_PER_CLUSTER, _N_ROUNDS = 31, 4, 4
@@ -36,11 +37,14 @@ def surveyed(
     state = replace(state, lead=None)
     if streaming and len(rows) < _FEWEST_JUDGES:
         return state
-    ops, rng = compiled_backend(), np.random.default_rng([state.seed, 5])
+    ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
     ops.seed(rng)
     size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), _MAX_ROWS)
     size = rows.storage.affordable(size, _MAX_FETCHED_ROWS)
-    sample = rows.read(sample_rows(rows, rng, _MIN_ROWS if streaming else size))
+    size = _MIN_ROWS if streaming else size
+    if rows.weight is None or rows.weight.max() * len(rows) == rows.total_weight:
+        size = min(size, len(rows))  # Only unequal weights need repeats to show.
+    sample = rows.read(draw_sample(rows, rng, size))
     visible = ops.copy(sample)
     np.copyto(visible, state.offsets[0], where=np.isnan(sample))
     network = state.network.copy_to(ops)
@@ -72,7 +76,7 @@ def surveyed_with_label(state: State, rows: Rows) -> State:
     """Renew ``lead`` and ``data_states`` of a network that has a label on top."""
     if len(rows) < _FEWEST_JUDGES:
         return replace(state, lead=None)
-    ops, rng = compiled_backend(), np.random.default_rng([state.seed, 5])
+    ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
     ops.seed(rng)
     network = state.network.copy_to(ops)
     visible = ops.copy(rows.read(rng.permutation(sample_rows(rows, rng, _MIN_ROWS))))
@@ -86,22 +90,19 @@ def surveyed_with_label(state: State, rows: Rows) -> State:
     return replace(state, data_states=starts)
 
 
+def draw_sample(rows: Rows, rng: np.random.Generator, size: int) -> Array:
+    """Pick so many rows by weight, with repeats if there are too few."""
+    if len(rows) >= size:
+        return np.resize(sample_rows(rows, rng, size), size)
+    return np.resize(draw_order(rows, rng, size, shuffle=False), size)
+
+
 def _with_lead(state: State, visible: Array, log_numerators: Array) -> State:
     units = state.network.units[0]
     leads = log_numerators - units.independent_log_likelihood(visible, state.base_rates)
     # With the benefit of the doubt, since the rows are a sample.
     lead = leads.mean() + 2 * leads.std() / np.sqrt(len(leads))
     return replace(state, lead=float(lead))
-
-
-def stiffness(*layers: Array) -> float:
-    """Find by how many nats a step at a rate of 1 can move the weight of a mode.
-
-    That is the largest variance of the clusters' statistics: their centred means in
-    one layer, for its biases, or the products of those in two, for the weights.
-    """
-    products = np.prod([np.einsum("ij,kj->ik", each, each) for each in layers], axis=0)
-    return max(float(np.linalg.eigvalsh(products)[-1]) / len(products), 1.0)
 
 
 def _far_apart(rows: Array, rng: np.random.Generator) -> Array:

@@ -18,8 +18,6 @@ from skboltz._evaluation import conditionals
 from skboltz._evaluation.annealing import Path
 from skboltz._evaluation.diagnosis import diagnose, diagnose_mixture
 from skboltz._inference.sampling import draw_rows
-from skboltz._machines.state import State
-from skboltz._training.matching import match_means, softened
 
 NETWORKS = {
     "rbm": random_network([4, 3]),
@@ -85,25 +83,6 @@ def test_a_mixture_is_judged_by_its_shares(compiled):
         means = data_shares[None] @ each
         found = diagnose_mixture(paths, shares, means, 0, (512, 100))
         assert found.error == pytest.approx(abs(shares @ each - means).max(), abs=0.04)
-
-
-def state_of(network, means):
-    offsets = [np.array([means]), np.full((1, network.sizes[1]), 0.5)]
-    clusters = [np.outer([0.05, 0.95], np.ones(size)) for size in network.sizes]
-    return State(network, 0, offsets, clusters=clusters, n_rows=10**6)
-
-
-def test_matching_moves_weight_from_one_mode_to_the_other(compiled):
-    state = match_means(compiled, state_of(two_modes(), [0.25] * 6))
-    assert_allclose(true_means(two_modes()), 0.75, atol=0.01)
-    assert_allclose(true_means(state.network), 0.25, atol=0.04)
-
-
-def test_softening_ends_at_independent_columns():
-    means = [0.1, 0.3, 0.5, 0.8]
-    state = softened(state_of(NETWORKS["rbm"], means), 0.0)
-    expected = np.where(all_states(4), means, 1 - np.array(means)).prod(axis=1)
-    assert_allclose(np.exp(log_marginal(state.network)), expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("n_listed", "tolerance"), [(10, 1e-5), (0, 0.08)])

@@ -1,7 +1,5 @@
 """Default densities on data with modes. Any warning fails a test."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from modal_data import SHARES, clusters, independent_columns, one_hot_table, shares_near
@@ -19,7 +17,6 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
 )
-from skboltz._evaluation.diagnosis import Diagnosis
 from skboltz._training import balancing, generative
 
 
@@ -81,6 +78,14 @@ def test_weights_set_the_shares():
     assert_allclose(shares_near(centres, drawn), expected, atol=0.1)
 
 
+def test_a_few_rows_with_counts_as_weights_are_drawn_as_often():
+    patterns = np.random.default_rng(0).random((4, 100)) < 0.5
+    counts = np.array([1200, 500, 200, 100])
+    rbm = BernoulliRBM(64, random_state=0).fit(patterns, sample_weight=counts)
+    drawn = rbm.sample(1000, n_steps=300)
+    assert_allclose(shares_near(patterns, drawn), counts / 2000, atol=0.05)
+
+
 @pytest.mark.slow
 def test_binned_measurements_are_far_likelier_than_as_independent_columns():
     codes = KBinsDiscretizer(4, encode="onehot-dense", strategy="uniform")
@@ -132,7 +137,7 @@ def test_balancing_is_seeded_and_adds_no_epochs(balanced):
     assert first.h_samples_.shape == (first.batch_size_, 16)
 
 
-@pytest.mark.parametrize("step", ["diagnose", "Driver"])
+@pytest.mark.parametrize("step", ["diagnose", "ProximalUpdate"])
 def test_ctrl_c_while_balancing_keeps_the_trained_model(monkeypatch, step):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
@@ -160,34 +165,3 @@ def test_a_few_dense_rows_among_sparse_ones_leave_no_dense_mode():
     rbm = BernoulliRBM(64, random_state=0).fit(X)
     assert np.mean(rbm.sample(300).sum(axis=1) > 15) < 0.03
     assert rbm.log_likelihood(X).mean() > independent_columns(X)
-
-
-def test_a_real_mode_that_was_worn_down_is_restored_without_softening(monkeypatch):
-    (centres, X), given = clusters(300, 12), []
-
-    def wear_down(_, state):
-        given.append(state.network)
-        if len(given) == 1:
-            return state
-        visible, hidden = state.network.biases
-        biases = [visible - 0.5 * (2 * centres[0] - 1), hidden]
-        return replace(state, network=replace(state.network, biases=biases))
-
-    monkeypatch.setattr(balancing._Balancer, "_without_dense_mode", wear_down)
-    rbm = BernoulliRBM(8, random_state=0).fit(X)
-    assert_array_equal(rbm.components_.T, given[1].weights[0])
-    assert np.exp(rbm.log_likelihood(centres[:1])) == pytest.approx(0.6, abs=0.12)
-
-
-@pytest.mark.parametrize("is_flawed", [False, True])
-def test_a_large_grey_model_that_passes_a_glance_gets_a_second_look(
-    balanced, monkeypatch, is_flawed
-):
-    errors = iter([0.0, 0.9 * is_flawed, 0.0])
-    monkeypatch.setattr(
-        balancing, "diagnose", lambda *_: Diagnosis(0, *[next(errors)] * 3, -np.inf)
-    )
-    monkeypatch.setattr(balancing, "_MAX_SMALL_PARAMETERS", 0)
-    BernoulliRBM(8, random_state=0).fit(load_iris().data / 8)
-    ((before, after),) = balanced
-    assert (after is not before) == is_flawed

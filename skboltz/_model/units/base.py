@@ -192,16 +192,17 @@ class Units(ABC):
     ) -> None:
         """Step each of `parameters` along its gradient."""
 
+    def add_parameter_kernel(  # noqa: B027
+        self, ops: Backend, out: Array, left: Array, right: Array, offset: Array
+    ) -> None:
+        """Add what `ascend` on each ``right`` state adds to each ``left`` harmony."""
+
     def constrain(self, ops: Backend) -> None:  # noqa: B027
         """Bring each of `parameters` back into its range."""
 
     def add_independent(self, bias: Array, rates: Array, share: float) -> None:
         """Add a share of the parameters of independent units to these, in place."""
         bias += share * self.field_for(rates)
-
-    def dense_sum(self, rates: Array) -> float:
-        """Get the sum past which a state is a mode of too many ones."""
-        return math.inf
 
     def reconstruct(self, ops: Backend, field: Array, states: Array) -> None:
         """Turn a field into each unit's mean, given the states of the others."""

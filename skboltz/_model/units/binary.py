@@ -10,7 +10,6 @@ from .base import RUINED_ERROR, Units
 
 _COMMON_ODDS = 3.0  # A rate of 0.05.
 _RAREST, _GREY_SHARE = 1e-4, 0.01
-_DENSE = 3  # Times the usual number of ones.
 _RUINED_SCORE = 3.0
 
 
@@ -74,9 +73,6 @@ class BinaryUnits(Units):
         # The kernel works in float64, so on the CPU it serves either precision.
         ops = ops if ops.device_memory else compiled_backend()
         return ops.sum_log_conditionals(states, above, weights, bias)
-
-    def dense_sum(self, rates: Array) -> float:
-        return float(_DENSE * max(rates.sum(), 1))
 
     def is_ruined(
         self, rows: Array, rates: Array, reconstruction: Array, score: float | None

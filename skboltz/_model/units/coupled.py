@@ -55,6 +55,14 @@ class CoupledUnits(BinaryUnits):
         ops.multiply_add(self.weights, self.weights, off_diagonal)
         ops.matmul(bias, minus_offset, self.weights, bias)
 
+    def add_parameter_kernel(
+        self, ops: Backend, out: Array, left: Array, right: Array, offset: Array
+    ) -> None:
+        left, right, inner = left - offset, right - offset, ops.zeros(*out.shape)
+        ops.matmul(inner, left, right.T)
+        ops.multiply_add(out, inner, inner / 2, out)
+        ops.matmul(out, left**2, (right**2 / -2).T, out)  # No unit is joined to itself.
+
     def reconstruct(self, ops: Backend, field: Array, states: Array) -> None:
         ops.matmul(field, states, self.weights, field)
         ops.activate(field, mean=field)

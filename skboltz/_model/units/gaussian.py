@@ -82,6 +82,11 @@ class GaussianUnits(Units):
         ops.ascend(self.precision, batch.signs, squares, rate, undecayed)
         self.constrain(ops)
 
+    def add_parameter_kernel(
+        self, ops: Backend, out: Array, left: Array, right: Array, offset: Array
+    ) -> None:
+        ops.matmul(out, left**2 / 2, (right**2 / 2).T, out)
+
     def constrain(self, ops: Backend) -> None:
         ops.maximum(self.precision, _LEAST_PRECISION)
 

@@ -45,19 +45,21 @@ class Update(Learner):
         has_gaps: bool = False,
         n_spare: int = 0,
         stays_grey: bool = False,
+        n_chains: int | None = None,
     ) -> None:
         self.ops, self._layers, self._has_gaps = ops, layers, has_gaps
         self._options = options = layers[0]
         self.network = network = state.network.copy_to(ops)
         size = options.batch_size
+        n_chains = n_chains or size
         is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
         self.by_units = network.is_restricted and is_light
         self._lay_out(takes_flags=not (stays_grey or n_spare))
 
-        n_rows = 2 * size + n_spare + 1
+        n_rows = size + n_chains + n_spare + 1
         self._tables = network.new_states(ops, n_rows)
         self._data = [table[:size] for table in self._tables]
-        self._model = [table[size : 2 * size] for table in self._tables]
+        self._model = [table[size : size + n_chains] for table in self._tables]
         self.offsets = [table[-1:] for table in self._tables]
         for offset, saved in zip(self.offsets, state.offsets, strict=True):
             offset[...] = ops.copy(saved)
@@ -69,7 +71,7 @@ class Update(Learner):
         for layer, chains in enumerate(self.chains):
             if state.chains:
                 saved = state.chains[layer]
-                chains[...] = ops.copy(saved[np.arange(size) % len(saved)])
+                chains[...] = ops.copy(saved[np.arange(n_chains) % len(saved)])
             else:
                 ops.draw(chains, self.offsets[layer])
         self.ladders = (
@@ -151,8 +153,18 @@ class Update(Learner):
     def __call__(
         self, source: Array, batch: Array, rate: Array, *labels: Array
     ) -> None:
-        ops, data = self.ops, self._data
         self._refresh_layouts()
+        self._take_batch(source, batch)
+        self._move_offsets()
+        if self.ladders is None:
+            self._run_chains()
+        else:
+            self._run_ladders(self.ladders)
+        self._ascend(rate)
+
+    def _take_batch(self, source: Array, batch: Array) -> None:
+        """Put the rows, and the hidden means given them, into the tables."""
+        ops, data = self.ops, self._data
         ops.take(data[0], source, batch)
         if self._has_gaps:
             self._observe_with_gaps()
@@ -160,12 +172,6 @@ class Update(Learner):
             self.network.units[0].observe(ops, data[0])
         n_steps = self._options.n_mean_field_steps
         settle(ops, self._for_data, data, self.offsets, n_steps)
-        self._move_offsets()
-        if self.ladders is None:
-            self._run_chains()
-        else:
-            self._run_ladders(self.ladders)
-        self._ascend(rate)
 
     def _lay_out(self, takes_flags: bool) -> None:
         """Make the views of the network that the rows and the chains pass through."""

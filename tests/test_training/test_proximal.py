@@ -1,0 +1,86 @@
+"""The step on weighted chains, against enumeration."""
+
+import numpy as np
+import pytest
+from enumeration import all_states, log_marginal, random_network, two_modes
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+from skboltz._backend import Backend, StepRule, compiled_backend
+from skboltz._data.rows import Rows
+from skboltz._machines.state import State
+from skboltz._model.units import Batch, CoupledUnits, GaussianUnits
+from skboltz._training.balancing import balanced
+from skboltz._training.learners.proximal import ProximalUpdate, implicit_log_shares
+from skboltz._training.loop.journal import Journal
+from skboltz._training.options import Options
+from skboltz._training.survey import surveyed
+
+
+def state_of(network, X):
+    offsets = [X.mean(axis=0, keepdims=True)]
+    offsets += [np.full((1, size), 0.5) for size in network.sizes[1:]]
+    chains = [np.zeros((4, size)) for size in network.sizes]
+    state = State(network, 0, offsets, chains=chains, n_rows=len(X))
+    return surveyed(state, Rows(X, X.shape[1]), 5)
+
+
+def true_means(network):
+    return np.exp(log_marginal(network)) @ all_states(network.sizes[0])
+
+
+@pytest.mark.parametrize("stiffness", [0.1, 10, 1000])
+def test_the_shares_are_those_after_the_step(stiffness):
+    rng = np.random.default_rng(0)
+    statistics = rng.normal(size=(50, 4)) * stiffness**0.5
+    kernel, pull = statistics @ statistics.T, 50 * statistics[:, 0] / stiffness**0.5
+    shares = np.exp(implicit_log_shares(pull, kernel, np.zeros(50)))
+    assert_allclose(shares, softmax(pull - kernel @ shares), atol=0.005)
+
+
+@pytest.mark.parametrize(
+    "units",
+    [
+        GaussianUnits(precision=np.full((1, 3), 9.0)),
+        CoupledUnits(weights=np.zeros((3, 3))),
+    ],
+    ids=lambda units: type(units).__name__,
+)
+def test_a_units_kernel_is_the_effect_of_its_step(units):
+    ops, rng, bias = Backend(), np.random.default_rng(0), np.zeros((1, 3))
+    left, right = np.float64(rng.random((2, 5, 3)) < 0.5)
+    offset, signs = np.full((1, 3), 0.3), rng.normal(size=(5, 1))
+    kernel, before = np.zeros((5, 5)), units.harmony(ops, left, bias)
+    units.add_parameter_kernel(ops, kernel, left, right, offset)
+    units.ascend(ops, Batch(right, signs, offset), bias, 1.0, StepRule())
+    change = units.harmony(ops, left, bias) - before - kernel @ signs[:, 0]
+    assert_allclose(change, change[0], atol=1e-12)  # A constant changes no weight.
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        random_network([4, 3]),
+        random_network([4, 2, 2]),
+        random_network([4, 2], coupled=True),
+    ],
+    ids=["rbm", "dbm", "unrestricted"],
+)
+def test_weighted_chains_follow_the_model_to_the_datas_means(ops, network):
+    rng = np.random.default_rng(0)
+    X = np.float32(rng.random((200, 4)) < [0.1, 0.3, 0.6, 0.9])
+    state = state_of(network, X)
+    update = ProximalUpdate(ops, state, [Options()], False, np.zeros(400), len(X))
+    for rate in np.geomspace(1, 0.05, 15):
+        update.step(X, rate)
+    state = update.export(state)
+    assert abs(true_means(network) - X.mean(axis=0)).max() > 0.2
+    assert_allclose(true_means(state.network), X.mean(axis=0), atol=0.05)
+
+
+def test_weight_moves_between_modes_that_no_chain_crosses():
+    X = np.float32(np.repeat([[1] * 6, [0] * 6], [100, 300], axis=0))
+    state, rows = state_of(two_modes(), X), Rows(X, 6)
+    assert_allclose(true_means(state.network), 0.75, atol=0.01)
+    state = balanced(compiled_backend(), state, rows, [Options()], Journal())
+    assert_allclose(true_means(state.network), 0.25, atol=0.04)
