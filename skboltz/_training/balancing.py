@@ -43,6 +43,7 @@ _FULL = [
 ]
 # Grey rows mostly come for features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
+_MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
 _ANNEALING_STEPS, _N_CHECKING_CHAINS = 100, 192
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
@@ -109,22 +110,25 @@ def _refit(
     """Yield the state after each round. Only the penalties of the options count."""
     rows, n_steps = _at_hand(rows, rng), layers[0].n_mean_field_steps
     rate = _RATE / np.sqrt(state.visible_variance + 16)
-    for n_chains, batch_size, shares in rounds:
-        path = _path(ops, state := surveyed(state, rows, n_steps, again=True))
+    state = surveyed(state, rows, n_steps, again=True)
+    most = max(_MAX_ENTRIES // rows.width, _BRIEF[0].n_chains)
+    for each in rounds:
+        n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
+        path = _path(ops, state)
         betas = warped(np.linspace(0, 1, _ANNEALING_STEPS + 1), path.rates)
         log_weights, _, chains = path.anneal(betas, n_chains)
         start = replace(state, chains=list(map(ops.fetch, chains)))
         update = ProximalUpdate(
             ops, start, layers, rows.has_gaps, log_weights, batch_size
         )
-        for share in shares:
+        for share in each.shares:
             update.step(rows.read(draw_sample(rows, rng, batch_size)), share * rate)
         new = update.export(state)
         # Further training goes on from draws, with as many chains as it had.
         picks = rng.choice(n_chains, len(state.chains[0]), p=update.chances)
-        chains = [each[picks] for each in new.chains]
+        chains = [layer[picks] for layer in new.chains]
         state = replace(state, network=new.network, offsets=new.offsets, chains=chains)
-        yield surveyed(state, rows, n_steps, again=True)
+        yield (state := surveyed(state, rows, n_steps, again=True))
 
 
 def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:

@@ -97,6 +97,9 @@ def test_fills_weigh_the_modes(compiled, monkeypatch, n_listed, tolerance):
     assert 0.6 < expected[0] < 0.8
     means = conditionals.impute(compiled, rbm, rows[:1], rates, None)
     assert_allclose(means[0, 1:], expected, atol=tolerance)
-    drawn = conditionals.impute(compiled, rbm, rows, rates, np.random.default_rng(0))
+    rngs = np.random.default_rng(0).spawn(4)  # Equal rows share one set of chains.
+    drawn = np.vstack(
+        [conditionals.impute(compiled, rbm, rows[:100], rates, each) for each in rngs]
+    )
     assert np.mean(np.ptp(drawn[:, 1:], axis=1) == 0) > 0.98
     assert_allclose(drawn[:, 1:].mean(axis=0), expected, atol=0.1)

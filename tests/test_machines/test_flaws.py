@@ -21,7 +21,12 @@ from skboltz import (
 from skboltz._machines.undirected import Undirected
 
 X = clusters(600, 20)[1]
-FROZEN_CHAINS = {"learning_rate": 0.6, "n_iter": 25, "random_state": 1}
+FROZEN_CHAINS = {
+    "learning_rate": 0.6,
+    "n_iter": 25,
+    "balance": False,
+    "random_state": 1,
+}
 
 
 def warning_of(call, *arguments, **options):
@@ -62,13 +67,17 @@ def test_pseudo_likelihood_needs_no_density():
 def test_further_training_is_judged_anew():
     rbm = BernoulliRBM(12, **FROZEN_CHAINS).fit(X)
     warning_of(rbm.log_likelihood, X)
-    rbm.set_params(learning_rate="auto", n_iter="auto", warm_start=True).fit(X)
+    rbm.set_params(
+        learning_rate="auto", n_iter="auto", balance=True, warm_start=True
+    ).fit(X)
     assert rbm.log_likelihood(X).mean() > -5
 
 
 def test_gaussian_units_that_are_worse_than_independent_columns():
     table = load_breast_cancer().data
-    rbm = GaussianRBM(16, learning_rate=1, n_iter=5, random_state=0).fit(table)
+    rbm = GaussianRBM(16, learning_rate=1, n_iter=5, balance=False, random_state=0).fit(
+        table
+    )
     assert "worse than independent columns" in warning_of(rbm.score, table)
 
 
