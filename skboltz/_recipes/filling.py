@@ -1,39 +1,52 @@
-"""What the imputer's fit does: it trains an RBM, on rows that have gaps."""
+"""What the imputer's fit does: it trains a density, on rows that have gaps."""
 
 from dataclasses import replace
+from typing import Any
 
-from .._data.codecs import Codec
+from .._backend import Array
+from .._data.codecs import Codec, Mixed, UnitInterval
+from .._data.ranges import value_range
 from .._training.stages import Job
 from .._training.stages.on_rows import small_start
 from .base import Recipe
 from .likelihood import SCANT_SHARE
 from .shallow import RBMRecipe
+from .visible import choose_visible
 
-_SCANT_DECAY = 5.0  # Over the number of rows.
-_UNITS, _TABLE_UNITS = (
-    256,
-    128,
-)  # More would only memorise a table.
+# Ratings have so few levels that even a wide matrix of them can have bins.
+_HIGHEST_RATING = 10
+# Decays, over the number of rows. A fill is judged by its mean, and so gains by more
+# regularisation than a likelihood does.
+_TABLE_DECAY, _TABLE_DROPOUT, _SCANT_DECAY = 10.0, 0.15, 5.0
+# With a few values in each row and column, one narrow layer is all that can be learned.
+_SCANT_UNITS = 64
 
 
-def default_size(kind: type[Codec]) -> int:
-    return _TABLE_UNITS if kind.reads_tables else _UNITS
+def default_kind(X: Any, weight: Array | None) -> type[Codec]:
+    """Choose the units. Mixed ones get an autoregressive model, others an RBM."""
+    kind = choose_visible(X, weight, gaps=True)
+    is_rating = kind is UnitInterval and 2 < value_range(X, True)[1] <= _HIGHEST_RATING
+    return Mixed if is_rating else kind
 
 
-def default_decay(job: Job) -> float:
-    """Rows that are mostly gaps are soon memorised."""
-    is_scant = job.rows.observed_share < SCANT_SHARE and not job.streaming
-    return is_scant * _SCANT_DECAY / len(job.rows)
+def default_options(job: Job) -> dict[str, object]:
+    is_scant, n_rows = job.rows.observed_share < SCANT_SHARE, len(job.rows)
+    if job.streaming:
+        return {}
+    if not job.codec.reads_tables:
+        return {"l2_decay": is_scant * _SCANT_DECAY / n_rows}
+    decay = (_TABLE_DECAY + is_scant * _SCANT_DECAY) / max(n_rows, 50)
+    options: dict[str, object] = {"l2_decay": decay, "dropout": _TABLE_DROPOUT}
+    return options | {"n_components": _SCANT_UNITS} if is_scant else options
 
 
 def for_gaps(recipe: Recipe, job: Job) -> Recipe:
-    """From large weights, a drawn value would hardly move from its first guess.
+    """From an RBM's large weights, a drawn value would hardly leave its first guess.
 
     Only mean-field finds its way from there, and only if it has enough values.
     """
     rows = job.rows
-    if not isinstance(recipe, RBMRecipe):
-        return recipe
-    if rows.units.fills_by_mean_field and rows.observed_share >= SCANT_SHARE:
+    is_sure = rows.units.fills_by_mean_field and rows.observed_share >= SCANT_SHARE
+    if is_sure or not isinstance(recipe, RBMRecipe):
         return recipe
     return replace(recipe, start=small_start)

@@ -22,7 +22,7 @@ _WORK_FACTOR = 2.5
 _FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
-_DECAY = 1.0  # Over the number of rows: a standard normal prior.
+_DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
 
 
 @dataclass(frozen=True, kw_only=True)

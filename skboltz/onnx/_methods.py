@@ -12,6 +12,7 @@ from .._estimators.bayes.classifier import GenerativeBayesClassifier
 from .._estimators.common.transformer import model_of
 from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
+from .._estimators.supervised.regressor import trend_of
 from .._evaluation.conditionals import MAX_LISTED_BITS
 from .._machines.base import ALL_LAYERS, TOP_LAYER
 from .._machines.labelled import Labelled
@@ -62,7 +63,11 @@ def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
 
 def predict(regressor: BaseEstimator, X: Tensor) -> Tensor:
     model, targets = model_of(regressor), Standard(regressor.target_range_)
-    y = _outputs(model, X) * targets.spans + targets.input_range[0]
+    inside, shift = X, targets.input_range[0]
+    if (trend := trend_of(regressor)) and trend.slopes.any():
+        inside = where(is_nan(X), X, X.clip(*trend.bounds))
+        shift = where(is_nan(X), 0.0, X - inside) @ trend.slopes + shift
+    y = _outputs(model, inside) * targets.spans + shift
     return where(are_refused(model.codec, X), np.nan, y)
 
 

@@ -1,6 +1,7 @@
 """No map of the input loses a column silently, and ordinary data is left alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from estimators import counts_words, feed, is_mixed, output
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +17,7 @@ from skboltz import (
     DBNRegressor,
     GaussianRBM,
     GenerativeBayesClassifier,
+    MixedRBM,
     RBMClassifier,
     RBMImputer,
 )
@@ -196,25 +198,21 @@ def test_a_classifier_reads_measurements_beside_flags_as_real(rng):
     assert model.score(X[1000:], y[1000:]) > 0.9
 
 
-@pytest.mark.filterwarnings(MAPPED)
-@pytest.mark.filterwarnings("ignore:X has values in .* cannot tell apart")
-@pytest.mark.parametrize("kind", [GaussianRBM, BernoulliRBM])
+@pytest.mark.parametrize("kind", [GaussianRBM, MixedRBM])
 @pytest.mark.parametrize("slope", [0.1, -0.1])
-def test_the_regressor_says_that_it_cannot_follow_a_trend(rng, kind, slope):
+def test_the_regressor_follows_a_trend(rng, kind, slope):
     t = np.arange(700)
     series = 50 + slope * t + 3 * np.sin(t / 5) + rng.normal(0, 0.5, 700)
     lags = np.lib.stride_tricks.sliding_window_view(series, 9)
-    X, y = lags[:, :8], lags[:, 8]
-    model = DBNRegressor(kind(8, n_iter=2), n_iter=2).fit(X[:500], y[:500])
-    model.predict(X[:500])
-    for rows in X[500:], X[-1:]:
-        with pytest.warns(UserWarning, match="cannot follow a trend"):
-            model.predict(rows)
-    model.partial_fit(X[500:], y[500:]).predict(X)
+    X, y = pd.DataFrame(lags[:, :8]).add_prefix("lag"), lags[:, 8]
+    model = DBNRegressor(kind(32, n_iter=2), n_iter=60, dropout=0, random_state=0)
+    assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+    if kind is GaussianRBM:  # Bins stay those of the first rows.
+        assert model.partial_fit(X[500:], y[500:]).score(X, y) > 0.8
 
 
-def test_the_regressor_is_quiet_where_nothing_is_extrapolated(rng):
+def test_a_column_that_the_target_does_not_follow_has_no_trend(rng):
     X = rng.standard_t(3, size=(1000, 10))
-    X[500:, 9] += 30  # The target does not follow this column.
+    X[500:, 9] += 1e6  # The target does not follow this column.
     model = DBNRegressor(GaussianRBM(8, n_iter=2), n_iter=2).fit(X[:500], X[:500, 0])
-    assert np.isfinite(model.predict(X[500:])).all()
+    assert abs(model.predict(X[500:])).max() < 2 * abs(X[:, 0]).max()

@@ -65,6 +65,18 @@ class Codec(ABC):
     ) -> Rows:
         """Check and code later data. NaN is refused unless it may have ``gaps``."""
 
+    def cells_of(self, X: Any) -> Any:
+        """Do the first half of `encode`, which leaves a number for each value."""
+        return X
+
+    def encode_cells(self, cells: Any) -> Rows:
+        return self.encode(cells)
+
+    @property
+    def is_ordered(self) -> Array:
+        """Whether each column's cells are quantities rather than names."""
+        return np.ones(self.input_range.shape[1], bool)
+
     def extend(
         self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:

@@ -24,7 +24,7 @@ from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
 from ..storage import storage_of
 from ..tables.base import UNKNOWN, Column
-from ..tables.categories import Categories
+from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
 from ..tables.dates import Dates
 from ..tables.learning import Learned, grow_columns, learn_columns, sampled
@@ -117,8 +117,25 @@ class Mixed(Codec):
     def encode(
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
     ) -> Rows:
+        return self.encode_cells(self.cells_of(X), weight, gaps, training)
+
+    @property
+    def is_ordered(self) -> Array:
+        return np.array(
+            [not isinstance(x, Categories | Identifiers) for x in self.columns]
+        )
+
+    def cells_of(self, X: Any) -> Any:
         X = self._checked(X)
-        cells = X.read_as(self.fields) if is_table(X) else X
+        return X.read_as(self.fields) if is_table(X) else X
+
+    def encode_cells(
+        self,
+        cells: Any,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
+    ) -> Rows:
         if is_table(cells):
             warn_of_words(cells)
         index = sampled(cells, weight, _N_JUDGED_ROWS)

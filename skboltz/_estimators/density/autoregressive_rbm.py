@@ -38,7 +38,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     n_iter : int or "auto", default="auto"
         The most epochs. "auto" is 200, more for tiny data and fewer for large.
     l2_decay : float or "auto", default="auto"
-        The penalty ``l2_decay * w**2 / 2``. "auto" is one over the number of rows.
+        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced for one row of an update.
     early_stopping : bool or "auto", default="auto"

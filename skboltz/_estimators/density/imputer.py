@@ -17,7 +17,6 @@ from ..._machines.imputation import fill_gaps
 from ..._machines.streams import new_streams
 from ..._messages import warn
 from ..._recipes import filling
-from ..._recipes.visible import choose_visible
 from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
@@ -30,23 +29,21 @@ from .restricted import RBMS, RestrictedModel
 
 @dataclass(eq=False, repr=False)
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Fills NaN from an RBM's conditional distribution, given the rest of the row.
+    """Fills NaN from a model's conditional distribution, given the rest of the row.
 
-    The RBM is trained on the incomplete rows themselves: each update draws a row's
-    missing values from the model so far. Observed values never change.
+    It learns from the incomplete rows themselves. Observed values never change.
 
     Parameters
     ----------
-    estimator : BernoulliRBM, GaussianRBM or MixedRBM, default=None
-        The model, which is cloned. None is a `MixedRBM` for a table, a `BernoulliRBM`
-        for flags, pixels or ratings, and a `GaussianRBM` for measurements that have few
-        rows or many columns. The first chunk of `partial_fit` settles that.
+    estimator : AutoregressiveRBM, BernoulliRBM, GaussianRBM or MixedRBM, default=None
+        The model, which is cloned. None is an `AutoregressiveRBM` for ratings and where
+        ``visible="auto"`` would choose mixed units, and otherwise the RBM of the units
+        that it would choose. The first chunk of `partial_fit` settles that.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
-        By default the fill is the conditional mean. It is exact for up to 10 binary
-        gaps in a row, and otherwise from chains with fixed random numbers, which are
-        annealed where the row could lie in several modes. Mixed units give the
-        likeliest category, and a mean that the column can hold.
+        By default the fill is the conditional mean; mixed units give the likeliest
+        category, and a mean that the column can hold. An RBM finds it exactly for up to
+        10 binary gaps in a row, and otherwise from chains with fixed random numbers.
     keep_empty_features : bool, default=False
         Whether columns with no observed value in training are kept, and filled with
         0. By default `transform` drops them, with a warning.
@@ -62,7 +59,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     Attributes
     ----------
-    estimator_ : BernoulliRBM, GaussianRBM or MixedRBM
+    estimator_ : AutoregressiveRBM, BernoulliRBM, GaussianRBM or MixedRBM
         The fitted model, over all input columns.
     n_observed_ : ndarray of shape (n_features,)
         How many values each column has had in training.
@@ -194,7 +191,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
         job = replace(job, rows=replace(job.rows, observed_share=share))
         if is_default and not resume:
-            rbm.set_params(l2_decay=filling.default_decay(job))
+            rbm.set_params(**filling.default_options(job))
         recipe = filling.for_gaps(recipe_of(rbm), job)
         self.estimator_: DensityModel = trained_part(rbm, recipe, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
@@ -202,8 +199,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _template(self, X: Any, weight: Array | None) -> DensityModel:
         if self.estimator is None:
-            kind = choose_visible(X, weight, gaps=True)
-            return RBMS[kind.name](filling.default_size(kind))
+            kind = filling.default_kind(X, weight)
+            return AutoregressiveRBM() if kind.reads_tables else RBMS[kind.name]()
         if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
             raise TypeError(
                 "estimator must be skboltz's AutoregressiveRBM, BernoulliRBM, "

@@ -9,12 +9,14 @@ from sklearn.utils import check_array
 from ..._backend import Array
 from ..._data.codecs.standard import Standard, column_moments
 from ..._data.ranges import LARGEST
+from ..._data.rows import Rows
 from ..._data.targets import Targets
+from ..._data.trend import MOST_COLUMNS, Trend
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
-from ..common.transformer import read
+from ..common.transformer import model_of, tables_for
+from ..common.validation import check_table
 from .base import Classifier
-from .extrapolation import learn_trends, warn_if_extrapolating
 from .fine_tuned import FineTuned
 
 
@@ -22,8 +24,9 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):  # type: ignore
     """A deep belief network under a linear layer, tuned by backpropagation.
 
     It lowers the squared error of the standardised targets, so these may have any
-    scale, and each of several outputs counts alike. Its sigmoid units cannot carry a
-    trend beyond the training rows, and `predict` warns when it is asked to.
+    scale, and each of several outputs counts alike. Beyond the training range of a
+    column that a target follows, predictions go on along a line, for input of up to 256
+    columns.
 
     Parameters
     ----------
@@ -38,7 +41,7 @@ n_iter_no_change, warm_start, device, verbose, random_state
         The targets for which the output layer gives 0 and 1: their mean, and that plus
         a standard deviation. Each chunk of `partial_fit` refines it.
     estimator_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
-n_features_in_, feature_names_in_
+n_features_in_, feature_names_in_, stages_, visible_
         As on `DBNClassifier`; the loss is half the squared error.
 
     Examples
@@ -53,7 +56,8 @@ n_features_in_, feature_names_in_
     """
 
     target_range_: Array
-    _trends: Array | None = None
+    # The fields of a `Trend`. Formats 1 to 3 have none.
+    _trend: dict[str, Any] | None = None
 
     fit = Classifier.fit  # type: ignore[assignment]
 
@@ -89,19 +93,27 @@ n_features_in_, feature_names_in_
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             With as many dimensions as the training targets had.
         """
-        model, rows = read(self, X)
-        if self._trends is not None:
-            warn_if_extrapolating(rows.table, self._trends)
-        y = Standard(self.target_range_).decode(model.outputs(rows).astype(np.float64))
+        model, inside, rest = model_of(self), None, np.zeros(1)
+        codec = model.codec
+        cells = codec.cells_of(check_table(self, X, tables_for(codec), reset=False))
+        if trend := trend_of(self):
+            inside, rest = trend.split(Rows(cells, self.n_features_in_))
+        outputs = model.outputs(codec.encode_cells(cells if inside is None else inside))
+        y: Array = (
+            Standard(self.target_range_).decode(outputs.astype(np.float64)) + rest
+        )
         return y[:, 0] if self._is_flat else y
 
     def _learn(self, call: Call) -> None:
         super()._learn(call)
-        # A model saved without its trends cannot know its earlier rows' range.
-        if not call.resume or self._trends is not None:
-            before = self._trends if call.resume else None
-            targets = np.asarray(call.y, np.float64).reshape(len(call.y), -1)
-            self._trends = learn_trends(call.X, targets, call.weight, before)
+        before, codec = trend_of(self) if call.resume else None, model_of(self).codec
+        # A model saved without its trend cannot know its earlier rows' range.
+        if self.n_features_in_ > MOST_COLUMNS or (call.resume and not before):
+            self._trend = None
+            return
+        cells = Rows(codec.cells_of(call.X), self.n_features_in_, weight=call.weight)
+        targets = np.asarray(call.y, np.float64).reshape(len(call.y), -1)
+        self._trend = Trend.learn(cells, codec.is_ordered, targets, before)._asdict()
 
     def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
         y = check_array(call.y, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -138,3 +150,8 @@ n_features_in_, feature_names_in_
         self.coefs_ = [*hidden, (gain * weights).astype(weights.dtype)]
         self.intercepts_ = [*hidden_biases, (gain * bias + shift).astype(bias.dtype)]
         self.target_range_ = new
+
+
+def trend_of(regressor: DBNRegressor) -> Trend | None:
+    fields = vars(regressor).get("_trend")
+    return Trend(**fields) if fields else None
