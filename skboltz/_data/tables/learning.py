@@ -189,7 +189,9 @@ def _field(
     field = field_of(series, is_category=True) if is_marked else table.inferred(place)
     field = _stored(field, series)
     # Few rows with weights may be a table of counts, in which no row repeats.
-    may_be_one = len(series.native) > most or not (is_marked or weight is not None)
+    is_small = len(series.native) <= most
+    is_listed = is_marked and series.declared is None
+    may_be_one = not (is_listed or (is_small and (is_marked or weight is not None)))
     if may_be_one and is_identifier(series, field, table.shape[1]):
         example = next(each for each in series.distinct if not spelling.is_gap(each))
         is_number = field.kind == "number"

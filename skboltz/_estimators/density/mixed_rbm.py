@@ -12,10 +12,11 @@ from .restricted import RestrictedModel
 class MixedRBM(TableOptions, RestrictedModel):
     """Restricted Boltzmann machine for a table of numbers, categories, dates and gaps.
 
-    It takes a pandas or polars DataFrame, or an array, as it comes. A category is a
-    one-of-K unit. A number is one of a few bins, which are running sums of units, so
+    It takes a pandas, polars or pyarrow table, or an array, as it comes. A category is
+    a one-of-K unit. A number is one of a few bins, which are running sums of units, so
     that neighbours share their strength; a value that many rows have keeps a bin of its
-    own. In a column that had gaps in training, a gap is one more state.
+    own. A date also has its month, weekday and hour. In a column that had gaps in
+    training, a gap is one more state.
 
     `sample`, `gibbs` and `inverse_transform` return the kind of table that `fit` got.
     Likelihoods are densities in the input's units, and `score_samples` is
@@ -28,8 +29,8 @@ class MixedRBM(TableOptions, RestrictedModel):
     categorical_features : array-like of {str, int, bool} or "from_dtype" or None, \
 default="from_dtype"
         The columns whose numbers are codes of categories: their names, their indices or
-        a mask. "from_dtype" means those with a categorical dtype. Words are always
-        categories.
+        a mask. "from_dtype" means those with a categorical dtype. Text that is
+        neither numbers nor times is always categories.
     n_bins : int, default=16
         The most bins for a column of numbers.
     max_categories : int, default=50
