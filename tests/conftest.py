@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 from skboltz._backend import backend_for
+from skboltz._inference import run_lengths
 
 model = each_of(ESTIMATORS)
 density = each_of(DENSITIES)
@@ -22,20 +23,16 @@ def pytest_collection_finish():
 @pytest.fixture
 def short_runs(monkeypatch):
     """Shorten chains, for tests of what a call returns rather than of its precision."""
-    for name, value in {
-        "_evaluation.annealing.LENGTHS": (25, 400),
-        "_estimators.bayes.classifier.ROUGH": 25,
-        "_estimators.bayes.mixture.ROUGH": 25,
-        "_estimators.bayes.mixture._SHORT_LENGTHS": (25,),
-        "_evaluation.annealing._SMALL_WORK": 0,
-        "_inference.sampling._PILOT_STEPS": 8,
-        "_estimators.bayes.densities._N_STEPS": 20,
-        "_evaluation.conditionals._N_STARTS": 2,
-        "_evaluation.conditionals._GIBBS_STEPS": 20,
-        "_machines.flaws._RUNS": [(32, 10), (256, 400)],
-        "_training.loop.held_out._MIN_STEPS": 20,
-    }.items():
-        monkeypatch.setattr(f"skboltz.{name}", value)
+    short = run_lengths.RunLengths(
+        annealing=(25, 400),
+        cheap_annealing=0,
+        held_out=20,
+        sampling=20,
+        n_filling_chains=2,
+        filling=20,
+        first_diagnosis=(32, 10),
+    )
+    monkeypatch.setattr(run_lengths, "DEFAULT", short)
 
 
 @pytest.fixture

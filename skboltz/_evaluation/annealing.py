@@ -12,16 +12,16 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._backend import Array, Backend
+from .._inference import run_lengths
 from .._inference.origins import warped
 from .._inference.tempering import TemperedChains
 from .._model.network import Network
 from .partition import LogPartition
 
 N_CHAINS, _CLUSTER_CHAINS, N_REVERSE_CHAINS = 96, 256, 32
-LENGTHS = 1000, 4000, 16_000, 32_000, 64_000
 TARGET_STDERR, TARGET_DOUBT = 0.1, 1.0
 # A small model gets a smaller error, if a run of about a second can give it.
-_FINE_STDERR, _SMALL_WORK = 0.01, 1.5e8
+_FINE_STDERR = 0.01
 
 # The path has stretches; those where chains drift apart get more steps.
 _N_STRETCHES, _EVEN_SHARE = 20, 0.2
@@ -97,14 +97,14 @@ def estimate_partition(
     From a single origin the error falls fastest with the length, unless modes are out
     of reach. So the clusters serve only if a short run shows that they do better.
     """
-    lengths: Sequence[int] = LENGTHS
+    lengths: Sequence[int] = run_lengths.DEFAULT.annealing
     if n_steps is not None:  # Short runs still find out where the steps are needed.
-        lengths = (*(each for each in LENGTHS if 4 * each <= n_steps), n_steps)
+        lengths = (*(each for each in lengths if 4 * each <= n_steps), n_steps)
     network = path.network
     work = network.n_parameters + network.units[0].work_per_unit * sum(network.sizes)
 
     def is_precise(length: int, stderr: float) -> bool:
-        is_cheap = 4 * length * work <= _SMALL_WORK
+        is_cheap = 4 * length * work <= run_lengths.DEFAULT.cheap_annealing
         return n_steps is None and stderr <= (
             _FINE_STDERR if is_cheap else TARGET_STDERR
         )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._backend import Array, Backend
+from .._inference import run_lengths
 from .._inference.gibbs import fill_with_means, step_in_gaps
 from .._inference.mean_field import hidden_means
 from .._inference.origins import warped
@@ -21,8 +22,7 @@ from .._model.units import Clamp
 from .annealing import Path
 
 MAX_LISTED_BITS, _LISTED_ENTRIES = 10, 2**20
-_N_STARTS, _BURN_IN, _N_AVERAGED = 8, 8, 24
-_MEAN_FIELD_STEPS, _GIBBS_STEPS = 50, 200
+_BURN_IN, _N_AVERAGED, _MEAN_FIELD_STEPS = 8, 24, 50
 # Chains disagree if their means make up this share of all the variance in the gaps, or
 # lie this far apart in one. Mean-field may miss their average by the last.
 _SHARE_BETWEEN, _FAR_APART, _MEAN_FIELD_ERROR = 0.4, 0.9, 0.35
@@ -80,7 +80,7 @@ def _from_chains(
     clamp, parts = Clamp.from_gaps(ops, rows), np.unique(rates, axis=0)
     fits = [rbm.units[0].independent_log_likelihood(rows, each[None]) for each in parts]
     ranks = np.argsort(-np.array(fits), axis=0, kind="stable")
-    starts = ranks[np.arange(_N_STARTS) % len(parts)]
+    starts = ranks[np.arange(run_lengths.DEFAULT.n_filling_chains) % len(parts)]
     filled, has_modes = _compare_chains(
         ops, rbm, clamp, [parts[each] for each in starts]
     )
@@ -91,7 +91,7 @@ def _from_chains(
             has_modes |= abs(states[0] - filled).max(axis=1) > _MEAN_FIELD_ERROR
         if rng is not None:
             scan = ops.scanner(lambda _: step_in_gaps(ops, rbm, states, clamp))
-            scan(np.zeros((_GIBBS_STEPS, 1)))
+            scan(np.zeros((run_lengths.DEFAULT.filling, 1)))
         filled = states[0]
 
     twins: dict[bytes, list[int]] = {}

@@ -39,20 +39,20 @@ class Diagnosis(NamedTuple):
 def diagnose(
     path: Path,
     means: Array,
-    leeway: Array | float,
+    uncertainty: Array | float,
     tolerance: float,
     runs: Sequence[tuple[int, int]],
     descent: Sequence[Network] = (),
 ) -> Diagnosis:
     """Make ``runs`` of so many chains and steps, until one meets ``tolerance``.
 
-    An error counts beyond its ``leeway``. Under a DBN's top RBM, ``descent`` has the
-    directed layers, each with its upper units first.
+    An error counts beyond the ``uncertainty`` of the ``means``.
+    Under a DBN's top RBM, ``descent`` has the directed layers, upper units first.
     """
     scale = (descent[-1].units[1] if descent else path.network.units[0]).error_scale
     for n_chains, n_steps in runs:
         own, noise, log_partition = _measure(path, n_chains, n_steps, descent)
-        errors = abs(own - means[0]) * scale - leeway
+        errors = abs(own - means[0]) * scale - uncertainty
         found = _judge(errors, scale * noise, log_partition)
         if found.error < tolerance:
             break
@@ -63,7 +63,7 @@ def diagnose_mixture(
     paths: Sequence[Path],
     shares: Array,
     means: Array,
-    leeway: Array | float,
+    uncertainty: Array | float,
     run: tuple[int, int],
 ) -> Diagnosis:
     """Judge networks that make up these shares of the data, and share the chains."""
@@ -71,17 +71,17 @@ def diagnose_mixture(
     counts = np.rint(shares * n_chains).clip(_LEAST_SAMPLE_SIZE).astype(int).tolist()
     runs = [_measure(*pair, n_steps) for pair in zip(paths, counts, strict=True)]
     own, noises, _ = map(np.array, zip(*runs, strict=True))
-    errors = abs(shares @ own - means[0]) * scale - leeway
+    errors = abs(shares @ own - means[0]) * scale - uncertainty
     noise = np.sqrt(np.tensordot(shares**2, noises**2, 1))
     return _judge(errors, scale * noise, np.nan)
 
 
 def diagnose_draws(
-    drawn: Array, means: Array, leeway: Array | float, scale: float
+    drawn: Array, means: Array, uncertainty: Array | float, scale: float
 ) -> Diagnosis:
     """Judge a sampler's rows, which can reach a mode that short annealing does not."""
     size = min(len(drawn) / _ROWS_PER_DRAW, _MAX_DRAWS)
-    errors = abs(drawn.mean(axis=0) - means[0]) * scale - leeway
+    errors = abs(drawn.mean(axis=0) - means[0]) * scale - uncertainty
     return _judge(errors, np.full((2, 1), 0.5 / np.sqrt(size)), np.nan)
 
 

@@ -11,7 +11,8 @@ from .._model.units import Clamp
 from .origins import warped
 from .tempering import Ladders, TemperedChains
 
-_PILOT_RUNGS, _PILOT_LADDERS, _PILOT_STEPS = 16, 4, 200
+# A few ladders run for a fifth of the steps, to learn how long the path is, and where.
+_PILOT_RUNGS, _PILOT_LADDERS, _PILOT_SHARE = 16, 4, 0.2
 # With rungs one standard deviation apart, about half of all swaps succeed.
 _MIN_RUNGS, _MAX_RUNGS = 3, 64
 _MAX_CHAINS = 1024
@@ -45,7 +46,8 @@ def draw_rows(
             rows = np.take(given, first + np.arange(n_ladders), axis=0, mode="wrap")
         return _warm_ladders(ops, network, rates, betas, n_ladders, n_steps, rows)
 
-    pilot = _pilot_ladders(ops, network, rates, given)
+    betas = warped(np.linspace(0, 1, _PILOT_RUNGS), rates)
+    pilot, _ = warm_up(betas, _PILOT_LADDERS, round(_PILOT_SHARE * n_steps))
     n_rungs = min(max(math.ceil(pilot.distances()[-1]) + 1, _MIN_RUNGS), _MAX_RUNGS)
     betas, most = pilot.even_betas(n_rungs), _MAX_CHAINS // n_rungs
 
@@ -62,17 +64,6 @@ def draw_rows(
             run(n_steps // _ROWS_PER_WARM_UP)
         ladders.take_coldest([coldest])
         part[...] = ops.fetch(coldest[: len(part)])
-
-
-def _pilot_ladders(
-    ops: Backend, network: Network, rates: Sequence[Array], given: Array | None = None
-) -> Ladders:
-    """Run a few ladders briefly, to learn how long the path is, and where."""
-    if given is not None:
-        given = np.take(given, np.arange(_PILOT_LADDERS), axis=0, mode="wrap")
-    betas = warped(np.linspace(0, 1, _PILOT_RUNGS), rates)
-    sizes = _PILOT_LADDERS, _PILOT_STEPS
-    return _warm_ladders(ops, network, rates, betas, *sizes, given)[0]
 
 
 def _warm_ladders(

@@ -15,17 +15,18 @@ from .._evaluation.diagnosis import (
     diagnose_draws,
     diagnose_mixture,
 )
+from .._inference import run_lengths
 from .._messages import warn
 from .._model.network import Network
 from .state import State
+from .streams import Stream
 
 # A column's mean gets a warning if it is likely to be far off, and sure to be off.
 _FAR, _OFF = 0.15, 0.1
-_RUNS = [(96, 100), (256, 400)]  # Chains and steps.
+_SECOND_DIAGNOSIS = 256, 400  # Chains and steps, for a model that fails the first.
 _REMEDY = (
-    "Leave learning_rate, n_iter, algorithm, dropout and early_stopping at their "
-    "defaults and call fit, which then balances the model's modes; or try a lower "
-    "learning_rate with algorithm='pt', or some l2_decay."
+    "Call fit with balance=True, which corrects the weights of the model's modes; or "
+    "try a lower learning_rate with algorithm='pt', or some l2_decay."
 )
 
 
@@ -47,12 +48,13 @@ def find_flaw(
     key = "diagnosis " + digest([each for net in layers for each in net.parameters])
     if key not in cache:
         ops = make_backend()
-        ops.seed(np.random.default_rng([state.seed, state.n_epochs, 7]))
+        ops.seed(Stream.DIAGNOSIS.of(state.seed, state.n_epochs))
         path = Path(
             ops, state.network.fixed_on(ops, quantized=True), state.path_rates()
         )
         descent = [each.copy_to(ops) for each in descent]
-        found = diagnose(path, seen.offsets[0], _leeway(seen), _FAR, _RUNS, descent)
+        runs = run_lengths.DEFAULT.first_diagnosis, _SECOND_DIAGNOSIS
+        found = diagnose(path, seen.offsets[0], _uncertainty(seen), _FAR, runs, descent)
         cache[key] = list(found)
     found = Diagnosis(*cache[key])
     if shortfall := state.shortfall(found.log_partition):
@@ -67,12 +69,14 @@ def find_flaw_of_classes(
     ops: Backend, state: State, rbms: Sequence[Network], shares: Array
 ) -> str | None:
     """Describe what is wrong with the RBMs that a state has for each fixed label."""
-    ops.seed(np.random.default_rng([state.seed, state.n_epochs, 7]))
+    ops.seed(Stream.DIAGNOSIS.of(state.seed, state.n_epochs))
     paths = [
         Path(ops, rbm.fixed_on(ops, quantized=True), state.path_rates()[:2])
         for rbm in rbms
     ]
-    found = diagnose_mixture(paths, shares, state.offsets[0], _leeway(state), _RUNS[1])
+    found = diagnose_mixture(
+        paths, shares, state.offsets[0], _uncertainty(state), _SECOND_DIAGNOSIS
+    )
     return _wrong_mean(found)
 
 
@@ -81,7 +85,9 @@ def find_flaw_of_draws(seen: State, drawn: Array) -> str | None:
     if not seen.n_rows:
         return None
     scale = seen.network.units[0].error_scale
-    return _wrong_mean(diagnose_draws(drawn, seen.offsets[0], _leeway(seen), scale))
+    return _wrong_mean(
+        diagnose_draws(drawn, seen.offsets[0], _uncertainty(seen), scale)
+    )
 
 
 def warn_of_flaw(
@@ -91,9 +97,9 @@ def warn_of_flaw(
         warn(f"{subject} is a poor density: {flaw}. {remedy}", ConvergenceWarning)
 
 
-def _leeway(seen: State) -> Any:
+def _uncertainty(seen: State) -> Array | float:
     """Allow for the means of few rows, which a model is right not to meet."""
-    return seen.leeway + 1 / np.sqrt(seen.n_rows)
+    return seen.mean_uncertainty + seen.n_rows**-0.5
 
 
 def _wrong_mean(found: Diagnosis) -> str | None:

@@ -16,7 +16,7 @@ from .._evaluation.partition import is_quick_to_enumerate
 from .._inference.sampling import draw_rows
 from .density import Way
 from .flaws import digest
-from .streams import draw_seed
+from .streams import Stream, draw_seed
 from .undirected import Undirected, warn_of_unreliable
 
 _N_STEPS, _QUICK_ENUMERATION = 1000, 2**24
@@ -85,7 +85,7 @@ class Replicated(Undirected):
         key = f"lengths {n_steps} {seed} {digest([*rbm.parameters, starts])}"
         if key not in self.cache:
             ops = self.backend()
-            ops.seed(np.random.default_rng([seed, state.n_epochs, 2]))
+            ops.seed(Stream.LOG_PARTITION.of(seed, state.n_epochs))
             steps = _N_STEPS if n_steps == "auto" else int(n_steps)
             with self.show_annealing() as report:
                 found = anneal_lengths(

@@ -13,6 +13,7 @@ from .._model.network import Network
 
 Net = TypeVar("Net")
 
+_RENAMED = {"leeway": "mean_uncertainty"}  # Since format 3.
 _RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
 # A layer that varies less than this has learned little, and is not blown up further.
@@ -58,9 +59,14 @@ class State(Progress[Network]):
     # The rows' mean of log p + log Z, less their log-likelihood as independent columns.
     lead: float | None = None
     # How far each column's true mean may lie from that of the values that were seen.
-    leeway: Array | float = 0.0
+    mean_uncertainty: Array | float = 0.0
     # The sum of the variances of each hidden layer's means, over the rows.
     spreads: list[float] = field(default_factory=list)
+
+    @classmethod
+    def restored(cls, network: Network, saved: dict[str, Any]) -> "State":
+        """Undo `saved`, of this release or of an earlier one."""
+        return cls(network, **{_RENAMED.get(k, k): v for k, v in saved.items()})
 
     def having_seen(self, rows: Rows, *, add: bool) -> "State":
         """Take the visible offsets from these rows, or ``add`` them to those seen."""

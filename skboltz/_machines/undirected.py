@@ -24,7 +24,7 @@ from .base import BlockFunction, LayersFunction
 from .density import EnergyBased, Way
 from .flaws import digest, find_flaw
 from .state import State
-from .streams import draw_seed
+from .streams import Stream, draw_seed
 
 # An estimate of log Z that stays this uncertain gets a warning.
 _POOR_STDERR = 0.3
@@ -140,7 +140,7 @@ class Undirected(EnergyBased):
             method = "exact" if partition.is_quick_to_enumerate(network) else "ais"
         n_steps = "auto" if method == "exact" else n_steps
         seed = state.seed if random_state is None else draw_seed(random_state)
-        rng, visible = np.random.default_rng([seed, state.n_epochs, 2]), []
+        rng, visible = Stream.LOG_PARTITION.of(seed, state.n_epochs), []
         if rows is not None:
             picks = rng.permutation(len(rows))[: annealing.N_REVERSE_CHAINS]
             visible = [rows.read(picks)]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._training.options import Options
-from .._training.stages import RemoveStrays, Stage
+from .._training.stages import RemoveSpuriousModes, Stage
 from .shallow import RBMRecipe
 from .summary import Summary
 
@@ -17,23 +17,20 @@ _DECAY = 8e-7
 class TextRecipe(RBMRecipe):
     def stages(self, data: Summary) -> list[Stage]:
         (train,) = super().stages(data)
-        if train.options.algorithm == "pt" and train.options.balance:
-            return [train, RemoveStrays(options=train.options)]
+        if train.options.balance:
+            return [train, RemoveSpuriousModes(options=train.options)]
         return [train]
 
 
 def text_options(estimator: object, size: int, log_counts: bool) -> Options:
     """Check the options, of which ``algorithm`` and ``l2_decay`` may be "auto" too.
 
-    Stray modes would take all the mass of long documents, and tempering finds them.
+    Spurious modes would take all the mass of long documents, and tempering finds them.
     """
     is_density = not log_counts or size <= _FEW_UNITS
     chosen = {
         "algorithm": "pt" if is_density and not vars(estimator)["dropout"] else "cd",
         "l2_decay": is_density * _DECAY * size**2,
-        "balance": is_density,
     }
     chosen = {k: v for k, v in chosen.items() if str(getattr(estimator, k)) == "auto"}
-    if chosen.get("balance"):  # Then it is "auto" as for any density.
-        del chosen["balance"]
     return Options.of(estimator, **chosen)

@@ -69,7 +69,9 @@ def balanced(
     aside = journal.for_aside("balancing", lambda same: same)
     for attempt in range(_MAX_ATTEMPTS):
         run = _N_CHECKING_CHAINS, _ANNEALING_STEPS
-        found = diagnose(_path(ops, new), new.offsets[0], new.leeway, _TOLERANCE, [run])
+        found = diagnose(
+            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [run]
+        )
         is_ruined = new.shortfall(found.log_partition) > 0
         if is_ruined or (found.likely_error > _FROZEN and not (grey and attempt)):
             is_brief = grey and not is_ruined

@@ -19,7 +19,7 @@ _MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256
 _N_CLUSTERS, _ROWS_PER_CLUSTER, _N_ROUNDS = 31, 4, 4
 # A cluster's means lean to those of all rows by this many rows.
 _PRIOR_ROWS = 2
-_FEWEST_JUDGES = 32
+_MIN_JUDGED_ROWS = 32  # Fewer say too little about the likelihood.
 
 
 def surveyed(
@@ -30,12 +30,13 @@ def surveyed(
     streaming: bool = False,
     again: bool = False,
 ) -> State:
-    """Renew ``lead``, ``leeway``, ``spreads`` and, but for a chunk, ``clusters``.
+    """Renew ``lead``, ``mean_uncertainty``, ``spreads`` and ``clusters``.
 
-    ``again`` says that the state's clusters are already those of these rows.
+    ``again`` says that the state's clusters are already those of these rows. A
+    chunk leaves them as they are.
     """
     state = replace(state, lead=None)
-    if streaming and len(rows) < _FEWEST_JUDGES:
+    if streaming and len(rows) < _MIN_JUDGED_ROWS:
         return state
     ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
     ops.seed(rng)
@@ -54,7 +55,7 @@ def surveyed(
     rates = [each[:1] for each in state.path_rates()]
     state = replace(state, spreads=[float(each.var(0).sum()) for each in means[1:]])
     if rows.has_gaps:
-        state = replace(state, leeway=np.isnan(sample).mean(axis=0) / 2)
+        state = replace(state, mean_uncertainty=np.isnan(sample).mean(axis=0) / 2)
     if is_tight(network) and not rows.has_gaps:
         state = _with_lead(state, visible, undirected_bound(ops, network, means))
     if streaming:
@@ -74,7 +75,7 @@ def surveyed(
 
 def surveyed_with_label(state: State, rows: Rows) -> State:
     """Renew ``lead`` and ``data_states`` of a network that has a label on top."""
-    if len(rows) < _FEWEST_JUDGES:
+    if len(rows) < _MIN_JUDGED_ROWS:
         return replace(state, lead=None)
     ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
     ops.seed(rng)

@@ -12,6 +12,7 @@ from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
 from .._machines.belief import encoded
 from .._machines.state import Progress, State
+from .._machines.streams import Stream
 from .generative import finish
 from .learners.up_down import Untied, UpDown
 from .loop.driver import Driver
@@ -63,7 +64,7 @@ def train_up_down(
 
     tuned, layers = driver.run(measure), [*learner.up, learner.top.network]
     means = pass_up(ops, layers, ops.copy(watched[:N_REVERSE_CHAINS]))[-2:]
-    draws = np.random.default_rng([top.seed, tuned.n_epochs, 4])
+    draws = Stream.DATA_STATES.of(top.seed, tuned.n_epochs)
     states = [draws.random(tuple(each.shape)) < ops.fetch(each) for each in means]
     top = replace(tuned.network.top, n_updates=tuned.n_updates, data_states=states)
     if options.balance and driver.is_whole and not streaming:

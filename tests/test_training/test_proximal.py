@@ -71,7 +71,7 @@ def test_weighted_chains_follow_the_model_to_the_datas_means(ops, network):
     X = np.float32(rng.random((200, 4)) < [0.1, 0.3, 0.6, 0.9])
     state = state_of(network, X)
     update = ProximalUpdate(ops, state, [Options()], False, np.zeros(400), len(X))
-    for rate in np.geomspace(1, 0.05, 15):
+    for rate in np.geomspace(5, 0.2, 20):
         update.step(X, rate)
     state = update.export(state)
     assert abs(true_means(network) - X.mean(axis=0)).max() > 0.2

@@ -16,6 +16,7 @@ from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs.by_class import coding_by_class
 from ..._data.containers.entry import Tables
 from ..._data.rows import stack_blocks
+from ..._inference import run_lengths
 from ..._machines.streams import new_streams
 from ..._recipes.class_densities import n_hidden
 from ..._recipes.visible import choose_visible
@@ -31,7 +32,7 @@ from ..supervised.base import Classifier
 from .calibration import calibrated, hold_out_by_class
 from .default_densities import DefaultDensities
 from .densities import BoltzmannDensities, Densities, check_density, sample_density
-from .mixture import ROUGH, Mixture, warn_of_flaws
+from .mixture import Mixture, warn_of_flaws
 
 _N_JUDGED_ROWS = 4000
 
@@ -237,7 +238,11 @@ class GenerativeBayesClassifier(Classifier):
 
     def __skboltz_annealing__(self) -> int | None:
         """Get the length of the annealing behind `predict`; None is the default."""
-        return ROUGH if hasattr(self, "offsets_") else self._n_annealing_steps
+        return (
+            run_lengths.DEFAULT.shortest_annealing
+            if hasattr(self, "offsets_")
+            else self._n_annealing_steps
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

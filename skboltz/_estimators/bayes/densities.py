@@ -18,6 +18,7 @@ from ..._data.ranges import value_range
 from ..._data.rows import blocks
 from ..._data.storage import map_parts
 from ..._evaluation.partition import LogPartition
+from ..._inference import run_lengths
 from ..._machines.density import Density
 from ..._machines.streams import draw_seed
 from ..._training.loop.journal import Journal
@@ -27,8 +28,6 @@ from ..common.parts import trained_part
 from ..common.transformer import model_of, recipe_of
 from ..density.base import DensityModel
 from ..density.rbm import BernoulliRBM
-
-_N_STEPS = 1000  # As in the estimators' own `sample`.
 
 
 class Densities:
@@ -210,7 +209,9 @@ def check_density(estimator: Any) -> Any:
 
 def sample_density(density: Any, n_samples: int, rng: np.random.Generator) -> Array:
     if isinstance(density, DensityModel):  # The classifier warns once for all classes.
-        return rng.permutation(model_of(density).sample(n_samples, rng, _N_STEPS)[0])
+        return rng.permutation(
+            model_of(density).sample(n_samples, rng, run_lengths.DEFAULT.sampling)[0]
+        )
     density = getattr(density, "best_estimator_", density)
     if not hasattr(density, "sample"):
         raise TypeError(f"{type(density).__name__} has no sample method.")

@@ -11,8 +11,9 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ..._backend import Array
 from ..._data.storage import storage_of
-from ..._evaluation.annealing import LENGTHS, doubt
+from ..._evaluation.annealing import doubt
 from ..._evaluation.partition import LogPartition
+from ..._inference import run_lengths
 from ..._machines.flaws import warn_of_flaw
 from ..._training.loop.journal import Journal
 from ..common.transformer import model_of
@@ -22,8 +23,6 @@ from .densities import Densities
 
 # EM leaves a row out of a class that has less of it, and ends when so few rows move.
 _LEAST_SHARE, _SETTLED = 1e-3, 1e-3
-# Steps of annealing. The first will do where offsets make up for its errors.
-ROUGH, _SHORT_LENGTHS = LENGTHS[0], LENGTHS[:2]
 _MAX_MOVED_SHARE = 0.005
 
 
@@ -54,7 +53,7 @@ class Mixture:
 
         Return the length that did so, or None if only the default one will do.
         """
-        for n_steps in _SHORT_LENGTHS:
+        for n_steps in run_lengths.DEFAULT.annealing[:2]:
             self.normalize(n_steps)
             found = self._normalizers(n_steps)
             errors = np.array([each.stderr + doubt(each) / 2 for each in found])
@@ -68,7 +67,12 @@ class Mixture:
 
     @property
     def is_exact(self) -> bool:
-        return self.densities.log_partition(self.in_use[0], ROUGH).method == "exact"
+        return (
+            self.densities.log_partition(
+                self.in_use[0], run_lengths.DEFAULT.shortest_annealing
+            ).method
+            == "exact"
+        )
 
     def joint(self, index: Array | slice, log_z: Array | float) -> Array:
         """Compute log p(x, y) for some rows."""
@@ -133,7 +137,11 @@ class Mixture:
         for count in range(1, n_rounds + 1):
             if journal.is_interrupted:
                 return
-            log_z = 0.0 if balances else self.log_partitions(ROUGH)
+            log_z = (
+                0.0
+                if balances
+                else self.log_partitions(run_lengths.DEFAULT.shortest_annealing)
+            )
             scores = self.posterior(unknown, log_z)
             if balances:
                 scores += balancing_offsets(scores, self.prior, _at(weight, unknown))
@@ -166,8 +174,10 @@ class Mixture:
         return [self.densities.log_partition(each, n_steps) for each in self.in_use]
 
     def _rough_posterior(self, index: Array) -> Array:
-        self.normalize(ROUGH)
-        return self.posterior(index, self.log_partitions(ROUGH))
+        self.normalize(run_lengths.DEFAULT.shortest_annealing)
+        return self.posterior(
+            index, self.log_partitions(run_lengths.DEFAULT.shortest_annealing)
+        )
 
 
 def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:

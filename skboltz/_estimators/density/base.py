@@ -247,7 +247,9 @@ default=None
         codec, rows = self._fitted_codec(), [each[None] for each in biases]
         units = units or [self._fitted_units(codec), *[BinaryUnits()] * len(weights)]
         return Undirected(
-            state=State(Network(weights, rows, units), **self._progress | progress),
+            state=State.restored(
+                Network(weights, rows, units), self._progress | progress
+            ),
             n_mean_field=n_mean_field,
             cache=self._log_partitions,
             **self._model_fields(codec, biases[-1]),

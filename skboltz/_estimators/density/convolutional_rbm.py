@@ -171,7 +171,7 @@ warm_start, device, verbose, random_state
         units = [self._fitted_units(codec), BinaryUnits()]
         network = Network([self.components_.T], [each[None] for each in biases], units)
         return Convolutional(
-            state=State(network, **self._progress),
+            state=State.restored(network, self._progress),
             decorrelation=Decorrelation(**self._decorrelation),
             **self._model_fields(codec, self.intercept_hidden_),
         )

@@ -223,7 +223,7 @@ visible_
             [self._fitted_units(codec), BinaryUnits(), CategoricalUnits()],
         )
         return Labelled(
-            state=State(network, **self._progress),
+            state=State.restored(network, self._progress),
             counts=self.class_count_,
             cache=self._log_partitions,
             **self._model_fields(codec, self.intercept_hidden_),

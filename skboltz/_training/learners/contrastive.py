@@ -33,7 +33,7 @@ class Update(Learner):
     Each layer has one table: the batch's rows, the chains' rows, and its offset.
     The gradient is a signed sum over those rows, and so a single product.
     ``layers`` has options for each hidden layer; the first also sets what they share.
-    ``n_spare`` rows before the offset have no sign, and are a subclass's to use.
+    ``n_extra`` rows before the offset have no sign, and are a subclass's to use.
     ``stays_grey`` says that the rows are taken as they are, and are not all 0 or 1.
     """
 
@@ -43,7 +43,7 @@ class Update(Learner):
         state: State,
         layers: Sequence[Options],
         has_gaps: bool = False,
-        n_spare: int = 0,
+        n_extra: int = 0,
         stays_grey: bool = False,
         n_chains: int | None = None,
     ) -> None:
@@ -54,9 +54,9 @@ class Update(Learner):
         n_chains = n_chains or size
         is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
         self.by_units = network.is_restricted and is_light
-        self._lay_out(takes_flags=not (stays_grey or n_spare))
+        self._lay_out(takes_flags=not (stays_grey or n_extra))
 
-        n_rows = size + n_chains + n_spare + 1
+        n_rows = size + n_chains + n_extra + 1
         self._tables = network.new_states(ops, n_rows)
         self._data = [table[:size] for table in self._tables]
         self._model = [table[size : size + n_chains] for table in self._tables]
@@ -277,7 +277,7 @@ class Update(Learner):
         slopes = network.new_states(ops, 1)
         for slope, table in zip(slopes, tables, strict=True):
             ops.matmul(slope, self._signs.T, table)
-        self._add_spare_slopes(slopes)
+        self._add_extra_slopes(slopes)
 
         anchors = list(pairwise(map(Anchor, self.offsets, network.biases)))
         for below, weights in enumerate(network.weights):
@@ -291,7 +291,7 @@ class Update(Learner):
                 ops.multiply_add(signed[-1:], slopes[above], -1.0)
             else:
                 ops.multiply_add(signed, tables[above], self._signs)
-            self._sign_spare_rows(below, signed)
+            self._sign_extra_rows(below, signed)
             pair = anchors[below] if self._options.center else None
             rule, quantized = (
                 self._weight_rules[below],
@@ -316,11 +316,11 @@ class Update(Learner):
         ):
             ops.ascend(bias, one, slope, rate, rule)
 
-    def _add_spare_slopes(self, slopes: Sequence[Array]) -> None:
-        """Add what the spare rows mean for the gradient of each bias."""
+    def _add_extra_slopes(self, slopes: Sequence[Array]) -> None:
+        """Add what the extra rows mean for the gradient of each bias."""
 
-    def _sign_spare_rows(self, below: int, signed: Array) -> None:
-        """Fill the rows that multiply a layer's spare ones in its weights' gradient."""
+    def _sign_extra_rows(self, below: int, signed: Array) -> None:
+        """Fill the rows that multiply a layer's extra ones in its weights' gradient."""
 
     def _subtract(self, out: Array, states: Array, offset: Array) -> None:
         self.ops.multiply_add(out, offset, -1.0, states)

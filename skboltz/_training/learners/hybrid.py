@@ -23,7 +23,7 @@ class HybridUpdate(Update):
     The layers are the features, the hidden units and the label. The generative term
     is `Update`'s, on the first rows of a batch, with missing labels drawn from their
     posterior. The discriminative one is exact, on the last rows, and joins the same
-    products through the tables' spare rows.
+    products through the tables' extra rows.
     """
 
     def __init__(
@@ -41,8 +41,8 @@ class HybridUpdate(Update):
         self._generative, self._has_unlabelled = generative, has_unlabelled
         options = replace(options, dropout=0.0)
         layers = [options, replace(options, sparsity_target=None)]
-        n_spare = max(size, n_classes) if discriminative else 0
-        super().__init__(ops, state, layers, n_spare=n_spare)
+        n_extra = max(size, n_classes) if discriminative else 0
+        super().__init__(ops, state, layers, n_extra=n_extra)
         self._one_hot = ops.copy(Targets.of_classes(n_classes).table)
         self._is_unlabelled = ops.copy(np.eye(n_classes + 1, 1, -n_classes))
         self._shares = ops.zeros(size, 1)
@@ -113,13 +113,13 @@ class HybridUpdate(Update):
         ops.multiply_add(shares, errors, gain)
         posterior.mix_means(self._pulls, shares, self._tables[1][self._classes])
 
-    def _add_spare_slopes(self, slopes: Sequence[Array]) -> None:
+    def _add_extra_slopes(self, slopes: Sequence[Array]) -> None:
         if self._discriminative:
             ones = self.ops.copy(np.ones(len(self._errors)))
             self.ops.matmul(slopes[1], ones, self._pulls, slopes[1])
             self.ops.matmul(slopes[2], ones, self._errors, slopes[2])
 
-    def _sign_spare_rows(self, below: int, signed: Array) -> None:
+    def _sign_extra_rows(self, below: int, signed: Array) -> None:
         if not self._discriminative:
             return
         if below == 0:

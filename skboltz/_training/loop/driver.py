@@ -9,6 +9,7 @@ import numpy as np
 from ..._backend import Backend, backend_at_hand, backend_for
 from ..._data.rows import Rows
 from ..._machines.state import Progress
+from ..._machines.streams import Stream
 from ..learners.base import Learner
 from ..options import Options
 from .cluster import ClusterPasses
@@ -47,7 +48,7 @@ class Driver(Generic[Start, Kind]):
         choose = backend_at_hand if rows.storage.client else backend_for
         self.ops = ops or choose(np.float32, options.device)
         # The count of epochs picks the stream, so a saved model goes on as it would.
-        self.rng = rng or np.random.default_rng([start.seed, start.n_epochs, 1])
+        self.rng = rng or Stream.TRAINING.of(start.seed, start.n_epochs)
         if rng is None:
             self.ops.seed(self.rng)
         self.learner = make_learner(self.ops)

@@ -18,16 +18,18 @@ from ..._data.rows import Rows
 from ..._evaluation.annealing import Path
 from ..._evaluation.bounds import undirected_bound
 from ..._evaluation.partition import enumerate_partition, is_quick_to_enumerate
+from ..._inference import run_lengths
 from ..._inference.gibbs import states_near
 from ..._inference.mean_field import hidden_means
 from ..._machines.state import State
+from ..._machines.streams import Stream
 from ..._model.network import Network
 from ..learners.contrastive import Update
 from ..options import Options
 
 _N_CHAINS, _N_DRAWS = 24, 4
-# Within these limits, annealing gets as many Gibbs steps as an epoch has.
-_MIN_STEPS, _MAX_STEPS = 300, 2000
+# Up to this, annealing gets as many Gibbs steps as an epoch has.
+_MAX_STEPS = 2000
 _ENUMERATION_BUDGET = 2**21
 
 
@@ -47,8 +49,9 @@ class HeldOutLikelihood:
         self._update, self._state, self._held_out = update, state, held_out
         self._n_mean_field = options.n_mean_field_steps
         n_steps = state.n_rows * options.n_gibbs_steps // (2 * _N_CHAINS)
-        self._betas = np.linspace(0, 1, min(max(n_steps, _MIN_STEPS), _MAX_STEPS) + 1)
-        self._rng = np.random.default_rng([state.seed, state.n_epochs, 3])
+        n_steps = min(max(n_steps, run_lengths.DEFAULT.held_out), _MAX_STEPS)
+        self._betas = np.linspace(0, 1, n_steps + 1)
+        self._rng = Stream.HELD_OUT.of(state.seed, state.n_epochs)
 
     def __call__(self) -> float:
         ops, host, update, betas = self._ops, self._host, self._update, self._betas

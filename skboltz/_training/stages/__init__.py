@@ -4,7 +4,7 @@ from .base import Job, Stage, run, run_as_part
 from .layerwise import Joint, Pretrain, UpDown
 from .masking import TrainMasked
 from .on_labels import FineTune, LabelledJob, TrainWithLabel
-from .on_rows import ImageJob, RemoveStrays, Start, Train, TrainFilters
+from .on_rows import ImageJob, RemoveSpuriousModes, Start, Train, TrainFilters
 from .unrolling import LinearJob, Unroll
 
 __all__ = [
@@ -15,7 +15,7 @@ __all__ = [
     "LabelledJob",
     "LinearJob",
     "Pretrain",
-    "RemoveStrays",
+    "RemoveSpuriousModes",
     "Stage",
     "Start",
     "Train",

@@ -13,8 +13,8 @@ from ..._machines.streams import draw_seed
 from ..._machines.undirected import Undirected
 from ..generative import train
 from ..options import Options
+from ..spurious_modes import without_spurious_modes
 from ..starts import initial_state
-from ..strays import without_strays
 from .base import Job, Stage
 
 # Makes the first state from the rows, the hidden layer's size and a seed.
@@ -48,7 +48,7 @@ def trained(state: State, layers: Sequence[Options], job: Job) -> Undirected:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RemoveStrays(Stage):
+class RemoveSpuriousModes(Stage):
     """Rid a model of words of the modes that no document is near."""
 
     @property
@@ -59,7 +59,7 @@ class RemoveStrays(Stage):
         if job.journal.is_interrupted:
             return before
         length = cast(Documents, job.codec).length
-        return replace(before, state=without_strays(before.state, length))
+        return replace(before, state=without_spurious_modes(before.state, length))
 
 
 @dataclass(frozen=True)

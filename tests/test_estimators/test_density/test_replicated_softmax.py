@@ -30,7 +30,7 @@ from skboltz import (
     top_features,
 )
 from skboltz._estimators.common.transformer import holding, model_of
-from skboltz._training.strays import without_strays
+from skboltz._training.spurious_modes import without_spurious_modes
 from skboltz.plotting import FilterDisplay
 
 TOPICS = np.kron(np.eye(3), np.full(10, 0.08)) + 0.2 / 30
@@ -215,7 +215,7 @@ def test_a_state_that_repeats_one_word_is_worn_down(rbm):
     spoiled = copy.deepcopy(rbm)
     spoiled.components_[:, 0] += 3
     spoiled.intercept_visible_[0] -= 10
-    state = without_strays(model_of(spoiled).state, rbm.length_)
+    state = without_spurious_modes(model_of(spoiled).state, rbm.length_)
     mended = holding(rbm, replace(model_of(rbm), state=state, cache={}))
     with warnings.catch_warnings(action="ignore"):
         worse, better, best = (

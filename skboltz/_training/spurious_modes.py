@@ -1,4 +1,4 @@
-"""Wearing down the hidden states of a replicated softmax that outweigh the data's.
+"""Lowering the hidden states of a replicated softmax that outweigh the data's.
 
 A state that repeats a few words is too narrow for chains to find, and does no harm at
 the length of training. But a state's log-weight grows with the length, so the heaviest
@@ -13,13 +13,14 @@ from scipy.special import logsumexp, softmax
 from .._backend import Array
 from .._machines.state import State
 
-_N_STARTS, _N_CLIMBS, _MAX_ROUNDS, _WORN_AT_ONCE = 128, 6, 60, 8
+# Each round climbs to local maxima from so many starts, and lowers the highest few.
+_N_STARTS, _N_CLIMBS, _MAX_ROUNDS, _LOWERED_AT_ONCE = 128, 6, 60, 8
 # The nats by which a state may outweigh the data's usual one, at the model's length.
 _LEAD_PER_UNIT, _LEAST_LEAD = 0.25, 8.0
-_OVERSHOOT = 1.2
+_OVERSHOOT = 1.2  # The log-weight is convex, so a linear step falls short.
 
 
-def without_strays(state: State, length: int) -> State:
+def without_spurious_modes(state: State, length: int) -> State:
     (weights,), (visible, hidden) = state.network.weights, state.network.biases
     weights, visible = weights.astype(np.float64), visible.astype(np.float64)
     pull = hidden[0] / length
@@ -45,7 +46,7 @@ def without_strays(state: State, length: int) -> State:
         )
         if heights.max() <= ceiling:
             break
-        for peak in peaks[np.argsort(-heights)[:_WORN_AT_ONCE]]:
+        for peak in peaks[np.argsort(-heights)[:_LOWERED_AT_ONCE]]:
             # The shortest step that lowers this state, and leaves the mean one alone.
             excess, away = max(per_word(peak[None])[0] - ceiling, 0), peak - centre
             words = softmax(weights @ peak + visible[0]) - rates
