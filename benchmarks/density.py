@@ -34,6 +34,7 @@ def candidates(X: np.ndarray, n_updates: int) -> dict[str, BaseEstimator]:
         "batch_size": BATCH_SIZE,
         "n_iter": max(1, round(n_updates * BATCH_SIZE / n_rows)),
         "schedule": "linear",
+        "balance": False,
         "random_state": 0,
     }
     rbm = usual | {"n_gibbs_steps": 10 if is_long else 5}

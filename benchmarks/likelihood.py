@@ -15,6 +15,7 @@ OPTIONS = {
     "schedule": "linear",
     "l1_decay": 4e-5,
     "l2_decay": 5e-5,
+    "balance": False,
     "random_state": 0,
 }
 N_ITER, RATE = 80, 0.25

@@ -90,6 +90,21 @@ def dbm(folder: Path) -> None:
         judge(name, DBMTransformer(random_state=0), train[:N_DEEP_ROWS], test)
 
 
+def shares(_: Path) -> None:
+    """columns, seed, largest error in a cluster's share of the samples"""
+    for n_columns in 30, 200, 500:
+        X = clusters(2000, n_columns, 0.02, seed=1)
+        place = KMeans(5, n_init=10, random_state=0).fit(X).predict
+        for seed in range(2):
+            drawn = BernoulliRBM(random_state=seed).fit(X).sample(N_SAMPLES)
+            own, wanted = (
+                np.bincount(place(x), minlength=5) / len(x) for x in (drawn, X)
+            )
+            print(
+                f"| {n_columns} | {seed} | {abs(own - wanted).max():.3f} |", flush=True
+            )
+
+
 def genomes(folder: Path) -> None:
     """shares of three k-means clusters on two principal components"""
     X = np.float32(np.load(folder / "genomes_805snp.npz")["X"])
@@ -124,4 +139,4 @@ def bayes(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [rbm, dbn, dbm, genomes, bayes])
+    run_sections(__doc__, [rbm, dbn, dbm, shares, genomes, bayes])

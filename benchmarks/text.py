@@ -78,6 +78,8 @@ def perplexity(folder: Path) -> None:
     lengths, totals = test.sum(axis=1), X.sum(axis=0) + 1.0
     unigram = test @ np.log(totals / totals.sum()) / lengths
     print(f"unigram: {np.exp(-unigram.mean()):.0f}")
+    default = ReplicatedSoftmaxRBM(random_state=0).fit(X)
+    print(f"default RBM: {default.perplexity(test):.0f}")
     rbm = ReplicatedSoftmaxRBM(50, log_counts=False, random_state=0)
     print(f"RBM: fitted in {seconds(lambda: rbm.fit(X)):.1f} s")
     reverse = {n: rbm.log_partition(length=int(n)).pessimistic for n in set(lengths)}
@@ -105,7 +107,7 @@ def scale(_: Path) -> None:
             (np.ones(len(words), np.int32), words, ends), (n_documents, n_words)
         )
         X.sum_duplicates()
-        rbm = ReplicatedSoftmaxRBM(n_iter=1, random_state=0)
+        rbm = ReplicatedSoftmaxRBM(n_iter=1, balance=False, random_state=0)
         taken = seconds(lambda X=X, rbm=rbm: rbm.fit(X))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"{n_documents} documents: {taken:.1f} s, {peak:.2f} GB", flush=True)

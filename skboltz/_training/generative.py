@@ -44,16 +44,19 @@ def train(
     monitor = Monitor(ops, rows, update.network, update.offsets, n_steps, rng)
     trained = driver.run(lambda: monitor.measure() | update.respace_ladders())
 
+    is_done = options.n_iter and not streaming and not journal.is_interrupted
+    warns = is_done and options.warns_of_collapse
+    # Balancing would hide the harm done by a rate that the user chose.
+    if warns and "learning_rate" not in options.auto:
+        monitor.warn_if_collapsed(options)
+
     balances = options.balance and driver.is_whole
     layers = [replace(options, balance=balances), *layers[1:]]
     final = finish(ops, trained, rows, layers, journal, streaming)
-    if is_changed := final.network is not trained.network:
+    if final.network is not trained.network:
         network, offsets = final.network.copy_to(ops), map(ops.copy, final.offsets)
         monitor = Monitor(ops, rows, network, list(offsets), n_steps, rng)
-    if is_changed or driver.stopping is not None:
-        monitor.measure()
-    is_done = options.n_iter and not streaming and not journal.is_interrupted
-    if is_done and options.warns_of_collapse:
+    if warns and "learning_rate" in options.auto and not journal.is_interrupted:
         monitor.warn_if_collapsed(options)
     data_states = monitor.data_states(N_REVERSE_CHAINS)
     if streaming and state.data_states:  # A small chunk does not replace them all.

@@ -42,7 +42,7 @@ def warning_of(call, *arguments, **options):
     [
         BernoulliRBM(12, **FROZEN_CHAINS),
         DBNTransformer((12, 8), **FROZEN_CHAINS),
-        DBMTransformer((12, 8), **FROZEN_CHAINS),
+        DBMTransformer((12, 8), **FROZEN_CHAINS | {"learning_rate": 0.4}),
     ],
     ids=lambda model: type(model).__name__,
 )

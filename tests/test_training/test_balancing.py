@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_iris, load_sample_image
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.preprocessing import KBinsDiscretizer
 
@@ -120,6 +121,12 @@ def test_balance_is_an_option_of_its_own(balanced):
     stated = BernoulliRBM(8, n_iter=default.n_iter_, random_state=0).fit(X)
     assert len(balanced) == 2
     assert_array_equal(stated.components_, default.components_)
+
+
+def test_a_rate_that_ruins_the_fit_is_named_even_if_balancing_follows():
+    rbm = BernoulliRBM(8, learning_rate=300, n_iter=20, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="lower learning_rate"):
+        rbm.fit(clusters(200, noise=0.1)[1])
 
 
 def test_chunks_are_not_balanced(balanced):

@@ -70,7 +70,8 @@ def test_weighted_chains_follow_the_model_to_the_datas_means(ops, network):
     rng = np.random.default_rng(0)
     X = np.float32(rng.random((200, 4)) < [0.1, 0.3, 0.6, 0.9])
     state = state_of(network, X)
-    update = ProximalUpdate(ops, state, [Options()], False, np.zeros(400), len(X))
+    layers = [Options()] * len(network.weights)
+    update = ProximalUpdate(ops, state, layers, False, np.zeros(400), len(X))
     for rate in np.geomspace(5, 0.2, 20):
         update.step(X, rate)
     state = update.export(state)

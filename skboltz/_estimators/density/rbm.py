@@ -80,7 +80,7 @@ class BernoulliRBM(RestrictedModel):
         Whether training ends by checking the weights of the model's modes, and by
         correcting them if need be. Samples and likelihoods need that, and features do
         not, so False gives the fastest fit. "auto" is True in `fit`, unless that makes
-        too few updates for modes to form, and False in `partial_fit`.
+        too few updates for modes to form or stops early, and False in `partial_fit`.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted model. The schedule starts again.
     device : {"cpu", "cuda", "cuda:N", "torch-cpu"}, default="cpu"

@@ -64,7 +64,6 @@ class Monitor:
         stride = -(-len(error) // self._n_scored)
         if (score := self._pseudo_likelihood(stride)) is not None:
             figures["pseudo_likelihood"] = score
-        self._score = score if stride == 1 else None
         return figures
 
     def data_states(self, n_rows: int) -> list[Array]:
@@ -75,11 +74,11 @@ class Monitor:
         return list(map(self._ops.fetch, states_near(self._ops, self._network, means)))
 
     def warn_if_collapsed(self, options: Options) -> None:
-        """Judge what was last measured."""
+        self._refresh()
         if self._visible.var(axis=0).max() < _STILL:
             return  # Constant data rightly has constant features.
         slower = f"a lower learning_rate (now {options.learning_rate:g})"
-        units, score = self._network.units[0], self._score or self._pseudo_likelihood()
+        units, score = self._network.units[0], self._pseudo_likelihood()
         if units.is_ruined(self._visible, self._rates, self._reconstruction, score):
             symptom = "the model is far worse than independent columns"
             remedies = [slower]
