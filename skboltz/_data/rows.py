@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._backend import Array, Out
 from .._model.units import BinaryUnits, Units
-from .storage import Storage, map_parts, storage_of
+from .storage import Matrix, Storage, map_parts, storage_of
 
 Weight: TypeAlias = Array | None  # One for each row, unless they count alike.
 
@@ -190,7 +190,7 @@ class Rows:
             counts += np.count_nonzero(~np.isnan(block), axis=0)
         return counts
 
-    def _moved(self, table: Any) -> "Rows":
+    def _moved(self, table: Matrix) -> "Rows":
         """Swap the table for one that has only the rows that are not hidden."""
         if self.weight is None:
             return replace(self, table=table)
@@ -234,7 +234,7 @@ def _sums(rows: Rows) -> Array:
     return np.array([sums, totals])
 
 
-def float_type(*arrays: Any) -> type[np.floating]:
+def float_type(*arrays: Matrix) -> type[np.floating]:
     """Work in float32 if all arrays do, as scikit-learn does."""
     are_single = all(each.dtype == np.float32 for each in arrays)
     return np.float32 if are_single else np.float64

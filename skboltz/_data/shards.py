@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._backend import Array
-from .storage import WINDOW_ENTRIES, Result, Storage
+from .storage import WINDOW_ENTRIES, Matrix, Result, Storage
 
 _MIN_BLOCKS_PER_WINDOW = 16
 _GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
@@ -20,7 +20,7 @@ _GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
 _SETTINGS_LOCK = threading.Lock()
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """Say whether X is a Dask collection, without importing Dask."""
     dask = sys.modules.get("dask")
     return dask is not None and bool(dask.is_dask_collection(X))
@@ -59,7 +59,7 @@ class Shards(Storage):
     def affordable(self, n_rows: int, most_to_fetch: int) -> int:
         return min(n_rows, most_to_fetch)
 
-    def windows(self, batches: Array, width: int) -> Iterator[tuple[Any, Array]]:
+    def windows(self, batches: Array, width: int) -> Iterator[tuple[Matrix, Array]]:
         count = max(1, WINDOW_ENTRIES // (width * batches.shape[1]))
         for part in np.split(batches, range(count, len(batches), count)):
             yield self[part.ravel()], np.arange(part.size).reshape(part.shape)

@@ -1,7 +1,9 @@
 """Where a table's rows are: in this process, or in `Shards` that stay elsewhere."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from .._backend import Array
 
@@ -12,6 +14,18 @@ WINDOW_ENTRIES = 2**26
 _RUNS_PER_WINDOW = 1024
 
 
+class Matrix(Protocol):
+    """Rows of numbers: an array, a CSR matrix, a `Table`'s cells, or `Shards`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]: ...
+
+    def __getitem__(self, index: Array, /) -> Any: ...
+
+
 class Storage:
     """A table of this process, any row of which is cheap to read."""
 
@@ -19,7 +33,7 @@ class Storage:
     # The Dask client of the cluster that holds the rows.
     client: Any = None
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Matrix) -> None:
         self._table = table
 
     @property
@@ -36,16 +50,18 @@ class Storage:
         """Call a function on each part of the table and its weights, where it is."""
         return [function(self._table, weight)]
 
-    def windows(self, batches: Array, width: int) -> Iterator[tuple[Any, Array]]:
+    def windows(self, batches: Array, width: int) -> Iterator[tuple[Matrix, Array]]:
         """Yield tables at hand, each with the places in it of the next batches."""
         yield self._table, batches
 
 
-def storage_of(X: Any) -> Storage:
+def storage_of(X: Matrix) -> Storage:
     return X if isinstance(X, Storage) else Storage(X)
 
 
 def map_parts(
-    function: Callable[[Any, Array | None], Result], X: Any, weight: Array | None = None
+    function: Callable[[Any, Array | None], Result],
+    X: Matrix,
+    weight: Array | None = None,
 ) -> list[Result]:
     return storage_of(X).map(function, weight)

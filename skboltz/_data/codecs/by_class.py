@@ -10,6 +10,7 @@ import numpy as np
 from ..._backend import Array
 from ..ranges import value_range
 from ..rows import Rows, Weight
+from ..storage import Matrix
 from .base import Codec
 from .standard import Standard, checked_moments, column_moments
 
@@ -39,7 +40,7 @@ class SharedCoding:
 class OwnCoding(SharedCoding):
     """Each class standardises its own rows; its density is in the input's units."""
 
-    def __init__(self, X: Any, weight: Weight) -> None:
+    def __init__(self, X: Matrix, weight: Weight) -> None:
         value_range(X)
         self.codec, self.rows = None, Rows(X, X.shape[1], weight=weight)
 
@@ -69,7 +70,7 @@ class OwnCoding(SharedCoding):
 
 
 def coding_by_class(
-    codec: Codec | type[Codec], X: Any, weight: Weight, **options: Any
+    codec: Codec | type[Codec], X: Matrix, weight: Weight, **options: Any
 ) -> SharedCoding:
     """Use the codec of any one class, or given its kind, learn the coding."""
     if codec.no_density:

@@ -13,7 +13,6 @@ from itertools import islice
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from ..._backend import Array, Groups
 from ..._model.units import GroupedUnits
@@ -22,7 +21,7 @@ from ..containers.libraries import Native
 from ..containers.table import Table, is_table, written
 from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
-from ..storage import storage_of
+from ..storage import Matrix, storage_of
 from ..tables.base import UNKNOWN, Column
 from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
@@ -91,7 +90,7 @@ class Mixed(Codec):
 
     @classmethod
     def learn(
-        cls, X: Any, weight: Weight, *, gaps: bool = False, **options: Any
+        cls, X: Matrix, weight: Weight, *, gaps: bool = False, **options: Any
     ) -> tuple[Self, Rows]:
         if not is_table(X):
             value_range(X, gaps=True)
@@ -104,7 +103,7 @@ class Mixed(Codec):
         return codec, codec.rows_of(found.cells, found.weight, gaps)
 
     def extend(
-        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         codec = self
         if any(part.n_spare for part in self.parts):
@@ -115,7 +114,11 @@ class Mixed(Codec):
         return replace(codec, relations=upheld(self.relations, cells)), rows
 
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Matrix,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         return self.encode_cells(self.cells_of(X), weight, gaps, training)
 
@@ -125,13 +128,13 @@ class Mixed(Codec):
             [not isinstance(x, Categories | Identifiers) for x in self.columns]
         )
 
-    def cells_of(self, X: Any) -> Any:
+    def cells_of(self, X: Matrix) -> Any:
         X = self._checked(X)
         return X.read_as(self.fields) if is_table(X) else X
 
     def encode_cells(
         self,
-        cells: Any,
+        cells: Matrix,
         weight: Weight = None,
         gaps: bool = False,
         training: bool = False,
@@ -238,7 +241,7 @@ class Mixed(Codec):
         pairs = zip(self.stored_columns, self.stored_forms, strict=True)
         return [loaded(*pair, self.library) for pair in pairs]
 
-    def _checked(self, X: Any) -> Any:
+    def _checked(self, X: Matrix) -> Matrix:
         """An array is its own cells, unless some of its numbers name categories."""
         if is_table(X):
             return X
@@ -249,9 +252,9 @@ class Mixed(Codec):
             raise ValueError(
                 "The model was fitted on a DataFrame, so X must be one too."
             )
-        return Table(X.toarray() if sparse.issparse(X) else X)
+        return Table(Rows(X, X.shape[1]).read(slice(None), X.dtype))
 
-    def rows_of(self, cells: Any, weight: Weight, gaps: bool) -> Rows:
+    def rows_of(self, cells: Matrix, weight: Weight, gaps: bool) -> Rows:
         """Code what has been read already."""
         coder = Coder(self.columns, leaves_unknown=gaps, leaves_gaps=gaps)
         return Rows(cells, len(self.owners), coder, weight, self.units)

@@ -49,7 +49,7 @@ class Field:
 
     name: Hashable
     kind: Kind = "number"
-    categories: list[Any] = field(default_factory=list)
+    categories: list[object] = field(default_factory=list)
     # The zone on whose wall clock moments are counted.
     zone: str | None = None
 
@@ -94,6 +94,7 @@ class Field:
     def values(self, cells: Array) -> Values:
         """Undo `cells`."""
         is_gap, cells = np.isnan(cells), np.nan_to_num(cells).astype(float)
+        found: Values
         if self.categories:
             found = [self.categories[each] for each in cells[~is_gap].astype(int)]
         elif self.kind == "name" and self.type == "text":
@@ -172,7 +173,7 @@ class Field:
 
         return read
 
-    def _objects(self, cells: Array) -> list[Any]:
+    def _objects(self, cells: Array) -> Values:
         if self.kind == "moment" or self.type in ("date", "datetime"):
             return self._moments(cells)
         if self.kind == "duration" or self.type in ("duration", "clock"):
@@ -197,7 +198,7 @@ class Field:
         as_flags = self.type == "flag" and set(numbers) <= {0, 1}
         return list(map(bool, numbers)) if as_flags else numbers
 
-    def _moments(self, cells: Array) -> list[Any]:
+    def _moments(self, cells: Array) -> Values:
         moments: list[dt.datetime] = self._times(cells, "us").tolist()
         if self.stored_zone:
             zone = tzinfo(self.stored_zone)

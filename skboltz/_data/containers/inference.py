@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
@@ -122,10 +121,7 @@ def is_identifier(series: Series, field: Field, n_columns: int) -> bool:
     ):
         return False
     cells = field.cells(series)
-    for index in (
-        slice(_N_JUDGED),
-        slice(None),
-    ):  # Most columns fail in their first rows.
+    for index in slice(_N_JUDGED), slice(None):  # Most fail in their first rows.
         values = np.sort((found := cells.at(index).astype(float))[~np.isnan(found)])
         if (values % 1).any() or not np.diff(values).all():
             return False
@@ -144,7 +140,7 @@ def _holds_long_integers(series: Series) -> bool:
     return bool(np.sum(sizes > _LONGEST_INTEGER) > np.sum(sizes <= _LONGEST_INTEGER))
 
 
-def _judged(series: Series) -> tuple[list[Any], Array]:
+def _judged(series: Series) -> tuple[list[object], Array]:
     """Pick values that are no gaps, with the number of rows that each stands for."""
     counts = np.bincount(series.codes, minlength=len(series.distinct)).astype(float)
     order = np.argsort(-counts, kind="stable")
@@ -159,7 +155,7 @@ def _judged(series: Series) -> tuple[list[Any], Array]:
     return [series.distinct[each] for each in places], counts[places]
 
 
-def _kind_of(values: Sequence[Any], counts: Array) -> Kind:
+def _kind_of(values: Sequence[object], counts: Array) -> Kind:
     texts = [each for each in values if isinstance(each, str)]
     mark = spelling.decimal_marks(texts)[0]
     kinds = np.array([_kind_of_one(each, mark) for each in values], str)
@@ -183,7 +179,7 @@ def _kind_of_one(value: object, mark: str) -> Kind:
     return "moment" if spelling.is_moment(value) else "category"
 
 
-def _are_names(values: Sequence[Any], mark: str) -> bool:
+def _are_names(values: Sequence[object], mark: str) -> bool:
     """Tell "007", "1.1" beside "1.10", and long integers from amounts."""
     if any(
         spelling.is_code(str(each)) for each in values if isinstance(each, str | int)

@@ -18,16 +18,13 @@ Native: TypeAlias = Any
 # Python's values with None for a gap, or NumPy's times, which are in UTC.
 Values: TypeAlias = list[Any] | Array
 
-# A model keeps the categories that a dtype declares only if they are no more than this.
-_MOST_DECLARED = 1000
-
 
 class Library:
     """NumPy's arrays, whose columns hold objects."""
 
     name = "numpy"
 
-    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+    def factorize(self, column: Native) -> tuple[Array, list[object]]:
         """Get each row's place among the distinct values; -1 may stand for a gap."""
         values = list(column) if column.dtype.kind in "Mm" else column.tolist()
         places = {each: place for place, each in enumerate(dict.fromkeys(values))}
@@ -46,7 +43,7 @@ class Library:
         """Round integers or flags to floats, with NaN for nulls."""
         return np.asarray(column, float)
 
-    def declared(self, column: Native) -> list[Any] | None:
+    def declared(self, column: Native) -> list[object] | None:
         """List the categories that the dtype declares, if it is a categorical one."""
         return None
 
@@ -77,7 +74,7 @@ class Library:
 class Pandas(Library):
     name = "pandas"
 
-    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+    def factorize(self, column: Native) -> tuple[Array, list[object]]:
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
 
@@ -94,7 +91,7 @@ class Pandas(Library):
             else super().times(column)
         )
 
-    def declared(self, column: Native) -> list[Any] | None:
+    def declared(self, column: Native) -> list[object] | None:
         if hasattr(column.dtype, "pyarrow_dtype"):
             return ARROW.declared(column.array.__arrow_array__())
         return list(column.dtype.categories) if column.dtype == "category" else None
@@ -117,8 +114,7 @@ class Pandas(Library):
             return ["sparse", str(dtype.subtype), plain(dtype.fill_value)]
         if dtype.name != "category":
             return [str(dtype)]
-        is_short = len(dtype.categories) <= _MOST_DECLARED
-        declared = list(map(plain, dtype.categories)) if is_short else []
+        declared = list(map(plain, dtype.categories))
         inner = self.described(dtype.categories.dtype)
         return ["category", bool(dtype.ordered), inner, declared]
 
@@ -176,7 +172,7 @@ class Pandas(Library):
 class Polars(Library):
     name = "polars"
 
-    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+    def factorize(self, column: Native) -> tuple[Array, list[object]]:
         import polars as pl
 
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -189,7 +185,7 @@ class Polars(Library):
     def floats(self, column: Native) -> Array:
         return super().floats(column.cast(float))
 
-    def declared(self, column: Native) -> list[Any] | None:
+    def declared(self, column: Native) -> list[object] | None:
         dtype = nw.from_native(column, series_only=True).dtype
         is_categorical = dtype in (nw.Categorical, nw.Enum)
         return list(getattr(dtype, "categories", [])) if is_categorical else None
@@ -243,7 +239,7 @@ class Polars(Library):
 class Arrow(Library):
     name = "pyarrow"
 
-    def factorize(self, column: Native) -> tuple[Array, list[Any]]:
+    def factorize(self, column: Native) -> tuple[Array, list[object]]:
         import pyarrow as pa
 
         with suppress(pa.ArrowNotImplementedError):  # As for lists.
@@ -251,7 +247,7 @@ class Arrow(Library):
             return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
         return super().factorize(np.fromiter(column.to_pylist(), object, len(column)))
 
-    def declared(self, column: Native) -> list[Any] | None:
+    def declared(self, column: Native) -> list[object] | None:
         return [] if hasattr(column.type, "index_type") else None
 
     def dtype(self, column: Native) -> Native:

@@ -13,7 +13,7 @@ def with_nan_for_masked(X: Any) -> Any:
     return np.ma.filled(X, np.nan)
 
 
-def check_unmasked(values: Any, name: str) -> None:
+def check_unmasked(values: object, name: str) -> None:
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(
             f"{name} has masked values, but none may be missing. Leave those rows "

@@ -89,7 +89,7 @@ class Series:
         return None if self.number_type else self.library.times(self.native)
 
     @cached_property
-    def declared(self) -> list[Any] | None:
+    def declared(self) -> list[object] | None:
         return self.library.declared(self.native)
 
     @property
@@ -98,12 +98,12 @@ class Series:
         return self._factorized[0]
 
     @property
-    def distinct(self) -> list[Any]:
+    def distinct(self) -> list[object]:
         """The different values, and None in the end."""
         return self._factorized[1]
 
     @cached_property
-    def _factorized(self) -> tuple[Array, list[Any]]:
+    def _factorized(self) -> tuple[Array, list[object]]:
         try:
             codes, distinct = self.library.factorize(self.native)
         except (TypeError, NotImplementedError) as error:

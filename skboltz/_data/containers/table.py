@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeGuard
 
 import numpy as np
 
@@ -79,8 +80,11 @@ class Table:
         return self.library.frame(columns, self.source)
 
 
-def is_table(X: object) -> bool:
-    """Say whether X has typed columns, rather than being an array of numbers."""
+def is_table(X: object) -> TypeGuard["Table"]:
+    """Say whether X has typed columns, rather than being an array of numbers.
+
+    A `ShardedTable` does too, and offers as much as the codec needs.
+    """
     return hasattr(X, "read_as")
 
 
@@ -92,9 +96,8 @@ def written(
     for index, field in enumerate(fields):
         values = field.values(cells[:, index])
         if given and (field.kind == "name" or field.type == "integer"):
-            values = _with_given(
-                values, field, given.columns[index], given[:][:, index]
-            )
+            own = given.cells[index].at(slice(None))
+            values = _with_given(values, field, given.columns[index], own)
         try:
             dtype = None if field.dtype is None else library.restored(field.dtype)
             columns[field.name] = library.column(values, dtype)

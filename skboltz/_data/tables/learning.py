@@ -11,10 +11,11 @@ from ..._messages import warn
 from ..containers import spelling
 from ..containers.fields import UNLISTED, Field
 from ..containers.inference import field_of, is_identifier
+from ..containers.partitions import ShardedTable
 from ..containers.series import Series
 from ..containers.table import Table, is_table
 from ..rows import Rows, Weight
-from ..storage import map_parts, storage_of
+from ..storage import Matrix, map_parts
 from .base import Column, with_gap
 from .categories import MAX_LISTED, Categories, Identifiers
 from .dates import Dates
@@ -32,7 +33,7 @@ class Learned(NamedTuple):
     columns: list[Column | Dates]
     fields: list[Field]
     # The training rows as cells, and their weights.
-    cells: Any
+    cells: Matrix
     weight: Weight
 
 
@@ -50,7 +51,7 @@ class _Totals:
 
 
 def learn_columns(
-    X: Any,
+    X: Matrix,
     weight: Weight,
     *,
     gaps: bool,
@@ -101,20 +102,20 @@ def learn_columns(
             learn = Dates.learn if field.kind == "moment" else Numbers.learn
             column = learn(known, masses, gap_masses[place] * share, n_bins)
         fields[place] = field
-        columns.append(
-            _with_room(column, len(index), n_bins, max_categories)
-            if streaming
-            else column
-        )
-    if any(getattr(each, "infrequent_share", 0) for each in columns) and is_table(
-        source
-    ):
+        columns.append(column)
+    if streaming:
+        columns = [_with_room(x, len(index), n_bins, max_categories) for x in columns]
+    has_shed = any(getattr(each, "infrequent_share", 0) for each in columns)
+    if has_shed and is_table(source):
         X = source.read_as(fields)  # Those columns list fewer categories now.
     return Learned(columns, fields, X, weight)
 
 
 def grow_columns(
-    X: Any, weight: Weight, columns: Sequence[Column | Dates], fields: Sequence[Field]
+    X: Matrix,
+    weight: Weight,
+    columns: Sequence[Column | Dates],
+    fields: Sequence[Field],
 ) -> Learned:
     """Give spare states to the new values of a later chunk."""
     index, columns, fields = sampled(X, weight), list(columns), list(fields)
@@ -127,12 +128,9 @@ def grow_columns(
         table, its_weight = _at_hand(X, weight, index)
         for place, column in roomy.items():
             series, field = table.columns[place], fields[place]
-            if field.kind == "empty" and any(
-                not spelling.is_gap(x) for x in series.distinct
-            ):
-                field = _stored(
-                    field_of(series, is_category=series.declared is not None), series
-                )
+            if field.kind == "empty" and not all(map(spelling.is_gap, series.distinct)):
+                is_declared = series.declared is not None
+                field = _stored(field_of(series, is_category=is_declared), series)
             if field.kind == "category":
                 found = _categories(series, its_weight, field, MAX_LISTED)
                 new = [each for each in found if field.place(each) == UNLISTED]
@@ -161,7 +159,7 @@ def grow_columns(
     return Learned(columns, fields, X, weight)
 
 
-def sampled(X: Any, weight: Weight, most: int = _MOST_ROWS) -> Array:
+def sampled(X: Matrix, weight: Weight, most: int = _MOST_ROWS) -> Array:
     """Pick the same rows each time."""
     index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
     size = min(max(_MOST_CELLS // X.shape[1], _FEWEST_ROWS), most)
@@ -170,8 +168,10 @@ def sampled(X: Any, weight: Weight, most: int = _MOST_ROWS) -> Array:
     return index
 
 
-def _at_hand(X: Any, weight: Weight, index: Array) -> tuple[Table, Weight]:
-    if storage_of(X).is_at_hand:
+def _at_hand(
+    X: Table | ShardedTable, weight: Weight, index: Array
+) -> tuple[Table, Weight]:
+    if isinstance(X, Table):
         return X, weight
     return X.fetched(index), None if weight is None else weight[index]
 
@@ -220,7 +220,9 @@ def _stored(field: Field, series: Series) -> Field:
     return replace(field, dtype=dtype, extremes=series.extremes)
 
 
-def _categories(series: Series, weight: Weight, field: Field, most: int) -> list[Any]:
+def _categories(
+    series: Series, weight: Weight, field: Field, most: int
+) -> list[object]:
     """List the heaviest values that are no gaps. Of paddings, keep the commonest."""
     size = len(series.distinct)
     counts, masses = (np.bincount(series.codes, each, size) for each in (None, weight))
@@ -236,8 +238,8 @@ def _categories(series: Series, weight: Weight, field: Field, most: int) -> list
     return list(found.values())
 
 
-def _totals(X: Any, weights: Array, coded: Array) -> _Totals:
-    def on_part(part: Any, weights: Weight) -> list[tuple[Any, ...]]:
+def _totals(X: Matrix, weights: Array, coded: Array) -> _Totals:
+    def on_part(part: Matrix, weights: Weight) -> list[tuple[Any, ...]]:
         found, first = [], 0
         assert weights is not None
         for block, _ in Rows(part, part.shape[1]).weighted_blocks(np.float64):
