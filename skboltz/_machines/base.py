@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -66,6 +66,10 @@ class Model(ABC):
 
     def readable(self, filters: Array) -> Array:
         return self.codec.readable(filters)
+
+    def with_codec(self, codec: Codec) -> Self:
+        """Read the input with a codec that has grown from its own."""
+        return replace(self, codec=codec)
 
     def backend(self, dtype: Any = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._backend import Array, Backend, Operand, backend_at_hand
+from .._data.codecs import Codec
 from .._data.rows import Rows, blocks
 from .._evaluation.bounds import belief_bound
 from .._evaluation.partition import LogPartition
@@ -32,6 +33,10 @@ class Belief(EnergyBased):
     recognition: Sequence[Network] = ()
     generative: Sequence[Network] = ()
     n_up_down_epochs: int = 0
+
+    def with_codec(self, codec: Codec) -> Self:
+        first, *others = self.rbms
+        return replace(self, codec=codec, rbms=[first.with_codec(codec), *others])
 
     @property
     def up(self) -> list[Network]:

@@ -1,7 +1,7 @@
 """The generative Bayes classifier."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -302,7 +302,7 @@ class GenerativeBayesClassifier(Classifier):
                 if coding.codec is not None and coding.codec is not codec:
                     # A class that has no row in this chunk must read as the others do.
                     self.estimators_: list[Any] = [
-                        holding(each, replace(model_of(each), codec=coding.codec))
+                        holding(each, model_of(each).with_codec(coding.codec))
                         if each.__sklearn_is_fitted__()
                         else each
                         for each in self.estimators_

@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._data.codecs import Codec
 from ..._data.containers.entry import Tables
 from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
@@ -26,7 +27,7 @@ from ..._training.options import Options
 from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
 from ..common.parts import new_part, resumed_part, trained_part
-from ..common.transformer import Transformer, model_of, recipe_of, tables_of
+from ..common.transformer import Transformer, holding, model_of, recipe_of, tables_of
 from ..density.dbn import DBNTransformer
 from ..density.gaussian_rbm import GaussianRBM
 from ..density.mixed_rbm import MixedRBM
@@ -107,8 +108,7 @@ class FineTuned(Transformer):
         stream, rng = new_streams(self.random_state)
         stages: list[Figures] = []
         if call.resume:
-            model = model_of(self)
-            rows = model.codec.encode(call.X, call.weight, training=True)
+            rows, model = self._later_rows(call), model_of(self)
         else:
             rows, pretrained = self._pretrain(call, rng), model_of(self.estimator_)
             dtype, seed = float_type(call.X), draw_seed(rng)
@@ -128,6 +128,21 @@ class FineTuned(Transformer):
         self.__skboltz_hold__(run(fine_tuning(options, job, model), model, job))
         self.stages_ = [*stages, *self.stages_]
 
+    def _later_rows(self, call: Call) -> Rows:
+        """Code more rows. A table's spare units are given to its new values."""
+        pretrained = model_of(self.estimator_)
+        old: Codec = pretrained.codec
+        if not old.reads_tables:
+            return old.encode(call.X, call.weight, training=True)
+        codec, rows = old.extend(
+            call.X, call.weight, gaps=False, streaming=call.streaming
+        )
+        if codec is not old:
+            self.estimator_: Any = holding(
+                self.estimator_, pretrained.with_codec(codec)
+            )
+        return rows
+
     def _pretrain(self, call: Call, rng: np.random.Generator) -> Rows:
         """Set ``estimator_``, and return the rows as it codes them."""
         X, template, is_default = call.X, self._template(), self.estimator is None
@@ -146,7 +161,9 @@ class FineTuned(Transformer):
             template = self._kinds[0]()
         recipe = recipe_of(inner := new_part(self, template, rng))
         # In full even on a chunk: later ones cannot add to the pretraining.
-        job: Job = recipe.job(None, X, call.weight, call.journal)
+        keeps_room = call.streaming and recipe.kind_for(X, call.weight).reads_tables
+        job: Job = recipe.job(None, X, call.weight, call.journal, keeps_room)
+        job = replace(job, streaming=False)
         self.estimator_ = trained_part(inner, recipe, None, job, X, call.y)
         if hasattr(self, "feature_names_in_"):
             self.estimator_.feature_names_in_ = self.feature_names_in_

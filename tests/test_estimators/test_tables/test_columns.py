@@ -10,7 +10,13 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 from sklearn.linear_model import LinearRegression
 
-from skboltz import GenerativeBayesClassifier, MixedRBM, RBMImputer
+from skboltz import (
+    DBNClassifier,
+    DBNTransformer,
+    GenerativeBayesClassifier,
+    MixedRBM,
+    RBMImputer,
+)
 from skboltz._estimators.common.transformer import model_of
 
 pytestmark = [pytest.mark.usefixtures("short_runs"), may_be_poor]
@@ -163,6 +169,17 @@ def test_later_chunks_bring_their_values(name):
     assert sorted(rbm.categories_[1]) == list("abcd")
     assert linear_fit(rbm, X, X.price / 50 + (X.shop == "c")) > 0.999
     assert rbm.sample(20, n_steps=5).price.dropna().between(0, 50).all()
+
+
+def test_a_fine_tuned_network_follows_later_chunks_too():
+    X = shops()
+    y = (X.shop < "c").to_numpy()
+    network = DBNClassifier(DBNTransformer(16, n_iter=2), random_state=0)
+    network.partial_fit(X[:300].assign(shop="a"), y[:300], classes=[False, True])
+    for _ in range(10):
+        network.partial_fit(X, y)
+    assert network.score(X, y) > 0.95
+    assert sorted(network.estimator_.rbms_[0].categories_[1]) == list("abcd")
 
 
 def test_the_bayes_classifier_follows_later_chunks_too():
