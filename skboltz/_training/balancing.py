@@ -33,18 +33,23 @@ class _Round(NamedTuple):
     n_chains: int
     batch_size: int
     shares: Sequence[float]
+    n_annealing_steps: int = 100
+    # How many times as fast as usual the visible biases move.
+    bias_speed: float = 1.0
 
 
 # The rate falls to a hundredth. The last round alone sets the weights of the modes, so
-# it has more chains and rows: these leave an error of about 0.02 in a mode's share.
+# it has more chains, rows and steps: they leave an error of about 0.02 in a share.
 _FULL = [
     *(_Round(256, 256, each) for each in np.split(np.linspace(1, 0.2, 90) ** 3, 6)),
-    _Round(512, 2048, [0.01] * 3),
+    _Round(768, 2048, [0.01] * 3, n_annealing_steps=400),
 ]
 # Grey rows mostly come for features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
+# Restores the columns' means, and hardly moves the interactions.
+_MEANS_ONLY = [_Round(256, 512, list(np.geomspace(0.01, 0.001, 20)), bias_speed=100)]
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
-_ANNEALING_STEPS, _N_CHECKING_CHAINS = 100, 192
+_CHECK = 192, 100  # Its chains and steps.
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
 # Errors in a column's mean: one to accept, and one that shows chains to have frozen.
@@ -68,9 +73,8 @@ def balanced(
     grey = is_grey(rows) if layers[0].is_grey is None else layers[0].is_grey
     aside = journal.for_aside("balancing", lambda same: same)
     for attempt in range(_MAX_ATTEMPTS):
-        run = _N_CHECKING_CHAINS, _ANNEALING_STEPS
         found = diagnose(
-            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [run]
+            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [_CHECK]
         )
         is_ruined = new.shortfall(found.log_partition) > 0
         if is_ruined or (found.likely_error > _FROZEN and not (grey and attempt)):
@@ -95,9 +99,9 @@ def balanced(
 def shrunk(
     ops: Backend, state: State, rows: Rows, layers: Sequence[Options], kept: float
 ) -> State:
-    """Keep a share of a surveyed state's interactions, and the weights of its modes."""
+    """Keep a share of a surveyed state's interactions, and its column means."""
     rng = Stream.BALANCING.of(state.seed, state.n_epochs)
-    *_, new = _refit(ops, _softened(state, kept), rows, layers, _FULL[-1:], rng)
+    *_, new = _refit(ops, _softened(state, kept), rows, layers, _MEANS_ONLY, rng)
     return new
 
 
@@ -117,11 +121,11 @@ def _refit(
     for each in rounds:
         n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
         path = _path(ops, state)
-        betas = warped(np.linspace(0, 1, _ANNEALING_STEPS + 1), path.rates)
+        betas = warped(np.linspace(0, 1, each.n_annealing_steps + 1), path.rates)
         log_weights, _, chains = path.anneal(betas, n_chains)
         start = replace(state, chains=list(map(ops.fetch, chains)))
         update = ProximalUpdate(
-            ops, start, layers, rows.has_gaps, log_weights, batch_size
+            ops, start, layers, rows.has_gaps, log_weights, batch_size, each.bias_speed
         )
         for share in each.shares:
             update.step(rows.read(draw_sample(rows, rng, batch_size)), share * rate)

@@ -39,7 +39,10 @@ _N_GIBBS_STEPS = 10
 
 
 class ProximalUpdate(Update):
-    """The state's chains are draws from the model if they count by ``log_weights``."""
+    """The state's chains are draws from the model if they count by ``log_weights``.
+
+    ``bias_speed`` multiplies the rate of the visible biases.
+    """
 
     def __init__(
         self,
@@ -49,6 +52,7 @@ class ProximalUpdate(Update):
         has_gaps: bool,
         log_weights: Array,
         batch_size: int,
+        bias_speed: float = 1.0,
     ) -> None:
         plain = replace(
             layers[0],
@@ -76,6 +80,7 @@ class ProximalUpdate(Update):
             1 + below + above
             for below, above in zip(variances, variances[2:], strict=False)
         ]
+        self._speeds[0] *= bias_speed
 
     @property
     def chances(self) -> Array:
