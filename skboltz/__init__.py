@@ -13,6 +13,7 @@ from ._estimators.density.rbm import BernoulliRBM
 from ._estimators.density.replicated_softmax import ReplicatedSoftmaxRBM
 from ._estimators.density.unrestricted import BoltzmannMachine
 from ._estimators.inspection import top_features
+from ._estimators.outliers import RBMOutlierDetector
 from ._estimators.scoring import log_likelihood_scorer
 from ._estimators.supervised.deep_classifiers import DBMClassifier, DBNClassifier
 from ._estimators.supervised.rbm_classifier import RBMClassifier
@@ -38,6 +39,7 @@ __all__ = [
     "MixedRBM",
     "RBMClassifier",
     "RBMImputer",
+    "RBMOutlierDetector",
     "ReplicatedSoftmaxRBM",
     "log_likelihood_scorer",
     "top_features",

@@ -24,6 +24,10 @@ _FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
 _DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
 
+# The outlier detector trains several models, and needs less of each than draws do.
+DETECTOR_OPTIONS = {"n_components": (128, 128), "n_bins": 16, "dropout": 0.1}
+_DETECTOR_DECAY = 8.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class AutoregressiveRecipe(Recipe):
@@ -66,3 +70,7 @@ def autoregressive_options(estimator: object) -> Options:
     auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
     options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
     return options.having(auto=options.auto | auto, optimizer="adam")
+
+
+def detector_decay(n_rows: int) -> float:
+    return _DETECTOR_DECAY / max(n_rows, _FEWEST_ROWS)

@@ -13,6 +13,7 @@ from ._filters import FilterDisplay
 from ._history import HistoryDisplay
 from ._reconstructions import ReconstructionDisplay
 from ._samples import SampleDisplay
+from ._surprise import SurpriseDisplay
 
 __all__ = [
     "ActivityDisplay",
@@ -20,4 +21,5 @@ __all__ = [
     "HistoryDisplay",
     "ReconstructionDisplay",
     "SampleDisplay",
+    "SurpriseDisplay",
 ]

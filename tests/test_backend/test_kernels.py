@@ -313,6 +313,10 @@ def test_activate_groups(rows, repeats):
             field[0, 5] = 500
             ops.activate_groups(field, groups, alike, mean=mean, sample=field)
             yield from (mean, field)
+            ops.draw_groups(
+                field := ops.copy(field), ops.copy(rng.random((rows, 1))), groups
+            )
+            yield field
 
     assert_backends_agree(compute, 1e-4)
 

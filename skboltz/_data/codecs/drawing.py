@@ -17,8 +17,9 @@ from .mixed import Mixed
 # given the log-probability of the conditions in each state.
 DrawStates: TypeAlias = Callable[[int, Array | None, Array | None], Array]
 
-# Each further round draws enough rows for about this many right ones in each place.
-_N_ROUNDS, _SURPLUS, _MOST_COPIES = 5, 1.5, 50
+# A further round draws enough rows for about 1.5 right ones in each wrong place, but at
+# most a few times as many as were asked for.
+_N_ROUNDS, _SURPLUS, _MOST_COPIES, _FEW_ROWS = 5, 1.5, 4, 250
 
 
 def draw_cells(
@@ -55,11 +56,12 @@ def draw_cells(
         return cells, is_wrong | enforce(codec.relations, cells, is_free[own])
 
     rows, is_wrong = draw(np.arange(n_rows))
-    copies = _SURPLUS / max(float(np.mean(~is_wrong)), _SURPLUS / _MOST_COPIES)
+    copies = _SURPLUS / max(float(np.mean(~is_wrong)), 1 / _FEW_ROWS)
+    most = _MOST_COPIES * max(n_rows, _FEW_ROWS)
     for _ in range(_N_ROUNDS):
         if not len(pending := np.flatnonzero(is_wrong)):
             break
-        places = np.resize(pending, math.ceil(copies * (len(pending) + 4)))
+        places = np.resize(pending, min(math.ceil(copies * (len(pending) + 4)), most))
         cells, is_again = draw(places)
         cells, places = cells[~is_again], places[~is_again]
         if len(fixed) == 1:  # Any right row will do in any place.

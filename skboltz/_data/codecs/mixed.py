@@ -198,6 +198,23 @@ class Mixed(Codec):
         np.copyto(filled, given, where=~np.isnan(given))
         enforce(self.relations, filled, np.isnan(given))
 
+    def translated(self, cells: Array, source: Codec) -> Array:
+        """Renumber another codec's categories as this one does; names become gaps."""
+        cells = cells.copy()
+        for place, theirs in enumerate(
+            source.fields if isinstance(source, Mixed) else ()
+        ):
+            own, is_known = self.fields[place], ~np.isnan(cells[:, place])
+            if own.kind == theirs.kind == "category":
+                places = np.array(
+                    [own.place(each) for each in theirs.categories], float
+                )
+                places[places < 0] = np.nan
+                cells[is_known, place] = places[cells[is_known, place].astype(int)]
+            elif own.kind != theirs.kind or own.kind == "name":
+                cells[:, place] = np.nan
+        return cells
+
     def present(self, cells: Array, given: Table | None = None) -> Native:
         if self.library is None:
             return cells

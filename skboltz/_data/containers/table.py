@@ -12,8 +12,8 @@ from ..._backend import Array
 from . import spelling
 from .fields import Cells, Field
 from .inference import field_of, stored_as
-from .libraries import LIBRARIES, Native, Values
-from .series import Series, columns_of
+from .libraries import LIBRARIES, Library, Native, Values
+from .series import Series, columns_of, is_frame
 from .values import NUMBERS
 
 
@@ -104,6 +104,28 @@ def written(
         except (TypeError, ValueError, OverflowError):  # A given value does not fit.
             columns[field.name] = library.column(values, None)
     return library.frame(columns)
+
+
+def shaped_like(
+    X: Native, cells: Array, fields: Sequence[Field] = (), library: str | None = None
+) -> Native:
+    """Put cells in X's container, with its index and names.
+
+    They are floats, or else values of ``fields`` that were learned from a ``library``.
+    """
+    if not is_frame(X):
+        is_plain = all(each.kind in ("number", "empty") for each in fields)
+        return cells if is_plain else written(cells, fields, Library.name)
+    table = Table(X)
+    fields = fields or [Field(None)] * table.shape[1]
+    if library != table.library.name:
+        fields = [replace(each, dtype=None) for each in fields]
+    named = [
+        replace(field, name=place if table.library.name == "pandas" else series.name)
+        for place, (field, series) in enumerate(zip(fields, table.columns, strict=True))
+    ]
+    columns = Table(written(cells, named, table.library.name)).columns
+    return table.library.frame({each.name: each.native for each in columns}, X)
 
 
 def _with_given(values: Values, field: Field, series: Series, cells: Array) -> Values:

@@ -60,10 +60,11 @@ def find_relations(rows: Rows, kinds: Sequence[str]) -> list[Relation]:
         np.flatnonzero(np.equal(kinds, kind))
         for kind in ("number", "category", "moment", "duration")
     )
+    totals = [*_totals(cells, numbers, "sum"), *_totals(cells, numbers, "product")]
     found = [
         *_lookups(cells, np.r_[named, numbers]),
-        *_totals(cells, numbers, "sum"),
-        *_totals(cells, numbers, "product"),
+        # A total that is a part of another is set first.
+        *sorted(totals, key=lambda each: np.nanmean(abs(cells[:, each["column"]]))),
         *(
             each
             for group in (numbers, moments, durations)

@@ -8,9 +8,11 @@ from estimators import (
     COUNTS,
     IMAGES,
     MIXED,
+    ORDERS,
     REAL_DENSITIES,
     REAL_TRANSFORMERS,
     SUPERVISED,
+    may_be_poor,
     name_of,
     output,
     set_training,
@@ -23,6 +25,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
+import skboltz
 from skboltz import (
     BernoulliRBM,
     DBMClassifier,
@@ -35,6 +38,7 @@ from skboltz import (
     MixedRBM,
     RBMClassifier,
     RBMImputer,
+    RBMOutlierDetector,
 )
 
 # The checks feed data of any range.
@@ -68,7 +72,8 @@ def all_checks(*estimators):
     *map(
         briefly, [*BINARY_TRANSFORMERS[:4], REAL_TRANSFORMERS[0], BINARY_DENSITIES[-1]]
     ),
-    *map(briefly, [MIXED[0], COUNTS, IMAGES, AUTOENCODER]),
+    *map(briefly, [MIXED[0], COUNTS, IMAGES, AUTOENCODER, ORDERS]),
+    RBMOutlierDetector(briefly(ORDERS)),
     GenerativeBayesClassifier(GaussianRBM(4, n_iter=1)),
     RBMClassifier(8, n_iter=10, learning_rate=0.05),
     DBNClassifier(BernoulliRBM(8, n_iter=1), n_iter=10, learning_rate=0.05),
@@ -89,6 +94,19 @@ def test_estimator_checks(estimator, check):
 )
 def test_estimator_checks_with_other_options(estimator, check):
     check(estimator)
+
+
+@may_be_poor
+@pytest.mark.usefixtures("brief_defaults")
+@pytest.mark.parametrize(
+    "check",
+    [estimator_checks.check_fit2d_1sample, estimator_checks.check_fit2d_1feature],
+)
+@pytest.mark.parametrize(
+    "name", [name for name in skboltz.__all__ if hasattr(getattr(skboltz, name), "fit")]
+)
+def test_the_defaults_on_degenerate_input(name, check):
+    check(name, getattr(skboltz, name)())
 
 
 def test_column_names_are_checked(model):
@@ -119,6 +137,7 @@ def test_column_names_are_checked(model):
         COUNTS,
         IMAGES,
         AUTOENCODER,
+        ORDERS,
     ],
     ids=name_of,
 )
