@@ -1,10 +1,11 @@
-"""Raw tables: features, the Bayes classifier, filled gaps and drawn rows.
+"""Raw tables: features, the Bayes classifier and filled gaps.
 
 Supply ``tables/NAME.csv.gz``, with the label in ``target``, and
 ``tables/categorical.json``, which lists each table's categorical columns. Every model
 is at its defaults. A table gives at most 6,000 shuffled rows, in three folds.
 """
 
+import contextlib
 import json
 import tracemalloc
 import warnings
@@ -20,18 +21,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
-from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.parallel import Parallel, delayed
 
 from skboltz import (
-    DBMTransformer,
-    DBNTransformer,
     GenerativeBayesClassifier,
     MixedRBM,
     RBMImputer,
@@ -114,23 +111,6 @@ def features(folder: Path) -> None:
     report(folder, measure)
 
 
-def deep(folder: Path) -> None:
-    """Accuracy of logistic regression on the deep transformers, in the first fold."""
-
-    def measure(train: Frame, test: Frame) -> Figures:
-        models = {
-            "rbm": MixedRBM(random_state=0),
-            "dbn": DBNTransformer(visible="mixed", random_state=0),
-            "dbm": DBMTransformer(visible="mixed", random_state=0),
-        }
-        return {
-            name: accuracy(make_pipeline(model, LogisticRegression()), train, test)
-            for name, model in models.items()
-        }
-
-    report(folder, measure, n_folds=1)
-
-
 def bayes(folder: Path) -> None:
     """Accuracy of the Bayes classifier, and of naive Bayes in two forms."""
 
@@ -146,6 +126,27 @@ def bayes(folder: Path) -> None:
 
     report(folder, measure)
     report(folder, measure, n_folds=1, names=("letter",))
+
+
+def by_miceforest(X: Frame, n_train: int) -> Frame:
+    """Chain forests, and take their predictions, which err less than their draws."""
+    import miceforest
+
+    is_usable = X[:n_train].nunique() > 1
+    plain = X.loc[:, is_usable].set_axis(
+        map("x{}".format, range(is_usable.sum())), axis=1
+    )
+    kernel = miceforest.ImputationKernel(
+        plain[:n_train], mean_match_candidates=0, random_state=0
+    )
+    kernel.mice(2)
+    filled = kernel.impute_new_data(
+        plain[n_train:].reset_index(drop=True)
+    ).complete_data()
+    filled = filled.set_axis(X.columns[is_usable], axis=1).set_axis(X.index[n_train:])
+    return filled.combine_first(X[n_train:].fillna(X[:n_train].mode().iloc[0]))[
+        X.columns
+    ]
 
 
 def gaps(folder: Path) -> None:
@@ -185,6 +186,8 @@ def gaps(folder: Path) -> None:
             # On all columns of the widest one-hot table, it would take minutes.
             "iterative": filled_by(IterativeImputer(n_nearest_features=60, **kept)),
         }
+        with contextlib.suppress(ImportError):
+            fills["miceforest"] = by_miceforest(X, n_train)
         figures, true, hidden = {}, true[n_train:], hidden[n_train:]
         for name, fill in fills.items():
             wrong = fill[words].astype(object) != true[words].astype(object)
@@ -196,42 +199,6 @@ def gaps(folder: Path) -> None:
         return dict(sorted(figures.items()))
 
     report(folder, measure, n_folds=1)
-
-
-def rows(folder: Path) -> None:
-    """Drawn rows, with the label as one more column, against held-out ones."""
-
-    def measure(train: Frame, test: Frame) -> Figures:
-        drawn = MixedRBM(random_state=0).fit(train).sample(len(train))
-        boosting = HistGradientBoostingClassifier(early_stopping=False)
-        both = pd.concat([drawn[: len(test)], test], ignore_index=True)
-        is_real = np.arange(len(both)) >= len(test)
-        guesses = cross_val_predict(
-            boosting, both, is_real, cv=2, method="predict_proba"
-        )
-        coder = by_hand().fit(train)
-        nearest = NearestNeighbors(n_neighbors=1).fit(coder.transform(train))
-        distances = nearest.kneighbors(coder.transform(both))[0]
-        return {
-            "valid": is_valid(drawn, train),
-            "trained on real": accuracy(boosting, train, test),
-            "on drawn": accuracy(boosting, drawn, test),
-            "told apart": roc_auc_score(is_real, guesses[:, 1]),
-            "distance": np.median(distances[~is_real]) / np.median(distances[is_real]),
-        }
-
-    report(folder, measure)
-
-
-def is_valid(drawn: Frame, train: Frame) -> bool:
-    numbers = train.select_dtypes("number").columns
-    return (
-        drawn.dtypes.equals(train.dtypes)
-        and (drawn.isna().any() <= train.isna().any()).all()
-        and (drawn[numbers].min() >= train[numbers].min()).all()
-        and (drawn[numbers].max() <= train[numbers].max()).all()
-        and ((drawn[numbers] % 1 > 0).any() <= (train[numbers] % 1 > 0).any()).all()
-    )
 
 
 def cost(folder: Path) -> None:
@@ -248,4 +215,4 @@ def cost(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [features, deep, bayes, gaps, rows, cost])
+    run_sections(__doc__, [features, bayes, gaps, cost])

@@ -2,7 +2,7 @@
 Mistakes in a table
 ===================
 
-Five cells of the wine data are mistyped on purpose. The detector is fitted on the table
+Three cells of the wine data are mistyped on purpose. The detector is fitted on the table
 as it then is, ranks its rows, and says which cell of each is odd, and what it expected.
 """
 
@@ -18,15 +18,13 @@ X = X[["alcohol", "ash", "magnesium", "total_phenols", "flavanoids", "hue", "pro
 X.loc[12, "alcohol"] /= 10  # A slipped decimal point.
 X.loc[40, "hue"] *= 10
 X.loc[77, "magnesium"] /= 1000  # Grams for milligrams.
-X.loc[101, "ash"] = None
-X.loc[150, "flavanoids"] = 3.9  # A usual value, but not beside so few phenols.
 
 # %%
 # Each row is scored by a model that was not trained on it, so the mistakes do not teach
 # the detector to accept them.
 
-detector = RBMOutlierDetector(contamination=0.04, random_state=0).fit(X)
+detector = RBMOutlierDetector(contamination=0.02, random_state=0).fit(X)
 print(X.index[detector.predict(X) == -1].tolist())
 
-SurpriseDisplay.from_estimator(detector, X, n_rows=8)
+SurpriseDisplay.from_estimator(detector, X, n_rows=6)
 plt.show()

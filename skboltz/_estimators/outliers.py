@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -20,7 +20,7 @@ from .._data.storage import Matrix
 from .._data.tables.coder import Coder
 from .._data.tables.learning import sampled
 from .._machines.density import Density
-from .._machines.streams import new_streams
+from .._machines.streams import Seed, new_streams
 from .._machines.surprise import oddness, surprise
 from .._recipes.orders import DETECTOR_OPTIONS, detector_decay
 from .common.base import Call, Estimator
@@ -95,15 +95,15 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     (array([-1]), 'kg')
     """
 
-    estimator: Any = None
+    estimator: DensityModel | None = None
     _: KW_ONLY
     contamination: float | str = "auto"
     device: str = "cpu"
     verbose: int = 0
-    random_state: object = None
+    random_state: Seed = None
 
     # The threshold needs all rows, so every fit starts anew.
-    warm_start: ClassVar[bool] = False
+    warm_start = False
     partial_fit = available_if(lambda _: False)(Estimator.partial_fit)
 
     @property
@@ -170,8 +170,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         explanation : Explanation
             A named tuple of two tables, with the container, index and names of X.
             ``surprise`` has minus the log-probability of each cell's category or bin,
-            and more for a value that is rare within that. ``expected`` has the
-            likeliest category or the mean number.
+            and more for a value far from those of the training rows.
+            ``expected`` has the likeliest category or the mean number.
         """
         checked, coding = self._checked(X), self._coding
         surprises, expected = np.zeros((2, *checked.shape))
@@ -203,7 +203,10 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
     def _checked(self, X: Native) -> Matrix:
         check_is_fitted(self)
-        return check_table(self, X, tables_of(self, fitted=True), reset=False)
+        checked: Matrix = check_table(
+            self, X, tables_of(self, fitted=True), reset=False
+        )
+        return checked
 
     def _learn(self, call: Call) -> None:
         X, share, template = call.X, self._share(), self._template()
@@ -214,7 +217,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             new_streams(self.random_state)[1],
         )
         if self.estimator is None:
-            template.set_params(l2_decay=detector_decay(np.count_nonzero(weight)))
+            template.set_params(l2_decay=detector_decay(int(np.count_nonzero(weight))))
         self.estimators_: list[DensityModel] = []
         centres = []
         for fold in range(_N_FOLDS):
@@ -259,7 +262,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
     def _template(self) -> DensityModel:
         if self.estimator is None:
-            return AutoregressiveRBM().set_params(**DETECTOR_OPTIONS)
+            default: DensityModel = AutoregressiveRBM().set_params(**DETECTOR_OPTIONS)
+            return default
         if not isinstance(self.estimator, DensityModel):
             raise TypeError(
                 "estimator must be one of skboltz's densities, such as "
@@ -287,7 +291,10 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         coding = self._coding
         cells, folds = Rows(coding.cells_of(X), X.shape[1]), np.zeros(len(index), int)
         for part in blocks(len(index), X.shape[1]):
-            total, rng = 0, np.random.RandomState(0)  # Its stream never changes.
+            total, rng = (
+                np.zeros(len(index[part]), int),
+                np.random.RandomState(0),
+            )  # Its stream never changes.
             for group, own in Coder(coding.columns).by_part(
                 cells.read(index[part], float)
             ):

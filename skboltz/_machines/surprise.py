@@ -9,17 +9,11 @@ from scipy.special import entr, logsumexp, softmax
 from .._backend import Array, Backend
 from .._data.codecs import Mixed
 from .._data.rows import Rows, blocks
-from .._data.tables.base import Column
 from .._data.tables.coder import Coder
 from .._inference.any_order import OPEN
 from .autoregressive import Autoregressive
 from .density import Density
 
-# No bin counts as narrower than this share of its column's spread, or else a value that
-# many rows repeat would make any row look normal.
-_NARROWEST = 0.1
-# Within its bin, a value adds surprise once it is rarer than this share of the bin's.
-_RARE, _N_DRAWS = 0.1, 200
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
 _ODDEST_WEIGHT = 3
 _N_ORDERS, _N_CANDIDATES = 2, 16
@@ -49,7 +43,8 @@ def surprise(model: Density, cells: Array, coding: Mixed) -> Surprise:
     for place, column in enumerate(coding.columns):
         values = getattr(column, "own_levels", getattr(column, "centres", None))
         if values is None:
-            values = np.linspace(*coding.input_range[:, place], _N_CANDIDATES)
+            low, high = coding.input_range[:, place]
+            values = np.linspace(low, high, _N_CANDIDATES)
         for part in (
             blocks(len(cells), len(values) * cells.shape[1]) if len(values) else ()
         ):
@@ -79,7 +74,7 @@ def _by_chain_rule(
     """Add minus a row's log-density and the excess surprise of its oddest cell."""
     codec, chain = model.codec, model.chain(Backend(np.float64))
     parts = codec.parts
-    widths, rare = zip(*map(_shapes_of_states, parts), strict=True)
+    widths = [part.log_widths for part in parts]
     firsts = np.cumsum([0, *(len(column.parts) for column in codec.columns)])[:-1]
     unheard_of = math.log(model.n_rows + 1)
 
@@ -95,9 +90,7 @@ def _by_chain_rule(
             part, own, width = parts[group], states[:, group], widths[group]
             is_value = (own != OPEN) & (own < part.n_used)
             within = np.where(own == OPEN, unheard_of, 0.0)
-            if is_value.any():
-                densities = part.log_density(values[group][is_value])
-                within[is_value] = np.maximum(rare[group][own[is_value]] - densities, 0)
+            within[is_value] = part.remoteness(values[group][is_value])
             surprises[:, group] = within - (own != OPEN) * logs[rows, own]
             # A cell with no value costs what its value would have cost on average.
             chances = softmax(logs[:, : max(part.n_used, 1)], axis=1)
@@ -114,16 +107,3 @@ def _by_chain_rule(
     width = len(codec.owners) + sum(model.hidden_sizes)
     found = [on_block(cells[part]) for part in blocks(len(cells), width)]
     return Surprise(*map(np.concatenate, zip(*found, strict=True)))
-
-
-def _shapes_of_states(part: Column) -> tuple[Array, Array]:
-    """Get each state's log-width against the average, and a rare log-density."""
-    widths, count = np.zeros(len(part.shares)), part.n_used
-    if not (count and hasattr(part, "spread")):
-        return widths, np.zeros(count)
-    drawn = part.draw(np.repeat(np.arange(count), _N_DRAWS), np.random.default_rng(0))
-    rare = np.quantile(part.log_density(drawn).reshape(count, -1), _RARE, axis=1)
-    low, high = np.quantile(drawn.reshape(count, -1), [_RARE, 1 - _RARE], axis=1)
-    widths[:count] = np.log(np.hypot(high - low, _NARROWEST * (part.spread or 1)))
-    widths[:count] -= np.average(widths[:count], weights=part.shares[:count])
-    return widths, rare

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
+from .._backend import Array
 from .._checks import check_count
+from .._data.containers.libraries import Native
 from .._data.containers.series import is_frame
 from .._estimators.common.subject import find_subject
 from .._estimators.outliers import RBMOutlierDetector
@@ -164,8 +166,9 @@ class SurpriseDisplay(Display):
         return self
 
 
-def _objects(table: ArrayLike) -> ArrayLike:
-    return np.array(nw.from_native(table).rows(), object) if is_frame(table) else table
+def _objects(table: Native) -> Array:
+    rows = nw.from_native(table).rows() if is_frame(table) else table
+    return np.array(rows, object)
 
 
 def _short(value: object) -> str:

@@ -119,6 +119,15 @@ class Column(ABC):
         gap = self.n_values if self.has_gap else UNKNOWN
         return np.where(np.isnan(cells), gap, self._states(cells))
 
+    def remoteness(self, cells: Array) -> Array:
+        """Get how much odder than its state each known cell is, in nats."""
+        return -self.log_density(cells)
+
+    @property
+    def log_widths(self) -> Array:
+        """The logarithm of each state's width, less that of a row's on average."""
+        return np.zeros(len(self.shares))
+
     def smooth_units(self, cells: Array, states: Array) -> Array:
         """Code cells so that what is predicted from them has no steps."""
         return self.units(states)

@@ -26,6 +26,11 @@ _RAMP_SCALE = 0.35
 # In a stream, bins that so many rows have shaped no longer move.
 _SETTLING_ROWS = 4096
 
+# For outliers, in standard deviations. No bin counts as narrower than the first, or
+# else a value that many rows repeat would make any row look normal. One deviation
+# from all training values is then worth 6 nats, and ten are worth 14.
+_NARROWEST, _TAIL_SCALE, _TAIL_POWER = 0.1, 0.3, 4
+
 
 @dataclass(frozen=True, kw_only=True)
 class Numbers(Column):
@@ -160,6 +165,26 @@ class Numbers(Column):
         tails = np.log(2 / np.pi) / 2 - np.log(scale) - far - far**2 / 2
         is_outside = (stretch == 0) | (stretch == len(knots))
         return np.where(is_known, logs + is_outside * tails, 0)
+
+    def remoteness(self, cells: Array) -> Array:
+        """It grows with the distance from the nearest piece, as in a Student's tail."""
+        knots = np.r_[-np.inf, self.ends.ravel(), np.inf]
+        after = np.searchsorted(knots, cells)
+        distances = np.minimum(cells - knots[after - 1], knots[after] - cells) * (
+            after % 2
+        )
+        nats: Array = _TAIL_POWER * np.log1p(
+            distances / (_TAIL_SCALE * (self.spread or 1))
+        )
+        return nats
+
+    @property
+    def log_widths(self) -> Array:
+        count, ends = len(self.firsts), self.ends.clip(*self.core)
+        widths = np.add.reduceat(ends[:, 1] - ends[:, 0], self.firsts)
+        logs = np.log(np.hypot(widths, _NARROWEST * (self.spread or 1)))
+        logs -= np.average(logs, weights=self.shares[:count])
+        return np.r_[logs, np.zeros(len(self.shares) - count)]
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1
