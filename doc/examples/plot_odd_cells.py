@@ -2,8 +2,9 @@
 Mistakes in a table
 ===================
 
-Three cells of the wine data are mistyped on purpose. The detector is fitted on the table
-as it then is, ranks its rows, and says which cell of each is odd, and what it expected.
+Three cells of the wine data are mistyped on purpose. The detector is fitted on the
+table as it then is. It ranks the rows, and says which cell of each is odd and what it
+expected there.
 """
 
 import matplotlib.pyplot as plt

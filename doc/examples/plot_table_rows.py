@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from skboltz import MixedRBM, RBMImputer
+from skboltz import AutoregressiveRBM, RBMImputer
 
 rng, n = np.random.default_rng(0), 1500
 stage = rng.choice(3, n, p=[0.2, 0.55, 0.25])
@@ -34,10 +34,10 @@ print(RBMImputer(random_state=0).fit_transform(holed).head(8))
 # %%
 # Rows are drawn freely, or given some of their values.
 
-rbm = MixedRBM(64, random_state=0).fit(X)
-print(rbm.sample(4, given={"job": "retired"}))
+model = AutoregressiveRBM(64, random_state=0).fit(X)
+print(model.sample(4, given={"job": "retired", "age": slice(60, 65)}))
 
-tables = {"Real rows": X, "Drawn rows": rbm.sample(n)}
+tables = {"Real rows": X, "Drawn rows": model.sample(n)}
 _, axes = plt.subplots(1, 2, figsize=(8, 3.5), sharex=True, sharey=True, layout="tight")
 for ax, (title, table) in zip(axes, tables.items(), strict=True):
     for job, rows in table.groupby("job", observed=True):
