@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Backend
+from .._backend import Array, Backend
 from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import diagnose
+from .._inference.gibbs import resample
 from .._inference.origins import warped
 from .._machines.state import State
 from .._machines.streams import Stream
@@ -49,6 +50,7 @@ _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24
 # Restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = [_Round(256, 512, list(np.geomspace(0.01, 0.001, 20)), bias_speed=100)]
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
+_N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 _CHECK = 192, 100  # Its chains and steps.
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
@@ -147,7 +149,28 @@ def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:
 
 
 def _path(ops: Backend, state: State) -> Path:
-    return Path(ops, state.network.fixed_on(ops, quantized=True), state.path_rates())
+    """Anneal from the clusters, and from the farthest places that noise leads to.
+
+    A few dense rows among sparse ones dig a mode that no path from the data finds.
+    """
+    network, rates = state.network.fixed_on(ops, quantized=True), state.path_rates()
+    states, means = (network.new_states(ops, _N_NOISE_CHAINS) for _ in range(2))
+    for each in states:
+        ops.draw(each, ops.copy(np.full(each.shape[1], 0.5)))
+
+    def step(_: Array) -> None:
+        for parity in 1, 0:
+            resample(ops, network, states, parity, means)
+
+    ops.scanner(step)(np.zeros((_N_NOISE_STEPS, 1), np.uint8))
+    distances = np.square(ops.fetch(means[0]) - state.base_rates).sum(axis=1)
+    farthest = np.argsort(distances)[-_N_FAR_ORIGINS:]
+    # Leaning to the data's rates keeps every state within reach.
+    rates = [
+        np.vstack([own, 0.9 * ops.fetch(found)[farthest] + 0.1 * own[:1]])
+        for own, found in zip(rates, means, strict=True)
+    ]
+    return Path(ops, network, rates)
 
 
 def _softened(state: State, kept: float) -> State:

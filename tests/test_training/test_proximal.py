@@ -9,6 +9,7 @@ from scipy.special import softmax
 from skboltz._backend import Backend, StepRule, compiled_backend
 from skboltz._data.rows import Rows
 from skboltz._machines.state import State
+from skboltz._model.network import Network
 from skboltz._model.units import Batch, CoupledUnits, GaussianUnits
 from skboltz._training.balancing import balanced
 from skboltz._training.learners.proximal import ProximalUpdate, implicit_log_shares
@@ -85,3 +86,18 @@ def test_weight_moves_between_modes_that_no_chain_crosses():
     assert_allclose(true_means(state.network), 0.75, atol=0.01)
     state = balanced(compiled_backend(), state, rows, [Options()], Journal())
     assert_allclose(true_means(state.network), 0.25, atol=0.04)
+
+
+def test_a_dense_mode_that_no_path_from_the_data_finds_loses_its_weight():
+    X = np.float32(np.random.default_rng(0).random((500, 60)) < 0.018)
+    biases = [np.full((1, 60), -4.0), np.full((1, 1), -160.0)]
+    state = state_of(Network([np.full((60, 1), 7.0)], biases), X)
+
+    def log_odds(network):
+        (weights,), (visible, hidden) = network.weights, network.biases
+        on, off = (np.logaddexp(0, visible + h * weights.T).sum() for h in (1, 0))
+        return on + hidden.item() - off
+
+    assert log_odds(state.network) > 20
+    state = balanced(compiled_backend(), state, Rows(X, 60), [Options()], Journal())
+    assert log_odds(state.network) < -4
