@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._backend import Array
 from .rows import Rows, blocks
-from .storage import map_parts
+from .storage import Block, Matrix, map_parts
 
 # Sums of squares must stay finite.
 LARGEST = 1e150
 
 
-def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
+def value_range(X: Matrix, gaps: bool = False) -> tuple[float, float]:
     """Find the least and greatest value. Refuse infinity, and NaN unless ``gaps``."""
     parts = map_parts(lambda part, _: _extremes(part, gaps), X)
     extremes = [value for part in parts for value in part]
@@ -32,8 +30,8 @@ def value_range(X: Any, gaps: bool = False) -> tuple[float, float]:
     return low, high
 
 
-def column_ranges(X: Any, weight: Array | None) -> tuple[Array, Array]:
-    def ranges(part: Any, weight: Array | None) -> tuple[Array, Array]:
+def column_ranges(X: Matrix, weight: Array | None) -> tuple[Array, Array]:
+    def ranges(part: Block, weight: Array | None) -> tuple[Array, Array]:
         lows, highs = np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf)
         rows = Rows(part, part.shape[1], weight=weight)
         for block, _ in rows.weighted_blocks(np.float64):
@@ -54,17 +52,18 @@ def span_of_constant(values: Array) -> Array:
     return span
 
 
-def _stored_values(X: Any) -> list[Array]:
+def _stored_values(X: Block) -> list[Array]:
     """Cut the values into views that fit the cache, leaving out unstored zeros."""
-    if sparse.issparse(X):
-        values = X.data[: X.nnz, None]
-    else:
+    if isinstance(X, np.ndarray):
         values = X.T if X.flags.f_contiguous and len(X) > 1 else X
+    else:
+        values = X.data[: X.nnz, None]
     return [values[part] for part in blocks(*values.shape)]
 
 
-def _extremes(X: Any, gaps: bool) -> list[float]:
-    has_unstored_zeros = sparse.issparse(X) and X.nnz < X.shape[0] * X.shape[1]
+def _extremes(X: Block, gaps: bool) -> list[float]:
+    # The size of a sparse matrix counts only what it stores.
+    has_unstored_zeros = X.size < X.shape[0] * X.shape[1]
     extremes = [0.0] if has_unstored_zeros else []
     for values in _stored_values(X):
         if gaps:
@@ -74,14 +73,14 @@ def _extremes(X: Any, gaps: bool) -> list[float]:
     return extremes
 
 
-def count_values(X: Any, test: Callable[[Array], Array]) -> int:
+def count_values(X: Matrix, test: Callable[[Array], Array]) -> int:
     """Count the stored values that pass a test."""
 
-    def count(part: Any, _: Any) -> int:
+    def count(part: Block, _: Array | None) -> int:
         return sum(int(np.count_nonzero(test(each))) for each in _stored_values(part))
 
     return sum(map_parts(count, X))
 
 
-def has_fractions(X: Any) -> bool:
+def has_fractions(X: Matrix) -> bool:
     return X.dtype.kind == "f" and count_values(X, lambda values: values % 1 > 0) > 0

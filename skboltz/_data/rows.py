@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._backend import Array, Out
 from .._model.units import BinaryUnits, Units
-from .storage import Matrix, Storage, map_parts, storage_of
+from .storage import Block, Matrix, Storage, map_parts, storage_of
 
 Weight: TypeAlias = Array | None  # One for each row, unless they count alike.
 
@@ -77,7 +77,7 @@ class Rows:
         self, index: Array | slice, dtype: DTypeLike = np.float32, room: Out = None
     ) -> Array:
         """``room`` is float32 memory that sparse rows may fill; new memory is slow."""
-        block: Any = self.table[index]
+        block = self.table[index]
         if sparse.issparse(block):
             if room is None or self.prepare is not None:
                 block = block.toarray()
@@ -92,7 +92,7 @@ class Rows:
 
     def apply(
         self,
-        function: Callable[[Any], Array],
+        function: Callable[[Block], Array],
         dtype: DTypeLike,
         width: int = 1,
         *,
@@ -221,10 +221,13 @@ def _sums(rows: Rows) -> Array:
     if is_as_stored and sparse.issparse(table) and (table.data == 1).all():
         return np.array([np.bincount(table.indices, minlength=len(sums)), totals])
 
-    def column_sums(block: Array, weight: Array | None) -> Any:
-        if weight is None:
-            return block.sum(0)
-        return np.einsum("i,ij", weight.astype(float), block)
+    def column_sums(block: Array, weight: Array | None) -> Array:
+        sums: Array = (
+            block.sum(0)
+            if weight is None
+            else np.einsum("i,ij", weight.astype(float), block)
+        )
+        return sums
 
     for block, weight in rows.weighted_blocks(np.float32):
         if rows.has_gaps:

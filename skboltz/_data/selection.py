@@ -1,13 +1,13 @@
 """A round's rows, read from the blocks on a worker without copying them all."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._backend import Array
 from .shards import as_table
+from .storage import Block
 
 # Dask's workers hand freed memory straight back to the system, and faulting it in again
 # costs more than a copy. Temporaries of this size stay on the heap.
@@ -21,7 +21,7 @@ class Selection:
     """
 
     def __init__(
-        self, blocks: Sequence[Any], places: list[Array], order: Array
+        self, blocks: Sequence[Block], places: list[Array], order: Array
     ) -> None:
         self._blocks = list(map(as_table, blocks))
         self._owners = np.repeat(np.arange(len(blocks)), list(map(len, places)))[order]

@@ -6,13 +6,18 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from .._backend import Array
-from .storage import WINDOW_ENTRIES, Matrix, Result, Storage
+from .storage import WINDOW_ENTRIES, Block, Matrix, Result, Storage
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
+    from distributed import Client, Future
 
 _MIN_BLOCKS_PER_WINDOW = 16
 _GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
@@ -31,7 +36,7 @@ class Shards(Storage):
 
     is_at_hand = False
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: "da.Array") -> None:
         self.client = current_client()
         blocks = list(array.to_delayed().ravel())
         self.blocks = blocks if self.client is None else self.client.compute(blocks)
@@ -44,7 +49,7 @@ class Shards(Storage):
         self.edges = np.cumsum([0, *filter(None, lengths)])
         self.shape, self.dtype = (int(self.edges[-1]), array.shape[1]), array.dtype
 
-    def __getitem__(self, index: Array) -> Any:
+    def __getitem__(self, index: Array) -> Block:
         """Fetch a few rows."""
         owners, places, order = self.locate(index)
         tasks = [partial(_take, each) for each in places]
@@ -76,7 +81,7 @@ class Shards(Storage):
         return owners, places, np.argsort(ranks)
 
     def map(
-        self, function: Callable[[Any, Array | None], Result], weight: Array | None
+        self, function: Callable[[Block, Array | None], Result], weight: Array | None
     ) -> list[Result]:
         tasks = [
             partial(_call, function, None if weight is None else weight[start:stop])
@@ -93,7 +98,9 @@ class Shards(Storage):
         found = self.client.who_has(self.blocks)
         return [sorted(found.get(block.key, ())) for block in self.blocks]
 
-    def submit(self, task: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    def submit(
+        self, task: Callable[..., object], *inputs: object, **options: object
+    ) -> "Future":
         """Start a task that holds a model, which Dask would mistake for stray data."""
         import dask
 
@@ -101,7 +108,9 @@ class Shards(Storage):
             return self.client.submit(task, *inputs, pure=False, **options)
 
     def _run(
-        self, tasks: Sequence[Callable[[Any], Result]], blocks: Sequence[Any]
+        self,
+        tasks: Sequence[Callable[[Block], Result]],
+        blocks: Sequence["Future | Delayed"],
     ) -> list[Result]:
         """Call each task on its block, where the block is."""
         import dask
@@ -112,24 +121,26 @@ class Shards(Storage):
         return list(self.client.gather([self.submit(f, block) for f, block in pairs]))
 
 
-def _stack(parts: Sequence[Any]) -> Any:
+def _stack(parts: Sequence[Block]) -> Block:
     is_sparse = sparse.issparse(parts[0])
     return sparse.vstack(parts, format="csr") if is_sparse else np.concatenate(parts)
 
 
-def as_table(block: Any) -> Any:
+def as_table(block: Block) -> Block:
     return block.tocsr() if hasattr(block, "tocsr") else np.asarray(block)
 
 
-def _take(rows: Array, block: Any) -> Any:
+def _take(rows: Array, block: Block) -> Block:
     return as_table(block)[rows]
 
 
-def _call(function: Callable[..., Result], weight: Array | None, block: Any) -> Result:
+def _call(
+    function: Callable[..., Result], weight: Array | None, block: Block
+) -> Result:
     return function(as_table(block), weight)
 
 
-def current_client() -> Any:
+def current_client() -> "Client | None":
     """Get the client that Dask would compute with, if any."""
     from dask.base import get_scheduler
 

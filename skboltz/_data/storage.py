@@ -1,9 +1,11 @@
 """Where a table's rows are: in this process, or in `Shards` that stay elsewhere."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from .._backend import Array
 
@@ -12,6 +14,20 @@ Result = TypeVar("Result")
 # A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
 WINDOW_ENTRIES = 2**26
 _RUNS_PER_WINDOW = 1024
+
+
+class Shaped(Protocol):
+    """A DataFrame, a sparse matrix or a Dask collection, of whichever library."""
+
+    @property
+    def shape(self) -> tuple[object, ...]: ...
+
+
+# What a user may pass as X, and as y.
+MatrixLike: TypeAlias = ArrayLike | Shaped | Sequence[Sequence[object]]
+Labels: TypeAlias = ArrayLike | Shaped | Sequence[object]
+# Rows of numbers in this process.
+Block: TypeAlias = Array | sparse.csr_array
 
 
 class Matrix(Protocol):
@@ -23,7 +39,7 @@ class Matrix(Protocol):
     @property
     def dtype(self) -> np.dtype[np.generic]: ...
 
-    def __getitem__(self, index: Array, /) -> Any: ...
+    def __getitem__(self, index: Array, /) -> Block: ...
 
 
 class Storage:
@@ -45,7 +61,7 @@ class Storage:
         return n_rows
 
     def map(
-        self, function: Callable[[Any, Array | None], Result], weight: Array | None
+        self, function: Callable[[Block, Array | None], Result], weight: Array | None
     ) -> list[Result]:
         """Call a function on each part of the table and its weights, where it is."""
         return [function(self._table, weight)]
@@ -60,7 +76,7 @@ def storage_of(X: Matrix) -> Storage:
 
 
 def map_parts(
-    function: Callable[[Any, Array | None], Result],
+    function: Callable[[Block, Array | None], Result],
     X: Matrix,
     weight: Array | None = None,
 ) -> list[Result]:

@@ -1,8 +1,7 @@
 """Reading what hidden units stand for."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._backend import Array
 from .._checks import check_count
@@ -10,7 +9,7 @@ from .common.subject import find_subject
 
 
 def top_features(
-    estimator: Any, n_features: int = 10, *, layer: int = 1
+    estimator: BaseEstimator, n_features: int = 10, *, layer: int = 1
 ) -> dict[str, Array]:
     """List the inputs that most excite each hidden unit.
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._backend import Array
 from .._checks import check_finite
 from .._data.codecs import Mixed
+from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
 from .._data.containers.table import shaped_like
 from .._data.rows import Rows, blocks
@@ -184,7 +185,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             shaped_like(X, expected, coding.fields, coding.library),
         )
 
-    def __skboltz_tables__(self, *, fitted: bool) -> Any:
+    def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted:
             return tables_of(self.estimators_[0], fitted=True)
         return (

@@ -1,16 +1,20 @@
 """A scorer for model selection by likelihood."""
 
-from typing import Any
-
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from .._data.storage import Labels, MatrixLike
 from .bayes.densities import check_density
 from .density.base import mean_score
 from .supervised.base import Classifier
 
 
 def log_likelihood_scorer(
-    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    y: Labels | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Compute the mean log-likelihood of rows; pass this function as ``scoring``.
 

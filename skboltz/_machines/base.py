@@ -71,11 +71,11 @@ class Model(ABC):
         """Read the input with a codec that has grown from its own."""
         return replace(self, codec=codec)
 
-    def backend(self, dtype: Any = np.float32) -> Backend:
+    def backend(self, dtype: type[np.floating] = np.float32) -> Backend:
         return backend_at_hand(dtype, self.device)
 
     def backend_for_rows(
-        self, rows: Rows, dtype: Any = np.float32, on_device: bool = True
+        self, rows: Rows, dtype: type[np.floating] = np.float32, on_device: bool = True
     ) -> Backend:
         device = self.device if on_device else "cpu"
         is_plain = device == "cpu" and self._are_few(rows)

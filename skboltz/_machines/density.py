@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._backend import Array, Backend, Operand
 from .._data.codecs import Mixed
 from .._data.codecs.drawing import draw_cells
+from .._data.containers.libraries import Native
 from .._data.containers.table import Table
 from .._data.rows import Rows
 from .._data.tables.conditions import Condition
@@ -20,6 +21,7 @@ from .._model.perceptron import Perceptron
 from .base import BlockFunction, Model
 from .flaws import find_flaw_of_draws
 from .state import State
+from .streams import Seed
 
 _N_JUDGED_DRAWS = 1000
 
@@ -29,7 +31,7 @@ class Way(NamedTuple):
 
     method: str = "auto"
     n_steps: int | str = "auto"
-    random_state: Any = None
+    random_state: Seed = None
     warns: bool = True
 
 
@@ -154,7 +156,7 @@ class EnergyBased(Density):
         density -= log_partition + self.codec.log_volumes(rows)
         return density
 
-    def reconstruction(self, features: Rows, depth: int) -> Any:
+    def reconstruction(self, features: Rows, depth: int) -> Native:
         """Find the mean input for features that start with the layer at ``depth``."""
         size, n_units = self.hidden_sizes[depth - 1], len(self.codec.owners)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -21,6 +21,9 @@ from .._model.network import Network
 from .state import State
 from .streams import Stream
 
+# The fields of results, each under a digest of what it was found for.
+Cache: TypeAlias = dict[str, list[Any]]
+
 # A column's mean gets a warning if it is likely to be far off, and sure to be off.
 _FAR, _OFF = 0.15, 0.1
 _SECOND_DIAGNOSIS = 256, 400  # Chains and steps, for a model that fails the first.
@@ -33,7 +36,7 @@ _REMEDY = (
 def find_flaw(
     make_backend: Callable[[], Backend],
     state: State,
-    cache: dict[str, list[Any]],
+    cache: Cache,
     descent: Sequence[Network] = (),
     bottom: State | None = None,
 ) -> str | None:
@@ -99,7 +102,7 @@ def warn_of_flaw(
 
 def _uncertainty(seen: State) -> Array | float:
     """Allow for the means of few rows, which a model is right not to meet."""
-    return seen.mean_uncertainty + seen.n_rows**-0.5
+    return seen.mean_uncertainty + float(seen.n_rows**-0.5)
 
 
 def _wrong_mean(found: Diagnosis) -> str | None:

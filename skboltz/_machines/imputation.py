@@ -9,6 +9,7 @@ from scipy import sparse
 from .._backend import Array
 from .._data.containers.table import is_table
 from .._data.rows import Rows, blocks, float_type
+from .._data.storage import Block, Matrix
 from .autoregressive import Autoregressive
 from .flaws import warn_of_flaw
 from .undirected import Undirected
@@ -19,7 +20,7 @@ def fill_gaps(
     X: Any,
     empty: Array,
     rng: np.random.Generator | None,
-) -> tuple[Any, Any]:
+) -> tuple[Block, Matrix]:
     """Copy X, with means or draws for NaN; those in ``empty`` columns become 0.
 
     Return it with X as the codec read it, whose cells it holds.

@@ -1,7 +1,6 @@
 """A replicated softmax as a density of documents of any length."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from scipy.special import gammaln
 from .._backend import Array
 from .._data.codecs.documents import Documents
 from .._data.rows import Rows
+from .._data.storage import Block, Matrix
 from .._evaluation.annealing import TARGET_DOUBT, doubt
 from .._evaluation.lengths import Curve, anneal_lengths, enumerate_lengths
 from .._evaluation.partition import is_quick_to_enumerate
@@ -52,7 +52,7 @@ class Replicated(Undirected):
         means *= ROW_LENGTH / np.maximum(lengths, FAINT * spread)
         return means
 
-    def unnormalized(self, features: Any) -> Array:
+    def unnormalized(self, features: Block) -> Array:
         centre, spread = self.centre_and_spread
         return np.asarray(features * (spread / ROW_LENGTH) + centre).clip(0, 1)
 
@@ -104,7 +104,7 @@ class Replicated(Undirected):
                 break
         return curve
 
-    def sequence_scores(self, counts: Any) -> Array:
+    def sequence_scores(self, counts: Matrix) -> Array:
         """Score rows of raw counts, in three rows of figures.
 
         They are ``log p + log Z`` of a sequence of a document's words, its length, and
@@ -112,7 +112,7 @@ class Replicated(Undirected):
         """
         (weights,), (visible, hidden) = self.network.weights, self.network.biases
 
-        def score(block: Any) -> Array:
+        def score(block: Block) -> Array:
             block = sparse.csr_array(block)
             lengths = block.sum(axis=1)
             field = block @ weights + lengths[:, None] * hidden / self.codec.length

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,12 @@ class Tuned(Model):
 
     @classmethod
     def untrained(
-        cls, pretrained: EnergyBased, n_outputs: int, seed: int, dtype: Any, stream: Any
+        cls,
+        pretrained: EnergyBased,
+        n_outputs: int,
+        seed: int,
+        dtype: type[np.floating],
+        stream: np.random.RandomState,
     ) -> "Tuned":
         """Put an output layer of zeros on the pretrained hidden layers."""
         hidden = pretrained.unrolled()

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._backend import Array, Backend, Operand, compiled_backend
 from .._data.rows import Rows
+from .._data.storage import Block
 from .._evaluation import annealing, partition
 from .._evaluation.bounds import undirected_bound
 from .._evaluation.conditionals import impute
@@ -22,7 +23,7 @@ from .._model.network import Network, free_energy
 from .._model.perceptron import Perceptron
 from .base import BlockFunction, LayersFunction
 from .density import EnergyBased, Way
-from .flaws import digest, find_flaw
+from .flaws import Cache, digest, find_flaw
 from .state import State
 from .streams import Stream, draw_seed
 
@@ -35,7 +36,7 @@ class Undirected(EnergyBased):
     state: State
     n_mean_field: int = 1
     # Values of log Z and diagnoses, each under a digest of what it was found for.
-    cache: dict[str, list[Any]] = field(default_factory=dict)
+    cache: Cache = field(default_factory=dict)
 
     # What to do about an unreliable log Z.
     remedy: ClassVar[str] = (
@@ -81,7 +82,10 @@ class Undirected(EnergyBased):
         return np.negative(energy, out=energy)
 
     def measure(
-        self, rows: Rows, function: Callable[..., Any], takes_sparse: bool = False
+        self,
+        rows: Rows,
+        function: Callable[[Backend, Network, Block], Array],
+        takes_sparse: bool = False,
     ) -> Array:
         """Apply a function of a backend, the network and some rows."""
 

@@ -8,7 +8,9 @@ from typing import Any
 from .._backend import Array
 from .._data.codecs import Codec
 from .._data.rows import float_type
+from .._data.storage import Matrix
 from .._machines.base import Model
+from .._machines.streams import Seed
 from .._training.loop.journal import Journal
 from .._training.options import Options
 from .._training.stages import Job, Stage
@@ -29,7 +31,7 @@ class Recipe(ABC):
     # None is "auto".
     codec: type[Codec] | None
     codec_options: dict[str, Any] = field(default_factory=dict)
-    random_state: object = None
+    random_state: Seed = None
     # The name and value of the option that gave the sizes.
     size_option: tuple[str, object] = ("", None)
 
@@ -40,7 +42,7 @@ class Recipe(ABC):
     def job(
         self,
         before: Model | None,
-        X: Any,
+        X: Matrix,
         weight: Array | None,
         journal: Journal,
         streaming: bool = False,
@@ -61,7 +63,9 @@ class Recipe(ABC):
         self.check_memory(rows.n_features)
         return Job(rows, codec, float_type(X), journal, streaming, *streams)
 
-    def kind_for(self, X: Any, weight: Array | None, gaps: bool = False) -> type[Codec]:
+    def kind_for(
+        self, X: Matrix, weight: Array | None, gaps: bool = False
+    ) -> type[Codec]:
         return self.codec or choose_visible(X, weight, gaps=gaps)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:

@@ -1,11 +1,11 @@
 """What the imputer's fit does: it trains a density, on rows that have gaps."""
 
 from dataclasses import replace
-from typing import Any
 
 from .._backend import Array
 from .._data.codecs import Codec, Mixed, UnitInterval
 from .._data.ranges import value_range
+from .._data.storage import Matrix
 from .._training.stages import Job
 from .._training.stages.on_rows import small_start
 from .base import Recipe
@@ -22,7 +22,7 @@ _TABLE_DECAY, _TABLE_DROPOUT, _SCANT_DECAY = 10.0, 0.15, 5.0
 _SCANT_UNITS = 64
 
 
-def default_kind(X: Any, weight: Array | None) -> type[Codec]:
+def default_kind(X: Matrix, weight: Array | None) -> type[Codec]:
     """Choose the units. Mixed ones get an autoregressive model, others an RBM."""
     kind = choose_visible(X, weight, gaps=True)
     is_rating = kind is UnitInterval and 2 < value_range(X, True)[1] <= _HIGHEST_RATING

@@ -1,7 +1,5 @@
 """What ``visible="auto"`` stands for, in every estimator."""
 
-from typing import Any
-
 import numpy as np
 
 from .._backend import Array
@@ -11,7 +9,7 @@ from .._data.codecs.unit_interval import SLACK
 from .._data.containers.table import is_table
 from .._data.ranges import column_ranges, count_values, has_fractions, value_range
 from .._data.rows import Rows
-from .._data.storage import map_parts
+from .._data.storage import Block, Matrix, map_parts
 
 # Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
 _MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096
@@ -23,7 +21,9 @@ def check_visible(value: object) -> type[Codec] | None:
     return CODECS.get(check_choice(value, "visible", ["auto", *names]))
 
 
-def choose_visible(X: Any, weight: Array | None, *, gaps: bool = False) -> type[Codec]:
+def choose_visible(
+    X: Matrix, weight: Array | None, *, gaps: bool = False
+) -> type[Codec]:
     """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
 
     A column fits a binary unit if it lies in [0, 1] or has two values. Any other
@@ -46,14 +46,16 @@ def choose_visible(X: Any, weight: Array | None, *, gaps: bool = False) -> type[
     return UnitInterval if is_amount else Standard
 
 
-def _has_nan(X: Any) -> bool:
+def _has_nan(X: Matrix) -> bool:
     return bool(X.dtype.kind == "f" and count_values(X, np.isnan))
 
 
-def _have_two_values(X: Any, weight: Array | None, lows: Array, highs: Array) -> Array:
+def _have_two_values(
+    X: Matrix, weight: Array | None, lows: Array, highs: Array
+) -> Array:
     """In two rows any column has, so that says nothing."""
 
-    def have_others(part: Any, weight: Array | None) -> Array:
+    def have_others(part: Block, weight: Array | None) -> Array:
         found = np.zeros(len(lows), bool)
         for block, _ in Rows(part, len(lows), weight=weight).weighted_blocks(
             np.float64

@@ -33,7 +33,7 @@ class _Round(NamedTuple):
 
     n_chains: int
     batch_size: int
-    shares: Sequence[float]
+    shares: Sequence[float] | Array
     n_annealing_steps: int = 100
     # How many times as fast as usual the visible biases move.
     bias_speed: float = 1.0

@@ -9,7 +9,9 @@ import numpy as np
 
 from ..._backend import Array
 from ..._model.units import Units
+from ..containers.table import Table
 from ..rows import Rows, Weight
+from ..storage import Matrix
 
 # Each kind of codec, by the name that the option `visible` and saved models use.
 CODECS: dict[str, type["Codec"]] = {}
@@ -46,12 +48,12 @@ class Codec(ABC):
     @abstractmethod
     def learn(
         cls,
-        X: Any,
+        X: Matrix,
         weight: Weight,
         *,
         gaps: bool = False,
         chosen: bool = False,
-        **options: Any,
+        **options: object,
     ) -> tuple[Self, Rows]:
         """Find the codec for training data, and return it with the coded rows.
 
@@ -61,15 +63,19 @@ class Codec(ABC):
 
     @abstractmethod
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Matrix,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         """Check and code later data. NaN is refused unless it may have ``gaps``."""
 
-    def cells_of(self, X: Any) -> Any:
+    def cells_of(self, X: Matrix) -> Matrix:
         """Do the first half of `encode`, which leaves a number for each value."""
         return X
 
-    def encode_cells(self, cells: Any) -> Rows:
+    def encode_cells(self, cells: Matrix) -> Rows:
         return self.encode(cells)
 
     @property
@@ -78,7 +84,7 @@ class Codec(ABC):
         return np.ones(self.input_range.shape[1], bool)
 
     def extend(
-        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Take in more training data; return the codec for it and the coded rows."""
         return self, self.encode(X, weight, gaps=gaps, training=True)
@@ -172,11 +178,11 @@ class Codec(ABC):
         """Draw values and present them, in the type that holds them best."""
         return self.present(self.draw(states, rng))
 
-    def present(self, values: Array, given: Any = None) -> Any:
+    def present(self, values: Array, given: Table | None = None) -> Any:
         """Put decoded rows, with any ``given`` values, in the input's container."""
         return values
 
-    def _having_seen(self, X: Any, weight: Weight) -> tuple[Self, Array | None]:
+    def _having_seen(self, X: Matrix, weight: Weight) -> tuple[Self, Array | None]:
         """Update ``unseen``, and mark the columns that get their first values."""
         if self.unseen is None:
             return self, None
@@ -186,7 +192,7 @@ class Codec(ABC):
         return codec, new if new.any() else None
 
 
-def unseen_columns(X: Any, weight: Weight, gaps: bool) -> Array | None:
+def unseen_columns(X: Matrix, weight: Weight, gaps: bool) -> Array | None:
     if not gaps:
         return None
     unseen: Array = Rows(X, X.shape[1], weight=weight).observed_counts() == 0

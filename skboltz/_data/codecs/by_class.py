@@ -25,8 +25,9 @@ class SharedCoding:
 
     def for_training(
         self, before: Any, members: Array, streaming: bool
-    ) -> tuple[Any, Rows]:
+    ) -> tuple[Codec, Rows]:
         """Get a class's codec and its rows, given its codec from ``before``."""
+        assert self.codec is not None
         return self.codec, self.rows.only(members)
 
     def reader(self, codec: Any) -> Rows:
@@ -45,12 +46,13 @@ class OwnCoding(SharedCoding):
         self.codec, self.rows = None, Rows(X, X.shape[1], weight=weight)
 
     @cached_property
-    def _variance(self) -> Any:
-        return column_moments(self.rows.table, self.rows.weight)[-1]
+    def _variance(self) -> Array:
+        variance: Array = column_moments(self.rows.table, self.rows.weight)[-1]
+        return variance
 
     def for_training(
         self, before: Any, members: Array, streaming: bool
-    ) -> tuple[Any, Rows]:
+    ) -> tuple[Codec, Rows]:
         X, weight, codec = self.rows.table, self.rows.only(members).weight, before
         if before is None or streaming:
             moments = checked_moments(X, weight, before and before.moments)

@@ -11,7 +11,7 @@ from ..._backend import Array
 from ..._model.units import CountUnits
 from ..ranges import value_range
 from ..rows import Rows, Weight, float_type
-from ..storage import map_parts
+from ..storage import Block, Matrix, map_parts
 from .base import Codec
 
 _SHORTEST, _LONGEST, _TINY = 1, 200, 1e-300
@@ -37,9 +37,9 @@ class Documents(Codec):
 
     @classmethod
     def learn(
-        cls, X: Any, weight: Weight, *, gaps: bool = False, **options: Any
+        cls, X: Matrix, weight: Weight, *, gaps: bool = False, **options: object
     ) -> tuple[Self, Rows]:
-        log_counts = options.get("log_counts", True)
+        log_counts = bool(options.get("log_counts", True))
         sizes = _sizes(check_counts(X, gaps), log_counts)
         sizes = sizes[(sizes > 0) & (True if weight is None else weight > 0)]
         length = np.clip(np.median(sizes) if len(sizes) else 0, _SHORTEST, _LONGEST)
@@ -48,7 +48,11 @@ class Documents(Codec):
         return codec, codec.encode(X, weight, training=True)
 
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Matrix,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         """An empty document says nothing, so it is hidden from training."""
         check_counts(X, gaps)
@@ -62,7 +66,7 @@ class Documents(Codec):
         return rows.only(has_words) if len(rows.only(has_words)) else rows
 
 
-def check_counts(X: Any, gaps: bool = False) -> Any:
+def check_counts(X: Matrix, gaps: bool = False) -> Matrix:
     if gaps:
         raise ValueError(
             "Word counts cannot have gaps or given values, since the length of such a "
@@ -77,13 +81,13 @@ def check_counts(X: Any, gaps: bool = False) -> Any:
     return X
 
 
-def _sizes(X: Any, log_counts: bool) -> Array:
+def _sizes(X: Matrix, log_counts: bool) -> Array:
     """Sum each row's counts. A weight such as tf-idf counts as one."""
 
-    def sums(part: Any, _: Weight) -> Array:
+    def sums(part: Block, _: Weight) -> Array:
         return Rows(part, part.shape[1]).apply(total, np.float64, takes_sparse=True)
 
-    def total(block: Any) -> Array:
+    def total(block: Block) -> Array:
         block = sparse.csr_array(block, copy=True)
         values = np.log2(1 + block.data) if log_counts else block.data
         block.data = np.maximum(values, block.data > 0)
@@ -93,9 +97,9 @@ def _sizes(X: Any, log_counts: bool) -> Array:
     return np.concatenate(map_parts(sums, X))
 
 
-def _scaled(length: int, log_counts: bool, counts: Any) -> Any:
+def _scaled(length: int, log_counts: bool, counts: Block) -> Block:
     """Damp and rescale a dense or a CSR block, which keeps any float32."""
-    scaled = counts.astype(float_type(counts))
+    scaled: Any = counts.astype(float_type(counts))
     values = scaled.data if sparse.issparse(scaled) else scaled
     if log_counts:
         np.log1p(values, out=values)

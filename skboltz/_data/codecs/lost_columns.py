@@ -3,13 +3,12 @@
 Each search looks at a sample of the rows, so its cost does not grow with the table.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
 from ..rows import BLOCK_ENTRIES, Rows, Weight
+from ..storage import Matrix
 
 _MAX_SAMPLED, _MIN_SAMPLED = 256, 32
 # Fewer values than this say nothing about a column.
@@ -33,7 +32,7 @@ _CLIPPED_SHARE, _MIN_CLIPPED = 0.25, 10
 _MAX_LISTED = 5
 
 
-def sample_of(X: Any, weight: Weight) -> tuple[Array, Array]:
+def sample_of(X: Matrix, weight: Weight) -> tuple[Array, Array]:
     """Pick the same rows of some weight each time; return them and their places."""
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
     size = min(max(BLOCK_ENTRIES // X.shape[1], _MIN_SAMPLED), _MAX_SAMPLED)
@@ -52,7 +51,7 @@ def listed(columns: Array) -> str:
     return f"column{'s' * (len(columns) > 1)} {names}{more}"
 
 
-def faint_columns(X: Any, weight: Weight) -> Array:
+def faint_columns(X: Matrix, weight: Weight) -> Array:
     """List the columns of a table in [0, 1] that vary too little to be noticed.
 
     Border pixels seldom vary, and the columns of tf-idf are all about as faint.
@@ -62,7 +61,7 @@ def faint_columns(X: Any, weight: Weight) -> Array:
     counts = np.maximum(seen.sum(axis=0), 1)
     sample = np.where(seen, sample, np.nansum(sample, axis=0) / counts)
     spreads = sample.std(axis=0) * np.sqrt(len(sample) / counts)
-    spans, rounding = np.ptp(sample, axis=0), 10 * np.finfo(X.dtype).eps
+    spans, rounding = np.ptp(sample, axis=0), 10 * np.finfo(X.dtype.name).eps
     is_faint = spreads < _FAINT * np.sqrt(np.mean(spreads**2))
     is_faint &= (counts >= _FEW) & (spans > min(rounding, _GREY_LEVEL / 1000))
     found = np.flatnonzero(is_faint)
@@ -93,7 +92,7 @@ def _follow_the_others(sample: Array, faint: Array, spreads: Array) -> Array:
     return follows
 
 
-def crushed_columns(X: Any, weight: Weight, widths: Array) -> tuple[Array, Array]:
+def crushed_columns(X: Matrix, weight: Weight, widths: Array) -> tuple[Array, Array]:
     """List the columns whose bulk is a sliver of their width, with the bulks' ends.
 
     A value that stands for "unknown" does that, however many rows have it.
@@ -106,7 +105,7 @@ def crushed_columns(X: Any, weight: Weight, widths: Array) -> tuple[Array, Array
     n_lowest, n_highest = (np.sum(sample == end, axis=0) for end in (bottoms, tops))
     whole = np.fmax.reduce(tops) - np.fmin.reduce(bottoms)
 
-    def ends(start: Any, stop: Array, share: float) -> Array:
+    def ends(start: Array | int, stop: Array, share: float) -> Array:
         tail = np.ceil(share * (stop - start)).astype(int)
         places = np.clip([start + tail, stop - 1 - tail], 0, len(sample) - 1)
         found: Array = sample[places, columns]
@@ -142,14 +141,16 @@ def warn_of_outliers(columns: Array, bulks: Array, lows: Array, highs: Array) ->
     )
 
 
-def is_lost(n_outside: Any, n_values: Any, training: bool) -> Any:
+def is_lost(
+    n_outside: Array | int, n_values: Array | int, training: bool
+) -> Array | bool:
     # A stream may come a few rows at a time, but a few rows to score may be outliers.
     fewest = np.clip(n_values, 1, _MIN_CLIPPED) if training else _MIN_CLIPPED
     return n_outside >= np.maximum(fewest, _CLIPPED_SHARE * n_values)
 
 
 def warn_if_outside(
-    X: Any, weight: Weight, input_map: Array, bounds: Array, *, training: bool
+    X: Matrix, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
     """Warn of columns that have left their ``bounds``, beyond which all looks alike."""
     sample = sample_of(X, weight)[0]

@@ -128,7 +128,7 @@ class Mixed(Codec):
             [not isinstance(x, Categories | Identifiers) for x in self.columns]
         )
 
-    def cells_of(self, X: Matrix) -> Any:
+    def cells_of(self, X: Matrix) -> Matrix:
         X = self._checked(X)
         return X.read_as(self.fields) if is_table(X) else X
 

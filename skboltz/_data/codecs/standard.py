@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..ranges import column_ranges, span_of_constant, value_range
 from ..rows import Rows, Weight
-from ..storage import map_parts
+from ..storage import Matrix, map_parts
 from .base import Codec, unseen_columns
 from .lost_columns import crushed_columns, warn_if_outside, warn_of_outliers
 
@@ -53,19 +53,19 @@ class Standard(Codec):
     @classmethod
     def learn(
         cls,
-        X: Any,
+        X: Matrix,
         weight: Weight,
         *,
         gaps: bool = False,
         chosen: bool = False,
-        **options: Any,
+        **options: object,
     ) -> tuple[Self, Rows]:
         codec = cls.of_moments(checked_moments(X, weight, gaps=gaps))
         codec = replace(codec, unseen=unseen_columns(X, weight, gaps))
         return codec, codec.unchecked(X, weight)
 
     def extend(
-        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Let a chunk refine all columns, and a warm start only the unseen ones."""
         codec, new = self._having_seen(X, weight)
@@ -79,7 +79,11 @@ class Standard(Codec):
         return codec, codec.encode(X, weight, gaps=gaps, training=True)
 
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Matrix,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         (low, high), rows = value_range(X, gaps), self.unchecked(X, weight)
         n_sampled = min(_N_SAMPLED, 2**20 // X.shape[1] + 1)
@@ -97,13 +101,13 @@ class Standard(Codec):
             warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
         return rows
 
-    def unchecked(self, X: Any, weight: Weight = None) -> Rows:
+    def unchecked(self, X: Matrix, weight: Weight = None) -> Rows:
         prepare = partial(_standardize, self.input_range)
         return Rows(X, X.shape[1], prepare, weight, self.units)
 
 
 def checked_moments(
-    X: Any, weight: Weight, before: Array | None = None, *, gaps: bool = False
+    X: Matrix, weight: Weight, before: Array | None = None, *, gaps: bool = False
 ) -> Array:
     """Get `column_moments`, and warn of values that alone make up a variance."""
     own = column_moments(X, weight, gaps=gaps)
@@ -114,7 +118,7 @@ def checked_moments(
 
 
 def column_moments(
-    X: Any, weight: Weight, before: Array | None = None, *, gaps: bool = False
+    X: Matrix, weight: Weight, before: Array | None = None, *, gaps: bool = False
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
     value_range(X, gaps)
@@ -122,7 +126,7 @@ def column_moments(
     return reduce(_merged, parts if before is None else [before, *parts])
 
 
-def _part_moments(X: Any, weight: Weight) -> Array:
+def _part_moments(X: Matrix, weight: Weight) -> Array:
     moments = np.zeros((4, X.shape[1]))
     for block, weights in Rows(X, X.shape[1], weight=weight).weighted_blocks(
         np.float64

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..ranges import (
     value_range,
 )
 from ..rows import Rows, Weight
-from ..storage import map_parts
+from ..storage import Block, Matrix, map_parts
 from .base import Codec, unseen_columns
 from .lost_columns import (
     crushed_columns,
@@ -65,12 +65,12 @@ class UnitInterval(Codec):
     @classmethod
     def learn(
         cls,
-        X: Any,
+        X: Matrix,
         weight: Weight,
         *,
         gaps: bool = False,
         chosen: bool = False,
-        **options: Any,
+        **options: object,
     ) -> tuple[Self, Rows]:
         low, high = value_range(X, gaps)
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
@@ -92,7 +92,7 @@ class UnitInterval(Codec):
         return replace(codec, is_grey=is_grey(rows)), rows
 
     def extend(
-        self, X: Any, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Give a range to the columns that have their first values in X."""
         (codec, new), ends = self._having_seen(X, weight), self.input_range
@@ -108,7 +108,11 @@ class UnitInterval(Codec):
         return codec, codec.encode(X, weight, gaps=gaps, training=True)
 
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Matrix,
+        weight: Weight = None,
+        gaps: bool = False,
+        training: bool = False,
     ) -> Rows:
         """Clip what falls outside."""
         (low, high), ends = value_range(X, gaps), self.input_range
@@ -141,7 +145,7 @@ def share_a_scale(spans: Array, whole: float = 0.0) -> bool:
 
 
 def _range_to_map(
-    X: Any, weight: Weight, lows: Array, highs: Array, chosen: bool
+    X: Matrix, weight: Weight, lows: Array, highs: Array, chosen: bool
 ) -> Array:
     low, high = lows.min(), highs.max()
     are_alike = share_a_scale(highs - lows, high - low)
@@ -165,7 +169,7 @@ def _range_to_map(
 
 
 def _is_in_other_units(
-    X: Any, weight: Weight, input_map: Array, low: float, high: float, gaps: bool
+    X: Matrix, weight: Weight, input_map: Array, low: float, high: float, gaps: bool
 ) -> bool:
     fitted_low, fitted_high = input_map[0].min(), input_map[1].max()
     margin = _FAR * (fitted_high - fitted_low)
@@ -179,13 +183,13 @@ def _is_in_other_units(
     return is_tiny and has_fractions(X)
 
 
-def _rows(X: Any, codec: Codec, weight: Weight, outside: bool) -> Rows:
+def _rows(X: Matrix, codec: Codec, weight: Weight, outside: bool) -> Rows:
     as_is = codec.is_identity and not outside
     prepare = None if as_is else partial(_rescale, codec.input_range)
     return Rows(X, X.shape[1], prepare, weight)
 
 
-def _is_unit(X: Any, low: float, high: float) -> bool:
+def _is_unit(X: Matrix, low: float, high: float) -> bool:
     is_small = low < high and max(-low, high) < _SMALL and X.shape[0] >= _SMALL_ROWS
     return low >= -SLACK and high <= 1 + SLACK and not is_small
 
@@ -210,14 +214,14 @@ def _rescale(input_map: Array, block: Array) -> Array:
     return np.clip(values, 0, 1, out=values)
 
 
-def _crushes_a_column(X: Any, weight: Weight, lows: Array, highs: Array) -> bool:
+def _crushes_a_column(X: Matrix, weight: Weight, lows: Array, highs: Array) -> bool:
     """Tell a flag beside wide columns from a border pixel, which hardly ever varies."""
     spans = highs - lows
     narrow = (spans > 0) & (spans < _NARROW * (highs.max() - lows.min()))
     if not narrow.any():
         return False
 
-    def count(part: Any, weight: Weight) -> Array:
+    def count(part: Block, weight: Weight) -> Array:
         counts, rows = np.zeros((2, narrow.sum())), Rows(part, len(lows), weight=weight)
         for block, _ in rows.weighted_blocks(np.float64):
             block = block[:, narrow]

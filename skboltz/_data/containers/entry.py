@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from ..._backend import Array
 from ..._messages import warn
 from ..shards import is_dask
-from ..storage import storage_of
+from ..storage import Block, Matrix, MatrixLike, storage_of
 from .fields import Field
 from .inference import is_identifier
 from .libraries import Native
@@ -72,7 +72,7 @@ def rows_of(given: Native) -> Native:
     return given if is_frame(given) or np.ndim(given) != 1 else np.asarray(given)[None]
 
 
-def header_of(X: Native) -> Native:
+def header_of(X: MatrixLike) -> object:
     """Get what scikit-learn can take the names of X's columns from, if it has any."""
     if is_dask(X) and is_dask_frame(X):
         return one_row(X)
@@ -95,7 +95,7 @@ def one_row(X: Native, of_gaps: bool = False) -> Native:
 
 
 def with_gaps_filled(
-    X: Native, checked: Any, cells: Any, kept: Array, *, knows_names: bool
+    X: Native, checked: Matrix, cells: Block, kept: Array, *, knows_names: bool
 ) -> Native:
     """Copy the ``kept`` columns of X, which was read as ``checked``, and fill them.
 

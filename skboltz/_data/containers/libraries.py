@@ -1,9 +1,9 @@
 """What narwhals leaves to each library: exact dtypes, and the distinct values."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,6 +12,11 @@ from dateutil import tz
 from ..._backend import Array
 from .clocks import zone_name
 from .values import Plain, plain, revived
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
 # A library's own frame, column or dtype. None of the libraries need be installed.
 Native: TypeAlias = Any
@@ -67,21 +72,21 @@ class Library:
         column[rows] = self.column(values, None)
         return column
 
-    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+    def frame(self, columns: Mapping[Hashable, Native], like: Native = None) -> Native:
         return np.column_stack(list(columns.values()))
 
 
 class Pandas(Library):
     name = "pandas"
 
-    def factorize(self, column: Native) -> tuple[Array, list[object]]:
+    def factorize(self, column: "pd.Series") -> tuple[Array, list[object]]:
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
 
-    def floats(self, column: Native) -> Array:
+    def floats(self, column: "pd.Series") -> Array:
         return super().floats(column.to_numpy(float, na_value=np.nan))
 
-    def times(self, column: Native) -> tuple[Array, str | None] | None:
+    def times(self, column: "pd.Series") -> tuple[Array, str | None] | None:
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
         is_arrow = hasattr(column.dtype, "pyarrow_dtype")
@@ -91,7 +96,7 @@ class Pandas(Library):
             else super().times(column)
         )
 
-    def declared(self, column: Native) -> list[object] | None:
+    def declared(self, column: "pd.Series") -> list[object] | None:
         if hasattr(column.dtype, "pyarrow_dtype"):
             return ARROW.declared(column.array.__arrow_array__())
         return list(column.dtype.categories) if column.dtype == "category" else None
@@ -134,7 +139,7 @@ class Pandas(Library):
         values = self.column(list(map(revived, declared)), self.restored(inner))
         return pd.CategoricalDtype(pd.Index(values, dtype=values.dtype), ordered)
 
-    def column(self, values: Values, dtype: Native) -> Native:
+    def column(self, values: Values, dtype: Native) -> "pd.Series":
         import pandas as pd
 
         if hasattr(dtype, "pyarrow_dtype"):
@@ -151,7 +156,7 @@ class Pandas(Library):
             dtype = None
         return pd.Series(values, dtype=dtype)
 
-    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+    def replaced(self, column: "pd.Series", rows: Array, values: Values) -> "pd.Series":
         import pandas as pd
 
         new = self.column(values, column.dtype)
@@ -159,7 +164,11 @@ class Pandas(Library):
             column = column.cat.set_categories(new.cat.categories)
         return pd.concat([column, new]).take(_places(len(column), rows))
 
-    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+    def frame(
+        self,
+        columns: Mapping[Hashable, "pd.Series"],
+        like: "pd.DataFrame | None" = None,
+    ) -> "pd.DataFrame":
         import pandas as pd
 
         parts = [each.reset_index(drop=True) for each in columns.values()]
@@ -172,7 +181,7 @@ class Pandas(Library):
 class Polars(Library):
     name = "polars"
 
-    def factorize(self, column: Native) -> tuple[Array, list[object]]:
+    def factorize(self, column: "pl.Series") -> tuple[Array, list[object]]:
         import polars as pl
 
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -182,15 +191,15 @@ class Polars(Library):
         codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
         return codes.fill_null(-1).to_numpy(), distinct.to_list()
 
-    def floats(self, column: Native) -> Array:
+    def floats(self, column: "pl.Series") -> Array:
         return super().floats(column.cast(float))
 
-    def declared(self, column: Native) -> list[object] | None:
+    def declared(self, column: "pl.Series") -> list[object] | None:
         dtype = nw.from_native(column, series_only=True).dtype
         is_categorical = dtype in (nw.Categorical, nw.Enum)
         return list(getattr(dtype, "categories", [])) if is_categorical else None
 
-    def described(self, dtype: Native) -> Plain:
+    def described(self, dtype: "pl.DataType") -> Plain:
         import polars as pl
 
         if dtype == pl.Object:
@@ -205,7 +214,7 @@ class Polars(Library):
             return pl.read_ipc(io.BytesIO(described)).dtypes[0]
         return _of_format_3(described, "polars").dtype
 
-    def column(self, values: Values, dtype: Native) -> Native:
+    def column(self, values: Values, dtype: Native) -> "pl.Series":
         import polars as pl
 
         if dtype is None or dtype == pl.Null:
@@ -220,26 +229,28 @@ class Polars(Library):
             else pl.Series("", values, dtype)
         )
 
-    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+    def replaced(self, column: "pl.Series", rows: Array, values: Values) -> "pl.Series":
         import polars as pl
 
         new = self.column(values, column.dtype)
         both = pl.concat([column.cast(new.dtype), new])
         return both.gather(_places(len(column), rows))
 
-    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+    def frame(
+        self, columns: Mapping[Any, "pl.Series"], like: "pl.DataFrame | None" = None
+    ) -> "pl.DataFrame":
         import polars as pl
 
         return pl.DataFrame(dict(columns))
 
-    def _objects(self, column: Native) -> Array:
+    def _objects(self, column: "pl.Series") -> Array:
         return np.fromiter(column.to_list(), object, len(column))
 
 
 class Arrow(Library):
     name = "pyarrow"
 
-    def factorize(self, column: Native) -> tuple[Array, list[object]]:
+    def factorize(self, column: "pa.ChunkedArray") -> tuple[Array, list[object]]:
         import pyarrow as pa
 
         with suppress(pa.ArrowNotImplementedError):  # As for lists.
@@ -247,25 +258,25 @@ class Arrow(Library):
             return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
         return super().factorize(np.fromiter(column.to_pylist(), object, len(column)))
 
-    def declared(self, column: Native) -> list[object] | None:
+    def declared(self, column: "pa.ChunkedArray") -> list[object] | None:
         return [] if hasattr(column.type, "index_type") else None
 
-    def dtype(self, column: Native) -> Native:
+    def dtype(self, column: "pa.ChunkedArray") -> "pa.DataType":
         return column.type
 
-    def described(self, dtype: Native) -> Plain:
+    def described(self, dtype: "pa.DataType") -> Plain:
         import pyarrow as pa
 
         return bytes(pa.schema([("", dtype)]).serialize())
 
-    def restored(self, described: Any) -> Native:
+    def restored(self, described: Any) -> "pa.DataType":
         import pyarrow as pa
 
         if isinstance(described, bytes):
             return pa.ipc.read_schema(pa.py_buffer(described)).types[0]
         return _of_format_3(described, "pyarrow").type
 
-    def column(self, values: Values, dtype: Native) -> Native:
+    def column(self, values: Values, dtype: "pa.DataType | None") -> "pa.ChunkedArray":
         import pyarrow as pa
 
         if dtype is None or dtype == pa.null():
@@ -274,7 +285,9 @@ class Arrow(Library):
             return self.column(values, dtype.value_type).dictionary_encode().cast(dtype)
         return pa.chunked_array([pa.array(values, dtype)])
 
-    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
+    def replaced(
+        self, column: "pa.ChunkedArray", rows: Array, values: Values
+    ) -> "pa.ChunkedArray":
         import pyarrow as pa
 
         new = self.column(values, column.type)
@@ -283,14 +296,19 @@ class Arrow(Library):
             both = both.cast(pa.large_string())
         return both.take(_places(len(column), rows)).cast(new.type)
 
-    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+    def frame(
+        self,
+        columns: Mapping[Hashable, "pa.ChunkedArray"],
+        like: "pa.Table | None" = None,
+    ) -> "pa.Table":
         import pyarrow as pa
 
         table = pa.table(dict(columns))
-        is_alike = like is not None and like.schema.types == table.schema.types
-        return table.cast(like.schema) if is_alike else table
+        if like is None or like.schema.types != table.schema.types:
+            return table
+        return table.cast(like.schema)
 
-    def _decoded(self, column: Native) -> Native:
+    def _decoded(self, column: "pa.ChunkedArray") -> "pa.ChunkedArray":
         is_coded = self.declared(column) is not None
         return column.cast(column.type.value_type) if is_coded else column
 
@@ -306,7 +324,9 @@ def _places(n_rows: int, rows: Array) -> Array:
     return places
 
 
-def _of_format_3(described: Sequence[Any], library: Any) -> Native:
+def _of_format_3(
+    described: Sequence[Any], library: Literal["polars", "pyarrow"]
+) -> Native:
     """Make an empty column, from the name and the arguments of narwhals's dtype."""
     name, *arguments = described
     return nw.new_series(

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._backend import Array
 from ..images import are_alike
 from ..shards import is_dask
+from ..storage import MatrixLike
 
 
-def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, ...]]:
+def flattened(
+    X: Any, fitted: tuple[int, ...] | None
+) -> tuple[MatrixLike, tuple[int, ...]]:
     """Return rows, and the shape of one image if X was a stack of them."""
     if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1:
         if len(shapes := set(map(np.shape, X))) > 1:
@@ -42,13 +46,13 @@ def flattened(X: Any, fitted: tuple[int, ...] | None) -> tuple[Any, tuple[int, .
     return X.map_blocks(_flat, chunks=chunks, drop_axis=list(axes), meta=meta), shape
 
 
-def as_fitted(estimator: object, X: Any) -> Any:
+def as_fitted(estimator: object, X: MatrixLike) -> MatrixLike:
     """Flatten later images for an estimator that was fitted on images."""
     shape = getattr(estimator, "image_shape_", None)
     return flattened(X, shape)[0] if shape else X
 
 
-def refuse_a_stack(estimator: object, X: Any) -> None:
+def refuse_a_stack(estimator: object, X: object) -> None:
     is_list = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
     if is_list or len(getattr(X, "shape", ())) > 2:
         raise ValueError(
@@ -58,5 +62,5 @@ def refuse_a_stack(estimator: object, X: Any) -> None:
         )
 
 
-def _flat(block: Any) -> Any:
+def _flat(block: Array) -> Array:
     return block.reshape((len(block), math.prod(block.shape[1:])))

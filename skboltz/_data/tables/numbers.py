@@ -184,7 +184,7 @@ class Numbers(Column):
         widths = np.add.reduceat(ends[:, 1] - ends[:, 0], self.firsts)
         logs = np.log(np.hypot(widths, _NARROWEST * (self.spread or 1)))
         logs -= np.average(logs, weights=self.shares[:count])
-        return np.r_[logs, np.zeros(len(self.shares) - count)]
+        return np.pad(logs, (0, len(self.shares) - count))
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1

@@ -6,18 +6,22 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
+from ..._data.codecs import Codec
 from ..._data.codecs.by_class import coding_by_class
 from ..._data.containers.entry import Tables
 from ..._data.rows import stack_blocks
+from ..._data.storage import Labels, Matrix, MatrixLike
 from ..._inference import run_lengths
-from ..._machines.streams import new_streams
+from ..._machines.streams import Seed, new_streams
 from ..._recipes.class_densities import n_hidden
 from ..._recipes.visible import choose_visible
 from ..._training.loop.journal import Figures
@@ -131,9 +135,9 @@ class GenerativeBayesClassifier(Classifier):
            [0.5, 0.5]])
     """
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
-    priors: Any = None
+    priors: ArrayLike | None = None
     calibrate: bool = False
     validation_fraction: float = 0.1
     unlabeled: int | str | None = None
@@ -142,7 +146,7 @@ class GenerativeBayesClassifier(Classifier):
     n_jobs: int | None = None
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     # The length of the annealing behind decisions, if it is not the default one.
     _n_annealing_steps = cast(int | None, None)
@@ -155,7 +159,7 @@ class GenerativeBayesClassifier(Classifier):
         return codec.name if (codec := self._fitted_codec()) else None
 
     @lazy_on_dask
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: MatrixLike) -> Array:
         """Compute log p(x, y) for each row and class, which is never calibrated.
 
         Its log Z are as precise as the decisions on the training rows needed.
@@ -172,7 +176,7 @@ class GenerativeBayesClassifier(Classifier):
         return self._by_blocks(X, Mixture.joint, self._n_annealing_steps)
 
     @lazy_on_dask
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: MatrixLike) -> Array:
         """Compute log p(x), summed over the classes. (`score` is the accuracy.)
 
         The first call finishes any annealing that `fit` cut short, which takes time.
@@ -191,7 +195,7 @@ class GenerativeBayesClassifier(Classifier):
         )
 
     def sample(
-        self, n_samples: int = 1, *, y: Any = None, random_state: Any = None
+        self, n_samples: int = 1, *, y: Labels | None = None, random_state: Seed = None
     ) -> tuple[Any, Array]:
         """Draw labelled rows.
 
@@ -249,7 +253,7 @@ class GenerativeBayesClassifier(Classifier):
         if "classes_" in state and "history_" not in state:  # Format 1.
             self.history_ = self._by_class("history_")
 
-    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
+    def _from_scores(self, X: MatrixLike, function: Callable[[Array], Array]) -> Array:
         is_mended = hasattr(self, "offsets_")
 
         def on_block(mixture: Mixture, part: slice, log_z: Array) -> Array:
@@ -262,7 +266,7 @@ class GenerativeBayesClassifier(Classifier):
 
     def _by_blocks(
         self,
-        X: Any,
+        X: MatrixLike,
         function: Callable[[Mixture, slice, Array], Array],
         n_steps: int | None,
     ) -> Array:
@@ -277,15 +281,16 @@ class GenerativeBayesClassifier(Classifier):
             lambda part: function(mixture, part, log_z), X.shape[0], width
         )
 
-    def _fitted_codec(self) -> Any:
+    def _fitted_codec(self) -> Codec | None:
         """Get the codec of any density of this package's that has been trained."""
         for each in self.estimators_:
             if isinstance(each, DensityModel) and each.__sklearn_is_fitted__():
-                return model_of(each).codec
+                codec: Codec = model_of(each).codec
+                return codec
         return None
 
     def _mixture(
-        self, X: Any, weight: Array | None, streaming: bool = False
+        self, X: Matrix, weight: Array | None, streaming: bool = False
     ) -> Mixture:
         first, is_default = self.estimators_[0], self.estimator is None
         if isinstance(first, DensityModel):
@@ -301,7 +306,7 @@ class GenerativeBayesClassifier(Classifier):
                 coding = coding_by_class(codec, X, weight, training=streaming)
                 if coding.codec is not None and coding.codec is not codec:
                     # A class that has no row in this chunk must read as the others do.
-                    self.estimators_: list[Any] = [
+                    self.estimators_: list[BaseEstimator] = [
                         holding(each, model_of(each).with_codec(coding.codec))
                         if each.__sklearn_is_fitted__()
                         else each
@@ -315,7 +320,7 @@ class GenerativeBayesClassifier(Classifier):
         prior = self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
 
-    def _start(self, X: Any, weight: Array | None, n_rows: int | None) -> None:
+    def _start(self, X: Matrix, weight: Array | None, n_rows: int | None) -> None:
         n_classes = len(self.classes_)
         if self.estimator is None:
             kind = choose_visible(X, weight)

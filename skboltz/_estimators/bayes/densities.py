@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn import neural_network
@@ -16,11 +16,12 @@ from ..._backend import Array
 from ..._data.codecs.by_class import SharedCoding
 from ..._data.ranges import value_range
 from ..._data.rows import blocks
-from ..._data.storage import map_parts
+from ..._data.storage import Block, Matrix, map_parts
 from ..._evaluation.partition import LogPartition
 from ..._inference import run_lengths
 from ..._machines.density import Density
 from ..._machines.streams import draw_seed
+from ..._recipes.base import Recipe
 from ..._training.loop.journal import Journal
 from ..._training.stages import Job
 from ..._training.stages.base import streams_for
@@ -36,23 +37,25 @@ class Densities:
     input_range: Array | None = None
     can_stop_half_way = False
 
-    def __init__(self, X: Any, weight: Array | None) -> None:
+    def __init__(self, X: Matrix, weight: Array | None) -> None:
         value_range(X)
         self.table, self._weight = X, weight
 
-    def prepare(self, density: Any, members: Array, journal: Journal) -> None:
+    def prepare(self, density: BaseEstimator, members: Array, journal: Journal) -> None:
         """Learn from the rows of all classes, before a first fit."""
 
-    def check(self, densities: Sequence[Any]) -> None:
+    def check(self, densities: Sequence[BaseEstimator]) -> None:
         """Warn if the table is in other units than the densities."""
 
-    def log_partition(self, density: Any, n_steps: int | None) -> LogPartition:
+    def log_partition(
+        self, density: BaseEstimator, n_steps: int | None
+    ) -> LogPartition:
         """Get what normalises `log_numerators`; see `Density.normalizer`."""
         return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
 
     def fit(
-        self, density: Any, members: Array, journal: Journal, streaming: bool
-    ) -> Any:
+        self, density: BaseEstimator, members: Array, journal: Journal, streaming: bool
+    ) -> BaseEstimator:
         """Train a copy on the rows, each with its share in ``members``."""
         density = copy.deepcopy(density)  # A fit that fails must leave it as it was.
         method = density.partial_fit if streaming else density.fit
@@ -66,17 +69,19 @@ class Densities:
             raise ValueError(f"{type(density).__name__} does not take sample_weight.")
         return density
 
-    def usable(self, density: Any, shares: Array) -> Array:
+    def usable(self, density: BaseEstimator, shares: Array) -> Array:
         """Turn rows' shares in the classes into what `fit` can take."""
         if has_fit_parameter(density, "sample_weight"):
             return shares
         whole: Array = np.eye(shares.shape[1])[shares.argmax(axis=1)]
         return whole
 
-    def log_numerators(self, densities: Sequence[Any], index: Array | slice) -> Array:
+    def log_numerators(
+        self, densities: Sequence[BaseEstimator], index: Array | slice
+    ) -> Array:
         """Get log p(x) + log Z of rows in rising order, a column for each density."""
 
-        def score(table: Any) -> Array:
+        def score(table: Block) -> Array:
             return np.column_stack([each.score_samples(table) for each in densities])
 
         return _score_rows(score, self.table, index)
@@ -91,16 +96,18 @@ class BoltzmannDensities(Densities):
         self._coding, self.table = coding, coding.rows.table
         self.input_range = None if coding.codec is None else coding.codec.input_range
 
-    def check(self, densities: Sequence[Any]) -> None:
+    def check(self, densities: Sequence[BaseEstimator]) -> None:
         self._coding.check([model_of(each).codec for each in densities])
 
-    def log_partition(self, density: Any, n_steps: int | None) -> LogPartition:
+    def log_partition(
+        self, density: BaseEstimator, n_steps: int | None
+    ) -> LogPartition:
         model: Density = model_of(density)
         return model.normalizer(n_steps)
 
     def fit(
-        self, density: Any, members: Array, journal: Journal, streaming: bool
-    ) -> Any:
+        self, density: BaseEstimator, members: Array, journal: Journal, streaming: bool
+    ) -> BaseEstimator:
         before = model_of(density) if density.__sklearn_is_fitted__() else None
         if before is not None:
             recipe_of(density).check_kept(before)
@@ -108,14 +115,16 @@ class BoltzmannDensities(Densities):
         density, recipe = self._tailored(density, job)
         return trained_part(density, recipe, before, job, self.table)
 
-    def usable(self, density: Any, shares: Array) -> Array:
+    def usable(self, density: BaseEstimator, shares: Array) -> Array:
         return shares
 
-    def log_numerators(self, densities: Sequence[Any], index: Array | slice) -> Array:
+    def log_numerators(
+        self, densities: Sequence[BaseEstimator], index: Array | slice
+    ) -> Array:
         models = list(map(model_of, densities))
         pairs = [(model, self._coding.reader(model.codec)) for model in models]
 
-        def score(table: Any) -> Array:
+        def score(table: Block) -> Array:
             found = [
                 m.log_density(replace(rows, table=table), 0.0) for m, rows in pairs
             ]
@@ -125,8 +134,8 @@ class BoltzmannDensities(Densities):
 
     def _job(
         self,
-        density: Any,
-        before: Any,
+        density: BaseEstimator,
+        before: Density | None,
         members: Array,
         journal: Journal,
         streaming: bool,
@@ -138,17 +147,21 @@ class BoltzmannDensities(Densities):
         # Posteriors hang on differences of large numbers, so scoring is in float64.
         return Job(rows, codec, np.float64, journal, streaming, *streams)
 
-    def _tailored(self, density: Any, job: Job) -> tuple[Any, Any]:
+    def _tailored(
+        self, density: BaseEstimator, job: Job
+    ) -> tuple[BaseEstimator, Recipe]:
         """Get the estimator with the options for this job, and its recipe."""
         return density, recipe_of(density)
 
 
-def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> Array:
+def _score_rows(
+    score: Callable[[Block], Array], X: Matrix, index: Array | slice
+) -> Array:
     """Score rows where they are, and never copy many at once."""
     if isinstance(index, slice):
-        return score(X[index])
+        return score(cast(Block, X)[index])
 
-    def score_part(table: Any, is_wanted: Any) -> list[Array]:
+    def score_part(table: Block, is_wanted: Any) -> list[Array]:
         picks = np.flatnonzero(is_wanted)
         return [
             score(table[picks[part]]) for part in blocks(len(picks), table.shape[1])
@@ -161,7 +174,7 @@ def _score_rows(score: Callable[[Any], Array], X: Any, index: Array | slice) -> 
     )
 
 
-def check_density(estimator: Any) -> Any:
+def check_density(estimator: BaseEstimator) -> BaseEstimator:
     """Refuse estimators whose scores cannot be compared between classes."""
     if isinstance(estimator, DensityModel):
         return estimator
@@ -207,7 +220,9 @@ def check_density(estimator: Any) -> Any:
     return estimator
 
 
-def sample_density(density: Any, n_samples: int, rng: np.random.Generator) -> Array:
+def sample_density(
+    density: BaseEstimator, n_samples: int, rng: np.random.Generator
+) -> Array:
     if isinstance(density, DensityModel):  # The classifier warns once for all classes.
         return rng.permutation(
             model_of(density).sample(n_samples, rng, run_lengths.DEFAULT.sampling)[0]

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
+from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..._backend import Array
@@ -31,13 +31,13 @@ class Mixture:
     """``models`` is replaced, never changed. A class with none yet has a prior of 0."""
 
     densities: Densities
-    models: list[Any]
+    models: list[BaseEstimator]
     labels: Array
     prior: Array
     n_jobs: int | None = None
 
     @property
-    def in_use(self) -> list[Any]:
+    def in_use(self) -> list[BaseEstimator]:
         return [self.models[code] for code in np.flatnonzero(self.prior)]
 
     def log_partitions(self, n_steps: int | None) -> Array:
@@ -93,9 +93,9 @@ class Mixture:
         self, members: Callable[[int], Array], journal: Journal, streaming: bool
     ) -> None:
         """Train each class that has ``members``: each row's share in it."""
-        fitted: dict[int, Any] = {}
+        fitted: dict[int, BaseEstimator] = {}
 
-        def fit_the_rest() -> dict[int, Any]:
+        def fit_the_rest() -> dict[int, BaseEstimator]:
             tasks = (
                 delayed(_fit_class)(
                     fitted,
@@ -180,7 +180,7 @@ class Mixture:
         )
 
 
-def warn_of_flaws(models: Sequence[Any], labels: Array, used: Array) -> None:
+def warn_of_flaws(models: Sequence[BaseEstimator], labels: Array, used: Array) -> None:
     """Warn once, whichever of the ``used`` classes have a wrong density."""
     flaws = {
         str(labels[code]): flaw
@@ -212,14 +212,17 @@ def _members(codes: Array, unknown: Array, shares: Array, code: int) -> Array:
 
 
 def _fit_class(
-    fitted: dict[int, Any], code: int, fit: Callable[[Journal], Any], journal: Journal
-) -> tuple[int, Any]:
+    fitted: dict[int, BaseEstimator],
+    code: int,
+    fit: Callable[[Journal], BaseEstimator],
+    journal: Journal,
+) -> tuple[int, BaseEstimator]:
     # Ctrl-C discards what joblib would return; a thread can leave its result here.
     fitted[code] = fit(journal)
     return code, fitted[code]
 
 
-def _normalized(density: Any, n_steps: int | None) -> Any:
+def _normalized(density: BaseEstimator, n_steps: int | None) -> BaseEstimator:
     if isinstance(density, DensityModel) and density.__sklearn_is_fitted__():
         model_of(density).normalizer(n_steps)
         model_of(density).flaw()

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
@@ -13,7 +14,8 @@ from ..._backend import Array
 from ..._checks import check_flag, check_verbose
 from ..._data.containers.entry import Tables
 from ..._data.containers.stacks import flattened
-from ..._machines.streams import draw_seed
+from ..._data.storage import Labels, Matrix, MatrixLike
+from ..._machines.streams import Seed, draw_seed
 from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, tasks_of, with_callbacks
 from .dask_input import freeing_worker_thread
@@ -28,10 +30,10 @@ FORMAT_VERSION = 4
 class Call:
     """The checked arguments of a fit, and whether it goes on from an earlier one."""
 
-    X: Any
-    y: Any
+    X: Matrix
+    y: Any  # An array, if the estimator requires it.
     weight: Array | None
-    classes: Any
+    classes: Labels | None
     journal: Journal
     resume: bool
     streaming: bool
@@ -45,10 +47,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     Options are dataclass fields, so a model saved before one existed has its default.
     """
 
-    device: Any
-    random_state: Any
-    verbose: Any
-    warm_start: Any
+    device: str
+    random_state: Seed
+    verbose: int
+    warm_start: bool
     history_: list[Figures]
     stages_: list[Figures]
     random_state_: np.random.RandomState
@@ -60,7 +62,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     # Turns the plain model so far into fitted attributes, for callbacks.
     _preview: Any = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: Labels | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Train the model.
 
         Parameters
@@ -80,7 +87,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
         return self._fit(X, y, sample_weight, streaming=False)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: Labels | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
 
         Parameters
@@ -114,7 +126,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_skboltz_format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -136,7 +148,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @with_callbacks
     @freeing_worker_thread
     def _fit(
-        self, X: Any, y: Any, weight: Any, classes: Any = None, *, streaming: bool
+        self,
+        X: MatrixLike,
+        y: Labels | None,
+        weight: ArrayLike | None,
+        classes: Labels | None = None,
+        *,
+        streaming: bool,
     ) -> Self:
         """Check the input and learn from it; undo all assignments if that raises.
 
@@ -154,11 +172,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             X, shape = flattened(X, vars(self)["image_shape_"] if resume else None)
         try:
             if get_tags(self).target_tags.required:
-                X, y = check_labelled_table(self, X, y, tables, **how)
+                checked, y = check_labelled_table(self, X, y, tables, **how)
             else:
-                X = check_table(self, X, tables, **how)
-            weight = check_sample_weight(weight, X.shape[0])
-            self._learn(Call(X, y, weight, classes, journal, resume, streaming, shape))
+                checked = check_table(self, X, tables, **how)
+            weight = check_sample_weight(weight, checked.shape[0])
+            self._learn(
+                Call(checked, y, weight, classes, journal, resume, streaming, shape)
+            )
         except BaseException:
             self.__dict__ = before  # In one step, which a second Ctrl-C cannot split.
             raise
@@ -168,7 +188,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             each.finish()
         return self
 
-    def _sampling_stream(self, random_state: Any) -> np.random.Generator:
+    def _sampling_stream(self, random_state: Seed) -> np.random.Generator:
         """With no seed it is NumPy's global one, which a copy does not take along."""
         if random_state is None and self.random_state is not None:
             random_state = self.random_state_

@@ -17,7 +17,9 @@ def freeing_worker_thread(fit: Method) -> Method:
     """Let a fit that is itself a task leave its thread to the tasks it waits for."""
 
     @functools.wraps(fit)
-    def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+    def wrapper(
+        self: object, X: object, *arguments: object, **options: object
+    ) -> object:
         with ExitStack() as stack:
             if is_dask(X) and _is_in_a_task():
                 from distributed import worker_client

@@ -4,13 +4,14 @@ import copy
 import functools
 import uuid
 import warnings
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.containers.entry import one_row
+from ..._data.containers.libraries import Native
 from ..._data.containers.partitions import (
     has_only_numbers,
     in_whole_rows,
@@ -26,7 +27,7 @@ def lazy_on_dask(method: Method) -> Method:
     """Map a method of rows over the blocks of a Dask array or DataFrame."""
 
     @functools.wraps(method)
-    def wrapper(self: Any, X: Any, **options: Any) -> Any:
+    def wrapper(self: BaseEstimator, X: Native, **options: object) -> object:
         if not is_dask(X):
             return method(self, X, **options)
         import dask
@@ -39,7 +40,7 @@ def lazy_on_dask(method: Method) -> Method:
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.
             warnings.filterwarnings("ignore", "X has values in")
-            empty = method(self, one_row(X, takes_gaps), **options)[:0]
+            empty: Native = method(self, one_row(X, takes_gaps), **options)[:0]
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)
@@ -65,8 +66,12 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def _on_block(
-    name: str, options: dict[str, Any], empty: Any, block: Any, model: Any
-) -> Any:
+    name: str,
+    options: dict[str, object],
+    empty: Native,
+    block: Native,
+    model: BaseEstimator,
+) -> object:
     if not block.shape[0]:
         return empty
     result = getattr(model, name)(block, **options)

@@ -2,24 +2,27 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
+from ..._backend import Array
 from ..._checks import check_device
 from ..._data.containers.table import Table
-from ..._data.storage import storage_of
+from ..._data.storage import Matrix, storage_of
+from ..._machines.base import Model
 from ..._machines.streams import draw_seed
 from ..._recipes.base import START_ANEW, Recipe
 from ..._training.loop.journal import Journal
 from ..._training.stages import Job, run_as_part
 from .base import Estimator, listeners_of
 from .callbacks import take_callbacks, tasks_of, with_callbacks
-from .transformer import Holder, holding
+from .transformer import Holder, Transformer, holding
 
 
-def new_part(outer: Estimator, template: Any, rng: np.random.Generator) -> Any:
+def new_part(
+    outer: Estimator, template: BaseEstimator, rng: np.random.Generator
+) -> BaseEstimator:
     """Clone and seed an estimator. If the outer one has no seed, it keeps its own."""
     inner = clone(template)
     seeds = {
@@ -31,7 +34,9 @@ def new_part(outer: Estimator, template: Any, rng: np.random.Generator) -> Any:
     return _on_device(inner.set_params(**seeds), outer.device)
 
 
-def resumed_part(outer: Estimator, fitted: Any, template: Any) -> Any:
+def resumed_part(
+    outer: Estimator, fitted: BaseEstimator, template: BaseEstimator | None
+) -> BaseEstimator:
     """Copy an estimator to train it further, with its template's options."""
     if template is not None and type(template) is not type(fitted):
         raise ValueError(f"estimator has changed its kind. {START_ANEW}")
@@ -46,22 +51,33 @@ def resumed_part(outer: Estimator, fitted: Any, template: Any) -> Any:
 
 
 def trained_part(
-    inner: Holder, recipe: Recipe, before: Any, job: Job, X: Any, y: Any = None
+    inner: Holder,
+    recipe: Recipe,
+    before: Model | None,
+    job: Job,
+    X: Matrix,
+    y: Array | None = None,
 ) -> Holder:
     """Train a copy of an estimator, whose own callbacks hear of it as of any fit.
 
     They get the checked X, unless its rows are elsewhere.
     """
-    if isinstance(X, Table):
-        X = X.source
-    elif not storage_of(X).is_at_hand:
-        X = None
-    _train(inner := copy.copy(inner), recipe, before, job, X, y)
+    shown = (
+        X.source if isinstance(X, Table) else X if storage_of(X).is_at_hand else None
+    )
+    _train(inner := copy.copy(inner), recipe, before, job, shown, y)
     return inner
 
 
 @with_callbacks
-def _train(inner: Any, recipe: Recipe, before: Any, job: Job, X: Any, y: Any) -> None:
+def _train(
+    inner: Transformer,
+    recipe: Recipe,
+    before: Model | None,
+    job: Job,
+    X: object,
+    y: object,
+) -> None:
     tasks = tasks_of(inner, X, y, job.rows.weight)
     journal = Journal(
         listeners=tasks,
@@ -77,7 +93,7 @@ def _train(inner: Any, recipe: Recipe, before: Any, job: Job, X: Any, y: Any) ->
             each.finish()
 
 
-def _on_device(inner: Any, device: Any) -> Any:
+def _on_device(inner: BaseEstimator, device: str) -> BaseEstimator:
     if check_device(device) != "cpu":
         if not isinstance(inner, Estimator):
             raise ValueError(

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_count
+from ..._data.containers.libraries import Native
 from ..._data.shards import is_dask
 from .base import Estimator
 from .transformer import Transformer, model_of, read
@@ -19,14 +21,14 @@ from .transformer import Transformer, model_of, read
 class Subject:
     """A fitted model of this package, and the Pipeline steps that come before it."""
 
-    model: Any
-    earlier_steps: list[Any]
+    model: BaseEstimator
+    earlier_steps: list[BaseEstimator]
 
     @property
     def name(self) -> str:
         return type(self.model).__name__
 
-    def inputs(self, X: Any) -> Any:
+    def inputs(self, X: Native) -> Native:
         """Turn rows into what the model itself takes."""
         for step in self.earlier_steps:
             X = step.transform(X)
@@ -56,7 +58,7 @@ class Subject:
     def depth(self) -> int:
         return len(self._upward_weights())
 
-    def filters(self, layer: Any, count: int | None = None) -> Array:
+    def filters(self, layer: int, count: int | None = None) -> Array:
         """Sketch a layer's first units as rows of weights on the visible ones."""
         *below, top = self.weights_up_to(layer)
         chosen = top[:, :count].T.copy()
@@ -68,7 +70,7 @@ class Subject:
         if not hasattr(self.model, attribute):
             raise self._lacks(what)
 
-    def weights_up_to(self, layer: Any) -> list[Array]:
+    def weights_up_to(self, layer: int) -> list[Array]:
         """List the weights (below x above) from the input to a hidden layer."""
         weights = self._upward_weights()
         if (
@@ -82,7 +84,7 @@ class Subject:
             )
         return weights[: layer % (len(weights) + 1)]
 
-    def hidden_means(self, X: Any, layer: Any) -> Array:
+    def hidden_means(self, X: Native, layer: int) -> Array:
         """Compute one hidden layer's means, even if ``transform`` leaves it out."""
         depth, X = len(self.weights_up_to(layer)), self.inputs(X)
         model, rows = read(self.model, X.compute() if is_dask(X) else X)
@@ -108,7 +110,7 @@ class Subject:
         return TypeError(f"{self.name} has no {what} of its own.{advice}")
 
 
-def find_subject(estimator: Any) -> Subject:
+def find_subject(estimator: BaseEstimator) -> Subject:
     """Take the last of this package's models in a Pipeline, a search or on its own."""
     steps = _steps(estimator)
     for index in reversed(range(len(steps))):
@@ -121,7 +123,7 @@ def find_subject(estimator: Any) -> Subject:
     )
 
 
-def _steps(estimator: Any) -> list[Any]:
+def _steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     if isinstance(estimator, FrozenEstimator):
         return _steps(estimator.estimator)
     if isinstance(estimator, Pipeline):

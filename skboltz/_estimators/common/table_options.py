@@ -1,7 +1,5 @@
 """What the models that are made for tables share: options, and views of the coding."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._backend import Array
@@ -26,7 +24,7 @@ class TableOptions(Transformer):
         return np.array([each is not None for each in self.categories_])
 
     @property
-    def categories_(self) -> list[list[Any] | None]:
+    def categories_(self) -> list[list[object] | None]:
         codec = model_of(self).codec
         return [
             list(map(field.shown, own.tolist()))

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     OneToOneFeatureMixin,
@@ -24,6 +25,7 @@ from ..._data.codecs import CODECS, Codec
 from ..._data.containers.entry import Tables
 from ..._data.containers.stacks import as_fitted
 from ..._data.rows import Rows, float_type
+from ..._data.storage import MatrixLike
 from ..._machines.base import TOP_LAYER, Model
 from ..._machines.undirected import Undirected
 from ..._model.units import Units
@@ -52,7 +54,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return str(model_of(self).codec.name)
 
     @lazy_on_dask
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: MatrixLike) -> Array:
         """Compute the features: by default, each hidden unit's probability.
 
         Parameters
@@ -68,7 +70,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         return self._features(*read(self, X))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the hidden units, and then any coded input by its columns.
 
         Parameters
@@ -87,11 +89,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return np.array([*names, *coded], object)
 
     @abstractmethod
-    def __skboltz_recipe__(self) -> Any:
+    def __skboltz_recipe__(self) -> object:
         """Check the options, and turn them into the recipe for a fit."""
 
     @abstractmethod
-    def __skboltz_model__(self) -> Any:
+    def __skboltz_model__(self) -> Model:
         """View the fitted attributes as a plain model."""
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
@@ -129,7 +131,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Say whether the coded input follows the hidden units in the output."""
         return False
 
-    def _input_names(self, given: Any = None) -> Array:
+    def _input_names(self, given: ArrayLike | None = None) -> Array:
         names: Array = OneToOneFeatureMixin.get_feature_names_out(self, given)
         return names
 
@@ -137,7 +139,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _n_features_out(self) -> int:
         return sum(model_of(self).hidden_sizes[self._layers_out()])
 
-    def _preview(self, model: Any) -> dict[str, Any]:
+    def _preview(self, model: Model) -> dict[str, object]:
         return dict(vars(holding(self, model)))
 
     def _train(self, recipe: Recipe, before: Model | None, job: Job) -> None:
@@ -176,7 +178,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         own = (getattr(self, f"{name}_")[None] for name in codec.units.parameter_names)
         return codec.units.converted(lambda _: next(own))
 
-    def _hold_input(self, model: Any, units: Units | None = None) -> None:
+    def _hold_input(self, model: Model, units: Units | None = None) -> None:
         """Assign the codec, and the visible units' own parameters."""
         if hasattr(self, "_codec"):
             for name in self._fitted_codec().units.parameter_names:
@@ -209,7 +211,7 @@ def tables_for(kind: type[Codec] | Codec | None) -> Tables:
     return "gaps" if kind is None else "all" if kind.reads_tables else "none"
 
 
-def tables_of(estimator: Any, *, fitted: bool = False) -> Tables:
+def tables_of(estimator: object, *, fitted: bool = False) -> Tables:
     """Say which inputs an estimator, or a frozen one, reads as tables."""
     if isinstance(estimator, FrozenEstimator):
         estimator, fitted = estimator.estimator, True
@@ -220,15 +222,15 @@ def tables_of(estimator: Any, *, fitted: bool = False) -> Tables:
     )
 
 
-def holding(estimator: Holder, model: Any) -> Holder:
+def holding(estimator: Holder, model: Model) -> Holder:
     """Copy an estimator, and make it the fitted one that stands for a model."""
     (holder := copy.copy(estimator)).__skboltz_hold__(model)
     return holder
 
 
-def read(estimator: Transformer, X: Any) -> tuple[Any, Rows]:
+def read(estimator: Transformer, X: MatrixLike) -> tuple[Any, Rows]:
     """Get the plain model, and check and code rows for it."""
     model = model_of(estimator)
     X = as_fitted(estimator, X)
-    X = check_table(estimator, X, tables_for(model.codec), reset=False)
-    return model, model.codec.encode(X)
+    checked = check_table(estimator, X, tables_for(model.codec), reset=False)
+    return model, model.codec.encode(checked)

@@ -1,9 +1,10 @@
 """Checks of data and of random states, the same for every estimator and method."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_array, check_X_y
@@ -19,11 +20,13 @@ from ..._data.containers.entry import (
     read,
     rows_of,
 )
+from ..._data.containers.libraries import Native
 from ..._data.containers.masks import check_unmasked
 from ..._data.containers.series import is_frame
 from ..._data.containers.stacks import refuse_a_stack
 from ..._data.containers.table import Table
 from ..._data.shards import is_dask
+from ..._data.storage import Block, Matrix, MatrixLike
 from ..._recipes.visible import choose_visible
 
 # Sums of weights, and ratios to them, must stay finite.
@@ -32,22 +35,22 @@ _LIGHTEST, _HEAVIEST = 1e-280, 1e280
 
 def check_table(
     estimator: BaseEstimator,
-    X: Any,
+    X: MatrixLike,
     tables: Tables,
     *,
     reset: bool,
     shards: bool = False,
-) -> Any:
+) -> Matrix:
     """Return X as an array, a CSR matrix or a `Table`, and record or check its columns.
 
     A Dask collection becomes `Shards` for an estimator that can use them.
     """
     if not reset and _is_as_fitted(estimator, X):
-        return X
+        return cast(Array, X)
     refuse_a_stack(estimator, X)
     if (header := header_of(X)) is not None:
         validate_data(estimator, header, reset=reset, skip_check_array=True)
-    checked = read(X, tables, type(estimator).__name__, shards=shards)
+    checked: Matrix = read(X, tables, type(estimator).__name__, shards=shards)
     if header is None:
         stand_in = np.broadcast_to(0.0, checked.shape)
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
@@ -62,13 +65,13 @@ def check_table(
 
 def check_labelled_table(
     estimator: BaseEstimator,
-    X: Any,
+    X: MatrixLike,
     y: Any,
     tables: Tables,
     *,
     reset: bool,
     shards: bool = False,
-) -> tuple[Any, Array]:
+) -> tuple[Matrix, Array]:
     y = y.compute() if is_dask(y) else y
     if sparse.issparse(y):
         raise TypeError("y is sparse, but must be dense. Pass y.toarray().")
@@ -77,10 +80,10 @@ def check_labelled_table(
         _check_one_label_column(y)
     if y is None:
         validate_data(estimator, X, y, reset=reset)  # For its message.
-    X = check_table(estimator, X, tables, reset=reset, shards=shards)
+    checked = check_table(estimator, X, tables, reset=reset, shards=shards)
     # The labels are checked beside a stand-in that takes no memory.
-    stand_in = np.broadcast_to(0.0, X.shape)
-    return X, check_X_y(
+    stand_in = np.broadcast_to(0.0, checked.shape)
+    return checked, check_X_y(
         stand_in,
         y,
         multi_output=is_regressor(estimator),
@@ -89,7 +92,7 @@ def check_labelled_table(
     )[1]
 
 
-def _is_as_fitted(estimator: BaseEstimator, X: Any) -> bool:
+def _is_as_fitted(estimator: BaseEstimator, X: object) -> bool:
     """Know an array that needs no check; scikit-learn's takes longer than one row."""
     return (
         type(X) is np.ndarray
@@ -110,15 +113,15 @@ def _check_one_label_column(y: Any) -> None:
         )
 
 
-def check_hidden_table(X: Any, n_features: int) -> Any:
+def check_hidden_table(X: MatrixLike, n_features: int) -> Block:
     """Check the input of an ``inverse_transform``."""
-    X = read(X, "none", "inverse_transform")
-    if X.shape[1] != n_features:
+    rows: Block = read(X, "none", "inverse_transform")
+    if rows.shape[1] != n_features:
         raise ValueError(
-            f"X has {X.shape[1]} features, but inverse_transform expects the "
+            f"X has {rows.shape[1]} features, but inverse_transform expects the "
             f"{n_features} that transform returns."
         )
-    return X
+    return rows
 
 
 def check_given(
@@ -149,7 +152,9 @@ def check_given(
     return codec.read_given(rows) if isinstance(codec, Mixed) else rows
 
 
-def _row_by_name(estimator: BaseEstimator, given: Mapping[Any, Any]) -> list[Any]:
+def _row_by_name(
+    estimator: BaseEstimator, given: Mapping[Hashable, object]
+) -> list[object]:
     names = list(
         getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
     )
@@ -158,11 +163,11 @@ def _row_by_name(estimator: BaseEstimator, given: Mapping[Any, Any]) -> list[Any
     return [given.get(name, np.nan) for name in names]
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     if is_dask(sample_weight):
-        sample_weight = sample_weight.compute()
+        sample_weight = cast(Native, sample_weight).compute()
     check_unmasked(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)

@@ -10,6 +10,7 @@ from ..._checks import check_layer_sizes
 from ..._data.codecs import Mixed
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
+from ..._machines.streams import Seed
 from ..._model.conditioner import Conditioner
 from ..._recipes.orders import AutoregressiveRecipe, autoregressive_options
 from ..common.table_options import TableOptions
@@ -94,7 +95,7 @@ feature_names_in_, stages_, visible_
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: object = None
+    random_state: Seed = None
 
     _visible = "mixed"
     # It is never asked to predict the columns that it has seen.

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from ..._backend import Array
@@ -13,13 +14,15 @@ from ..._checks import (
     check_finite,
 )
 from ..._data.codecs import UnitInterval
+from ..._data.storage import Block, Labels, MatrixLike
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density, EnergyBased, Way
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.state import State
+from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
-from ..._model.units import BinaryUnits
+from ..._model.units import BinaryUnits, Units
 from ..._recipes.features import hidden_variance
 from ..common.base import Call
 from ..common.given import split_conditions
@@ -36,7 +39,7 @@ class DensityModel(Transformer):
     __metadata_request__score: ClassVar = {"sample_weight": False}
 
     @available_if(lambda self: self._reconstructs)  # type: ignore[untyped-decorator]
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: MatrixLike) -> Any:
         """Compute the mean input that goes with hidden features.
 
         Parameters
@@ -64,8 +67,8 @@ class DensityModel(Transformer):
         method: str = "auto",
         *,
         n_steps: int | str = "auto",
-        X: Any = None,
-        random_state: Any = None,
+        X: MatrixLike | None = None,
+        random_state: Seed = None,
     ) -> LogPartition:
         """Compute log Z; for a DBN, that of its top RBM.
 
@@ -106,7 +109,9 @@ class DensityModel(Transformer):
         return model.log_partition(Way(method, n_steps, random_state), rows)
 
     @lazy_on_dask
-    def log_likelihood(self, X: Any, *, log_partition: float | None = None) -> Array:
+    def log_likelihood(
+        self, X: MatrixLike, *, log_partition: float | None = None
+    ) -> Array:
         """Compute the normalised log p(x) of each row, or a lower bound on it.
 
         It is a variational bound wherever the hidden units cannot be summed out:
@@ -138,7 +143,7 @@ class DensityModel(Transformer):
         density: Array = model.log_density(rows, log_partition)
         return density
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: MatrixLike) -> Array:
         """Compute `log_likelihood`.
 
         Parameters
@@ -152,7 +157,12 @@ class DensityModel(Transformer):
         """
         return self.log_likelihood(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self,
+        X: MatrixLike,
+        y: Labels | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
         """Compute the mean of `score_samples`; higher is better.
 
         Parameters
@@ -176,7 +186,7 @@ class DensityModel(Transformer):
         *,
         given: Any = None,
         n_steps: int = 1000,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Any:
         """Draw rows. A Boltzmann machine runs parallel tempering, to reach all modes.
 
@@ -223,7 +233,7 @@ default=None
         super().__skboltz_hold__(model)
         self._hidden_variance = hidden_variance(model.n_rows, len(model.hidden_sizes))
 
-    def _hidden_means(self, model: Any, features: Any) -> Any:
+    def _hidden_means(self, model: Any, features: Block) -> Block:
         """Undo what `_features` does to the first layer that it puts out."""
         if not self._passes_through():
             return features
@@ -239,7 +249,7 @@ default=None
         self,
         weights: list[Array],
         biases: list[Array],
-        units: list[Any] | None = None,
+        units: list[Units] | None = None,
         n_mean_field: int = 1,
         **progress: Any,
     ) -> Undirected:
@@ -256,7 +266,7 @@ default=None
         )
 
 
-def mean_score(scores: Any, sample_weight: Any) -> float:
+def mean_score(scores: Array, sample_weight: ArrayLike | None) -> float:
     """Average rows' scores, which may be lazy. One of no weight may be infinite."""
     if sample_weight is None:
         return float(np.mean(scores, dtype=np.float64))

@@ -12,6 +12,7 @@ from ..._checks import (
     check_layer_sizes,
 )
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
+from ..._machines.streams import Seed
 from ..._recipes.features import passes_through
 from ..._recipes.visible import check_visible
 from ..._training.options import Options
@@ -55,7 +56,7 @@ class DeepModel(DensityModel):
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("visible") is None:  # Formats 1 to 3.

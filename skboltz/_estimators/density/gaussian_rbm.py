@@ -1,8 +1,9 @@
 """The restricted Boltzmann machine for real values."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
@@ -63,12 +64,12 @@ feature_names_in_, stages_, visible_
     @classmethod
     def from_parameters(
         cls,
-        components: Any,
-        intercept_visible: Any,
-        intercept_hidden: Any,
+        components: ArrayLike,
+        intercept_visible: ArrayLike,
+        intercept_hidden: ArrayLike,
         *,
-        visible_mean: Any = None,
-        precision: Any = None,
+        visible_mean: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
     ) -> Self:
         """Build a fitted model that takes its input as it is, not standardised.
 

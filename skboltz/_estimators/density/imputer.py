@@ -4,8 +4,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,8 +14,9 @@ from ..._backend import Array
 from ..._checks import check_flag
 from ..._data.containers.entry import Tables, with_gaps_filled
 from ..._data.rows import Rows
+from ..._data.storage import Matrix, MatrixLike
 from ..._machines.imputation import fill_gaps
-from ..._machines.streams import new_streams
+from ..._machines.streams import Seed, new_streams
 from ..._messages import warn
 from ..._recipes import filling
 from ..common.base import Call, Estimator
@@ -88,14 +90,14 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
            [0., 0., 0.]])
     """
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
     sample_posterior: bool = False
     keep_empty_features: bool = False
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     @property
     def visible_(self) -> str:
@@ -103,7 +105,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         return self.estimator_.visible_
 
     @lazy_on_dask
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: MatrixLike) -> Any:
         """Fill the missing values. An empty row's means are the columns' means.
 
         Parameters
@@ -131,7 +133,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         knows_names = hasattr(self, "feature_names_in_")
         return with_gaps_filled(X, checked, filled, kept, knows_names=knows_names)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Get the names of the columns that `transform` keeps.
 
         Parameters
@@ -197,7 +199,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
         self.stages_ = self.estimator_.stages_
 
-    def _template(self, X: Any, weight: Array | None) -> DensityModel:
+    def _template(self, X: Matrix, weight: Array | None) -> DensityModel:
         if self.estimator is None:
             kind = filling.default_kind(X, weight)
             return AutoregressiveRBM() if kind.reads_tables else RBMS[kind.name]()
@@ -209,7 +211,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         return self.estimator
 
 
-def _warn_if_absent_looks_missing(X: Any) -> None:
+def _warn_if_absent_looks_missing(X: sparse.csr_array) -> None:
     """Ratings are often stored so. Flags are not: their absent entries mean 0."""
     if X.nnz < X.shape[0] * X.shape[1] / 2 and X.data.max(initial=0) > 1:
         warn(

@@ -1,7 +1,8 @@
 """The restricted Boltzmann machine for tables."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from ..._recipes.shallow import RBMRecipe
 from ..common.table_options import TableOptions
@@ -80,7 +81,7 @@ feature_names_in_, stages_, visible_
     True
     """
 
-    categorical_features: Any = "from_dtype"
+    categorical_features: ArrayLike | None = "from_dtype"
     n_bins: int = 16
     max_categories: int = 50
     passthrough: bool = True

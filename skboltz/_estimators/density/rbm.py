@@ -1,10 +1,12 @@
 """The restricted Boltzmann machine with binary units."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._backend import Array
+from ..._data.storage import MatrixLike
 from ..._model.network import pseudo_likelihood
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import read
@@ -144,11 +146,11 @@ class BernoulliRBM(RestrictedModel):
     @classmethod
     def from_parameters(
         cls,
-        components: Any,
-        intercept_visible: Any,
-        intercept_hidden: Any,
+        components: ArrayLike,
+        intercept_visible: ArrayLike,
+        intercept_hidden: ArrayLike,
         *,
-        visible_mean: Any = None,
+        visible_mean: ArrayLike | None = None,
     ) -> Self:
         """Build a fitted model, for example from one that scikit-learn trained.
 
@@ -176,7 +178,7 @@ class BernoulliRBM(RestrictedModel):
         return cls._adopt(components, intercept_visible, intercept_hidden, visible_mean)
 
     @lazy_on_dask
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: MatrixLike) -> Array:
         """Compute each row's log pseudo-likelihood, exactly.
 
         This is the sum over features of ``log p(x_i | the others)``: the mean of the

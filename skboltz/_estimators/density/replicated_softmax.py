@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 
 from ..._backend import Array
@@ -15,10 +16,12 @@ from ..._checks import (
 )
 from ..._data.codecs.documents import check_counts
 from ..._data.rows import Rows
+from ..._data.storage import Block, Matrix, MatrixLike
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Way
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.replicated import Replicated
+from ..._machines.streams import Seed
 from ..._recipes.base import START_ANEW
 from ..._recipes.text import TextRecipe, text_options
 from ..._training.options import Options
@@ -105,8 +108,8 @@ n_features_in_, feature_names_in_, stages_, visible_
         *,
         length: int | None = None,
         n_steps: int | str = "auto",
-        X: Any = None,
-        random_state: Any = None,
+        X: MatrixLike | None = None,
+        random_state: Seed = None,
     ) -> LogPartition:
         """Compute log Z of the sequences of so many words.
 
@@ -135,7 +138,9 @@ n_features_in_, feature_names_in_, stages_, visible_
         return model.curve(way, None if X is None else read(self, X)[1]).at(length)
 
     @lazy_on_dask
-    def log_likelihood(self, X: Any, *, log_partition: Any = None) -> Array:
+    def log_likelihood(
+        self, X: MatrixLike, *, log_partition: ArrayLike | None = None
+    ) -> Array:
         """Compute the log-probability of each row of counts, given their sum.
 
         Parameters
@@ -154,7 +159,9 @@ n_features_in_, feature_names_in_, stages_, visible_
         total: Array = scores + orders
         return total
 
-    def perplexity(self, X: Any, *, log_partition: Any = None) -> float:
+    def perplexity(
+        self, X: MatrixLike, *, log_partition: ArrayLike | None = None
+    ) -> float:
         """Compute the perplexity of a word, averaged by document; lower is better.
 
         It is ``exp(-mean(log p(sequence) / length))`` over those that have words.
@@ -177,7 +184,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         return float(np.exp(-np.mean(scores[has_words] / lengths[has_words])))
 
     @lazy_on_dask
-    def free_energy(self, X: Any) -> Array:
+    def free_energy(self, X: MatrixLike) -> Array:
         """Compute F(x), where p(x) = exp(-F(x)) / Z for the Z of x's length.
 
         Parameters
@@ -199,7 +206,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         *,
         length: int | None = None,
         n_steps: int = 1000,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Array:
         """Draw documents by parallel tempering.
 
@@ -245,7 +252,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         is_normalized = check_flag(self.normalize, "normalize")
         return model.normalized(features) if is_normalized else features
 
-    def _hidden_means(self, model: Any, features: Any) -> Any:
+    def _hidden_means(self, model: Any, features: Block) -> Block:
         return model.unnormalized(features) if self.normalize else features
 
     def __skboltz_model__(self) -> Replicated:
@@ -258,11 +265,11 @@ n_features_in_, feature_names_in_, stages_, visible_
             )
         super()._learn(call)
 
-    def _counts(self, X: Any) -> Any:
+    def _counts(self, X: MatrixLike) -> Matrix:
         return check_counts(check_table(self, X, "none", reset=False))
 
     def _sequence_scores(
-        self, X: Any, log_partition: Any
+        self, X: MatrixLike, log_partition: ArrayLike | None
     ) -> tuple[Array, Array, Array]:
         """Get log p of each document as a sequence, its length, and its log-orders."""
         model: Replicated = model_of(self)

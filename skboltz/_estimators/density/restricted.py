@@ -4,12 +4,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from ..._backend import Array
 from ..._checks import check_count
 from ..._data.codecs import CODECS
-from ..._machines.streams import draw_seed, new_streams
+from ..._data.storage import MatrixLike
+from ..._machines.streams import Seed, draw_seed, new_streams
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
@@ -53,14 +55,14 @@ class RestrictedModel(DensityModel):
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         RBMS.setdefault(cls._visible, cls)
 
     @lazy_on_dask
-    def free_energy(self, X: Any) -> Array:
+    def free_energy(self, X: MatrixLike) -> Array:
         """Compute F(x), where p(x) = exp(-F(x)) / Z.
 
         Parameters
@@ -76,7 +78,7 @@ class RestrictedModel(DensityModel):
         energy: Array = model.log_density(rows, 0.0)
         return np.negative(energy, out=energy)
 
-    def gibbs(self, v: Any) -> Any:
+    def gibbs(self, v: MatrixLike) -> Any:
         """Take one Gibbs step: draw hidden states given ``v``, then visible ones.
 
         Parameters
@@ -120,30 +122,34 @@ class RestrictedModel(DensityModel):
 
     @classmethod
     def _adopt(
-        cls, components: Any, visible: Any, hidden: Any, means: Any, **own: Any
+        cls,
+        components: ArrayLike,
+        visible: ArrayLike,
+        hidden: ArrayLike,
+        means: ArrayLike | None,
+        **own: Any,
     ) -> Self:
         """Build a fitted model; ``own`` has the visible units' parameters."""
         floats = [np.float64, np.float32]
-        components = check_array(components, dtype=floats, input_name="components")
-        n_hidden, n_features = components.shape
+        weights: Array = check_array(components, dtype=floats, input_name="components")
+        n_hidden, n_features = weights.shape
         biases = [
             _check_row(visible, "intercept_visible", n_features),
             _check_row(hidden, "intercept_hidden", n_hidden),
         ]
-        if means is not None:
-            means = _check_row(means, "visible_mean", n_features)
+        row = None if means is None else _check_row(means, "visible_mean", n_features)
         codec, (stream, rng) = CODECS[cls._visible].identity(n_features), new_streams(0)
         own = {name: _check_row(each, name, n_features) for name, each in own.items()}
         units = [replace(codec.units, **own), BinaryUnits()]
-        network, dtype = Network([components.T], biases, units), components.dtype.type
-        state = adopted_state(network, means, draw_seed(rng))
+        network, dtype = Network([weights.T], biases, units), weights.dtype.type
+        state = adopted_state(network, row, draw_seed(rng))
         model = Undirected(
             state=state, codec=codec, dtype=dtype, history=[], stream=stream
         )
         return holding(cls(n_hidden, random_state=0), model)
 
 
-def _check_row(values: Any, name: str, size: int) -> Array:
+def _check_row(values: ArrayLike, name: str, size: int) -> Array:
     row: Array = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     if row.shape != (size,):
         raise ValueError(

@@ -1,13 +1,13 @@
 """The unrestricted Boltzmann machine."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from ..._checks import check_count, check_mean_field_steps
 from ..._data.codecs import UnitInterval
+from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.units import CoupledUnits
 from ..._recipes.shallow import UnrestrictedRecipe
@@ -79,7 +79,7 @@ feature_names_in_, stages_, visible_
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     def __skboltz_recipe__(self) -> UnrestrictedRecipe:
         return UnrestrictedRecipe(

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -14,20 +15,23 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from ..._backend import Array
 from ..._checks import check_count
 from ..._data.containers.masks import check_unmasked
+from ..._data.storage import Labels, MatrixLike
 from ..._data.targets import Targets
 from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import read
 from ..common.validation import check_weight_scale
-from .labels import class_factors, encode, is_labelled, plain
+from .labels import ClassWeight, class_factors, encode, is_labelled, plain
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    class_weight: Any
-    unlabeled: Any
+    class_weight: ClassWeight
+    unlabeled: int | str | None
     classes_: Array
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def fit(  # type: ignore[override]
+        self, X: MatrixLike, y: Labels, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train the model.
 
         Parameters
@@ -46,7 +50,11 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, streaming=False)
 
     def partial_fit(  # type: ignore[override]
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+        self,
+        X: MatrixLike,
+        y: Labels,
+        classes: Labels | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
 
@@ -69,7 +77,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, classes, streaming=True)
 
     @lazy_on_dask
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Find the most probable class of each row.
 
         Parameters
@@ -84,7 +92,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._from_scores(X, lambda each: self.classes_[each.argmax(axis=1)])
 
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """Compute p(y | x) for each row and class.
 
         Parameters
@@ -99,7 +107,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._from_scores(X, partial(softmax, axis=1))
 
     @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """Compute log p(y | x) for each row and class.
 
         Parameters
@@ -113,7 +121,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """
         return self._from_scores(X, partial(log_softmax, axis=1))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: MatrixLike, y: Labels, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Compute the accuracy on the rows that have a label.
 
         Parameters
@@ -133,31 +143,31 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         found = np.asarray(self.predict(X))
         if self.unlabeled is not None:
             check_consistent_length(found, y, sample_weight)
-            known = is_labelled(y := column_or_1d(y), self.unlabeled)
+            known = is_labelled(labels := column_or_1d(y), self.unlabeled)
             if not known.any():
                 raise ValueError("Every row of y is unlabelled, so none can be scored.")
-            found, y = found[known], plain(y[known])
+            found, y = found[known], plain(labels[known])
             if sample_weight is not None:
                 sample_weight = np.asarray(sample_weight)[known]
         return float(accuracy_score(y, found, sample_weight=sample_weight))
 
-    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
+    def _from_scores(self, X: MatrixLike, function: Callable[[Array], Array]) -> Array:
         """Apply a function to log p(y | x), give or take a constant in each row."""
         model, rows = read(self, X)
         return function(model.outputs(rows))
 
     def _learn_labels(self, call: Call) -> Array:
         """Set or check ``classes_``, and return the code of each row."""
-        y, classes = call.y, call.classes
+        y, classes = call.y, None
         resume, streaming = call.resume, call.streaming
         known = is_labelled(y, self.unlabeled)
         if len(labels := y if known.all() else plain(y[known])):
             check_classification_targets(labels)
         elif not streaming:
             raise ValueError(f"Every row of y is unlabelled ({self.unlabeled!r}).")
-        if classes is not None:
+        if call.classes is not None:
             # Keep the mark out of the classes, when they are all the values of y.
-            classes = np.asarray(classes)
+            classes = np.asarray(call.classes)
             classes = unique_labels(
                 plain(classes[is_labelled(classes, self.unlabeled)])
             )
@@ -167,11 +177,13 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                     f"{self.classes_!r}."
                 )
         if not resume:
-            if streaming and classes is None:
+            if not streaming:
+                classes = np.unique(labels)
+            elif classes is None:
                 raise ValueError(
                     "classes must be passed on the first call to partial_fit."
                 )
-            self.classes_ = classes if streaming else np.unique(labels)
+            self.classes_ = classes
         codes = np.full(len(y), len(self.classes_), np.int64)
         codes[known] = encode(labels, self.classes_)
         return codes

@@ -9,6 +9,7 @@ from ..._machines.tuned import Tuned
 from ..density.dbm import DBMTransformer
 from .base import Classifier
 from .fine_tuned import FineTuned
+from .labels import ClassWeight
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -105,7 +106,7 @@ class DBNClassifier(Classifier, FineTuned):
     True
     """
 
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     unlabeled: int | str | None = None
 
 
@@ -147,7 +148,7 @@ n_features_in_, feature_names_in_, stages_, visible_
     True
     """
 
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     unlabeled: int | str | None = None
 
     _kinds = (DBMTransformer,)

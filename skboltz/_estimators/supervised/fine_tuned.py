@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +17,7 @@ from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
 from ..._machines.base import Figures
 from ..._machines.state import Progress
-from ..._machines.streams import draw_seed, new_streams
+from ..._machines.streams import Seed, draw_seed, new_streams
 from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
@@ -41,7 +42,7 @@ _FEWEST_PRETRAINING_ROWS = 100
 class FineTuned(Transformer):
     """Options are described on `DBNClassifier`."""
 
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
     learning_rate: float | str = "auto"
     batch_size: int | str = "auto"
@@ -58,7 +59,7 @@ class FineTuned(Transformer):
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     # The models that can be the estimator; the first is the default.
     _kinds: ClassVar[tuple[type, ...]] = (
@@ -169,7 +170,7 @@ class FineTuned(Transformer):
             self.estimator_.feature_names_in_ = self.feature_names_in_
         return job.rows
 
-    def _template(self) -> Any:
+    def _template(self) -> BaseEstimator:
         template = self.estimator
         if isinstance(template, FrozenEstimator):
             check_is_fitted(template := template.estimator)
@@ -181,7 +182,7 @@ class FineTuned(Transformer):
             )
         return template
 
-    def _check_same_columns(self, frozen: Any) -> None:
+    def _check_same_columns(self, frozen: BaseEstimator) -> None:
         if frozen.n_features_in_ != self.n_features_in_:
             raise ValueError(
                 f"X has {self.n_features_in_} features, but the frozen estimator was "

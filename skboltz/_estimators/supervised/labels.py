@@ -6,7 +6,7 @@ A label's code is its place among the classes; the next code means unlabelled.
 import re
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
@@ -14,8 +14,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from ..._backend import Array
 from ..._checks import check_choice, check_number
 
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
-def is_labelled(y: Array, mark: Any) -> Array:
+
+def is_labelled(y: Array, mark: object) -> Array:
     if mark is None:
         return np.ones(len(y), bool)
     if isinstance(mark, bool) or not isinstance(mark, Integral | str):
@@ -36,7 +38,7 @@ def is_labelled(y: Array, mark: Any) -> Array:
     return known
 
 
-def encode(y: Any, classes: Array) -> Array:
+def encode(y: Array, classes: Array) -> Array:
     labels, inverse = np.unique(y, return_inverse=True)
     codes = {label: code for code, label in enumerate(classes.tolist())}
     if unknown := [label for label in labels.tolist() if label not in codes]:
@@ -48,7 +50,11 @@ def encode(y: Any, classes: Array) -> Array:
 
 
 def class_factors(
-    class_weight: Any, classes: list[Any], codes: Array, weight: Array, streaming: bool
+    class_weight: object,
+    classes: list[object],
+    codes: Array,
+    weight: Array,
+    streaming: bool,
 ) -> Array:
     """Get each row's factor for its class; an unlabelled row's is 0."""
     if isinstance(class_weight, Mapping):
@@ -59,10 +65,12 @@ def class_factors(
                 f"class_weight has {unknown[0]!r}, which is not among the classes "
                 f"{classes}."
             )
-        factors: Any = [
-            check_number(class_weight.get(label, 1), "class_weight")
-            for label in classes
-        ]
+        factors = np.array(
+            [
+                check_number(class_weight.get(label, 1), "class_weight")
+                for label in classes
+            ]
+        )
     elif check_choice(class_weight, "class_weight", ["balanced"]) and streaming:
         raise ValueError(
             "partial_fit cannot use class_weight='balanced', since it sees only "

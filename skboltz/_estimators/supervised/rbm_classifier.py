@@ -11,9 +11,11 @@ from ..._checks import (
     check_count,
     check_number,
 )
+from ..._data.storage import Labels, MatrixLike
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.labelled import Labelled
 from ..._machines.state import State
+from ..._machines.streams import Seed
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
 from ..._recipes.visible import check_visible
@@ -24,6 +26,7 @@ from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import Transformer, model_of, read, recipe_of
 from .base import Classifier
+from .labels import ClassWeight
 
 
 @dataclass(eq=False, repr=False)
@@ -118,15 +121,15 @@ visible_
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 5
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     unlabeled: int | str | None = None
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
-    random_state: Any = None
+    random_state: Seed = None
 
     @lazy_on_dask
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: MatrixLike) -> Array:
         """Compute log p(x), summed over the classes. (`score` is the accuracy.)
 
         It fits the data as far as the objective was generative. The first call finds
@@ -155,9 +158,9 @@ visible_
         self,
         n_samples: int = 1,
         *,
-        y: Any = None,
+        y: Labels | None = None,
         n_steps: int = 1000,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> tuple[Any, Array]:
         """Draw labelled rows from p(x | y), by parallel tempering.
 

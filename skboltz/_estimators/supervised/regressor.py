@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
@@ -10,6 +11,7 @@ from ..._backend import Array
 from ..._data.codecs.standard import Standard, column_moments
 from ..._data.ranges import LARGEST
 from ..._data.rows import Rows
+from ..._data.storage import Labels, MatrixLike
 from ..._data.targets import Targets
 from ..._data.trend import MOST_COLUMNS, Trend
 from ..common.base import Call
@@ -61,7 +63,9 @@ n_features_in_, feature_names_in_, stages_, visible_
 
     fit = Classifier.fit  # type: ignore[assignment]
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def partial_fit(  # type: ignore[override]
+        self, X: MatrixLike, y: Labels, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train on one chunk of the data, in one pass of minibatches.
 
         Parameters
@@ -80,7 +84,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         return self._fit(X, y, sample_weight, streaming=True)
 
     @lazy_on_dask
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """Predict the targets.
 
         Parameters

@@ -7,7 +7,7 @@ the client averages the replicas. Only parameters, chains and row numbers travel
 import math
 import uuid
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -21,6 +21,7 @@ from ..._data.ordering import draw_windows
 from ..._data.rows import Rows
 from ..._data.selection import Selection
 from ..._data.shards import Shards
+from ..._data.storage import Block
 from ..learners.base import Learner
 from ..options import Options
 from .passes import Passes
@@ -144,7 +145,7 @@ class ClusterPasses:
             spans[worker].append(edges[block])
         return {worker: np.array(each) for worker, each in spans.items()}
 
-    def _weight_in(self, spans: Any) -> float:
+    def _weight_in(self, spans: Iterable[Sequence[int]]) -> float:
         weight = self._rows.weight
         return float(
             sum(
@@ -198,7 +199,7 @@ def _deal(holders: list[list[str]], weights: list[float]) -> dict[int, str]:
 
 
 def _train_replica(
-    work: _Round, recipe: _Recipe, *blocks: Any
+    work: _Round, recipe: _Recipe, *blocks: Block
 ) -> tuple[list[Array], list[Array]]:
     from distributed import get_worker
 

@@ -9,7 +9,7 @@ from ..._machines.base import Figures as Figures
 
 Result = TypeVar("Result")
 # Builds the attributes that the estimator would have if training ended now.
-Preview: TypeAlias = Callable[[], dict[str, Any]] | None
+Preview: TypeAlias = Callable[[], dict[str, object]] | None
 Assemble: TypeAlias = Callable[[Any], Any] | None
 
 
@@ -45,7 +45,7 @@ class Journal:
         self._ancestors: list[Journal] = parent._line if parent else []
         self._is_interrupted = self._is_aside = False
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Leave the listeners behind, when a class is fitted in another process."""
         return vars(self) | {"_listeners": (), "_assemble": None}
 
@@ -112,5 +112,5 @@ class Journal:
             journal.history.append(figures)
 
 
-def _assembled(assemble: Callable[[Any], Any], part: Callable[[], Any]) -> Any:
+def _assembled(assemble: Callable[[Any], Any], part: Callable[[], object]) -> Any:
     return assemble(part())

@@ -11,7 +11,7 @@ import numpy as np
 from ..._data.codecs import Codec
 from ..._data.rows import Rows
 from ..._machines.base import Figures, Model
-from ..._machines.streams import new_streams
+from ..._machines.streams import Seed, new_streams
 from ..loop.journal import Assemble, Journal, Listener
 from ..options import Options
 
@@ -51,7 +51,7 @@ class Job:
 
 
 def streams_for(
-    before: Model | None, random_state: object
+    before: Model | None, random_state: Seed
 ) -> tuple[np.random.RandomState, np.random.Generator]:
     """Get a job's ``stream`` and ``rng``. A model that goes on keeps its stream."""
     stream, rng = new_streams(random_state)
