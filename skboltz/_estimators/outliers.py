@@ -291,16 +291,20 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         """Hash the rows' bins and categories, so that a far value stays in one fold."""
         coding = self._coding
         cells, folds = Rows(coding.cells_of(X), X.shape[1]), np.zeros(len(index), int)
+        keys, coder = fold_keys(coding), Coder(coding.columns)
         for part in blocks(len(index), X.shape[1]):
-            total, rng = (
-                np.zeros(len(index[part]), int),
-                np.random.RandomState(0),
-            )  # Its stream never changes.
-            for group, own in Coder(coding.columns).by_part(
-                cells.read(index[part], float)
-            ):
-                total += rng.randint(2**20, size=len(group.shares) + 1)[
-                    group.states(own)
-                ]
-            folds[part] = total % _N_FOLDS
-        return folds
+            groups = coder.by_part(cells.read(index[part], float))
+            for key, (group, own) in zip(keys, groups, strict=True):
+                folds[part] += key[group.states(own)]
+        return folds % _N_FOLDS
+
+
+def fold_keys(coding: Mixed) -> list[Array]:
+    """Get what each state of each group adds to a row's hash, with no state last."""
+    rng = np.random.RandomState(0)  # Its stream never changes.
+    return [rng.randint(2**20, size=len(each.shares) + 1) for each in coding.parts]
+
+
+def folding_of(detector: RBMOutlierDetector) -> tuple[Mixed, Array]:
+    """Get the coding that is hashed, and each fold's usual oddness."""
+    return Mixed(**vars(detector)["_codec"]), vars(detector)["_centres"]

@@ -15,8 +15,8 @@ from .autoregressive import Autoregressive
 from .density import Density
 
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
-_ODDEST_WEIGHT = 3
-_N_ORDERS, _N_CANDIDATES = 2, 16
+ODDEST_WEIGHT = 3
+N_ORDERS, _N_CANDIDATES = 2, 16
 
 
 class Surprise(NamedTuple):
@@ -83,7 +83,7 @@ def _by_chain_rule(
         states = np.column_stack(
             [x.states(v) for x, v in zip(parts, values, strict=True)]
         )
-        total = -chain.log_likelihood(states, model.orders[:_N_ORDERS])
+        total = -chain.log_likelihood(states, model.orders[:N_ORDERS])
         surprises, excesses = np.zeros((2, *states.shape))
         means, rows = [], np.arange(len(cells))
         for group, logs in enumerate(chain.given_the_rest(states)):
@@ -100,7 +100,7 @@ def _by_chain_rule(
             excesses[:, group] = surprises[:, group] + spread - usual
             if explains:
                 means.append(np.exp(logs) @ part.units(np.arange(logs.shape[1])))
-        total += _ODDEST_WEIGHT * logsumexp(excesses, axis=1)
+        total += ODDEST_WEIGHT * logsumexp(excesses, axis=1)
         expected = codec.decode(np.hstack(means)) if explains else cells
         return Surprise(total, np.add.reduceat(surprises, firsts, axis=1), expected)
 

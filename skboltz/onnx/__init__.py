@@ -10,7 +10,8 @@ except ImportError as error:
     ) from error
 
 from ._converters import register
+from ._feeding import input_types, input_values
 
 register()
 
-__all__: list[str] = []
+__all__ = ["input_types", "input_values"]

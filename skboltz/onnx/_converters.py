@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -11,11 +12,12 @@ import numpy as np
 from skl2onnx import get_model_alias, update_registered_converter
 from skl2onnx._parse import _parse_sklearn_classifier
 from skl2onnx.common.data_types import (
+    DoubleTensorType,
     FloatTensorType,
     Int64TensorType,
     StringTensorType,
+    TensorType,
     guess_proto_type,
-    guess_tensor_type,
 )
 from skl2onnx.common.utils_classifier import get_label_classes
 from sklearn.base import (
@@ -30,10 +32,21 @@ from sklearn.utils.validation import check_is_fitted
 import skboltz
 
 from .._backend import Array
-from .._data.containers.stacks import as_fitted, refuse_a_stack
+from .._data.codecs import Mixed
 from .._estimators.common.base import Estimator
-from ._graph import DOUBLE, OLDEST_OPSET, Graph, Tensor, apply, hstack
-from ._methods import predict, predict_proba, transform
+from .._estimators.density.imputer import RBMImputer
+from .._estimators.outliers import RBMOutlierDetector
+from ._filling import SPELLED, fills_by_column, imputed, kept_columns
+from ._graph import (
+    OLDEST_OPSET,
+    Graph,
+    Tensor,
+    look_up,
+    on_any_rows,
+    where,
+)
+from ._inputs import Inputs, is_text, loses_digits, matched, unmerged
+from ._methods import first_model, outlier_scores, predict, predict_proba, transform
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
@@ -44,8 +57,10 @@ _CLASSIFIER_OPTIONS = {
     "nocl": [True, False],
     "output_class_labels": [True, False],
 }
-# The operators that only present a prediction. BaseEstimator other is a later step.
+# The operators that only present a prediction. Any other is a later step.
 _ENDINGS = {"SklearnZipMap", "SklearnZipMapColumns", "SklearnIdentity", "SklearnCast"}
+# A target is returned as float64 if float32 would round it by this share of its spread.
+_TOLERANCE = 1e-4
 
 
 def register() -> None:
@@ -57,6 +72,8 @@ def register() -> None:
         predicts = issubclass(kind, ClassifierMixin | RegressorMixin)
         if predicts and hasattr(kind, "transform"):
             options = options | {"transform": [True, False]}
+        if kind is RBMOutlierDetector:
+            options = {"score_samples": [True, False]}
         update_registered_converter(
             kind, f"Skboltz{name}", _declare, _convert, parser=_parse, options=options
         )
@@ -74,9 +91,22 @@ def _parse(
         return list(_parse_sklearn_classifier(scope, model, inputs, custom_parsers))
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
-    kind = guess_tensor_type(inputs[0].type)
-    operator.outputs.append(scope.declare_local_variable("variable", kind))
+    names = ["variable"]
+    if isinstance(model, RBMOutlierDetector):
+        options = scope.get_options(model, {"score_samples": False})
+        names = ["label", "scores", *["score_samples"] * options["score_samples"]]
+    elif isinstance(model, RBMImputer) and fills_by_column(model):
+        names = list(model.get_feature_names_out())
+    for name in names:
+        operator.outputs.append(scope.declare_local_variable(name, _floats(inputs)()))
     return list(operator.outputs)
+
+
+def _floats(inputs: Sequence[Variable]) -> type[TensorType]:
+    """Choose the type of the results as skl2onnx's own converters do."""
+    is_double = isinstance(inputs[0].type, DoubleTensorType)
+    kind: type[TensorType] = DoubleTensorType if is_double else FloatTensorType
+    return kind
 
 
 def _predicts(scope: Scope, model: BaseEstimator) -> bool:
@@ -89,26 +119,88 @@ def _predicts(scope: Scope, model: BaseEstimator) -> bool:
 def _declare(operator: Operator) -> None:
     """Give the outputs their types and shapes."""
     model, scope = operator.raw_operator, operator.scope_inst
-    last = operator.outputs[-1]
     n_rows = operator.inputs[0].get_first_dimension()
+    with _refusing(model):
+        if _predicts(scope, model) and any(map(_feeds_a_step, operator.outputs)):
+            raise NotImplementedError(
+                "a later step takes its features, but skl2onnx asks for its "
+                "predictions. Pass options={id(step): {'transform': True}} for it"
+            )
+        types = _output_types(scope, model, operator)
+    for output, (kind, shape) in zip(operator.outputs, types, strict=True):
+        output.set_type(kind([n_rows, *shape]))
+    # skl2onnx would rename an input that has the name of one of the graph's outputs.
+    taken = {each.raw_name for each in scope.input_variables}
+    for output in operator.outputs:
+        if output.is_leaf and output.raw_name in taken:
+            name = scope.get_unique_variable_name(f"output_{output.raw_name}")
+            output.set_onnx_name(name)
+            output._raw_name = name  # noqa: SLF001
+
+
+def _output_types(
+    scope: Scope, model: BaseEstimator, operator: Operator
+) -> list[tuple[type[TensorType], list[int]]]:
+    """List each output's type, and the shape of a row of it."""
+    kind, last = _floats(unmerged(operator.inputs)), operator.outputs[-1]
+    if isinstance(model, RBMOutlierDetector):
+        return [(Int64TensorType, [1]), *[(kind, [1])] * (len(operator.outputs) - 1)]
+    if isinstance(model, RBMImputer):
+        others = [x.is_leaf or x.operators_inputs_ for x in operator.outputs[1:]]
+        if others and not any(others):
+            raise NotImplementedError(
+                "it gives each column of a table with text as an output, and a union "
+                "or a ColumnTransformer takes only the first. Put it before that step"
+            )
+        return _filled_types(model, operator.inputs)
     if not _predicts(scope, model):
-        width = len(model.get_feature_names_out())
-    elif any(map(_feeds_a_step, operator.outputs)):
-        raise _refusal(
-            model,
-            "a later step takes its features, but skl2onnx asks for its predictions. "
-            "Pass options={id(step): {'transform': True}} for this step",
-        )
-    elif is_regressor(model):
-        width = model.target_range_.shape[1]
-    else:
-        width, is_text = len(model.classes_), _labels(scope, model).dtype == object
-        label_type = StringTensorType if is_text else Int64TensorType
-        operator.outputs[0].set_type(label_type([n_rows]))
+        return [(kind, [len(model.get_feature_names_out())])]
+    if is_regressor(model):
+        ends = model.target_range_
+        if loses_digits(ends, ends[1] - ends[0], _TOLERANCE).any():
+            kind, later = (
+                DoubleTensorType,
+                (x.outputs[0] for x in last.operators_inputs_),
+            )
+            if any(isinstance(each.type, FloatTensorType) for each in later):
+                raise NotImplementedError(
+                    "float32 has too few digits for its targets. Declare its output "
+                    "as float64 in final_types"
+                )
+        return [(kind, [ends.shape[1]])]
+    label = (
+        StringTensorType if _labels(scope, model).dtype == object else Int64TensorType
+    )
     # ZipMap takes nothing but float32.
-    is_zipped = any(each.type == "SklearnZipMap" for each in last.operators_inputs_)
-    kind = type(last.type or guess_tensor_type(operator.inputs[0].type))
-    last.set_type((FloatTensorType if is_zipped else kind)([n_rows, width]))
+    if any(each.type == "SklearnZipMap" for each in last.operators_inputs_):
+        kind = FloatTensorType
+    return [(label, []), (kind, [len(model.classes_)])]
+
+
+def _filled_types(
+    imputer: RBMImputer, variables: Sequence[Variable]
+) -> list[tuple[type[TensorType], list[int]]]:
+    """Observed values never change, so each type must hold those of its inputs."""
+    variables, widths = matched(imputer, variables)
+    given = [
+        type(x.type)
+        for x, width in zip(variables, widths, strict=True)
+        for _ in range(width)
+    ]
+    codec, kept = first_model(imputer).codec, kept_columns(imputer)
+    if not (isinstance(codec, Mixed) and fills_by_column(imputer)):
+        is_single = set(given) == {FloatTensorType}
+        return [(FloatTensorType if is_single else DoubleTensorType, [len(kept)])]
+    is_spelled = [each.kind in SPELLED for each in codec.fields]
+    return [
+        (
+            given[x]
+            if is_spelled[x] or given[x] is FloatTensorType
+            else DoubleTensorType,
+            [1],
+        )
+        for x in kept
+    ]
 
 
 def _feeds_a_step(variable: Variable) -> bool:
@@ -123,43 +215,34 @@ def _convert(
 ) -> None:
     model, prefix = operator.raw_operator, scope.get_unique_variable_name("skboltz")
     graph = Graph(container.add_node, (f"{prefix}_{index}" for index in count()))
-    method: Callable[[BaseEstimator, Tensor], Tensor] = transform
-    if _predicts(scope, model):
-        method = predict if is_regressor(model) else predict_proba
-    try:
-        if container.target_opset < OLDEST_OPSET:
+    with _refusing(model):
+        if (opset := container.target_opset) < OLDEST_OPSET:
             raise NotImplementedError(f"it needs target_opset={OLDEST_OPSET} or later")
-        found = method(model, _rows(graph, model, operator.inputs))
-    except NotImplementedError as reason:
-        raise _refusal(model, str(reason)) from None
-    results = [found.cast(guess_proto_type(operator.outputs[-1].type))]
-    if method is predict_proba:
-        best = apply("ArgMax", found, axis=1, keepdims=0)
-        results.insert(0, apply("Gather", _labels(scope, model), best))
+        inputs = Inputs.of(graph, model, first_model(model), operator.inputs, opset)
+        results = _results(scope, model, inputs, len(operator.outputs))
     for result, output in zip(results, operator.outputs, strict=True):
+        if not is_text(output):
+            result = result.cast(guess_proto_type(output.type))
         container.add_node("Identity", result.name, output.full_name)
 
 
-def _rows(graph: Graph, model: BaseEstimator, inputs: list[Variable]) -> Tensor:
-    """Check the inputs, which for a DataFrame are its columns, and join them."""
-    for each in inputs:
-        if isinstance(each.type, StringTensorType):
-            raise NotImplementedError(
-                f"its input {each.raw_name!r} is text, and the graph takes numbers only"
-            )
-    names = [each.raw_name for each in inputs]
-    fitted = list(getattr(model, "feature_names_in_", []))
-    if set(names) == set(fitted) and names != fitted:
-        raise NotImplementedError(f"its inputs must be in the order {fitted}")
-    shapes = [each.type.shape[1:] for each in inputs]
-    if all(shape and all(isinstance(size, int) for size in shape) for shape in shapes):
-        refuse_a_stack(model, as_fitted(model, np.zeros((1, *shapes[0]))))
-        if (width := sum(map(math.prod, shapes))) != model.n_features_in_:
-            raise NotImplementedError(
-                f"it takes {model.n_features_in_} features, but is given {width}"
-            )
-    columns = [Tensor(graph, each.full_name).cast(DOUBLE) for each in inputs]
-    return hstack(columns).reshape(0, model.n_features_in_)
+def _results(
+    scope: Scope, model: BaseEstimator, inputs: Inputs, n_outputs: int
+) -> list[Tensor]:
+    if isinstance(model, RBMImputer):
+        return imputed(model, inputs)
+    if isinstance(model, RBMOutlierDetector):
+        scores = outlier_scores(model, inputs)
+        decisions = scores - model.offset_
+        return [where(decisions >= 0, 1.0, -1.0), decisions, scores][:n_outputs]
+    method: Callable[[BaseEstimator, Tensor], Tensor] = transform
+    if _predicts(scope, model):
+        method = predict if is_regressor(model) else predict_proba
+    cells = inputs.cells(first_model(model).codec)
+    found = on_any_rows(partial(method, model), cells, model.n_features_in_)
+    if method is not predict_proba:
+        return [found]
+    return [look_up(_labels(scope, model), found.argmax().reshape(-1)), found]
 
 
 def _labels(scope: Scope, classifier: BaseEstimator) -> Array:
@@ -167,7 +250,12 @@ def _labels(scope: Scope, classifier: BaseEstimator) -> Array:
     return labels.astype(object if isinstance(labels[0], str) else np.int64)
 
 
-def _refusal(model: BaseEstimator, reason: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"This {type(model).__name__} cannot be converted to ONNX: {reason}."
-    )
+@contextmanager
+def _refusing(model: BaseEstimator) -> Iterator[None]:
+    """Put the estimator's name before the reason why it has no graph."""
+    try:
+        yield
+    except NotImplementedError as reason:
+        raise NotImplementedError(
+            f"This {type(model).__name__} cannot be converted to ONNX: {reason}."
+        ) from None

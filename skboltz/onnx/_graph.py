@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from onnx import (
     GraphProto,
     NodeProto,
@@ -20,6 +20,8 @@ from onnx import (
 )
 
 OLDEST_OPSET = 13
+# It brought RegexFullMatch.
+OLDEST_TEXT_OPSET = 20
 DOUBLE, INTEGER, FLAG = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
 # It stands in for 0 under a logarithm or a fraction bar.
 TINY = 1e-300
@@ -86,7 +88,8 @@ class Graph:
 
 def _infix(operator: str, order: int = 1) -> Callable[["Tensor", Operand], "Tensor"]:
     def method(self: "Tensor", other: Operand) -> "Tensor":
-        other = other if isinstance(other, Tensor) else np.asarray(other, float)
+        if not isinstance(other, Tensor):
+            other = np.asarray(other, bool if operator in ("And", "Or") else float)
         return apply(operator, *(self, other)[::order])
 
     return method
@@ -106,11 +109,21 @@ class Tensor:
     __truediv__, __rtruediv__ = _infix("Div"), _infix("Div", -1)
     __matmul__, __rmatmul__ = _infix("MatMul"), _infix("MatMul", -1)
     __le__, __ge__ = _infix("LessOrEqual"), _infix("GreaterOrEqual")
+    __lt__, __gt__ = _infix("Less"), _infix("Greater")
     __and__, __or__ = _infix("And"), _infix("Or")
     equals, at_least, at_most = _infix("Equal"), _infix("Max"), _infix("Min")
 
     def __invert__(self) -> "Tensor":
         return apply("Not", self)
+
+    def __floordiv__(self, other: Operand) -> "Tensor":
+        return apply("Floor", self / other)
+
+    def __abs__(self) -> "Tensor":
+        return apply("Abs", self)
+
+    def round(self) -> "Tensor":
+        return apply("Round", self)
 
     def cast(self, kind: int) -> "Tensor":
         return apply("Cast", self, to=kind)
@@ -123,6 +136,13 @@ class Tensor:
 
     def any(self, axis: int = -1) -> "Tensor":
         return self.cast(DOUBLE).sum(axis) >= 1
+
+    def count(self, axis: int = -1) -> "Tensor":
+        """Count the true values, and drop their axis."""
+        return apply("ReduceSum", self.cast(DOUBLE), [axis], keepdims=0)
+
+    def argmax(self) -> "Tensor":
+        return apply("ArgMax", self, axis=-1)
 
     def take(self, index: Operand, axis: int = -1) -> "Tensor":
         return apply("Gather", self, index, axis=axis)
@@ -156,6 +176,29 @@ def row_by_row(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     return apply("Scan", rows, body=body, num_scan_inputs=1)
 
 
+def on_any_rows(
+    function: Callable[[Tensor], Tensor], rows: Tensor, width: int
+) -> Tensor:
+    """Apply a function that needs a row, as scans and reshapes do, even to none."""
+    count = apply("Shape", rows).take([0])
+    padded = apply("Concat", rows, np.zeros((1, width)), axis=0)
+    found = function(apply("Slice", padded, [0], apply("Max", count, [1])))
+    return apply("Slice", found, [0], count)
+
+
+def look_up(table: Operand, places: Tensor) -> Tensor:
+    """Index the first axis of a table, with places that may be doubles."""
+    return apply("Gather", table, places.cast(INTEGER))
+
+
+def padded(rows: Sequence[ArrayLike], filler: float = np.nan) -> NDArray[np.float64]:
+    """Stack rows of different lengths."""
+    table = np.full((len(rows), max(1, *map(np.size, rows))), filler, float)
+    for line, row in zip(table, rows, strict=True):
+        line[: np.size(row)] = row
+    return table
+
+
 def where(condition: Operand, chosen: Operand, other: Operand) -> Tensor:
     return apply("Where", condition, chosen, other)
 
@@ -181,7 +224,7 @@ def sigmoid(x: Tensor) -> Tensor:
 
 
 def softplus(x: Tensor) -> Tensor:
-    return x.at_least(0) + log(1 + apply("Exp", apply("Neg", apply("Abs", x))))
+    return x.at_least(0) + log(1 + apply("Exp", apply("Neg", abs(x))))
 
 
 def softmax(x: Tensor) -> Tensor:

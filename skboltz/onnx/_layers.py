@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._data.codecs.patches import CONTRAST_FLOOR
+from .._machines.autoregressive import Autoregressive
 from .._machines.base import Model
 from .._machines.belief import Belief
 from .._machines.convolutional import Convolutional, pooling_filters
@@ -13,6 +14,7 @@ from .._machines.replicated import Replicated
 from .._machines.tuned import Tuned
 from .._machines.undirected import Undirected
 from .._machines.unrolled import Unrolled
+from .._model.conditioner import Conditioner
 from .._model.network import Network
 from ._graph import (
     DOUBLE,
@@ -54,6 +56,21 @@ def forward(model: Tuned, visible: Tensor) -> list[Tensor]:
             field += above[layer] @ network.top_down[layer]
         layers.append(field if layer == len(network.weights) - 1 else sigmoid(field))
     return layers[1:]
+
+
+def rectified_layers(network: Conditioner, first_field: Tensor) -> list[Tensor]:
+    """As in `Conditioner.hidden`."""
+    layers = [first_field * sigmoid(first_field)]
+    for weights, bias in zip(network.weights[1:-1], network.biases[1:-1], strict=True):
+        field = layers[-1] @ weights + bias
+        layers.append(field * sigmoid(field))
+    return layers
+
+
+def _conditioned(model: Autoregressive, visible: Tensor) -> list[Tensor]:
+    network = model.network
+    field = (visible - network.centre) @ network.weights[0] + network.biases[0]
+    return rectified_layers(network, field)
 
 
 def _encoded(model: Unrolled, row: Tensor) -> list[Tensor]:
@@ -145,4 +162,5 @@ _HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
     Tuned: lambda model, visible: forward(model, visible)[:-1],
     Convolutional: _pooled,
     Unrolled: _encoded,
+    Autoregressive: _conditioned,
 }

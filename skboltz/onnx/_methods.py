@@ -3,6 +3,9 @@
 A row for which the estimator would raise an error gets NaN, since a graph cannot.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -12,31 +15,53 @@ from .._estimators.bayes.classifier import GenerativeBayesClassifier
 from .._estimators.common.transformer import model_of
 from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
+from .._estimators.outliers import RBMOutlierDetector, fold_keys, folding_of
 from .._estimators.supervised.regressor import trend_of
-from .._evaluation.conditionals import MAX_LISTED_BITS
-from .._machines.base import ALL_LAYERS, TOP_LAYER
+from .._machines.autoregressive import Autoregressive
+from .._machines.base import ALL_LAYERS, TOP_LAYER, Model
+from .._machines.density import EnergyBased
 from .._machines.labelled import Labelled
 from .._machines.replicated import FAINT, ROW_LENGTH
 from .._machines.tuned import Tuned
 from .._machines.unrolled import Unrolled
-from ._coding import are_refused, encode, in_linear_code, passed_through
+from ._chains import log_likelihood, oddness
+from ._coding import are_refused, encode, in_linear_code
 from ._graph import (
     Tensor,
+    apply,
     hstack,
     is_nan,
     logsumexp,
-    row_by_row,
+    look_up,
+    on_any_rows,
     softmax,
     sqrt,
     where,
 )
+from ._inputs import Inputs
 from ._layers import forward, hidden_layers, label_scores
-from ._likelihoods import all_states, log_numerator
+from ._likelihoods import log_numerator
+from ._tables import by_part, passed_through, states_of
+
+
+def first_model(estimator: BaseEstimator) -> Model:
+    """Get a model that reads the input as the estimator does."""
+    if isinstance(estimator, RBMImputer):
+        estimator = estimator.estimator_
+    elif isinstance(estimator, RBMOutlierDetector):
+        estimator = estimator.estimators_[0]
+    elif isinstance(estimator, GenerativeBayesClassifier):
+        estimator = estimator.estimators_[np.argmax(estimator.class_count_)]
+        if not isinstance(estimator, DensityModel):
+            raise NotImplementedError(
+                f"its density is a {type(estimator).__name__}, and only skboltz's own "
+                "convert"
+            )
+    model: Model = model_of(estimator)
+    return model
 
 
 def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
-    if isinstance(estimator, RBMImputer):
-        return _imputed(estimator, X)
     model, n_features = model_of(estimator), len(estimator.get_feature_names_out())
     if not n_features:
         raise NotImplementedError("with n_components=0 it has no features")
@@ -85,20 +110,21 @@ def _outputs(model: Labelled | Tuned, X: Tensor) -> Tensor:
 
 
 def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
-    if not isinstance(first := classifier.estimators_[0], DensityModel):
-        raise NotImplementedError(
-            f"its density is a {type(first).__name__}, and only skboltz's own convert"
-        )
     prior = classifier.class_prior_ * (classifier.class_count_ > 0)
     used = np.flatnonzero(prior)
     models = [model_of(classifier.estimators_[code]) for code in used]
     codec, shifts = models[0].codec, np.log(prior[used])
-    if codec.reads_tables:  # All classes share the coding, so its volumes cancel.
+    # For a table all classes share the coding, so its volumes cancel.
+    numerator: Callable[..., Tensor] = log_numerator
+    if isinstance(models[0], Autoregressive):
+        numerator = log_likelihood
+        coded = [states_of(codec, by_part(codec, X))] * len(models)
+    elif codec.reads_tables:
         coded = [encode(codec, X, leaves_unknown=True)] * len(models)
     else:
         coded = [encode(model.codec, X) for model in models]
         shifts -= [model.codec.log_volumes(Rows(None, 0)) for model in models]
-    scores = hstack(list(map(log_numerator, models, coded)))
+    scores = hstack(list(map(numerator, models, coded)))
     n_steps = classifier.__skboltz_annealing__()
     scores += shifts - [model.normalizer(n_steps).estimate for model in models]
     if hasattr(classifier, "offsets_"):
@@ -108,27 +134,34 @@ def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
     return where(are_refused(codec, X), np.nan, proba)
 
 
-def _imputed(imputer: RBMImputer, X: Tensor) -> Tensor:
-    """As in `fill_gaps`, for an RBM whose rows can all be listed."""
-    rbm, is_empty = model_of(imputer.estimator_), imputer.n_observed_ == 0
-    codec, n_features = rbm.codec, len(is_empty)
-    if imputer.sample_posterior:
-        raise NotImplementedError("with sample_posterior=True it draws at random")
-    if codec.reads_tables or codec.units.bits(n_features) > MAX_LISTED_BITS:
+def outlier_scores(detector: RBMOutlierDetector, inputs: Inputs) -> Tensor:
+    """As `score_samples`. Each fold's model gets only its own rows."""
+    (coding, centres), width = folding_of(detector), detector.n_features_in_
+    cells, keys = inputs.cells(coding), fold_keys(coding)
+    states = states_of(coding, by_part(coding, cells))
+    sizes = np.array(list(map(len, keys)))
+    places = where(states < 0, states + sizes, states) + (np.cumsum(sizes) - sizes)
+    hashes = look_up(np.concatenate(keys), places).sum()
+    folds = apply("Mod", hashes, len(centres)).reshape(-1)
+    scores = 0 * states.take([0])
+    for fold, model in enumerate(map(model_of, detector.estimators_)):
+        picks = apply("Transpose", apply("NonZero", apply("Equal", folds, fold)))
+        own = inputs.cells(model.codec).take(picks.reshape(-1), axis=0)
+        found = centres[fold] - on_any_rows(partial(_oddness, model), own, width)
+        scores = apply("ScatterND", scores, picks, found)
+    return scores
+
+
+def _oddness(model: Autoregressive | EnergyBased, X: Tensor) -> Tensor:
+    codec = model.codec
+    if isinstance(model, Autoregressive):
+        found = oddness(model, X)
+    elif codec.reads_tables:
         raise NotImplementedError(
-            "it fills gaps from chains of random draws, unless its estimator is a "
-            f"BernoulliRBM of at most {MAX_LISTED_BITS} columns"
+            "on a table, its estimator must be an AutoregressiveRBM, as the default is"
         )
-
-    def mean_of_fills(row: Tensor) -> Tensor:
-        # Each fill of the row's gaps comes up equally often.
-        whole = where(is_nan(row), all_states(n_features), row)
-        return (softmax(log_numerator(rbm, whole).reshape(1, -1)) @ whole).reshape(-1)
-
-    given = where(is_empty, np.nan, X)
-    means = row_by_row(mean_of_fills, where(is_nan(given), np.nan, encode(codec, X)))
-    means = where((~is_nan(given)).any(), means, rbm.state.offsets[0])
-    values = where(is_empty, 0.0, means * codec.spans + codec.input_range[0])
-    filled = where(is_nan(X), values, X)
-    kept = np.flatnonzero(~is_empty | imputer.keep_empty_features)
-    return where(are_refused(codec, X, gaps=True), np.nan, filled.take(kept))
+    else:
+        found = codec.log_volumes(Rows(None, 0)) - log_numerator(
+            model, encode(codec, X)
+        )
+    return where(are_refused(codec, X), np.nan, found)

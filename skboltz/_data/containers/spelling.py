@@ -14,8 +14,8 @@ from dateutil import parser
 from .values import NUMBERS, is_null, type_of
 
 # These mean a gap in any column. The others could be categories, but are no numbers.
-_GAPS = {"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT"}
-_GAPS |= {"NULL", "null", r"\N"}
+GAPS = {"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT"}
+GAPS |= {"NULL", "null", r"\N"}
 _GAPS_AMONG_NUMBERS = {"NA", "na", "Na", "N.A.", "n.a.", "None", "NONE", "Null", "N/a"}
 _GAPS_AMONG_NUMBERS |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "0000-00-00"}
 FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
@@ -61,7 +61,7 @@ def is_gap(value: object, *, among_numbers: bool = False) -> bool:
     if not isinstance(value, str):
         return is_null(value)
     text = value.strip()
-    return text in _GAPS or (among_numbers and text in _GAPS_AMONG_NUMBERS)
+    return text in GAPS or (among_numbers and text in _GAPS_AMONG_NUMBERS)
 
 
 def key_of(value: object) -> str:

@@ -20,7 +20,7 @@ ROWS_BESIDE_SPIKES = 1e-4
 # Means and the scaled number stop this many widths of the core beyond it.
 _FENCE = 1.0
 # A guess is a spike if the spike is this likely, and otherwise the mean.
-_SURE = 0.75
+SURE = 0.75
 # Ramps are many, so a linear model's penalty should weigh more on each.
 _RAMP_SCALE = 0.35
 # In a stream, bins that so many rows have shaped no longer move.
@@ -29,7 +29,7 @@ _SETTLING_ROWS = 4096
 # For outliers, in standard deviations. No bin counts as narrower than the first, or
 # else a value that many rows repeat would make any row look normal. One deviation
 # from all training values is then worth 6 nats, and ten are worth 14.
-_NARROWEST, _TAIL_SCALE, _TAIL_POWER = 0.1, 0.3, 4
+_NARROWEST, TAIL_SCALE, TAIL_POWER = 0.1, 0.3, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +67,18 @@ class Numbers(Column):
     def edges(self) -> Array:
         """The values between the bins."""
         return _edges(self.ends, self.firsts)
+
+    @property
+    def borders(self) -> Array:
+        """The values between the pieces."""
+        return _edges(self.ends, np.arange(len(self.masses)))
+
+    @property
+    def lone_spikes(self) -> tuple[Array, Array]:
+        """Each bin's value if it has only one, and whether that is a sentinel."""
+        is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
+        spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
+        return spikes, abs(_fenced(spikes, self.core) - spikes) > 0
 
     @property
     def anchors(self) -> Array:
@@ -173,8 +185,8 @@ class Numbers(Column):
         distances = np.minimum(cells - knots[after - 1], knots[after] - cells) * (
             after % 2
         )
-        nats: Array = _TAIL_POWER * np.log1p(
-            distances / (_TAIL_SCALE * (self.spread or 1))
+        nats: Array = TAIL_POWER * np.log1p(
+            distances / (TAIL_SCALE * (self.spread or 1))
         )
         return nats
 
@@ -192,23 +204,20 @@ class Numbers(Column):
         return self._within(pieces, rng)
 
     def guess(self, chances: Array, shifts: Array | float = 0) -> Array:
-        is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
-        spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
         # A sentinel is guessed where it is likelier than not, and is in no mean.
-        is_far = is_alone & (abs(_fenced(spikes, self.core) - spikes) > 0)
+        spikes, is_far = self.lone_spikes
         usual = chances * ~is_far
         means = shifts + usual @ self.centres / usual.sum(axis=1).clip(
             np.finfo(float).tiny
         )
         best = chances.argmax(axis=1)
-        likeliest, least = spikes[best], np.where(is_far[best], 0.5, _SURE)
+        likeliest, least = spikes[best], np.where(is_far[best], 0.5, SURE)
         is_sure = (chances.max(axis=1) > least) & ~np.isnan(likeliest)
         means = np.where(is_sure, likeliest, means)
-        borders = _edges(self.ends, np.arange(len(self.masses)))
-        return self._inside(means, np.searchsorted(borders, means))
+        return self.inside(means, np.searchsorted(self.borders, means))
 
     def labels(self, show: Callable[[float], object]) -> list[str]:
-        least = self._inside(self.ends[self.firsts, 0], self.firsts)
+        least = self.inside(self.ends[self.firsts, 0], self.firsts)
         for digits in range(3, 18):  # As short as tells the bins apart.
             short = [float(f"{each:.{digits}g}") for each in least]
             if (abs(short - least)[1:] <= np.diff(least) / 20).all():
@@ -233,9 +242,9 @@ class Numbers(Column):
 
     def _within(self, pieces: Array, rng: np.random.Generator) -> Array:
         ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
-        return self._inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
+        return self.inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
 
-    def _inside(self, values: Array, pieces: Array) -> Array:
+    def inside(self, values: Array, pieces: Array) -> Array:
         """Move each value to the nearest one that its piece can hold."""
         (lows, highs), (factor, power) = self.ends[pieces].T, self.grain
         if factor:

@@ -1,0 +1,149 @@
+"""`Field.cells` as a graph: from an input of text or numbers to a column of cells.
+
+A value that Python would read, and the graph cannot, becomes infinity. Its row is then
+refused like any other that has one.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .._backend import Array
+from .._data.containers import spelling
+from .._data.containers.clocks import DAY, offsets
+from .._data.containers.fields import NOUNS, UNLISTED, Field
+from .._data.containers.values import NUMBERS
+from ._graph import DOUBLE, INTEGER, Tensor, apply, hstack, is_nan, look_up, where
+
+# Patterns are RE2's, whose \s is only ASCII's.
+_SPACE = r"[\s\pZ]"
+_PLAIN_NUMBER = r" *[-+]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][-+]?\d\d?)? *"
+_HAS_A_NUMBER = r"(?is).*\pN.*|\s*[-+]?inf(inity)?\s*"
+_NUMERIC_KEY = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
+# float64 tells all integers up to this apart.
+_LONGEST_INTEGER = 2**53
+# A zone's changes of offset are listed between these years, and then it stays.
+_ZONE_YEARS, _QUARTER = ("1900", "2100"), 900
+# The years 1 to 9999. Milliseconds since 1979, and finer ticks, lie beyond.
+_EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY
+
+
+def categories_of_text(field: Field, places: Iterable[int], text: Tensor) -> Tensor:
+    """Find the categories at ``places`` as `Field.place` does; others are unlisted."""
+    counts = Counter(map(spelling.key_of, field.categories))
+    patterns = {}
+    for place in places:
+        word = str(field.categories[place]).strip()
+        if field.place(word) == place:
+            is_unique = counts[spelling.key_of(word)] == 1
+            patterns[place] = _any_spelling(word) if is_unique else re.escape(word)
+    gaps = [x for x in sorted({*spelling.GAPS, "NA"}) if np.isnan(field.place(x))]
+    # That is what onnxruntime makes of None.
+    gaps += ["None"] * (field.place("None") == UNLISTED)
+    cells = np.array([UNLISTED, *patterns], float)
+    found = look_up(cells, _which(text, list(patterns.values())))
+    return where(_matches(text, map(re.escape, gaps)), np.nan, found)
+
+
+def numeric_values(field: Field) -> list[int | float | None]:
+    """Get the number that stands for each category, if one does."""
+    values: list[int | float | None] = []
+    for place, each in enumerate(field.categories):
+        found = _NUMERIC_KEY.fullmatch(spelling.key_of(each))
+        value = (float if found[3] else int)(found[0]) if found else None
+        values.append(value if found and field.place(value) == place else None)
+    return values
+
+
+def needs_text(field: Field) -> bool:
+    """Say whether a column has values that float64 cannot stand for."""
+    if field.kind in NOUNS:
+        return False
+    fit = (x is not None and abs(x) <= _LONGEST_INTEGER for x in numeric_values(field))
+    return not (field.type in NUMBERS and all(fit))
+
+
+def categories_of_numbers(values: Array, places: Array, given: Tensor) -> Tensor:
+    """Whole ``values`` are compared as integers, so that long ones stay apart."""
+    given = given.cast(INTEGER if values.dtype.kind == "i" else DOUBLE)
+    is_equal = apply("Equal", given, values).cast(DOUBLE)
+    found = (is_equal * (places - UNLISTED)).sum() + UNLISTED
+    return where(is_nan(given), np.nan, found)
+
+
+def numbers_of_text(text: Tensor) -> Tensor:
+    """Read numbers that have no separators or symbols. A word is a gap."""
+    is_plain = apply("RegexFullMatch", text, pattern=_PLAIN_NUMBER)
+    numbers = where(is_plain, text, np.array("0", object)).cast(DOUBLE)
+    flags = _which(text, [f"(?i:{word})" for word in spelling.FLAGS])
+    words = look_up(np.array([np.nan, *spelling.FLAGS.values()]), flags)
+    is_unread = apply("RegexFullMatch", text, pattern=_HAS_A_NUMBER)
+    return where(is_plain, numbers, where(is_unread, np.inf, words))
+
+
+def names_of_text(text: Tensor) -> Tensor:
+    """Of an identifier it is only known whether there is one."""
+    gaps = map(re.escape, sorted({*spelling.GAPS, "None"}))
+    return where(_matches(text, gaps), np.nan, 0.0)
+
+
+def moments_of_seconds(field: Field, seconds: Tensor) -> Tensor:
+    """Move Unix time to the wall clock of the column's zone."""
+    cells = seconds
+    if field.zone:
+        changes, shifts = _changes_of_offset(field.zone)
+        cells += look_up(shifts, (seconds >= changes).cast(DOUBLE).sum())
+    return where((seconds < _EARLIEST) | (seconds > _LATEST), np.inf, cells)
+
+
+def _changes_of_offset(zone: str) -> tuple[Array, Array]:
+    """List when a zone's offset changes, and then NaN; and the offset before each."""
+
+    def offset(times: Array) -> Array:
+        return np.zeros(len(times)) + offsets(times, zone, are_local=False)
+
+    first, last = np.array(_ZONE_YEARS, "M8[s]").astype(float)
+    weeks = np.arange(first, last, 7 * DAY)
+    shifts = offset(weeks)
+    changed = np.flatnonzero(np.diff(shifts))
+    lows, highs = weeks[changed], weeks[changed + 1]
+    while (highs - lows > _QUARTER).any():
+        middles = (lows + highs) // (2 * _QUARTER) * _QUARTER
+        is_before = offset(middles) == shifts[changed]
+        lows, highs = np.where(is_before, [middles, highs], [lows, middles])
+    return np.append(highs, np.nan), shifts[np.r_[0, changed + 1]]
+
+
+def _any_spelling(word: str) -> str:
+    """Write the pattern of the texts that have this one's `key_of`."""
+    key = spelling.key_of(word)
+    if number := _NUMERIC_KEY.fullmatch(key):
+        sign, whole, fraction = number.groups()
+        digits = (
+            rf"{whole.lstrip('0')}\.{fraction}0*" if fraction else rf"{whole}(\.0*)?"
+        )
+        forms = [f"{sign}0*{digits}", re.escape(word)]
+        forms += {"1": ["true"], "0": ["false"]}.get(key, [])
+    else:
+        texts = {word.lower(), key, unicodedata.normalize("NFD", key)}
+        forms = [f"{_SPACE}+".join(map(re.escape, x.split())) for x in sorted(texts)]
+        forms += [re.escape(word)] * (not word.isascii())
+    return f"(?i:{'|'.join(forms)})"
+
+
+def _matches(text: Tensor, patterns: Iterable[str]) -> Tensor:
+    pattern = f"{_SPACE}*(?:{'|'.join(patterns)}){_SPACE}*"
+    return apply("RegexFullMatch", text, pattern=pattern)
+
+
+def _which(text: Tensor, patterns: Sequence[str]) -> Tensor:
+    """Count from 1 to the pattern that matches, or give 0; a node finds each bit."""
+    powers = 2 ** np.arange(len(patterns).bit_length() or 1)
+    bits = [
+        _matches(text, [x for index, x in enumerate(patterns, 1) if index & power])
+        for power in powers
+    ]
+    return (hstack(bits).cast(DOUBLE) * (powers * bool(patterns))).sum()
