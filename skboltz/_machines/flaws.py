@@ -1,6 +1,7 @@
 """Telling the user of a density that is wrong, in the methods that rely on it."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -102,7 +103,7 @@ def warn_of_flaw(
 
 def _uncertainty(seen: State) -> Array | float:
     """Allow for the means of few rows, which a model is right not to meet."""
-    return seen.mean_uncertainty + float(seen.n_rows**-0.5)
+    return seen.mean_uncertainty + float(1 / math.sqrt(seen.n_rows))
 
 
 def _wrong_mean(found: Diagnosis) -> str | None:

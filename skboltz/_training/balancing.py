@@ -33,7 +33,7 @@ class _Round(NamedTuple):
 
     n_chains: int
     batch_size: int
-    shares: Sequence[float] | Array
+    shares: Array | Array
     n_annealing_steps: int = 100
     # How many times as fast as usual the visible biases move.
     bias_speed: float = 1.0
@@ -43,12 +43,12 @@ class _Round(NamedTuple):
 # it has more chains, rows and steps: they leave an error of about 0.02 in a share.
 _FULL = [
     *(_Round(256, 256, each) for each in np.split(np.linspace(1, 0.2, 90) ** 3, 6)),
-    _Round(768, 2048, [0.01] * 3, n_annealing_steps=400),
+    _Round(768, 2048, np.full(3, 0.01), n_annealing_steps=400),
 ]
 # Grey rows mostly come for features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
 # Restores the columns' means, and hardly moves the interactions.
-_MEANS_ONLY = [_Round(256, 512, list(np.geomspace(0.01, 0.001, 20)), bias_speed=100)]
+_MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 _CHECK = 192, 100  # Its chains and steps.
