@@ -18,6 +18,7 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
+from skboltz._machines import flaws
 from skboltz._machines.undirected import Undirected
 
 X = clusters(600, 20)[1]
@@ -108,3 +109,28 @@ def test_an_rbm_classifier_warns_where_it_is_a_density():
     assert model.score(X, y) == 1
     assert "objective='generative'" in warning_of(model.sample, 4, n_steps=10)
     assert "objective='generative'" in warning_of(model.score_samples, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_digest_follows_edits_in_place_and_hashes_weights_once(dtype, monkeypatch):
+    weights = np.random.default_rng(0).normal(size=(300, 40)).astype(dtype)
+    names = [flaws.digest([weights])]
+    for place, values in [
+        ((7, 3), weights[7, 3] + 1e-3),
+        ([0, 1], weights[[1, 0]]),
+        (..., -weights),
+        ((0, 0), np.inf),
+        ((1, 0), 0),
+    ]:
+        weights[place] = values
+        names.append(flaws.digest([weights]))
+        assert names[-1] == flaws._hash([weights])  # The keys in saved models.
+    assert len(set(names)) == len(names)
+
+    weights[0, 0], sizes, original = 0, [], flaws._hash
+    name = flaws.digest([weights])
+    monkeypatch.setattr(
+        flaws, "_hash", lambda arrays: sizes.append(arrays[0].size) or original(arrays)
+    )
+    assert flaws.digest([weights]) == name
+    assert sizes == [40]
