@@ -55,9 +55,19 @@ def csr(folder: Path) -> None:
     print(f"5,000 rows: {tenth:.2f} s; 50,000: {whole:.2f} s; peak {peak:.0f} MB")
     theirs = neural_network.BernoulliRBM(**options)
     print(f"fit: scikit-learn {seconds(partial(theirs.fit, X)) / whole:.1f}x")
-    jobs = {"ours": partial(ours.transform, X), "theirs": partial(theirs.transform, X)}
-    our_time, their_time = race(jobs).values()
-    print(f"transform: {our_time:.2f} s; scikit-learn {their_time / our_time:.1f}x")
+
+
+def csr_transform(folder: Path) -> None:
+    """transform of the same matrix, by models that were fitted in its precision"""
+    X = sparse.random_array((50_000, 20_000), density=0.002, format="csr", rng=0)
+    for dtype in np.float32, np.float64:
+        rows = (X > 0).astype(dtype)
+        jobs = {
+            kind.__module__: partial(kind(n_iter=1).fit(rows[:100]).transform, rows)
+            for kind in (BernoulliRBM, neural_network.BernoulliRBM)
+        }
+        ours, theirs = race(jobs, 5).values()
+        print(f"{rows.dtype}: {ours:.2f} s; scikit-learn {theirs / ours:.1f}x")
 
 
 def memory(folder: Path) -> None:
@@ -183,4 +193,6 @@ def interrupt(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [csr, memory, startup, busy, search, interrupt])
+    run_sections(
+        __doc__, [csr, csr_transform, memory, startup, busy, search, interrupt]
+    )

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Anchor, Array, Backend, Layout, Operand, Out, StepRule
+from .float64 import Float64Backend
 from .groups import Groups
 from .windows import Windows
 
@@ -33,7 +34,7 @@ def compiled_backend(n_threads: int | None = None) -> Backend:
 def backend_for(dtype: DTypeLike = np.float32, device: str = "cpu") -> Backend:
     """Get the fastest backend that computes in this precision, on this device."""
     if device == "cpu":
-        return compiled_backend() if dtype == np.float32 else Backend(dtype)
+        return compiled_backend() if dtype == np.float32 else Float64Backend(dtype)
     try:
         from .tensors import TorchBackend
     except ImportError as error:

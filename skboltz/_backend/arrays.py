@@ -446,9 +446,9 @@ class Backend:
         return noise
 
 
-def sigmoid(x: Array) -> Array:
+def sigmoid(x: Array, out: Out = None) -> Array:
     # NumPy's exp is vectorised, and SciPy's expit is not.
-    result: Array = np.negative(x)
+    result: Array = np.negative(x, out=out)
     with np.errstate(over="ignore"):
         np.exp(result, out=result)
     result += 1

@@ -17,6 +17,7 @@ from skboltz._backend import (
     Groups,
     StepRule,
     Windows,
+    backend_for,
     compiled_backend,
 )
 from skboltz._backend.arrays import QUANTIZATION_STEP
@@ -68,6 +69,19 @@ def test_matmul_of_a_csr_matrix(rows, columns, density):
                 yield out.copy()
 
     assert_backends_agree(compute)
+
+
+@pytest.mark.parametrize(("rows", "columns"), SHAPES)
+@pytest.mark.parametrize("density", [0.0, 0.1, 1.0])
+def test_a_csr_matrix_keeps_the_digits_of_float64(rows, columns, density):
+    ops, rng = backend_for(np.float64), np.random.default_rng(0)
+    a = noise(ops, rng, rows, 23, density=density)
+    b, out = noise(ops, rng, 23, columns), noise(ops, rng, rows, columns)
+    for right in b, np.asfortranarray(b):
+        for add in out, noise(ops, rng, 1, columns), None:
+            expected = a @ b + (0 if add is None else add)
+            ops.matmul(out, sparse.csr_array(a), right, add)
+            assert_allclose(out, expected, atol=1e-13)
 
 
 def test_a_csr_matrix_cannot_point_outside_the_weights():

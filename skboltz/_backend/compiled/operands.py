@@ -33,7 +33,9 @@ def factor(array: Array, shape: tuple[int, ...]) -> Array:
     return checked(array.T, shape[::-1]).T
 
 
-def csr_parts(matrix: sparse.csr_array, n_rows: int) -> list[Array]:
+def csr_parts(
+    matrix: sparse.csr_array, n_rows: int, dtype: type = np.float32
+) -> list[Array]:
     """Get the ends of the rows, the entries' columns, and their values."""
     matrix = matrix.tocsr()
     matrix.check_format(full_check=True)
@@ -41,7 +43,7 @@ def csr_parts(matrix: sparse.csr_array, n_rows: int) -> list[Array]:
         np.ascontiguousarray(each, np.int64)[None]
         for each in (matrix.indptr, matrix.indices)
     )
-    values = np.ascontiguousarray(matrix.data, np.float32)[None]
+    values: Array = np.ascontiguousarray(matrix.data, dtype)[None]
     return [checked(ends, (1, n_rows + 1), np.int64), columns, values]
 
 

@@ -92,6 +92,22 @@ def add_scaled(total: Vector, scale: np.float32, values: Vector) -> Vector:
     return total + scale * values
 
 
+def _emit_add_scaled_doubles(
+    builder: IRBuilder, total: Value, scale: Value, values: Value
+) -> Value:
+    kind = ir.VectorType(ir.DoubleType(), OCTET)
+    total, values = builder.bitcast(total, kind), builder.bitcast(values, kind)
+    terms = emit_splat(builder, scale, OCTET), values, total
+    found = call_intrinsic(builder, f"llvm.fmuladd.v{OCTET}f64", kind, *terms)
+    return builder.bitcast(found, FLOATS)
+
+
+@primitive(_emit_add_scaled_doubles, vector, vector, types.float64, vector)
+def add_scaled_doubles(total: Vector, scale: float, values: Vector) -> Vector:
+    """Do as `add_scaled` does, for vectors whose bytes are eight float64."""
+    return (total.view(np.float64) + scale * values.view(np.float64)).view(np.float32)
+
+
 @primitive(
     lambda builder, value: emit_splat(builder, value, LANES), vector, types.float32
 )
