@@ -4,18 +4,21 @@ Supply ``images/cifar10_4000.npz``: 3,000 ``train`` and 1,000 ``test`` images, w
 labels.
 """
 
+import copy
+import pickle
 import tracemalloc
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from common import load, race, run_sections, seconds
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.linear_model import LogisticRegression
-from sklearn.svm import LinearSVC
+from sklearn.model_selection import KFold, cross_val_score
 
-from skboltz import ConvolutionalRBM
-from skboltz._estimators.common.transformer import model_of, read
-from skboltz._machines.convolutional import decorrelation_for
+from skboltz import ConvolutionalDBN, ConvolutionalRBM
+from skboltz._estimators.common.transformer import Transformer, holding, model_of, read
 
 
 def labelled(folder: Path, name: str, n_rows: int) -> list[np.ndarray]:
@@ -27,30 +30,38 @@ def labelled(folder: Path, name: str, n_rows: int) -> list[np.ndarray]:
     return [X[:n_rows], y[:n_rows], data["test"], data["test_labels"]]
 
 
-def with_k_means_filters(X: np.ndarray) -> ConvolutionalRBM:
-    """Keep all else the same, but take the filters from clusters of the patches."""
-    rbm = ConvolutionalRBM(n_iter=0, random_state=0).fit(X)
-    model, images = read(rbm, X)
-    patches = model.codec.patches(images, np.random.default_rng(0)).table
-    clusters = MiniBatchKMeans(rbm.n_components, batch_size=4096, random_state=0)
-    rbm.components_ = clusters.fit(patches).cluster_centers_
-    found = decorrelation_for(model.codec, model_of(rbm).network, images)
-    rbm._decorrelation = found._asdict()
-    return rbm
+def with_filters(rbm: ConvolutionalRBM, X: np.ndarray, kind: str) -> ConvolutionalRBM:
+    """Keep all else, down to the thresholds, but take random or k-means filters."""
+    (model, images), rng = read(rbm, X), np.random.default_rng(0)
+    filters = rng.normal(size=rbm.components_.shape)
+    if kind == "k-means":
+        clusters = MiniBatchKMeans(len(filters), batch_size=4096, random_state=0)
+        filters = clusters.fit(model.codec.patches(images, rng).table).cluster_centers_
+    lengths = [
+        np.linalg.norm(each, axis=1).max() for each in (rbm.components_, filters)
+    ]
+    other = copy.copy(rbm)
+    other.components_ = filters * lengths[0] / lengths[1]
+    return holding(other, model_of(other).measured(images, None))
 
 
-def report(
-    name: str, rbm: ConvolutionalRBM, data: list[np.ndarray], *kinds: type
-) -> None:
-    train, test = rbm.transform(data[0]), rbm.transform(data[2])
-    for kind in kinds:
-        linear = kind().fit(train, data[1])
-        score, steps = linear.score(test, data[3]), np.max(linear.n_iter_)
-        print(f"  {name}, {kind.__name__}: {score:.4f} in {steps} steps", flush=True)
+def report(name: str, model: Transformer, data: list[np.ndarray]) -> None:
+    """With few test images, also rotate them through the training ones."""
+    train, test = model.transform(data[0]), model.transform(data[2])
+    linear = LogisticRegression().fit(train, data[1])
+    score = linear.score(test, data[3])
+    line = (
+        f"  {name}, {test.shape[1]} features: {score:.4f} in {linear.n_iter_[0]} steps"
+    )
+    if len(test) <= 1000:
+        folds = list(KFold(4).split(X := np.vstack([train, test])))
+        scores = cross_val_score(linear, X, np.r_[data[1], data[3]], cv=folds[:-1])
+        line += f"; {np.mean([*scores, score]):.4f} over four folds"
+    print(line, flush=True)
 
 
 def small(folder: Path) -> None:
-    """Test accuracy from learned, random and k-means filters."""
+    """Test accuracy from learned, random and k-means filters, and from two layers."""
     for name, n_rows in (
         ("mnist", 1000),
         ("fashion_mnist", 10_000),
@@ -58,22 +69,23 @@ def small(folder: Path) -> None:
     ):
         print(name, n_rows)
         X, *_ = data = labelled(folder, name, n_rows)
-        rbm = ConvolutionalRBM(random_state=0).fit(X)
-        report("RBM", rbm, data, LogisticRegression, LinearSVC)
-        report("random", rbm.set_params(n_iter=0).fit(X), data, LogisticRegression)
-        report("k-means", with_k_means_filters(X), data, LogisticRegression)
+        report("RBM", rbm := ConvolutionalRBM(random_state=0).fit(X), data)
+        for kind in "random", "k-means":
+            report(kind, with_filters(rbm, X, kind), data)
+        report("DBN", dbn := ConvolutionalDBN(random_state=0).fit(X), data)
+        width = len(dbn.get_feature_names_out()) // (2 * np.prod(rbm.pool_grid_))
+        report("RBM as wide", rbm.set_params(n_components=width).fit(X), data)
+        report(
+            "DBN, layer 2 untrained", dbn.set_params(n_iter=("auto", 0)).fit(X), data
+        )
 
 
 def large(folder: Path) -> None:
     """Test accuracy after training on 60,000 images."""
     for name in "mnist", "fashion_mnist":
         data = labelled(folder, name, 60_000)
-        report(
-            name,
-            ConvolutionalRBM(random_state=0).fit(data[0]),
-            data,
-            LogisticRegression,
-        )
+        for kind in ConvolutionalRBM, ConvolutionalDBN:
+            report(f"{name}, {kind.__name__}", kind(random_state=0).fit(data[0]), data)
 
 
 def cost(folder: Path) -> None:
@@ -90,19 +102,31 @@ def cost(folder: Path) -> None:
         extra = (tracemalloc.get_traced_memory()[1] - result) / 1e6
         tracemalloc.stop()
         print(f"beyond the result for {n_rows} images: {extra:.0f} MB")
+    huge = np.random.default_rng(0).integers(
+        256, size=(2, 1000, 1000, 3), dtype=np.uint8
+    )
+    size = len(pickle.dumps(ConvolutionalRBM(n_iter=1).fit(huge)))
+    print(f"a pickle, after fitting on 1000 x 1000 x 3: {size / 1e6:.1f} MB")
 
-    def in_pytorch(images: np.ndarray, size: int) -> None:
-        """Plain means over cells of five, with no contrast or whitening to pay for."""
+    def in_pytorch(images: np.ndarray, size: int, n_signs: int) -> None:
+        """Plain means, with no contrast, whitening or decorrelation to pay for."""
         filters = torch.from_numpy(np.float32(rbm.filters_)).permute(0, 3, 1, 2)
+        side = -(-(images.shape[1] - filters.shape[2] + 1) // rbm.pool_grid_[0])
+        pool, kept = (
+            partial(functional.avg_pool2d, kernel_size=side, ceil_mode=True),
+            [],
+        )
         with torch.inference_mode():
             for batch in torch.from_numpy(images).split(size):
                 field = functional.conv2d(batch.float().permute(0, 3, 1, 2), filters)
-                functional.avg_pool2d(field.relu_(), 5, ceil_mode=True)
+                kept += [pool(field.neg().relu_()) for _ in range(n_signs - 1)]
+                kept.append(pool(field.relu_()))
 
     for images in X[:5000], load(folder, "images/cifar10_4000")["train"]:
-        jobs = {"ours": lambda images=images: rbm.transform(images)}
-        for size in 16, 128:
-            jobs[f"torch, {size} at once"] = lambda a=images, b=size: in_pytorch(a, b)
+        jobs = {"ours": partial(rbm.transform, images)}
+        for size, n_signs in product((4, 16, 128), (1, 2)):
+            name = f"torch, {size} at once, {n_signs} signs"
+            jobs[name] = partial(in_pytorch, images, size, n_signs)
         rbm.fit(images)
         print(images.shape, {name: round(each, 3) for name, each in race(jobs).items()})
 

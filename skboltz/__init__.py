@@ -3,6 +3,7 @@
 from ._estimators.autoencoder import DBNAutoencoder
 from ._estimators.bayes.classifier import GenerativeBayesClassifier
 from ._estimators.density.autoregressive_rbm import AutoregressiveRBM
+from ._estimators.density.convolutional_dbn import ConvolutionalDBN
 from ._estimators.density.convolutional_rbm import ConvolutionalRBM
 from ._estimators.density.dbm import DBMTransformer
 from ._estimators.density.dbn import DBNTransformer
@@ -26,6 +27,7 @@ __all__ = [
     "AutoregressiveRBM",
     "BernoulliRBM",
     "BoltzmannMachine",
+    "ConvolutionalDBN",
     "ConvolutionalRBM",
     "DBMClassifier",
     "DBMTransformer",

@@ -13,6 +13,7 @@ from skboltz import (
     AutoregressiveRBM,
     BernoulliRBM,
     BoltzmannMachine,
+    ConvolutionalDBN,
     ConvolutionalRBM,
     DBMClassifier,
     DBMTransformer,
@@ -68,13 +69,14 @@ MIXED = [
 ]
 COUNTS = ReplicatedSoftmaxRBM(8, n_iter=5, random_state=0)
 IMAGES = ConvolutionalRBM(8, pool_grid=1, n_iter=5, random_state=0)
+DEEP_IMAGES = ConvolutionalDBN((8, 4), pool_grid=1, n_iter=5, random_state=0)
 ORDERS = AutoregressiveRBM(
     (8, 6), n_bins=4, n_iter=5, early_stopping=False, random_state=0
 )
 AUTOENCODER = DBNAutoencoder(4, **BINARY_LAYERS, n_pretrain_iter=2, random_state=0)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
-ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS, AUTOENCODER]
+ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS, AUTOENCODER, DEEP_IMAGES]
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
     BernoulliRBM(64, random_state=0),
@@ -123,7 +125,7 @@ def is_imputer(model):
 
 
 def draws_nothing(model):
-    return isinstance(model, ConvolutionalRBM | DBNAutoencoder)
+    return isinstance(model, ConvolutionalRBM | ConvolutionalDBN | DBNAutoencoder)
 
 
 def name_of(model):
@@ -175,6 +177,10 @@ def can_temper(model):
 def size_option(model):
     inner = getattr(model, "estimator", model)
     return "n_components" if hasattr(inner, "n_components") else "hidden_layer_sizes"
+
+
+def size_for(model, size):
+    return (size, 4) if isinstance(model, ConvolutionalDBN) else size
 
 
 def feed(model, X, y, **options):

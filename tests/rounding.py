@@ -3,12 +3,16 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from skboltz import ConvolutionalRBM
+from skboltz import ConvolutionalDBN, ConvolutionalRBM
 
 
 def precision_of(model):
     """Get the dtype in which a model computes with float64 rows."""
-    return np.float32 if isinstance(model, ConvolutionalRBM) else np.float64
+    return (
+        np.float32
+        if isinstance(model, ConvolutionalRBM | ConvolutionalDBN)
+        else np.float64
+    )
 
 
 def assert_close(found, expected, dtype):

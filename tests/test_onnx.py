@@ -33,6 +33,7 @@ from skboltz import (
     AutoregressiveRBM,
     BernoulliRBM,
     BoltzmannMachine,
+    ConvolutionalDBN,
     ConvolutionalRBM,
     DBMClassifier,
     DBMTransformer,
@@ -230,16 +231,19 @@ def test_the_graph_gives_what_the_estimator_gives(kind, estimator):
 
 def test_every_estimator_is_among_the_cases():
     cases = [each for kind in CASES for each in CASES[kind] + with_each_kind(kind)]
-    names = {type(each).__name__ for each in [*cases, ConvolutionalRBM()]}
+    names = {
+        type(each).__name__ for each in [*cases, ConvolutionalRBM(), ConvolutionalDBN()]
+    }
     assert names == {n for n in skboltz.__all__ if hasattr(getattr(skboltz, n), "fit")}
 
 
 @pytest.mark.parametrize(
     ("shape", "image_shape"), [((64,), None), ((7, 9, 3), None), ((20, 2), 20)]
 )
-def test_images_and_signals(shape, image_shape):
+@pytest.mark.parametrize("model", [ConvolutionalRBM(4), ConvolutionalDBN((4, 3))])
+def test_images_and_signals(model, shape, image_shape):
     X = 100 + np.random.default_rng(0).random((20, *shape), np.float32).cumsum(1)
-    rbm = ConvolutionalRBM(4, image_shape=image_shape, pool_grid=2, **QUICK).fit(X)
+    rbm = clone(model).set_params(image_shape=image_shape, pool_grid=2, **QUICK).fit(X)
     assert_served_alike(rbm, X)
     assert_served_alike(rbm, X.reshape(len(X), -1).astype(float))
 

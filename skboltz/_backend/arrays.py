@@ -258,20 +258,24 @@ class Backend:
     ) -> None:
         """Write the root of each filter's mean rectified field, cell after cell.
 
-        The filters have a row for each value of a patch, then one for its mean and one
-        for 1. The first rows sum to 0, and meet the patch over the root of its variance
-        plus ``floor``. This cannot be part of a scan.
+        The filters have a row for each value of a patch, then one for its mean, one
+        for 1, and their thresholds. The first rows sum to 0, and meet the patch over
+        the root of its variance plus ``floor``. If ``out`` has room, each cell then has
+        the same for minus the field. This cannot be part of a scan.
         """
         xp, (down, across) = self.xp, map(self.copy, windows.shares)
         index = self._indices(windows.corners[:, None] + windows.offsets)
-        count = max(1, _FIELDS_AT_ONCE // (len(index) * sum(filters.shape)))
+        n_signs = out.shape[1] // (down.shape[1] * across.shape[1] * filters.shape[1])
+        count = max(1, _FIELDS_AT_ONCE // (len(index) * 2 * sum(filters.shape)))
         for first in range(0, len(images), count):
             patches = images[first : first + count][:, index]
             means = patches.mean(axis=2, keepdims=True)
             patches -= means
             patches /= xp.sqrt((patches**2).mean(axis=2, keepdims=True) + floor)
-            field = patches @ filters[:-2] + means * filters[-2] + filters[-1]
-            lines = across.T @ field.clip(0).reshape(len(field), *windows.places, -1)
+            field = patches @ filters[:-3] + means * filters[-3] + filters[-2]
+            signed = [field - filters[-1], -field - filters[-1]][:n_signs]
+            active = xp.concatenate(signed, axis=2).clip(0)
+            lines = across.T @ active.reshape(len(field), *windows.places, -1)
             cells = down.T @ lines.reshape(len(field), len(down), -1)
             out[first : first + count] = xp.sqrt(cells.reshape(len(field), -1))
 

@@ -12,7 +12,10 @@ from .rows import Rows
 
 Shape = tuple[int, ...]
 
-_IMAGE_PATCH, _SIGNAL_PATCH, _IMAGE_GRID, _SIGNAL_GRID = 6, 16, 5, 8
+_IMAGE_PATCH, _SIGNAL_PATCH, _IMAGE_GRID, _SIGNAL_GRID = 6, 16, 6, 8
+# Colour needs more filters, and so has fewer cells. In small pictures it also has
+# smaller patches: an eighth of a side, and at least this.
+_COLOUR_GRID, _SMALLEST_COLOUR_PATCH = 4, 4
 _SMALLEST_COLOUR_SIDE = 8
 _ENTRIES_AT_ONCE = 2**20
 # One side of a picture is seldom over twice the other; a signal's steps mostly are.
@@ -70,6 +73,9 @@ def windows_for(
     usual_patch, usual_grid = (
         (_SIGNAL_PATCH, _SIGNAL_GRID) if is_signal else (_IMAGE_PATCH, _IMAGE_GRID)
     )
+    if not is_signal and size > math.prod(sides):
+        usual_patch = min(max(min(sides) // 8, _SMALLEST_COLOUR_PATCH), _IMAGE_PATCH)
+        usual_grid = _COLOUR_GRID
     usual = [min(usual_patch, max(side // 2, min(side, 2))) for side in sides]
     patch = _fitted(patch, usual, sides, "patch_size", "pixels")
     places = [side - each + 1 for side, each in zip(sides, patch, strict=True)]

@@ -1,92 +1,201 @@
-"""An RBM of patches whose hidden units slide over an image."""
+"""RBMs of patches whose hidden units slide over an image: one, or one on another."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .._backend import Array, Backend, compiled_backend
+from .._backend import Array, Backend, Windows, compiled_backend
 from .._data.codecs.patches import CONTRAST_FLOOR, Patches
 from .._data.decorrelation import Decorrelation
 from .._data.images import draw_images
 from .._data.rows import Rows
-from .._model.network import Network
-from .base import TOP_LAYER
+from .base import TOP_LAYER, BlockFunction, LayersFunction, Model
 from .undirected import Undirected
 
-# A filter has a length of 1, and is rectified at this field.
-_THRESHOLD = 1.0
+# Fields have a spread of about 1, so over this an untrained unit would stay silent.
+_HIGHEST_THRESHOLD = 2.0
 _N_SCALING_IMAGES, _MOST_SCALING_PIXELS = 512, 2**21
-_ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**21, 8
+_ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**20, 8
 _FEW_PIXELS = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convolutional(Undirected):
+class Sliding(Model):
+    """A model whose features are pooled over the places of an image."""
+
     codec: Patches
-    decorrelation: Decorrelation
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int: ...
+
+    @abstractmethod
+    def encoders(self, ops: Backend, count: int) -> list[BlockFunction]:
+        """Build the function from up to ``count`` images to each layer's features.
+
+        A result lasts until the function's next call.
+        """
 
     def features(
         self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
     ) -> Array:
-        """They are computed in float32, and stay so unless the images are float64."""
-        ops, (means, _, mixing, _) = self.backend_for_rows(rows), self.decorrelation
-        pool = pooler(ops, self.codec, self.network)
-        shifts, mixing = ops.copy(-means @ mixing), ops.copy(mixing)
+        """They have the precision of float32, and its type unless X is float64."""
+        # In float32, NumPy's rounding would depend on a row's place among the others.
+        is_plain = self.device == "cpu" and self._are_few(rows)
+        ops = Backend(np.float64) if is_plain else self.backend()
         dtype = np.float64 if rows.table.dtype == np.float64 else np.float32
-        out = np.empty((rows.table.shape[0], means.size), dtype)
-        count = max(_ENTRIES_AT_ONCE // (rows.width + means.size), _FEWEST_AT_ONCE)
-        room = [ops.zeros(min(count, len(out)), means.size) for _ in range(2)]
-        is_direct = dtype == np.float32 and ops.device_memory is None
+        out = np.empty((rows.table.shape[0], self.n_features), dtype)
+        count = max(_ENTRIES_AT_ONCE // (rows.width + self.n_features), _FEWEST_AT_ONCE)
+        encoders = list(map(ops.on_numpy, self.encoders(ops, min(count, len(out)))))
         for first in range(0, len(out), count):
-            images = rows.read(part := slice(first, first + count))
-            pooled, mixed = (each[: len(images)] for each in room)
-            mixed = out[part] if is_direct else mixed
-            pool(pooled, ops.load(images))
-            mix = partial(_mix, ops, pooled, mixed, mixing, shifts)
-            ops.scanner(mix)(np.zeros((1, 1)))  # One team of threads for all cells.
-            if not is_direct:
-                out[part] = ops.fetch(mixed)
+            images = rows.read(part := slice(first, first + count), ops.dtype)
+            np.concatenate([each(images) for each in encoders], axis=1, out=out[part])
         return out
 
     def _are_few(self, rows: Rows) -> bool:
         return bool(rows.table.shape[0] * rows.width <= _FEW_PIXELS)
 
 
-def _mix(
-    ops: Backend, pooled: Array, out: Array, mixing: Array, shifts: Array, _: Array
-) -> None:
-    for cell in range(len(shifts)):
-        part = np.s_[:, cell * len(mixing) : (cell + 1) * len(mixing)]
-        ops.matmul(out[part], pooled[part], mixing, shifts[cell : cell + 1])
+@dataclass(frozen=True, kw_only=True)
+class Convolutional(Sliding, Undirected):
+    """A cell has a channel for each filter, and then one for minus each filter."""
+
+    decorrelation: Decorrelation
+    # A field is rectified at this share of where its unit turns on. None is format 3,
+    # which had a threshold of 1, and no channels for minus the filters.
+    threshold_share: float | None
+
+    @property
+    def n_signs(self) -> int:
+        return 1 if self.threshold_share is None else 2
+
+    @property
+    def n_channels(self) -> int:
+        return self.n_signs * self.hidden_sizes[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.n_channels * math.prod(self.codec.windows.grid)
+
+    @cached_property
+    def filters(self) -> Array:
+        """Get the weights at a length of 1, as `Backend.pool` takes them."""
+        lengths = np.linalg.norm(weights := self.network.weights[0], axis=0)
+        if (share := self.threshold_share) is None:
+            thresholds = np.ones_like(lengths)
+        else:  # By its own length, a unit that has faded would never be active.
+            thresholds = -share * self.network.biases[1][0] / (lengths.max() or 1)
+            thresholds = np.minimum(thresholds, _HIGHEST_THRESHOLD)
+        return self.codec.filters(weights / np.where(lengths, lengths, 1), thresholds)
+
+    def pooler(self, ops: Backend, count: int, windows: Windows) -> BlockFunction:
+        """Build the function to the roots of the pooled activity, a cell a row."""
+        filters, size = (
+            ops.copy(self.filters),
+            math.prod(windows.grid) * self.n_channels,
+        )
+        room = _unpadded(ops, count, size)
+
+        def pool(images: Array) -> Array:
+            ops.pool(
+                out := room[: len(images)], images, filters, windows, CONTRAST_FLOOR
+            )
+            return out.reshape(-1, self.n_channels)
+
+        return pool
+
+    def encoders(self, ops: Backend, count: int) -> list[BlockFunction]:
+        pool, found = self.pooler(ops, count, self.codec.windows), self.decorrelation
+        axes, change = ops.copy(found.axes), ops.copy(found.change)
+        shifts = ops.copy(-found.scale * found.means.ravel())
+        room = ops.zeros(count * len(found.means), len(found.gains))
+
+        def encode(images: Array) -> Array:
+            features = (cells := pool(images)).reshape(len(images), -1)
+            ops.multiply_add(features, features, found.scale, shifts)
+            ops.matmul(along := room[: len(cells)], cells, axes)
+            ops.matmul(cells, along, change, cells)
+            return features
+
+        return [encode]
+
+    def measured(self, images: Rows, before: Decorrelation | None) -> "Convolutional":
+        """Learn the decorrelation from some of the images."""
+        affordable = max(_MOST_SCALING_PIXELS // images.width, 16)
+        count = min(len(images), _N_SCALING_IMAGES, affordable)
+        parts = draw_images(images, count, np.random.default_rng(0))
+        pool = self.pooler(compiled_backend(), len(parts[0]), self.codec.windows)
+        cells = np.vstack([pool(images.read(part)).copy() for part in parts])
+        pooled = cells.reshape(-1, self.n_features // self.n_channels, self.n_channels)
+        return replace(self, decorrelation=Decorrelation.learn(pooled, before))
 
 
-def pooler(
-    ops: Backend, codec: Patches, rbm: Network
-) -> Callable[[Array, Array], None]:
-    """Build the function that writes the roots of some images' pooled activity."""
-    filters, windows = ops.copy(pooling_filters(codec, rbm)), codec.windows
-    return partial(ops.pool, filters=filters, windows=windows, floor=CONTRAST_FLOOR)
+@dataclass(frozen=True)
+class Maps:
+    """The image that a second layer sees: a fine grid of the first layer's cells.
+
+    Their channels, less the ``centre``, go through a ``projection`` onto a few.
+    """
+
+    grid: list[int]
+    centre: Array
+    projection: Array
+
+    def windows(self, below: Convolutional) -> Windows:
+        return replace(below.codec.windows, grid=(self.grid[0], self.grid[1]))
+
+    def mapper(
+        self, ops: Backend, below: Convolutional, count: int, ends: Array | None = None
+    ) -> BlockFunction:
+        """Build the function from images to maps, in which ``ends`` become 0 and 1."""
+        low, high = (0, 1) if ends is None else ends
+        weights = ops.copy(self.projection / (high - low))
+        shift = ops.copy(-(self.centre @ self.projection + low) / (high - low))
+        pool = below.pooler(ops, count, self.windows(below))
+        room = _unpadded(ops, count * math.prod(self.grid), weights.shape[1])
+
+        def to_maps(images: Array) -> Array:
+            cells = pool(images)
+            ops.matmul(maps := room[: len(cells)], cells, weights, shift)
+            return maps.reshape(len(images), -1)
+
+        return to_maps
 
 
-def pooling_filters(codec: Patches, rbm: Network) -> Array:
-    lengths = np.linalg.norm(weights := rbm.weights[0], axis=0)
-    return codec.filters(weights / np.where(lengths, lengths, 1), -_THRESHOLD)
+@dataclass(frozen=True, kw_only=True)
+class ConvolutionalStack(Sliding):
+    """Its features are the first layer's, and then the second's."""
+
+    first: Convolutional
+    maps: Maps
+    second: Convolutional
+
+    @property
+    def n_features(self) -> int:
+        return self.first.n_features + self.second.n_features
+
+    @property
+    def upward_weights(self) -> list[Array]:
+        """Only the first layer's are weights on the input."""
+        return self.first.upward_weights
+
+    @property
+    def hidden_sizes(self) -> list[int]:
+        return self.first.hidden_sizes + self.second.hidden_sizes
+
+    def hidden_means(self, ops: Backend) -> LayersFunction:
+        return self.first.hidden_means(ops)
+
+    def encoders(self, ops: Backend, count: int) -> list[BlockFunction]:
+        ends = self.second.codec.input_range[:, 0]
+        to_maps = self.maps.mapper(ops, self.first, count, ends)
+        (encode,) = self.second.encoders(ops, count)
+        return [*self.first.encoders(ops, count), lambda each: encode(to_maps(each))]
 
 
-def decorrelation_for(
-    codec: Patches, rbm: Network, images: Rows, before: Decorrelation | None = None
-) -> Decorrelation:
-    """Measure the features of some of the images."""
-    ops, cells = compiled_backend(), math.prod(codec.windows.grid)
-    affordable = max(_MOST_SCALING_PIXELS // images.width, 16)
-    count = min(len(images), _N_SCALING_IMAGES, affordable)
-    pool, pooled = pooler(ops, codec, rbm), []
-    for part in draw_images(images, count, np.random.default_rng(0)):
-        pooled.append(ops.zeros(len(part), cells * rbm.sizes[1]))
-        pool(pooled[-1], images.read(part))
-    return Decorrelation.learn(
-        np.vstack(pooled).reshape(-1, cells, rbm.sizes[1]), before
-    )
+def _unpadded(ops: Backend, n_rows: int, n_columns: int) -> Array:
+    """Make zeros whose rows can be regrouped without a copy."""
+    return ops.zeros(1, n_rows * n_columns).reshape(n_rows, n_columns)

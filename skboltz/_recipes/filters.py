@@ -1,44 +1,136 @@
-"""What the fit of a convolutional RBM does."""
+"""What the fits of a convolutional RBM and of a convolutional DBN do."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
-from .._data.codecs.patches import Patches
-from .._machines.convolutional import Convolutional
-from .._training.stages import ImageJob, Job, Stage, TrainFilters
+from .._backend import Windows
+from .._data.codecs.patches import count_patches
+from .._data.decorrelation import N_AXES
+from .._machines.convolutional import Convolutional, ConvolutionalStack
+from .._model.units import GaussianUnits
+from .._training.options import Options
+from .._training.stages import (
+    ImageJob,
+    Stage,
+    TrainFilters,
+    TrainLowerFilters,
+    TrainUpperFilters,
+)
 from .base import Recipe
 from .likelihood import resolve
 from .memory import check_memory
 from .summary import Summary
 
-# Filters stop changing after so many updates, or passes over few patches.
-_N_UPDATES, _MAX_EPOCHS = 10_000, 100
+# Filters stop changing after so many updates, or passes over few patches. The last is
+# a ceiling on the time: patches visited, times the number of weights.
+_N_UPDATES, _MAX_EPOCHS, _MAX_WORK = 10_000, 100, 3e10
+# Filters for each value of a patch, in one channel and in several; and their limits.
+_PER_GREY_VALUE, _PER_COLOUR_VALUE, _FEWEST_FILTERS, _MOST_FILTERS = 4, 8, 96, 384
+# Under a second layer, the first has this share of them.
+_LOWER_SHARE = 2 / 3
+# The second layer's patches, and the fewest cells of the maps, along a side.
+_UPPER_PATCH, _FEWEST_CELLS = 2, 8
+# That layer is wide, so it gets few updates, at this many times the usual rate.
+_UPPER_RATE = 4
+# A sparse RBM's units are seldom on. Of filters on pixels, a linear model wants far
+# more than that, so they are rectified at this share of where they turn on.
+_THRESHOLD_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class FilterRecipe(Recipe):
     def stages(self, patches: Summary) -> list[Stage]:
-        options = resolve(self.layers[0], patches, self.sizes)
-        if not (patches.streaming or options.early_stopping):
-            n_iter = math.ceil(_N_UPDATES * options.batch_size / patches.n_rows)
-            options = options.where_auto(n_iter=min(n_iter, _MAX_EPOCHS))
-        return [TrainFilters(options=options, size=self.sizes[0])]
+        options = _resolved(self.layers[0], patches, self.sizes[0])
+        return [
+            TrainFilters(
+                options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE
+            )
+        ]
 
     def stages_for(self, job: ImageJob, before: Convolutional | None) -> list[Stage]:
         return self.stages(Summary.of(job, before.state if before else None))
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        size = len(self.codec_options["windows"].offsets)
-        # Whitening counts as a layer of the patch's size.
-        n_weights = size * (size + self.sizes[0])
-        check_memory([size, *self.sizes], self.layers[0], 1, n_weights)
+        _check_memory(self.codec_options["windows"], self.sizes[0], self.layers[0])
 
 
-def on_patches(job: Job, before: Convolutional | None) -> ImageJob:
-    """Draw patches from the job's images, and new ones for a warm start."""
-    rng = np.random.default_rng(before.state.n_epochs if before else 0)
-    patches = cast(Patches, job.codec).patches(job.rows, rng)
-    return ImageJob(**vars(replace(job, rows=patches)), images=job.rows)
+@dataclass(frozen=True, kw_only=True)
+class FilterStackRecipe(Recipe):
+    def stages(self, patches: Summary, n_images: int) -> list[Stage]:
+        """Train filters on the images' patches, and then on those of their maps."""
+        (lower, upper), windows = self.sizes, self._upper_windows
+        size = len(windows.offsets)
+        above = replace(
+            patches,
+            n_rows=count_patches(windows, n_images),
+            n_units=size,
+            variance=size,
+            units=GaussianUnits(precision=np.ones((1, size))),
+        )
+        first, second = map(_resolved, self.layers, [patches, above], self.sizes)
+        second = second.where_auto(learning_rate=_UPPER_RATE * second.learning_rate)
+        return [
+            TrainLowerFilters(
+                options=first, size=lower, threshold_share=_THRESHOLD_SHARE
+            ),
+            TrainUpperFilters(
+                options=second, size=upper, threshold_share=1, windows=windows
+            ),
+        ]
+
+    def stages_for(
+        self, job: ImageJob, before: ConvolutionalStack | None
+    ) -> list[Stage]:
+        patches = Summary.of(job, before.first.state if before else None)
+        return self.stages(patches, len(job.images))
+
+    def check_memory(self, n_features: int, n_models: int = 1) -> None:
+        _check_memory(self.codec_options["windows"], self.sizes[0], self.layers[0])
+        _check_memory(self._upper_windows, self.sizes[1], self.layers[1])
+
+    @property
+    def _upper_windows(self) -> Windows:
+        return _windows_above(self.codec_options["windows"], self.sizes[0])
+
+
+def usual_width(windows: Windows) -> int:
+    """Count the filters for "auto". Colours take far more than shapes alone do."""
+    per_value = _PER_GREY_VALUE if windows.image[2] == 1 else _PER_COLOUR_VALUE
+    return min(max(per_value * len(windows.offsets), _FEWEST_FILTERS), _MOST_FILTERS)
+
+
+def usual_widths(windows: Windows) -> list[int]:
+    """Count those of two layers. The second has a quarter of an image's cells."""
+    lower = round(_LOWER_SHARE * usual_width(windows))
+    return [lower, 4 * lower]
+
+
+def _windows_above(windows: Windows, n_filters: int) -> Windows:
+    """The maps have twice the cells of the first layer, and the second layer half."""
+    sides, patch, grid = [], [], []
+    for n_places, n_cells in zip(windows.places, windows.grid, strict=True):
+        sides.append(side := min(max(2 * n_cells, _FEWEST_CELLS), n_places))
+        patch.append(min(_UPPER_PATCH, side))
+        grid.append(min(math.ceil(n_cells / 2), side - patch[-1] + 1))
+    image = sides[0], sides[1], min(N_AXES, 2 * n_filters)
+    return Windows(image, (patch[0], patch[1]), (grid[0], grid[1]))
+
+
+def _resolved(options: Options, patches: Summary, size: int) -> Options:
+    options = resolve(options, patches, [size])
+    if patches.streaming or options.early_stopping:
+        return options
+    n_visits = min(
+        _N_UPDATES * options.batch_size, _MAX_WORK / (size * patches.n_units)
+    )
+    return options.where_auto(
+        n_iter=min(math.ceil(n_visits / patches.n_rows), _MAX_EPOCHS)
+    )
+
+
+def _check_memory(windows: Windows, n_filters: int, options: Options) -> None:
+    size = len(windows.offsets)
+    # Whitening counts as a layer of the patch's size.
+    check_memory([size, n_filters], options, 1, size * (size + n_filters))

@@ -53,6 +53,12 @@ def _scaled(low: float, high: float, codec: Codec, X: Tensor, **_: bool) -> Tens
     return values.clip(low, high)
 
 
+def _images(codec: Patches, X: Tensor, **_: bool) -> Tensor:
+    low, high = codec.input_range[:, 0].tolist()
+    values: Tensor = (X - low) / (high - low)
+    return values.clip(-LIMIT, LIMIT)
+
+
 def _documents(codec: Documents, X: Tensor, **_: bool) -> Tensor:
     counts = log(1 + X) if codec.log_counts else X
     return counts / counts.sum().at_least(TINY) * codec.length
@@ -61,7 +67,7 @@ def _documents(codec: Documents, X: Tensor, **_: bool) -> Tensor:
 _ENCODERS: dict[type, Callable[..., Tensor]] = {
     UnitInterval: partial(_scaled, 0, 1),
     Standard: partial(_scaled, -LIMIT, LIMIT),
-    Patches: partial(_scaled, -LIMIT, LIMIT),
+    Patches: _images,
     Documents: _documents,
     Mixed: table_units,
 }

@@ -1,14 +1,16 @@
 """The plain models as graphs: from visible units to hidden means and outputs."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from .._backend import Windows
 from .._data.codecs.patches import CONTRAST_FLOOR
 from .._machines.autoregressive import Autoregressive
 from .._machines.base import Model
 from .._machines.belief import Belief
-from .._machines.convolutional import Convolutional, pooling_filters
+from .._machines.convolutional import Convolutional, ConvolutionalStack
 from .._machines.labelled import Labelled
 from .._machines.replicated import Replicated
 from .._machines.tuned import Tuned
@@ -20,6 +22,7 @@ from ._graph import (
     DOUBLE,
     Tensor,
     apply,
+    hstack,
     listed,
     repeat,
     row_by_row,
@@ -134,24 +137,44 @@ def _fields_by_class(network: Network, visible: Tensor) -> Tensor:
     return fields + network.weights[1].T
 
 
+def _pool(model: Convolutional, windows: Windows, image: Tensor) -> Tensor:
+    """Do what `Backend.pool` does for one image, and give a cell a row."""
+    filters, size, (down, across) = model.filters, len(windows.offsets), windows.shares
+    corners = image.graph.tensor(windows.corners[:, None])
+    patches = image.take(apply("Add", corners, windows.offsets))
+    means = patches.sum() / size
+    patches -= means
+    patches /= sqrt((patches * patches).sum() / size + CONTRAST_FLOOR)
+    field = patches @ filters[:-3] + means * filters[-3] + filters[-2]
+    signed = hstack([field - filters[-1], -filters[-1] - field][: model.n_signs])
+    lines = across.T @ signed.at_least(0).reshape(*windows.places, -1)
+    return sqrt(down.T @ lines.reshape(len(down), -1)).reshape(-1, model.n_channels)
+
+
+def _decorrelated(model: Convolutional, image: Tensor) -> Tensor:
+    found = model.decorrelation
+    cells = (_pool(model, model.codec.windows, image) - found.means) * found.scale
+    return (cells + cells @ found.axes @ found.change).reshape(-1)
+
+
 def _pooled(model: Convolutional, images: Tensor) -> list[Tensor]:
-    """Do what `Backend.pool` does, and then decorrelate."""
-    windows, (centre, _, mixing, _) = model.codec.windows, model.decorrelation
-    filters, size = pooling_filters(model.codec, model.network), len(windows.offsets)
-    down, across = windows.shares
+    return [row_by_row(partial(_decorrelated, model), images)]
 
-    def pool(image: Tensor) -> Tensor:
-        corners = image.graph.tensor(windows.corners[:, None])
-        patches = image.take(apply("Add", corners, windows.offsets))
-        means = patches.sum() / size
-        patches -= means
-        patches /= sqrt((patches * patches).sum() / size + CONTRAST_FLOOR)
-        field = patches @ filters[:-2] + means * filters[-2] + filters[-1]
-        lines = across.T @ field.at_least(0).reshape(*windows.places, -1)
-        cells = down.T @ lines.reshape(len(down), -1)
-        return ((sqrt(cells).reshape(*centre.shape) - centre) @ mixing).reshape(-1)
 
-    return [row_by_row(pool, images)]
+def _pooled_twice(model: ConvolutionalStack, images: Tensor) -> list[Tensor]:
+    first, maps, (low, high) = (
+        model.first,
+        model.maps,
+        model.second.codec.input_range[:, 0],
+    )
+
+    def above(image: Tensor) -> Tensor:
+        cells = (
+            _pool(first, maps.windows(first), image) - maps.centre
+        ) @ maps.projection
+        return _decorrelated(model.second, ((cells - low) / (high - low)).reshape(-1))
+
+    return [hstack([*_pooled(first, images), row_by_row(above, images)])]
 
 
 _HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
@@ -161,6 +184,7 @@ _HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
     Labelled: _mixed_over_classes,
     Tuned: lambda model, visible: forward(model, visible)[:-1],
     Convolutional: _pooled,
+    ConvolutionalStack: _pooled_twice,
     Unrolled: _encoded,
     Autoregressive: _conditioned,
 }

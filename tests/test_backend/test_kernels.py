@@ -363,11 +363,12 @@ def test_pool(geometry, n_filters):
 
     def compute(ops, rng):
         images = noise(ops, rng, 3, np.prod(windows.image))
-        filters = noise(ops, rng, len(windows.offsets) + 2, n_filters)
-        images[0], filters[:-2] = 0.5, filters[:-2] - filters[:-2].mean(axis=0)
-        out = ops.zeros(3, np.prod(windows.grid) * n_filters)
-        ops.pool(out, images, filters, windows, 0.01)
-        return [out**2]
+        filters = noise(ops, rng, len(windows.offsets) + 3, n_filters)
+        images[0], filters[:-3] = 0.5, filters[:-3] - filters[:-3].mean(axis=0)
+        outs = [ops.zeros(3, np.prod(windows.grid) * n_filters * n) for n in (1, 2)]
+        for out in outs:
+            ops.pool(out, images, filters, windows, 0.01)
+        return [out**2 for out in outs]
 
     assert_backends_agree(compute, 1e-4)
 

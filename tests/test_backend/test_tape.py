@@ -5,7 +5,14 @@ Plain NumPy inside a step runs only while it is recorded, so these take many ste
 
 import numpy as np
 import pytest
-from estimators import ESTIMATORS, is_imputer, name_of, set_training, with_gaps
+from estimators import (
+    DEEP_IMAGES,
+    ESTIMATORS,
+    is_imputer,
+    name_of,
+    set_training,
+    with_gaps,
+)
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
@@ -76,6 +83,8 @@ def plain():
         for model in ESTIMATORS
         for name, options in OPTIONS.items()
         if name != ("pt" if isinstance(model, RBMClassifier) else "unlabelled")
+        # Its second layer's input differs by rounding, which Adam would blow up.
+        and (name, model) != ("adam", DEEP_IMAGES)
     ],
 )
 @pytest.mark.versions

@@ -277,7 +277,7 @@ class CompiledBackend(Backend):
         self, out: Array, images: Array, filters: Array, windows: Windows, floor: float
     ) -> None:
         (height, width, n_channels), (high, wide) = windows.image, windows.grid
-        depth, n_filters = len(windows.offsets) + 2, filters.shape[1]
+        depth, n_filters = len(windows.offsets) + 3, filters.shape[1]
         size = -(-n_filters // convolution.STRIP) * convolution.STRIP
         strips = self.zeros(size // convolution.STRIP, depth * convolution.STRIP)
         wider = np.pad(
@@ -287,13 +287,15 @@ class CompiledBackend(Backend):
             wider.reshape(depth, len(strips), -1).swapaxes(0, 1).reshape(strips.shape)
         )
         line, n_images = width * n_channels, len(images)
+        n_signs = 1 + (out.shape[1] > high * wide * n_filters)
+        sizes = line, n_channels, windows.patch[0], wide, n_filters, n_signs
         operands = [
-            output(out, (n_images, high * wide * n_filters)),
+            output(out, (n_images, high * wide * n_signs * n_filters)),
             checked(images, (n_images, height * line)),
             strips,
             windows.offsets[None],
             *windows.pairs,
-            np.array([[line, n_channels, windows.patch[0], wide, n_filters]], np.int64),
+            np.array([sizes], np.int64),
             broadcast(floor, (1, 1)),
         ]
         self._call(

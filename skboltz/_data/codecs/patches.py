@@ -20,10 +20,10 @@ from .lost_columns import crushed_columns, warn_of_outliers
 # Against an image variance of 1: what is added to a patch's before it is normalised.
 CONTRAST_FLOOR = 0.01
 # What a patch keeps of its mean, and what is added to the variances before whitening.
-_LEVEL, _WHITENING_FLOOR = 0.1, 1.0
+_LEVEL, _WHITENING_FLOOR = 0.1, 0.3
 _N_PATCHES, _PATCHES_PER_IMAGE, _MOST_VALUES = 60_000, 100, 2**23
 _MOST_IMAGES, _FEWEST_IMAGES, _MOST_PIXELS = 4000, 200, 2**24
-# Later images are in other units if their variation is this many times more or less.
+# Later images are in other units if their values are this many times more or less.
 _OTHER_SCALE, _N_COMPARED = 12, 64
 # Most pixels span this many times less than all, if a few are outliers.
 _CRUSHED = 100
@@ -52,43 +52,47 @@ class Patches(Codec):
     @classmethod
     def learn(cls, X: Any, weight: Weight, **options: Any) -> tuple[Self, Rows]:
         """The rows are those of the images; see `patches`."""
-        span = np.ptp(value_range(X))
-        windows, rng = options["windows"], np.random.default_rng(0)
-        raw = Rows(X, X.shape[1], weight=weight)
-        count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
-        pixels = raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
+        span, pixels = np.ptp(value_range(X)), _some_pixels(X, weight)
         if 0 < _CRUSHED * np.ptp(np.quantile(pixels, [0.05, 0.95])) < span:
             _warn_of_outliers(X, weight)
+        codec = cls.of(X, weight, options["windows"], _WHITENING_FLOOR)
+        return codec, codec.unchecked(X, weight)
+
+    @classmethod
+    def of(cls, X: Any, weight: Weight, windows: Windows, floor: float) -> Self:
+        """Before whitening, each variance gains ``floor`` times their mean."""
+        pixels, rng = _some_pixels(X, weight), np.random.default_rng(0)
         mean, spread = pixels.mean(), pixels.std() if np.ptp(pixels) else 0
         ends = np.broadcast_to(
             [[mean], [mean + (spread or max(1, abs(mean)))]], (2, X.shape[1])
         )
         codec = cls(
-            np.array(ends),
+            ends,
             geometry=[*map(list, (windows.image, windows.patch, windows.grid))],
         )
-        images = codec._images(X, weight)
+        images = codec.unchecked(X, weight)
 
         patches = codec._normalized(images, rng).astype(np.float64)
         centre = patches.mean(axis=0)
         patches -= centre
         variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
-        floor = _WHITENING_FLOOR * max(variances.mean(), CONTRAST_FLOOR)
+        floor *= max(variances.mean(), CONTRAST_FLOOR)
         gains = 1 / np.sqrt(variances + floor)
         gains /= np.sqrt(max(np.mean(variances * gains**2), CONTRAST_FLOOR))
-        return replace(codec, centre=centre, whitening=axes * gains @ axes.T), images
+        return replace(codec, centre=centre, whitening=axes * gains @ axes.T)
 
     def encode(
         self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
     ) -> Rows:
-        (low, high), images = value_range(X), self._images(X, weight)
+        (low, high), images = value_range(X), self.unchecked(X, weight)
         count = min(len(images), _N_COMPARED, _MOST_VALUES // 8 // X.shape[1] + 1)
         picks = np.concatenate(draw_images(images, count, np.random.default_rng(0)))
-        spread = images.read(picks).std(dtype=np.float64)
-        if spread > _OTHER_SCALE or (
-            1e-5 < spread < 1 / _OTHER_SCALE and len(images) > 9
-        ):
-            usual = self.input_range[0, 0] + self.spans[0] * np.array([-2, 2])
+        spread = np.sqrt(np.square(images.read(picks), dtype=np.float64).mean())
+        usual = self.input_range[0, 0] + np.ptp(self.input_range[:, 0]) * np.array(
+            [-2, 2]
+        )
+        is_faint = low < high and _OTHER_SCALE * max(-low, high) < abs(usual).max()
+        if is_faint or spread > _OTHER_SCALE:
             warn(
                 f"X has values in [{low:g}, {high:g}], but the model was fitted on "
                 f"values in about [{usual[0]:.3g}, {usual[1]:.3g}]. Scale X as the "
@@ -104,11 +108,11 @@ class Patches(Codec):
             patches @ np.float32(self.whitening), len(self.centre), units=self.units
         )
 
-    def filters(self, weights: Array, bias: float) -> Array:
+    def filters(self, weights: Array, thresholds: Array) -> Array:
         """Fold the whitening into an RBM's weights, as `Backend.pool` takes them."""
         filters = self.whitening @ weights
-        level, shift = _LEVEL * filters.sum(axis=0), bias - self.centre @ filters
-        return np.vstack([filters - filters.mean(axis=0), level, shift])
+        level, shift = _LEVEL * filters.sum(axis=0), -self.centre @ filters
+        return np.vstack([filters - filters.mean(axis=0), level, shift, thresholds])
 
     def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
         shape = *self.windows.patch, self.windows.image[2]
@@ -118,21 +122,14 @@ class Patches(Codec):
         on_pixels: Array = filters @ self.whitening
         return on_pixels
 
-    def _images(self, X: Any, weight: Weight) -> Rows:
+    def unchecked(self, X: Any, weight: Weight = None) -> Rows:
         ends = self.input_range[:, 0].tolist()
         return Rows(X, X.shape[1], partial(_standardized, *ends), weight)
 
     def _normalized(self, images: Rows, rng: np.random.Generator) -> Array:
         """Draw patches. Flat ones teach nothing, so few of them are kept."""
         windows = self.windows
-        per_image = min(_PATCHES_PER_IMAGE, len(windows.corners))
-        wanted = min(_N_PATCHES, _MOST_VALUES // len(windows.offsets) + 1)
-        n_images = min(
-            len(images), _MOST_IMAGES, max(_MOST_PIXELS // images.width, _FEWEST_IMAGES)
-        )
-        per_image = min(
-            max(per_image, len(windows.corners) // 8), math.ceil(wanted / n_images)
-        )
+        n_images, per_image = _draws(windows, len(images))
         patches = np.vstack(
             [
                 cut_patches(images.read(part), windows, per_image, rng)
@@ -148,6 +145,28 @@ class Patches(Codec):
         patches /= np.sqrt(variances + CONTRAST_FLOOR)
         patches += _LEVEL * means
         return patches
+
+
+def count_patches(windows: Windows, n_images: int) -> int:
+    """Count the patches that are drawn from so many images, with the flat ones."""
+    return math.prod(_draws(windows, n_images))
+
+
+def _draws(windows: Windows, n_images: int) -> tuple[int, int]:
+    """Choose how many images to cut patches from, and how many from each."""
+    n_places, n_pixels = math.prod(windows.places), math.prod(windows.image)
+    wanted = min(_N_PATCHES, _MOST_VALUES // len(windows.offsets) + 1)
+    n_images = min(
+        n_images, _MOST_IMAGES, max(_MOST_PIXELS // n_pixels, _FEWEST_IMAGES)
+    )
+    most = max(min(_PATCHES_PER_IMAGE, n_places), n_places // 8)
+    return n_images, min(most, math.ceil(wanted / n_images))
+
+
+def _some_pixels(X: Any, weight: Weight) -> Array:
+    raw, rng = Rows(X, X.shape[1], weight=weight), np.random.default_rng(0)
+    count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
+    return raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
 
 
 def _warn_of_outliers(X: Any, weight: Weight) -> None:

@@ -1,12 +1,12 @@
 """The restricted Boltzmann machine for images and signals."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..._backend import Array
-from ..._checks import check_count, check_sizes
+from ..._backend import Array, Windows
+from ..._checks import check_auto_or_count, check_sizes
 from ..._data.codecs.patches import Patches
 from ..._data.decorrelation import Decorrelation
 from ..._data.images import shape_of, windows_for
@@ -15,39 +15,109 @@ from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
 from ..._recipes.base import START_ANEW
-from ..._recipes.filters import FilterRecipe, on_patches
+from ..._recipes.filters import FilterRecipe, usual_width
 from ..._training.options import Options
+from ..._training.stages import ImageJob
 from ..common.base import Call
 from ..common.transformer import Transformer, model_of, recipe_of
 
 
+class ImageModel(Transformer):
+    """The base of the models of images and signals."""
+
+    image_shape: Any
+    patch_size: Any
+    pool_grid: Any
+    image_shape_: tuple[int, ...]
+
+    _takes_shards = _takes_images = True
+
+    @property
+    def patch_size_(self) -> tuple[int, ...]:
+        return tuple(model_of(self).codec.windows.patch[-len(self.image_shape_) :])
+
+    @property
+    def pool_grid_(self) -> tuple[int, ...]:
+        return tuple(model_of(self).codec.windows.grid[-len(self.image_shape_) :])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All pixels have one range, which is saved once."""
+        state = super().__getstate__()
+        if "input_range_" in state:
+            state["input_range_"] = self.input_range_[:, :1].copy()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "input_range_" in state:
+            shape = 2, self.n_features_in_
+            self.input_range_ = np.broadcast_to(self.input_range_, shape)
+
+    def _windows(self, fitted: Windows | None = None) -> Windows:
+        """Check the options of the geometry; "auto" keeps what was ``fitted``."""
+        patch = check_sizes(self.patch_size, "patch_size", "auto", 2)
+        grid = check_sizes(self.pool_grid, "pool_grid", "auto", 2)
+        if fitted:
+            n_sides = len(self.image_shape_)
+            patch = patch or fitted.patch[-n_sides:]
+            grid = grid or fitted.grid[-n_sides:]
+        return windows_for(self.image_shape_, self.n_features_in_, patch, grid)
+
+    def _first_layer(self, model: Any) -> Convolutional:
+        first: Convolutional = model
+        return first
+
+    def _learn(self, call: Call) -> None:
+        given = check_sizes(self.image_shape, "image_shape", None, 3)
+        if not call.resume or given:
+            self.image_shape_ = shape_of(call.item_shape or call.X.shape[1:], given)
+        recipe, before = recipe_of(self), model_of(self) if call.resume else None
+        if before:
+            if (windows := before.codec.windows) != self._windows(windows):
+                raise ValueError(
+                    "image_shape, patch_size or pool_grid has changed since the model "
+                    f"was trained. {START_ANEW}"
+                )
+            recipe = replace(recipe, codec_options={"windows": windows})
+        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+        first = self._first_layer(before) if before else None
+        self._train(recipe, before, ImageJob.of(job, first))
+
+
 @dataclass(eq=False, repr=False)
-class ConvolutionalRBM(Transformer):
+class ConvolutionalRBM(ImageModel):
     """Filters that all places of an image or a signal share, and then pooling.
 
     X is a stack of shape (n_samples, height, width) or (n_samples, height, width,
     channels), or flat rows, on any scale. The filters are the hidden units of a
     Gaussian RBM, which learns from patches of even contrast that have been whitened.
 
-    `transform` rectifies each unit's field at every place, and averages it over a grid
-    of overlapping cells. The features are the roots of those means, cell after cell,
-    centred and partly whitened for a linear model. They are float32 unless X is
-    float64.
+    `transform` rectifies each unit's field and minus its field at every place, at a
+    threshold that its bias sets, and averages both over a grid of overlapping cells.
+    The features are the roots of those means, cell after cell, centred and partly
+    whitened for a linear model. They are float32 unless X is float64.
 
     Parameters
     ----------
-    n_components : int, default=160
-        Number of filters.
+    n_components : int or "auto", default="auto"
+        Number of filters. "auto" is 4 for each value of a patch, or 8 if it has several
+        channels, from 96 to 384.
     image_shape : int or tuple of int, default=None
         For flat rows: (height, width), (height, width, channels), or one number for a
         signal of that length. By default they are square images if their width is a
         square, and otherwise signals. With one number, X may also be a stack of shape
         (n_samples, length, channels).
     patch_size : int, pair of int or "auto", default="auto"
-        The sides of a filter. "auto" is 6, or 16 for a signal, and at most half a side.
+        The sides of a filter. "auto" is 6, down to 4 for small colour images, or 16 for
+        a signal; and at most half a side.
     pool_grid : int, pair of int or "auto", default="auto"
-        The cells along each side. "auto" is 5, or 8 for a signal. With 1 the features
-        say what is in an image, but not where.
+        The cells along each side. "auto" is 6, or 4 for colour, or 8 for a signal.
+        With 1 the features say what is in an image, but not where.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
 optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
 dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
@@ -82,10 +152,10 @@ warm_start, device, verbose, random_state
     >>> images = load_digits().images
     >>> rbm = ConvolutionalRBM(16, pool_grid=2, n_iter=1, random_state=0).fit(images)
     >>> rbm.filters_.shape, rbm.transform(images).shape
-    ((16, 4, 4, 1), (1797, 64))
+    ((16, 4, 4, 1), (1797, 128))
     """
 
-    n_components: int = 160
+    n_components: int | str = "auto"
     _: KW_ONLY
     image_shape: Any = None
     patch_size: Any = "auto"
@@ -101,7 +171,7 @@ warm_start, device, verbose, random_state
     schedule: str = "auto"
     l1_decay: float = 0.0
     l2_decay: float = 0.001
-    sparsity_target: float | None = 0.03
+    sparsity_target: float | None = 0.02
     sparsity_cost: float = 1.0
     dropout: float = 0.0
     center: bool = True
@@ -114,16 +184,6 @@ warm_start, device, verbose, random_state
     verbose: int = 0
     random_state: Any = None
 
-    _takes_shards = _takes_images = True
-
-    @property
-    def patch_size_(self) -> tuple[int, ...]:
-        return tuple(model_of(self).codec.windows.patch[-len(self.image_shape_) :])
-
-    @property
-    def pool_grid_(self) -> tuple[int, ...]:
-        return tuple(model_of(self).codec.windows.grid[-len(self.image_shape_) :])
-
     @property
     def filters_(self) -> Array:
         model = model_of(self)
@@ -132,6 +192,8 @@ warm_start, device, verbose, random_state
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name each feature by its filter and its cell, as "convolutionalrbm7_0_2".
+
+        The feature of minus that filter is "convolutionalrbm7-_0_2".
 
         Parameters
         ----------
@@ -142,23 +204,28 @@ warm_start, device, verbose, random_state
         -------
         feature_names_out : ndarray of str objects
         """
-        names = super().get_feature_names_out(input_features)
+        filters = super().get_feature_names_out(input_features)
+        names = [
+            f"{name}{sign}"
+            for sign in ["", "-"][: model_of(self).n_signs]
+            for name in filters
+        ]
         cells = ["_".join(map(str, cell)) for cell in np.ndindex(self.pool_grid_)]
         return np.array([f"{name}_{cell}" for cell in cells for name in names], object)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "mixing" in (found := state.get("_decorrelation", {})):  # Format 3.
+            state = state | {"_threshold_share": None}
+            state = state | {
+                "_decorrelation": Decorrelation.of_mixing(**found)._asdict()
+            }
+        super().__setstate__(state)
 
     def __skboltz_recipe__(self) -> FilterRecipe:
-        sizes = [
-            check_sizes(getattr(self, name), name, "auto", 2)
-            for name in ("patch_size", "pool_grid")
-        ]
-        windows = windows_for(self.image_shape_, self.n_features_in_, *sizes)
+        windows = self._windows()
+        size = check_auto_or_count(self.n_components, "n_components")
         return FilterRecipe(
-            sizes=[check_count(self.n_components, "n_components")],
+            sizes=[usual_width(windows) if size == "auto" else size],
             layers=[Options.of(self)],
             codec=Patches,
             codec_options={"windows": windows},
@@ -173,6 +240,7 @@ warm_start, device, verbose, random_state
         return Convolutional(
             state=State.restored(network, self._progress),
             decorrelation=Decorrelation(**self._decorrelation),
+            threshold_share=self._threshold_share,
             **self._model_fields(codec, self.intercept_hidden_),
         )
 
@@ -184,18 +252,6 @@ warm_start, device, verbose, random_state
             np.array(each[0], dtype) for each in network.biases
         )
         self._decorrelation = model.decorrelation._asdict()
+        self._threshold_share: float | None = model.threshold_share
         self._hold_input(model, network.units[0])
         self._hold_progress(model)
-
-    def _learn(self, call: Call) -> None:
-        given = check_sizes(self.image_shape, "image_shape", None, 3)
-        if not call.resume or given:
-            self.image_shape_ = shape_of(call.item_shape or call.X.shape[1:], given)
-        recipe, before = recipe_of(self), model_of(self) if call.resume else None
-        if before and before.codec.windows != recipe.codec_options["windows"]:
-            raise ValueError(
-                "image_shape, patch_size or pool_grid has changed since the model was "
-                f"trained. {START_ANEW}"
-            )
-        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
-        self._train(recipe, before, on_patches(job, before))

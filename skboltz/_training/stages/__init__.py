@@ -3,8 +3,9 @@
 from .base import Job, Stage, run, run_as_part
 from .layerwise import Joint, Pretrain, UpDown
 from .masking import TrainMasked
+from .on_images import ImageJob, TrainFilters, TrainLowerFilters, TrainUpperFilters
 from .on_labels import FineTune, LabelledJob, TrainWithLabel
-from .on_rows import ImageJob, RemoveSpuriousModes, Start, Train, TrainFilters
+from .on_rows import RemoveSpuriousModes, Start, Train
 from .unrolling import LinearJob, Unroll
 
 __all__ = [
@@ -20,7 +21,9 @@ __all__ = [
     "Start",
     "Train",
     "TrainFilters",
+    "TrainLowerFilters",
     "TrainMasked",
+    "TrainUpperFilters",
     "TrainWithLabel",
     "Unroll",
     "UpDown",

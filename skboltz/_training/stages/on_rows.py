@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 
 from ..._data.codecs.documents import Documents
-from ..._data.codecs.patches import Patches
 from ..._data.rows import Rows
-from ..._machines.convolutional import Convolutional, decorrelation_for
 from ..._machines.state import State
 from ..._machines.streams import draw_seed
 from ..._machines.undirected import Undirected
@@ -60,32 +58,6 @@ class RemoveSpuriousModes(Stage):
             return before
         length = cast(Documents, job.codec).length
         return replace(before, state=without_spurious_modes(before.state, length))
-
-
-@dataclass(frozen=True)
-class ImageJob(Job):
-    """Its rows are patches of the images."""
-
-    codec: Patches
-    images: Rows
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainFilters(Stage):
-    """Train an RBM on patches, and measure its pooled features on the images."""
-
-    size: int
-
-    def run(self, before: Convolutional | None, job: ImageJob) -> Convolutional:
-        earlier = before.decorrelation if before and job.streaming else None
-
-        def model(rbm: Undirected) -> Convolutional:
-            found = decorrelation_for(job.codec, rbm.network, job.images, earlier)
-            return Convolutional(**vars(rbm), decorrelation=found)
-
-        stage = Train(options=self.options, size=self.size, start=small_start)
-        journal = job.journal.for_stage(None, model)
-        return model(stage.run(before, replace(job, journal=journal)))
 
 
 def small_start(rows: Rows, size: int, seed: int) -> State:

@@ -18,6 +18,7 @@ from estimators import (
     methods,
     name_of,
     set_training,
+    size_for,
     size_option,
 )
 from hypothesis import HealthCheck, Phase, given, settings
@@ -111,7 +112,7 @@ def test_any_table_and_options(model, values, container, options, in_chunks):
 
 def test_a_model_too_large_for_memory_is_refused_at_once(model, small):
     name = size_option(model)
-    set_training(model, **{name: 10**11})
+    set_training(model, **{name: size_for(model, 10**11)})
     tracemalloc.start()
     with pytest.raises(
         MemoryError,

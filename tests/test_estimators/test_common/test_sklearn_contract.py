@@ -6,6 +6,7 @@ from estimators import (
     BINARY_DENSITIES,
     BINARY_TRANSFORMERS,
     COUNTS,
+    DEEP_IMAGES,
     IMAGES,
     MIXED,
     ORDERS,
@@ -72,7 +73,7 @@ def all_checks(*estimators):
     *map(
         briefly, [*BINARY_TRANSFORMERS[:4], REAL_TRANSFORMERS[0], BINARY_DENSITIES[-1]]
     ),
-    *map(briefly, [MIXED[0], COUNTS, IMAGES, AUTOENCODER, ORDERS]),
+    *map(briefly, [MIXED[0], COUNTS, IMAGES, DEEP_IMAGES, AUTOENCODER, ORDERS]),
     RBMOutlierDetector(briefly(ORDERS)),
     GenerativeBayesClassifier(GaussianRBM(4, n_iter=1)),
     RBMClassifier(8, n_iter=10, learning_rate=0.05),
@@ -136,6 +137,7 @@ def test_column_names_are_checked(model):
         MIXED[0],
         COUNTS,
         IMAGES,
+        DEEP_IMAGES,
         AUTOENCODER,
         ORDERS,
     ],

@@ -6,7 +6,6 @@ import pytest
 from estimators import (
     AUTOENCODER,
     ESTIMATORS,
-    IMAGES,
     accuracy,
     drawn,
     feed,
@@ -14,6 +13,7 @@ from estimators import (
     is_real,
     output,
     set_training,
+    size_for,
     size_option,
 )
 from numpy.testing import assert_allclose, assert_array_equal
@@ -97,7 +97,7 @@ def test_a_rate_far_too_large_is_reported(model, small, rate):
     expected = (
         (ConvergenceWarning, ValueError)
         if is_real(model)
-        or type(model) is type(IMAGES)
+        or hasattr(model, "pool_grid")
         or (type(model) is type(AUTOENCODER) and rate > 100)
         else ConvergenceWarning
     )
@@ -135,8 +135,8 @@ def test_verbose_changes_nothing_but_the_output(model, small, capsys):
 def test_changing_the_size_between_chunks_is_an_error(model, small):
     before = output(feed(model, *small), small[0])
     name = size_option(model)
-    with pytest.raises(ValueError, match=f"{name} is now 5"):
-        feed(set_training(model, **{name: 5}), *small)
+    with pytest.raises(ValueError, match=f"{name} is now \\(?5"):
+        feed(set_training(model, **{name: size_for(model, 5)}), *small)
     assert_array_equal(output(model, small[0]), before)
 
 
