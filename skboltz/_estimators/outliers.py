@@ -23,7 +23,7 @@ from .._data.tables.learning import sampled
 from .._machines.density import Density
 from .._machines.streams import Seed, new_streams
 from .._machines.surprise import oddness, surprise
-from .._recipes.orders import DETECTOR_OPTIONS, detector_decay
+from .._recipes.orders import DETECTOR_OPTIONS, brief_options
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
 from .common.parts import new_part, trained_part
@@ -218,7 +218,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             new_streams(self.random_state)[1],
         )
         if self.estimator is None:
-            template.set_params(l2_decay=detector_decay(int(np.count_nonzero(weight))))
+            template.set_params(**brief_options(int(np.count_nonzero(weight))))
         self.estimators_: list[DensityModel] = []
         centres = []
         for fold in range(_N_FOLDS):

@@ -1,7 +1,6 @@
 """A density of a table's rows by the chain rule, which needs no partition function."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .state import Progress
 
-# A mixture of more orders gains little. Each costs a pass for every column.
-_FEWEST_ORDERS, _MOST_ORDERS, _MOST_PASSES = 2, 8, 1024
-
 
 @dataclass(frozen=True, kw_only=True)
 class Autoregressive(Density):
@@ -25,6 +21,8 @@ class Autoregressive(Density):
     codec: Mixed
     # Each hidden layer's mean values, and the sum of their variances.
     moments: list[tuple[Array, float]]
+    # The density is an even mixture of these orders of the groups of units.
+    orders: Array
 
     @property
     def network(self) -> Conditioner:
@@ -33,13 +31,6 @@ class Autoregressive(Density):
     @property
     def n_rows(self) -> int:
         return self.state.n_rows
-
-    @cached_property
-    def orders(self) -> Array:
-        n_groups = len(self.codec.units.groups)
-        count = np.clip(_MOST_PASSES // n_groups, _FEWEST_ORDERS, _MOST_ORDERS)
-        rng = np.random.default_rng(self.state.seed)
-        return rng.permuted(np.tile(np.arange(n_groups), (count, 1)), axis=1)
 
     @property
     def upward_weights(self) -> list[Array]:

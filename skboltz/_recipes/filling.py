@@ -10,16 +10,15 @@ from .._training.stages import Job
 from .._training.stages.on_rows import small_start
 from .base import Recipe
 from .likelihood import SCANT_SHARE
+from .orders import brief_options
 from .shallow import RBMRecipe
 from .visible import choose_visible
 
 # Ratings have so few levels that even a wide matrix of them can have bins.
 _HIGHEST_RATING = 10
-# Decays, over the number of rows. A fill is judged by its mean, and so gains by more
-# regularisation than a likelihood does.
-_TABLE_DECAY, _TABLE_DROPOUT, _SCANT_DECAY = 10.0, 0.15, 5.0
+_SCANT_DECAY = 5.0  # Over the number of rows.
 # With a few values in each row and column, one narrow layer is all that can be learned.
-_SCANT_UNITS = 64
+_SCANT_UNITS, _TABLE_UNITS = 64, 256
 
 
 def default_kind(X: Matrix, weight: Array | None) -> type[Codec]:
@@ -35,9 +34,11 @@ def default_options(job: Job) -> dict[str, object]:
         return {}
     if not job.codec.reads_tables:
         return {"l2_decay": is_scant * _SCANT_DECAY / n_rows}
-    decay = (_TABLE_DECAY + is_scant * _SCANT_DECAY) / max(n_rows, 50)
-    options: dict[str, object] = {"l2_decay": decay, "dropout": _TABLE_DROPOUT}
-    return options | {"n_components": _SCANT_UNITS} if is_scant else options
+    size = _SCANT_UNITS if is_scant else _TABLE_UNITS
+    options = brief_options(n_rows, 2 * size * job.rows.n_features)
+    if is_scant:
+        return options | {"n_components": size, "l2_decay": 3 * _SCANT_DECAY / n_rows}
+    return options
 
 
 def for_gaps(recipe: Recipe, job: Job) -> Recipe:

@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._backend import Backend
+from ..._backend import compiled_backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
 from ..._data.rows import Rows
+from ..._inference.any_order import Chain
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed
@@ -46,17 +47,21 @@ class TrainMasked(Stage):
         watched = rows.read(sample_rows(rows, rng, min(len(rows), _N_WATCHED)))
 
         def model(state: Progress[Conditioner]) -> Autoregressive:
-            ops, network = Backend(np.float32), state.network
-            field = network.field(ops, 0, np.nan_to_num(watched - network.centre))
+            fields = job.fields(self.options)
+            if before and len(watched) < min(_N_WATCHED, before.n_rows):
+                return replace(before, state=state, **fields)  # It knows better.
+            ops, network = compiled_backend(), state.network
+            inputs = ops.copy(np.nan_to_num(watched - network.centre))
+            layers = network.converted(ops.copy)
             moments = [
                 (each.mean(axis=0, keepdims=True), float(each.var(axis=0).sum()))
-                for each in network.hidden(ops, field)
+                for each in layers.hidden(ops, layers.field(ops, 0, inputs))
             ]
-            if before and len(watched) < min(_N_WATCHED, before.n_rows):
-                moments = before.moments  # A small chunk would measure them worse.
-            return Autoregressive(
-                state=state, moments=moments, **job.fields(self.options)
+            chain = Chain(ops, network, units)
+            orders = chain.good_orders(
+                chain.states_of(watched), np.random.default_rng(state.seed)
             )
+            return Autoregressive(state=state, moments=moments, orders=orders, **fields)
 
         make_learner = partial(
             MaskedUpdate, state=start, units=units, options=self.options
