@@ -246,6 +246,7 @@ def test_images_and_signals(model, shape, image_shape):
     rbm = clone(model).set_params(image_shape=image_shape, pool_grid=2, **QUICK).fit(X)
     assert_served_alike(rbm, X)
     assert_served_alike(rbm, X.reshape(len(X), -1).astype(float))
+    assert_served_alike(rbm.fit(X.astype(float)), X)
 
 
 def test_a_stack_of_another_shape_is_refused():
@@ -548,6 +549,14 @@ def test_text_matches_in_the_spellings_that_python_takes():
     assert_served_alike(MixedRBM(4, **QUICK).fit(X), later)
 
 
+def test_many_long_categories_are_matched_quietly(capfd):
+    words = [f"skills & tasks of rank {each}" for each in range(600)]
+    X = pd.DataFrame({"word": words * 2})
+    model = MixedRBM(2, max_categories=600, **QUICK).fit(X)
+    assert_served_alike(model, X[::29].map(str.upper))
+    assert not capfd.readouterr().err
+
+
 def test_numbers_in_text_are_read_or_their_row_is_refused():
     X = pd.DataFrame({"amount": (np.arange(N_ROWS) % 20).astype(str), "n": LABELS})
     model = MixedRBM(4, **QUICK).fit(X)
@@ -592,10 +601,18 @@ def test_raw_columns_in_a_pipeline_keep_their_types():
     X, y = customers(N_ROWS)
     X = X[["job", "score", "gain"]].assign(score=X.score + 1e9)
     both = make_column_transformer(
-        (MixedRBM(4, **QUICK), ["score", "job"]), (StandardScaler(), ["gain"])
+        (MixedRBM(4, **QUICK), ["job", "score"]), (StandardScaler(), ["gain"])
     )
     for first in MixedRBM(4, **QUICK), both:
         assert_served_alike(make_pipeline(first, LogisticRegression()).fit(X, y), X)
+
+
+def test_float64_columns_before_a_classifier_with_zipmap():
+    X, y = customers(N_ROWS)
+    X = X[["score", "job"]]
+    model = make_pipeline(MixedRBM(4, **QUICK), LogisticRegression()).fit(X, y)
+    _, rows = serve(model, X)
+    assert_close(pd.DataFrame(rows).to_numpy(), model.predict_proba(X))
 
 
 def test_an_imputer_fills_each_column_and_keeps_their_relations():

@@ -45,7 +45,7 @@ from ._graph import (
     on_any_rows,
     where,
 )
-from ._inputs import Inputs, is_text, loses_digits, matched, unmerged
+from ._inputs import Inputs, is_text, legal_name, loses_digits, matched, unmerged
 from ._methods import first_model, outlier_scores, predict, predict_proba, transform
 
 if TYPE_CHECKING:
@@ -97,14 +97,22 @@ def _parse(
         names = ["label", "scores", *["score_samples"] * options["score_samples"]]
     elif isinstance(model, RBMImputer) and fills_by_column(model):
         names = list(model.get_feature_names_out())
+    # Later steps guess their types from these, before `_declare` settles them.
+    kind = _floats(inputs)
+    if isinstance(model, RBMImputer) and any(
+        isinstance(each.type, DoubleTensorType) for each in inputs
+    ):
+        kind = DoubleTensorType
     for name in names:
-        operator.outputs.append(scope.declare_local_variable(name, _floats(inputs)()))
+        operator.outputs.append(scope.declare_local_variable(name, kind()))
     return list(operator.outputs)
 
 
 def _floats(inputs: Sequence[Variable]) -> type[TensorType]:
-    """Choose the type of the results as skl2onnx's own converters do."""
-    is_double = isinstance(inputs[0].type, DoubleTensorType)
+    """Choose the results' type. Not all of skl2onnx's later steps can take float64."""
+    are_double = [isinstance(x.type, DoubleTensorType) for x in unmerged(inputs)]
+    # In a ColumnTransformer it must agree with steps that keep their inputs' type.
+    is_double = all(are_double) if len(inputs) > 1 else any(are_double)
     kind: type[TensorType] = DoubleTensorType if is_double else FloatTensorType
     return kind
 
@@ -130,9 +138,9 @@ def _declare(operator: Operator) -> None:
     for output, (kind, shape) in zip(operator.outputs, types, strict=True):
         output.set_type(kind([n_rows, *shape]))
     # skl2onnx would rename an input that has the name of one of the graph's outputs.
-    taken = {each.raw_name for each in scope.input_variables}
+    taken = {each.onnx_name for each in scope.input_variables}
     for output in operator.outputs:
-        if output.is_leaf and output.raw_name in taken:
+        if output.is_leaf and legal_name(output.raw_name) in taken:
             name = scope.get_unique_variable_name(f"output_{output.raw_name}")
             output.set_onnx_name(name)
             output._raw_name = name  # noqa: SLF001
@@ -142,7 +150,7 @@ def _output_types(
     scope: Scope, model: BaseEstimator, operator: Operator
 ) -> list[tuple[type[TensorType], list[int]]]:
     """List each output's type, and the shape of a row of it."""
-    kind, last = _floats(unmerged(operator.inputs)), operator.outputs[-1]
+    kind, last = _floats(operator.inputs), operator.outputs[-1]
     if isinstance(model, RBMOutlierDetector):
         return [(Int64TensorType, [1]), *[(kind, [1])] * (len(operator.outputs) - 1)]
     if isinstance(model, RBMImputer):

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -16,10 +18,22 @@ from .._data.containers import spelling
 from .._data.containers.clocks import DAY, offsets
 from .._data.containers.fields import NOUNS, UNLISTED, Field
 from .._data.containers.values import NUMBERS
-from ._graph import DOUBLE, INTEGER, Tensor, apply, hstack, is_nan, look_up, where
+from ._graph import (
+    DOUBLE,
+    INTEGER,
+    Tensor,
+    apply,
+    full_match,
+    hstack,
+    is_nan,
+    look_up,
+    where,
+)
 
 # Patterns are RE2's, whose \s is only ASCII's.
 _SPACE = r"[\s\pZ]"
+# RE2 has no room for the automaton of a far longer one, and is then slow and noisy.
+_LONGEST_PATTERN = 2500
 _PLAIN_NUMBER = r" *[-+]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][-+]?\d\d?)? *"
 _HAS_A_NUMBER = r"(?is).*\pN.*|\s*[-+]?inf(inity)?\s*"
 _NUMERIC_KEY = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
@@ -76,11 +90,11 @@ def categories_of_numbers(values: Array, places: Array, given: Tensor) -> Tensor
 
 def numbers_of_text(text: Tensor) -> Tensor:
     """Read numbers that have no separators or symbols. A word is a gap."""
-    is_plain = apply("RegexFullMatch", text, pattern=_PLAIN_NUMBER)
+    is_plain = full_match(text, _PLAIN_NUMBER)
     numbers = where(is_plain, text, np.array("0", object)).cast(DOUBLE)
     flags = _which(text, [f"(?i:{word})" for word in spelling.FLAGS])
     words = look_up(np.array([np.nan, *spelling.FLAGS.values()]), flags)
-    is_unread = apply("RegexFullMatch", text, pattern=_HAS_A_NUMBER)
+    is_unread = full_match(text, _HAS_A_NUMBER)
     return where(is_plain, numbers, where(is_unread, np.inf, words))
 
 
@@ -135,8 +149,13 @@ def _any_spelling(word: str) -> str:
 
 
 def _matches(text: Tensor, patterns: Iterable[str]) -> Tensor:
-    pattern = f"{_SPACE}*(?:{'|'.join(patterns)}){_SPACE}*"
-    return apply("RegexFullMatch", text, pattern=pattern)
+    batches = [""]
+    for each in patterns:
+        if batches[-1] and len(batches[-1]) + len(each) > _LONGEST_PATTERN:
+            batches.append("")
+        batches[-1] += f"|{each}"
+    found = (full_match(text, f"{_SPACE}*(?:{x[1:]}){_SPACE}*") for x in batches)
+    return reduce(or_, found)
 
 
 def _which(text: Tensor, patterns: Sequence[str]) -> Tensor:

@@ -5,7 +5,7 @@ type and that are spelled alike in every opset from `OLDEST_OPSET` on.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -30,11 +30,13 @@ Operand: TypeAlias = "Tensor | ArrayLike"  # All but a tensor becomes a constant
 _Entry = TypeVar("_Entry")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
     # Takes an operator, the names of its inputs and outputs, and its attributes.
     add_node: Callable[..., None]
     names: Iterator[str]
+    # By a text's name and a pattern. A detector's models all look for the same ones.
+    matches: dict[tuple[str, str], "Tensor"] = field(default_factory=dict)
 
     def node(
         self,
@@ -205,6 +207,13 @@ def where(condition: Operand, chosen: Operand, other: Operand) -> Tensor:
 
 def hstack(parts: Sequence[Operand]) -> Tensor:
     return apply("Concat", *parts, axis=1)
+
+
+def full_match(text: Tensor, pattern: str) -> Tensor:
+    known, key = text.graph.matches, (text.name, pattern)
+    if key not in known:
+        known[key] = apply("RegexFullMatch", text, pattern=pattern)
+    return known[key]
 
 
 def is_nan(x: Tensor) -> Tensor:
