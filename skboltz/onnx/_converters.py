@@ -36,6 +36,7 @@ from .._data.codecs import Mixed
 from .._estimators.common.base import Estimator
 from .._estimators.density.imputer import RBMImputer
 from .._estimators.outliers import RBMOutlierDetector
+from ._fields import needs_text
 from ._filling import SPELLED, fills_by_column, imputed, kept_columns
 from ._graph import (
     OLDEST_OPSET,
@@ -91,21 +92,32 @@ def _parse(
         return list(_parse_sklearn_classifier(scope, model, inputs, custom_parsers))
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
-    names = ["variable"]
-    if isinstance(model, RBMOutlierDetector):
-        options = scope.get_options(model, {"score_samples": False})
-        names = ["label", "scores", *["score_samples"] * options["score_samples"]]
-    elif isinstance(model, RBMImputer) and fills_by_column(model):
-        names = list(model.get_feature_names_out())
-    # Later steps guess their types from these, before `_declare` settles them.
-    kind = _floats(inputs)
-    if isinstance(model, RBMImputer) and any(
-        isinstance(each.type, DoubleTensorType) for each in inputs
-    ):
-        kind = DoubleTensorType
-    for name in names:
+    for name, kind in _guessed_outputs(scope, model, inputs).items():
         operator.outputs.append(scope.declare_local_variable(name, kind()))
     return list(operator.outputs)
+
+
+def _guessed_outputs(
+    scope: Scope, model: BaseEstimator, inputs: Sequence[Variable]
+) -> dict[str, type[TensorType]]:
+    """Name the outputs. Later steps go by these types until `_declare` has run."""
+    kind = _floats(inputs)
+    if isinstance(model, RBMOutlierDetector):
+        options = scope.get_options(model, {"score_samples": False})
+        names = ["scores", *["score_samples"] * options["score_samples"]]
+        return {"label": Int64TensorType} | dict.fromkeys(names, kind)
+    if not isinstance(model, RBMImputer):
+        return {"variable": kind}
+    if any(isinstance(each.type, DoubleTensorType) for each in inputs):
+        kind = DoubleTensorType
+    codec = first_model(model).codec
+    if not (isinstance(codec, Mixed) and fills_by_column(model)):
+        return {"variable": kind}
+    pairs = zip(model.get_feature_names_out(), kept_columns(model), strict=True)
+    return {
+        name: StringTensorType if needs_text(codec.fields[place]) else kind
+        for name, place in pairs
+    }
 
 
 def _floats(inputs: Sequence[Variable]) -> type[TensorType]:
