@@ -26,6 +26,7 @@ from skboltz import (
     MixedRBM,
     RBMClassifier,
     RBMImputer,
+    RBMOutlierDetector,
     ReplicatedSoftmaxRBM,
 )
 
@@ -74,6 +75,8 @@ ORDERS = AutoregressiveRBM(
     (8, 6), n_bins=4, n_iter=5, early_stopping=False, random_state=0
 )
 AUTOENCODER = DBNAutoencoder(4, **BINARY_LAYERS, n_pretrain_iter=2, random_state=0)
+# It has no partial_fit, and so joins few of the shared suites.
+DETECTOR = RBMOutlierDetector(ORDERS, random_state=0)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
 ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS, AUTOENCODER, DEEP_IMAGES]

@@ -7,7 +7,14 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from estimators import ESTIMATORS, is_imputer, methods, name_of, set_training, with_gaps
+from estimators import (
+    DETECTOR,
+    ESTIMATORS,
+    is_imputer,
+    methods,
+    name_of,
+    with_gaps,
+)
 from sklearn.base import clone
 
 from skboltz._estimators.common.base import FORMAT_VERSION
@@ -15,13 +22,15 @@ from skboltz._estimators.common.base import FORMAT_VERSION
 if __name__ == "__main__":
     y = np.arange(24) % 2
     X = (np.random.default_rng(0).random((24, 5)) + y[:, None]) / 2
-    for template in ESTIMATORS:
+    for template in [*ESTIMATORS, DETECTOR]:
         path = (
             Path(__file__).with_name("saved")
             / f"{name_of(template)}-{FORMAT_VERSION}.pickle"
         )
         if not path.exists():
-            model = set_training(clone(template), optimizer="adam").fit(X, y)
+            model = clone(template)
+            options = [x for x in model.get_params() if x.endswith("optimizer")]
+            model.set_params(**dict.fromkeys(options, "adam")).fit(X, y)
             rows = with_gaps(X[:4]) if is_imputer(model) else X[:4]
             expected = {
                 method.__name__: (rows, method(rows))

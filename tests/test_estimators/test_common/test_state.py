@@ -112,9 +112,11 @@ def test_models_from_released_formats_open_whole(path):
     slack = 0.02 * is_imputer(model) + 1e-4 * hasattr(model, "pool_grid")
     for name, (rows, result) in expected.items():
         assert_allclose(getattr(model, name)(rows), result, rtol=1e-5, atol=slack)
-    assert drawn(model).shape == (4, X.shape[1])
     assert clone(model).get_params().keys() == model.get_params().keys()
     assert model.history_
+    if not hasattr(model, "partial_fit"):
+        return
+    assert drawn(model).shape == (4, X.shape[1])
     before = output(model, X)
     assert not np.array_equal(output(model.partial_fit(X, y), X), before)
 
