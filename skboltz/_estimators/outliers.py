@@ -16,14 +16,14 @@ from .._data.codecs import Mixed
 from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
 from .._data.containers.table import shaped_like
+from .._data.folds import N_FOLDS, hashes, training_weights
 from .._data.rows import Rows, blocks
 from .._data.storage import Matrix
-from .._data.tables.coder import Coder
 from .._data.tables.learning import sampled
 from .._machines.density import Density
 from .._machines.streams import Seed, new_streams
 from .._machines.surprise import oddness, surprise
-from .._recipes.orders import DETECTOR_OPTIONS, brief_options
+from .._recipes.orders import DETECTOR_OPTIONS, smooth_options
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
 from .common.parts import new_part, trained_part
@@ -32,7 +32,6 @@ from .common.validation import check_table
 from .density.autoregressive_rbm import AutoregressiveRBM
 from .density.base import DensityModel
 
-_N_FOLDS = 4
 # So many training rows give a median, and so many a threshold.
 _N_CENTRING, _N_RANKED = 1024, 20_000
 # Tukey's fence, in ranges between the quartiles.
@@ -213,21 +212,15 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         X, share, template = call.X, self._share(), self._template()
         weight = np.ones(X.shape[0]) if call.weight is None else call.weight
         self._codec = Mixed.learn(X, call.weight, streaming=False)[0].saved()
-        folds, rng = (
-            self._folds(X, np.arange(len(weight))),
-            new_streams(self.random_state)[1],
-        )
+        rng = new_streams(self.random_state)[1]
         if self.estimator is None:
-            template.set_params(**brief_options(int(np.count_nonzero(weight))))
+            template.set_params(**smooth_options(int(np.count_nonzero(weight))))
         self.estimators_: list[DensityModel] = []
         centres = []
-        for fold in range(_N_FOLDS):
-            own = weight * (folds != fold) if weight[folds != fold].any() else weight
+        for fold, own in enumerate(training_weights(self._coding, X, weight)):
             inner = new_part(self, template, rng)
-            journal, recipe = (
-                call.journal.for_stage(f"fold {fold + 1}"),
-                recipe_of(inner),
-            )
+            journal = call.journal.for_stage(f"fold {fold + 1}")
+            recipe = recipe_of(inner)
             with warnings.catch_warnings():  # The coding of all rows has said it once.
                 warnings.filterwarnings("ignore", "Column ")
                 job = recipe.job(None, X, own, journal)
@@ -244,10 +237,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         ]
 
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
-        scores, levels = (
-            self._scores(X, index),
-            [0.25, 0.75] if share is None else [share],
-        )
+        scores = self._scores(X, index)
+        levels = [0.25, 0.75] if share is None else [share]
         how = {"weights": weight[index], "method": "inverted_cdf"}
         low, *high = np.quantile(scores, levels, **how if np.ptp(weight[index]) else {})
         self.offset_ = float(low - _FENCE * (high[0] - low) if high else low)
@@ -280,29 +271,12 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
     def _by_fold(self, X: Matrix, index: Array) -> Iterator[tuple[int, Array, Array]]:
         """Yield a fold, places in ``index``, and those rows as its model's cells."""
-        folds = self._folds(X, index)
+        folds = hashes(self._coding, X, index)[0] % N_FOLDS
         for fold, model in enumerate(self._models):
             places = np.flatnonzero(folds == fold)
             cells = Rows(model.codec.cells_of(X), X.shape[1])
             for part in blocks(len(places), X.shape[1]):
                 yield fold, places[part], cells.read(index[places[part]], np.float64)
-
-    def _folds(self, X: Matrix, index: Array) -> Array:
-        """Hash the rows' bins and categories, so that a far value stays in one fold."""
-        coding = self._coding
-        cells, folds = Rows(coding.cells_of(X), X.shape[1]), np.zeros(len(index), int)
-        keys, coder = fold_keys(coding), Coder(coding.columns)
-        for part in blocks(len(index), X.shape[1]):
-            groups = coder.by_part(cells.read(index[part], float))
-            for key, (group, own) in zip(keys, groups, strict=True):
-                folds[part] += key[group.states(own)]
-        return folds % _N_FOLDS
-
-
-def fold_keys(coding: Mixed) -> list[Array]:
-    """Get what each state of each group adds to a row's hash, with no state last."""
-    rng = np.random.RandomState(0)  # Its stream never changes.
-    return [rng.randint(2**20, size=len(each.shares) + 1) for each in coding.parts]
 
 
 def folding_of(detector: RBMOutlierDetector) -> tuple[Mixed, Array]:

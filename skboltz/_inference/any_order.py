@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import entr, log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp
 
 from .._backend import Array, Backend
 from .._model.conditioner import Conditioner
@@ -16,10 +16,6 @@ from .._model.units import GroupedUnits
 OPEN = -1
 # Several conditions on a row are met by resampling among so many candidates.
 _N_CANDIDATES = 64
-# A mixture of more orders gains little. Each costs a pass for every column.
-_FEWEST_ORDERS, _MOST_ORDERS, _MOST_PASSES = 2, 8, 1024
-# On the share of a group's entropy that the others leave, so that the orders differ.
-_ORDER_NOISE = 0.1
 
 
 class Chain:
@@ -80,21 +76,6 @@ class Chain:
             self._log_chances(field - added[states[:, group]], group)
             for group, added in enumerate(self._embeddings)
         ]
-
-    def good_orders(self, states: Array, rng: np.random.Generator) -> Array:
-        """Make orders in which the groups that the others best determine come late.
-
-        Drawn last, such a group is right at once. Drawn first, it needs every later one
-        to allow for it.
-        """
-        left = np.zeros(len(self._spans))
-        for group, logs in enumerate(self.given_the_rest(states)):
-            own = states[:, group]
-            rows = np.flatnonzero(own != OPEN)
-            alone = len(rows) * entr(np.bincount(own[rows]) / max(len(rows), 1)).sum()
-            left[group] = -logs[rows, own[rows]].sum() / alone if alone else 1
-        count = np.clip(_MOST_PASSES // len(left), _FEWEST_ORDERS, _MOST_ORDERS)
-        return np.argsort(-rng.normal(left, _ORDER_NOISE, (count, len(left))), axis=1)
 
     def drawn(
         self,

@@ -1,6 +1,7 @@
 """A density of a table's rows by the chain rule, which needs no partition function."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .state import Progress
 
+# A mixture of more orders gains little. Each costs a pass for every column.
+_FEWEST_ORDERS, _MOST_ORDERS, _MOST_PASSES = 2, 8, 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class Autoregressive(Density):
@@ -21,8 +25,6 @@ class Autoregressive(Density):
     codec: Mixed
     # Each hidden layer's mean values, and the sum of their variances.
     moments: list[tuple[Array, float]]
-    # The density is an even mixture of these orders of the groups of units.
-    orders: Array
 
     @property
     def network(self) -> Conditioner:
@@ -31,6 +33,14 @@ class Autoregressive(Density):
     @property
     def n_rows(self) -> int:
         return self.state.n_rows
+
+    @cached_property
+    def orders(self) -> Array:
+        """The density is an even mixture of these orders of the groups of units."""
+        n_groups = len(self.codec.units.groups)
+        count = np.clip(_MOST_PASSES // n_groups, _FEWEST_ORDERS, _MOST_ORDERS)
+        rng = np.random.RandomState(self.state.seed)  # Its stream never changes.
+        return np.array([rng.permutation(n_groups) for _ in range(count)])
 
     @property
     def upward_weights(self) -> list[Array]:

@@ -9,6 +9,7 @@ from scipy.special import entr, logsumexp, softmax
 from .._backend import Array, Backend
 from .._data.codecs import Mixed
 from .._data.rows import Rows, blocks
+from .._data.tables.base import Column
 from .._data.tables.coder import Coder
 from .._inference.any_order import OPEN
 from .autoregressive import Autoregressive
@@ -55,6 +56,9 @@ def surprise(model: Density, cells: Array, coding: Mixed) -> Surprise:
                 logsumexp(scores, axis=1) - own[part], 0
             )
             expected[part, place] = values[scores.argmax(axis=1)]
+        if coding is model.codec and isinstance(column, Column):
+            is_known = ~np.isnan(cells[:, place])
+            surprises[is_known, place] += column.remoteness(cells[is_known, place])
     return Surprise(oddness(model, cells), surprises, expected)
 
 

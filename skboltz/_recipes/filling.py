@@ -10,7 +10,7 @@ from .._training.stages import Job
 from .._training.stages.on_rows import small_start
 from .base import Recipe
 from .likelihood import SCANT_SHARE
-from .orders import brief_options
+from .orders import smooth_options
 from .shallow import RBMRecipe
 from .visible import choose_visible
 
@@ -18,7 +18,7 @@ from .visible import choose_visible
 _HIGHEST_RATING = 10
 _SCANT_DECAY = 5.0  # Over the number of rows.
 # With a few values in each row and column, one narrow layer is all that can be learned.
-_SCANT_UNITS, _TABLE_UNITS = 64, 256
+_SCANT_UNITS = 64
 
 
 def default_kind(X: Matrix, weight: Array | None) -> type[Codec]:
@@ -34,10 +34,12 @@ def default_options(job: Job) -> dict[str, object]:
         return {}
     if not job.codec.reads_tables:
         return {"l2_decay": is_scant * _SCANT_DECAY / n_rows}
-    size = _SCANT_UNITS if is_scant else _TABLE_UNITS
-    options = brief_options(n_rows, 2 * size * job.rows.n_features)
+    options = smooth_options(n_rows)
     if is_scant:
-        return options | {"n_components": size, "l2_decay": 3 * _SCANT_DECAY / n_rows}
+        return options | {
+            "n_components": _SCANT_UNITS,
+            "l2_decay": 3 * _SCANT_DECAY / n_rows,
+        }
     return options
 
 

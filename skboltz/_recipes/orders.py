@@ -14,20 +14,19 @@ from .memory import check_memory
 # Adam's rate, for a whole batch; a chunk has smaller ones, to get its updates.
 _RATE, _BATCH, _CHUNK_BATCH = 0.006, 128, 32
 # Each visit of a row has a new mask, so many epochs still teach something.
-# Small data gets the second number of updates, or the third if it cannot stop early.
-_N_EPOCHS, _N_UPDATES, _FEW_UPDATES, _MOST_EPOCHS = 200, 6000, 400, 1000
+_N_EPOCHS, _MIN_UPDATES = 200, 400
 # As a share of an RBM's ceiling: a row passes forward and back through all weights.
 _WORK_FACTOR = 2.5
 # Fewer held-out rows than a tenth of these cannot tell when to stop, and more than
 # the second number tell it no better.
 _FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
 # A plateau is so many updates, and at least so many epochs.
-_PATIENT_UPDATES, _PATIENT_EPOCHS = 400, 3
-_DECAY = 0.5  # Over the number of rows: the precision of a normal prior.
+_PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
+_DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
 
 
-# Filling gaps and finding outliers need less than draws do, and gain by more decay.
-_BRIEF_PATIENCE, _BRIEF_DECAY, _BRIEF_DROPOUT = 150, 10.0, 0.15
+# Fills and outlier scores gain by more regularisation than draws do.
+_SMOOTH_DECAY, _SMOOTH_DROPOUT = 10.0, 0.15
 # The detector trains several models, so they are small.
 DETECTOR_OPTIONS = {"n_components": (128, 128), "n_bins": 16}
 
@@ -46,13 +45,14 @@ class AutoregressiveRecipe(Recipe):
         )
         per_epoch = math.ceil(n_rows / options.batch_size)
         n_weights = sum(map(math.prod, pairwise([n_units, *self.sizes, n_units])))
-        n_updates = _N_UPDATES if options.early_stopping else _FEW_UPDATES
-        wanted = min(max(_N_EPOCHS, n_updates / per_epoch), _MOST_EPOCHS)
+        wanted = max(_N_EPOCHS, _MIN_UPDATES / per_epoch)
         options = options.where_auto(
             n_iter=affordable_epochs(wanted, n_rows, int(_WORK_FACTOR * n_weights)),
             n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
         ).having(
-            schedule="constant" if streaming else "linear",
+            schedule="linear"
+            if "learning_rate" in options.auto and not streaming
+            else "constant",
             validation_fraction=min(
                 options.validation_fraction, _MOST_HELD_OUT / n_rows
             ),
@@ -76,12 +76,7 @@ def autoregressive_options(estimator: object) -> Options:
     return options.having(auto=options.auto | auto, optimizer="adam")
 
 
-def brief_options(n_rows: int, n_weights: int = 1) -> dict[str, object]:
+def smooth_options(n_rows: int) -> dict[str, object]:
     """Get the options of the default model of the imputer and of the detector."""
-    per_epoch = math.ceil(n_rows / _BATCH)
-    return {
-        "n_iter": affordable_epochs(_N_EPOCHS, n_rows, int(_WORK_FACTOR * n_weights)),
-        "n_iter_no_change": max(_BRIEF_PATIENCE // per_epoch, _PATIENT_EPOCHS),
-        "l2_decay": _BRIEF_DECAY / max(n_rows, _FEWEST_ROWS),
-        "dropout": _BRIEF_DROPOUT,
-    }
+    decay = _SMOOTH_DECAY / max(n_rows, _FEWEST_ROWS)
+    return {"l2_decay": decay, "dropout": _SMOOTH_DROPOUT}

@@ -76,7 +76,9 @@ class DBNRecipe(StackRecipe):
             below = below.above(size, rbms[layer].state if layer < len(rbms) else None)
 
         # Chunks must first give the top RBM as many updates as the shortest fit.
-        is_ready = not is_deeper and rbms[-1].state.n_updates >= MIN_UPDATES
+        past = None if is_deeper else rbms[-1].state
+        n_new = (data.n_rows - (past.n_rows if past else 0)) / options.batch_size
+        is_ready = n_new + (past.n_updates if past else 0) >= MIN_UPDATES
         if self.unties and top and (is_tuned or is_ready or not data.streaming):
             share, n_iter = _UP_DOWN_SHARE, options.n_iter
             options = self._after_pretraining(options, share, n_iter, data)

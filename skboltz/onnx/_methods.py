@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._data.codecs.standard import Standard
+from .._data.folds import fold_keys
 from .._data.rows import Rows
 from .._estimators.bayes.classifier import GenerativeBayesClassifier
 from .._estimators.common.transformer import model_of
 from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
-from .._estimators.outliers import RBMOutlierDetector, fold_keys, folding_of
+from .._estimators.outliers import RBMOutlierDetector, folding_of
 from .._estimators.supervised.regressor import trend_of
 from .._machines.autoregressive import Autoregressive
 from .._machines.base import ALL_LAYERS, TOP_LAYER, Model

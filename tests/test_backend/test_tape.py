@@ -3,6 +3,8 @@
 Plain NumPy inside a step runs only while it is recorded, so these take many steps.
 """
 
+from inspect import isabstract
+
 import numpy as np
 import pytest
 from estimators import (
@@ -23,6 +25,7 @@ from skboltz._backend.compiled.kernels import elementwise
 from skboltz._model.units import GaussianUnits
 from skboltz._training.learners import contrastive
 from skboltz._training.learners.base import Learner
+from skboltz._training.learners.proximal import ProximalUpdate
 from skboltz._training.loop import driver
 
 OPTIONS = {
@@ -117,7 +120,8 @@ def test_that_covers_every_learner(trained_on):
         return {each for sub in kind.__subclasses__() for each in (sub, *family(sub))}
 
     seen = {kind for each in ESTIMATORS for kind, _ in trained_on(each, plain)}
-    assert seen == family(Learner)
+    # Balancing steps without a driver; see test_proximal.py.
+    assert seen == {x for x in family(Learner) if not isabstract(x)} - {ProximalUpdate}
 
 
 def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):

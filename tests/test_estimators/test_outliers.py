@@ -92,6 +92,18 @@ def test_an_outlier_among_the_training_rows_is_as_odd_as_a_new_one():
     assert np.mean(detector.predict(table) < 0) < 0.15
 
 
+@pytest.mark.parametrize("kind", ["one number", "four rows"])
+def test_common_rows_are_known_to_their_own_fold(kind):
+    if kind == "one number":
+        table, odd = np.random.default_rng(0).normal(size=(600, 1)), [[6.0]]
+    else:
+        table, odd = np.tile([[0, 4], [0, 5], [1, 20], [1, 30]], (50, 1)), [[0, 30]]
+    density = AutoregressiveRBM(16, n_bins=8, n_iter=150)
+    detector = RBMOutlierDetector(density, random_state=0).fit(table)
+    assert np.percentile(detector.score_samples(table), 10) > -6
+    assert detector.score_samples(odd) < -8
+
+
 def test_an_explanation_is_shaped_like_the_table(detector):
     surprise, expected = detector.explain(NEW[:9])
     for each in surprise, expected:

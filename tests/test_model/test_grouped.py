@@ -97,7 +97,9 @@ def test_a_deep_bound_sums_to_nearly_one(X):
     assert 0.9 < np.exp(dbm.log_likelihood(ROWS)).sum() < 1 + 1e-6
 
 
-def test_draws_follow_the_likelihood(rbm):
+def test_draws_follow_the_likelihood(rbm, monkeypatch):
+    # Draws would also keep an order that two of the columns happen to have.
+    monkeypatch.setitem(rbm._codec, "relations", [])
     chances = softmax(rbm.log_likelihood(ROWS))
     counts = counts_of(rbm.sample(3000, n_steps=100, random_state=0))
     assert chisquare(counts, 3000 * chances).pvalue > 1e-4

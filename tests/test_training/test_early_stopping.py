@@ -61,7 +61,7 @@ def test_it_notices_stuck_chains_where_pseudo_likelihood_does_not():
     rng = np.random.default_rng(0)
     patterns = rng.random((6, 60)) < 0.5
     train, test = patterns[rng.integers(6, size=(2, 600))]
-    rbm = BernoulliRBM(16, learning_rate=0.3, n_iter=60, random_state=0)
+    rbm = BernoulliRBM(16, learning_rate=0.3, n_iter=60, balance=False, random_state=0)
     stopped = clone(rbm).set_params(early_stopping=True).fit(train)
     assert rbm.fit(train).score(test) > stopped.score(test)
     with pytest.warns(ConvergenceWarning, match="poor density"):

@@ -33,13 +33,13 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     categorical_features, n_bins, max_categories, passthrough
         As on `MixedRBM`, but ``n_bins`` is 32 and ``max_categories`` 100.
     learning_rate : float or "auto", default="auto"
-        Adam's rate, which falls to zero over ``n_iter``. "auto" is 0.006.
+        Adam's rate. "auto" falls from 0.006 to zero over ``n_iter``.
     batch_size : int or "auto", default="auto"
         Rows in a minibatch. "auto" is 128, and 32 in `partial_fit`.
     n_iter : int or "auto", default="auto"
-        The most epochs. "auto" is 200, more for small data and fewer for large.
+        The most epochs. "auto" is 200, more for tiny data and fewer for large.
     l2_decay : float or "auto", default="auto"
-        The penalty ``l2_decay * w**2 / 2``. "auto" is 0.5 over the number of rows.
+        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced for one row of an update.
     early_stopping : bool or "auto", default="auto"
@@ -48,7 +48,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     validation_fraction : float, default=0.1
         The share of the rows to hold out, but at most 1,024.
     n_iter_no_change : int or "auto", default="auto"
-        As on `BernoulliRBM`. "auto" is the epochs of 400 updates, and at least 3.
+        As on `BernoulliRBM`. "auto" is the epochs of 150 updates, and at least 3.
     warm_start, device, verbose, random_state
         As on `BernoulliRBM`. Only training and `transform` run on a device.
 
@@ -117,7 +117,6 @@ feature_names_in_, stages_, visible_
         return Autoregressive(
             state=Progress(network, **self._progress),
             moments=self._moments,
-            orders=self._orders,
             **self._model_fields(cast(Mixed, self._fitted_codec()), biases[0]),
         )
 
@@ -128,5 +127,4 @@ feature_names_in_, stages_, visible_
         self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
         self._centre, self._moments = np.array(network.centre, dtype), model.moments
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
-        self._orders = model.orders
         self._hold_input(model)

@@ -12,7 +12,6 @@ from ..._backend import compiled_backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
 from ..._data.rows import Rows
-from ..._inference.any_order import Chain
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed
@@ -57,11 +56,7 @@ class TrainMasked(Stage):
                 (each.mean(axis=0, keepdims=True), float(each.var(axis=0).sum()))
                 for each in layers.hidden(ops, layers.field(ops, 0, inputs))
             ]
-            chain = Chain(ops, network, units)
-            orders = chain.good_orders(
-                chain.states_of(watched), np.random.default_rng(state.seed)
-            )
-            return Autoregressive(state=state, moments=moments, orders=orders, **fields)
+            return Autoregressive(state=state, moments=moments, **fields)
 
         make_learner = partial(
             MaskedUpdate, state=start, units=units, options=self.options
