@@ -1,32 +1,23 @@
-"""The waits that users meet, beside those of an earlier commit.
+"""The waits that users meet, with the kernels already compiled."""
 
-It needs a git clone. Each version runs in processes of its own, in turns, with its
-kernels already compiled.
-"""
-
-import io
-import json
 import os
 import pickle
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 import timeit
 import warnings
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import load, race, run_sections
-from scipy import sparse
+from common import load, run_sections
 from sklearn import neural_network
 from sklearn.datasets import load_digits
 
 import skboltz
 
-RELEASE = "8ee71a6"
 ROOT = Path(__file__).parent.parent
 
 
@@ -35,19 +26,6 @@ def mnist(folder: Path) -> tuple[np.ndarray, ...]:
     X = np.vstack([data["train"], data["valid"]]) / np.float32(255)
     y = np.concatenate([data["train_labels"], data["valid_labels"]])
     return X, y, data["test"] / np.float32(255), data["test_labels"]
-
-
-def fit_rbm(folder: Path, seed: int, size: tuple[int, int]) -> tuple[float, str]:
-    X = (load(folder, "mnist")["train"][:12_800] > 127).astype(np.float32)
-    model = skboltz.BernoulliRBM(size[0], batch_size=size[1], random_state=seed)
-    return race({"": partial(model.set_params(n_iter=3).fit, X)}, 5)[""], ""
-
-
-def fit_wide(folder: Path, seed: int) -> tuple[float, str]:
-    X = sparse.random_array((50_000, 20_000), density=0.002, format="csr", rng=0)
-    X = (X > 0).astype(np.float32)
-    model = skboltz.BernoulliRBM(batch_size=100, n_iter=1, random_state=seed)
-    return timeit.timeit(partial(model.fit(X[:100]).fit, X), number=1), ""
 
 
 def fit_bayes(folder: Path, seed: int) -> tuple[float, str]:
@@ -80,76 +58,38 @@ def anneal_published(folder: Path, seed: int) -> tuple[float, str]:
     return time.perf_counter() - start, note
 
 
-def work(job: str, folder: str, seed: int, *arguments: object) -> None:
-    """Load the kernels, and print a job's result; this runs in a child process."""
-    assert Path(skboltz.__file__).is_relative_to(os.environ["PYTHONPATH"])
+def measure(folder: Path, n_seeds: int, job, *arguments: object) -> None:
     X = np.random.default_rng(0).random((200, 300)).round()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # Load the kernels first.
         dbn = skboltz.DBNTransformer((128, 64), n_iter=1, batch_size=32).fit(X)
         dbn.rbms_[0].sample(n_steps=1)
         dbn.rbms_[0].free_energy(X.astype(np.float32))
         skboltz.DBMTransformer((8, 8), n_iter=1).fit(X)
-    time.sleep(0.3)
-    print(json.dumps(globals()[job](Path(folder), seed, *arguments)))
-
-
-@cache
-def release() -> tempfile.TemporaryDirectory:
-    command, folder = ["git", "archive", RELEASE], tempfile.TemporaryDirectory()
-    files = io.BytesIO(subprocess.check_output(command, cwd=ROOT))
-    with tarfile.open(fileobj=files) as archive:
-        archive.extractall(folder.name, filter="data")
-    return folder
-
-
-def compare(folder: Path, n_seeds: int, job, *arguments: object) -> None:
-    versions = {"release": release().name, "now": str(ROOT)}
-    totals = dict.fromkeys(versions, 0.0)
     for seed in range(n_seeds):
-        call = job.__name__, str(folder.resolve()), seed, *arguments
-        for name, root in versions.items():
-            printed = subprocess.check_output(
-                [sys.executable, "-c", f"import waits; waits.work{call}"],
-                cwd=ROOT / "benchmarks",
-                env=os.environ | {"PYTHONPATH": root},
-            )
-            seconds, note = json.loads(printed)
-            totals[name] += seconds
-            print(f"  {name}: {seconds:.2f} s {note}", flush=True)
-    print(*arguments, f"{totals['release'] / totals['now']:.1f}x", flush=True)
-
-
-def rbm(folder: Path) -> None:
-    """the fits of `speed.py fit`, by (hidden units, batch)"""
-    for size in (256, 10), (256, 64), (500, 100), (1024, 256):
-        compare(folder, 2, fit_rbm, size)
-
-
-def csr(folder: Path) -> None:
-    """the fit of `resources.py csr`"""
-    compare(folder, 2, fit_wide)
+        seconds, note = job(folder, seed, *arguments)
+        print(*arguments, f"{seconds:.2f} s {note}", flush=True)
 
 
 def bayes(folder: Path) -> None:
     """the default Bayes classifier on MNIST"""
-    compare(folder, 1, fit_bayes)
+    measure(folder, 1, fit_bayes)
 
 
 def dbm(folder: Path) -> None:
     """the default DBMTransformer"""
-    compare(folder, 3, fit_deep, "DBMTransformer", "digits")
-    compare(folder, 1, fit_deep, "DBMTransformer", "MNIST")
+    measure(folder, 3, fit_deep, "DBMTransformer", "digits")
+    measure(folder, 1, fit_deep, "DBMTransformer", "MNIST")
 
 
 def tiny(folder: Path) -> None:
     """the default deep transformers on 30 rows of 3 columns"""
     for name in "DBNTransformer", "DBMTransformer":
-        compare(folder, 3, fit_deep, name, "30 x 3")
+        measure(folder, 3, fit_deep, name, "30 x 3")
 
 
 def log_z(folder: Path) -> None:
     """the default log_partition() of the CD25(500) weights, published as 451.28"""
-    compare(folder, 2, anneal_published)
+    measure(folder, 2, anneal_published)
 
 
 def one_row(folder: Path) -> None:
@@ -194,4 +134,4 @@ def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [rbm, csr, bayes, dbm, tiny, log_z, one_row, serve])
+    run_sections(__doc__, [bayes, dbm, tiny, log_z, one_row, serve])

@@ -166,7 +166,8 @@ def test_rows_stay_on_their_workers(client, few_rounds, model, digits, monkeypat
     model = set_training(clone(model), n_iter=3, optimizer="adam", algorithm="pt")
     set_training(model, batch_size=32, n_temperatures=3)
     model.fit(placed(client, X, [900]), da.from_array(y), da.from_array(weight))
-    assert max(fetched[is_mixed(model) :]) <= 256  # Bins come from a larger sample.
+    # Bins and relations each come from a larger sample.
+    assert max(fetched[2 * is_mixed(model) :]) <= 256
     others = (set_training(clone(model), n_iter=n).fit(X, y, weight) for n in (3, 0))
     together, alone, untrained = (
         log_likelihood_scorer(each, X) for each in (model, *others)
