@@ -5,7 +5,6 @@ Supply ``tables/NAME.csv.gz``, with the label in ``target``, and
 is at its defaults. A table gives at most 6,000 shuffled rows, in three folds.
 """
 
-import contextlib
 import json
 import tracemalloc
 import warnings
@@ -128,27 +127,6 @@ def bayes(folder: Path) -> None:
     report(folder, measure, n_folds=1, names=("letter",))
 
 
-def by_miceforest(X: Frame, n_train: int) -> Frame:
-    """Chain forests, and take their predictions, which err less than their draws."""
-    import miceforest
-
-    is_usable = X[:n_train].nunique() > 1
-    plain = X.loc[:, is_usable].set_axis(
-        map("x{}".format, range(is_usable.sum())), axis=1
-    )
-    kernel = miceforest.ImputationKernel(
-        plain[:n_train], mean_match_candidates=0, random_state=0
-    )
-    kernel.mice(2)
-    filled = kernel.impute_new_data(
-        plain[n_train:].reset_index(drop=True)
-    ).complete_data()
-    filled = filled.set_axis(X.columns[is_usable], axis=1).set_axis(X.index[n_train:])
-    return filled.combine_first(X[n_train:].fillna(X[:n_train].mode().iloc[0]))[
-        X.columns
-    ]
-
-
 def gaps(folder: Path) -> None:
     """Wrong categories, and squared error over variance, with 20% of all missing."""
 
@@ -186,8 +164,6 @@ def gaps(folder: Path) -> None:
             # On all columns of the widest one-hot table, it would take minutes.
             "iterative": filled_by(IterativeImputer(n_nearest_features=60, **kept)),
         }
-        with contextlib.suppress(ImportError):
-            fills["miceforest"] = by_miceforest(X, n_train)
         figures, true, hidden = {}, true[n_train:], hidden[n_train:]
         for name, fill in fills.items():
             wrong = fill[words].astype(object) != true[words].astype(object)

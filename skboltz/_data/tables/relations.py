@@ -16,8 +16,8 @@ from .learning import sampled
 
 # Pairs of columns are too many beyond this.
 _MOST_COLUMNS = 256
-# Relations are found in so many rows, and then checked in all.
-_N_SEARCHED = 8192
+# Relations are found in so many cells, and then checked in all rows.
+_N_SEARCHED = 2**17
 # A relation counts if independent columns would have broken it in so many rows.
 _EVIDENCE = 20
 # A column can determine another if it has so many rows to a value.
@@ -54,7 +54,7 @@ def find_relations(rows: Rows, kinds: Sequence[str]) -> list[Relation]:
     """Search rows of cells, whose columns are of the ``kinds`` of their `Field`."""
     if len(kinds) > _MOST_COLUMNS:
         return []
-    index = sampled(rows.table, rows.weight, _N_SEARCHED)
+    index = sampled(rows.table, rows.weight, _N_SEARCHED // len(kinds))
     cells = np.random.default_rng(0).permutation(rows.read(index, np.float64))
     numbers, named, moments, durations = (
         np.flatnonzero(np.equal(kinds, kind))
