@@ -69,8 +69,8 @@ class Chain:
         biases = np.where(
             is_padding, _NEVER, self._by_state(network.biases[-1][0])[slots]
         )
-        own = look_up(weights, look_up(slots, group))
-        return top @ apply("Transpose", own) + look_up(biases, group)
+        own = apply("Gather", weights.T, look_up(slots, group), axis=1)
+        return top @ own + look_up(biases, group)
 
     def of_values(self, scores: Tensor, group: Tensor) -> Tensor:
         """Get the chances of a group's states, given that its cell has a value."""

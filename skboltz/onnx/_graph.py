@@ -139,8 +139,8 @@ class Tensor:
     def any(self, axis: int = -1) -> "Tensor":
         return self.cast(DOUBLE).sum(axis) >= 1
 
-    def count(self, axis: int = -1) -> "Tensor":
-        """Count the true values, and drop their axis."""
+    def count(self, axis: int) -> "Tensor":
+        """Count the true values, and drop their axis; without rows, -1 would stay."""
         return apply("ReduceSum", self.cast(DOUBLE), [axis], keepdims=0)
 
     def argmax(self) -> "Tensor":
@@ -230,6 +230,11 @@ def sqrt(x: Tensor) -> Tensor:
 
 def sigmoid(x: Tensor) -> Tensor:
     return apply("Sigmoid", x)
+
+
+def swish(x: Tensor) -> Tensor:
+    """Older runtimes would fuse ``x * sigmoid(x)`` into an operator for float32."""
+    return x / (1 + apply("Exp", apply("Neg", x)))
 
 
 def softplus(x: Tensor) -> Tensor:

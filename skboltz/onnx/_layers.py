@@ -30,6 +30,7 @@ from ._graph import (
     softmax,
     softplus,
     sqrt,
+    swish,
     where,
 )
 
@@ -63,10 +64,10 @@ def forward(model: Tuned, visible: Tensor) -> list[Tensor]:
 
 def rectified_layers(network: Conditioner, first_field: Tensor) -> list[Tensor]:
     """As in `Conditioner.hidden`."""
-    layers = [first_field * sigmoid(first_field)]
+    layers = [swish(first_field)]
     for weights, bias in zip(network.weights[1:-1], network.biases[1:-1], strict=True):
         field = layers[-1] @ weights + bias
-        layers.append(field * sigmoid(field))
+        layers.append(swish(field))
     return layers
 
 
@@ -81,7 +82,7 @@ def _encoded(model: Unrolled, row: Tensor) -> list[Tensor]:
     encoder, layers = model.state.network.encoder, [row]
     for weights, bias in zip(encoder.weights[:-1], encoder.biases, strict=False):
         field = layers[-1] @ weights + bias
-        layers.append(field * sigmoid(field))
+        layers.append(swish(field))
     code = layers[-1] @ encoder.weights[-1] + encoder.biases[-1]
     return [*layers[1:], code + row @ encoder.shortcut[0]]
 

@@ -142,7 +142,7 @@ def outlier_scores(detector: RBMOutlierDetector, inputs: Inputs) -> Tensor:
     states = states_of(coding, by_part(coding, cells))
     sizes = np.array(list(map(len, keys)))
     places = where(states < 0, states + sizes, states) + (np.cumsum(sizes) - sizes)
-    hashes = look_up(np.concatenate(keys), places).sum()
+    hashes = look_up(np.concatenate(keys), places).sum(1)
     folds = apply("Mod", hashes, len(centres)).reshape(-1)
     scores = 0 * states.take([0])
     for fold, model in enumerate(map(model_of, detector.estimators_)):

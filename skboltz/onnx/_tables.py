@@ -38,7 +38,7 @@ def by_part(codec: Mixed, X: Tensor, is_smooth: bool = False) -> Tensor:
 def states_of(codec: Mixed, cells: Tensor) -> Tensor:
     """Find the state of each group, given its cells."""
     parts, each = codec.parts, cells.reshape(0, 0, 1)
-    found = (each >= padded([getattr(x, "edges", []) for x in parts])).count()
+    found = (each >= padded([getattr(x, "edges", []) for x in parts])).count(2)
     if any(isinstance(x, Categories) for x in parts):
         levels = padded([getattr(x, "own_levels", []) for x in parts])
         others = [
@@ -46,7 +46,7 @@ def states_of(codec: Mixed, cells: Tensor) -> Tensor:
             for x in parts
         ]
         steps = np.arange(levels.shape[1]) - np.c_[others]
-        found += (each.equals(levels).cast(DOUBLE) * steps).count() + others
+        found += (each.equals(levels).cast(DOUBLE) * steps).count(2) + others
     for_a_gap = np.concatenate([x.states(np.array([np.nan])) for x in parts])
     return where(is_nan(cells), for_a_gap.astype(float), found)
 
@@ -88,16 +88,16 @@ def _parts_of_dates(dates: Dates, cells: Tensor, is_smooth: bool) -> list[Tensor
     length: Tensor | int
     if dates.cycle == "year":
         place = 1970 + days // _MEAN_YEAR  # It is off by one at most.
-        place += (days >= _new_year(place + np.arange(2))).cast(DOUBLE).sum() - 1
+        place += (days >= _new_year(place + np.arange(2))).cast(DOUBLE).sum(1) - 1
         start = _new_year(place)
         length = _new_year(place + 1) - start
         months = start + _MONTH_STARTS + (length - 365) * (np.arange(12) >= 2)
-        found["month"] = (days >= months).cast(DOUBLE).sum()
+        found["month"] = (days >= months).cast(DOUBLE).sum(1)
     elif dates.cycle == "week":
         place, start, length = weeks, 7 * weeks + MONDAY, 7
     else:
         place, start, length = days, days, 1
-    is_sentinel = cells.equals(np.r_[dates.sentinels, np.nan]).any()
+    is_sentinel = cells.equals(np.r_[dates.sentinels, np.nan]).any(1)
     if is_smooth:
         place += where(is_sentinel, 0.0, (cells - DAY * start) / (DAY * length) - 0.5)
     is_open = is_sentinel | is_nan(cells)
