@@ -43,6 +43,7 @@ def of_many_types(library):
     X = customers(200)[0]
     X = X.assign(
         zoned=X.joined.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        wait=X.wait.dt.as_unit("us"),  # Versions of pandas choose different units.
         day=X.joined.dt.date,
         code=(X.age % 3).astype("category"),
         stars=(X.age % 4).astype(str),

@@ -228,7 +228,7 @@ def _calendar(cells: Array) -> tuple[Array, Array, Array]:
     """Find years, months, and days of the month from 0, of which 30 is any last one."""
     days = (cells // DAY).astype(np.int64).view("M8[D]")
     months = days.astype("M8[M]")
-    is_last = (days + 1).astype("M8[M]") > months
+    is_last = (days + np.timedelta64(1, "D")).astype("M8[M]") > months
     years, month = np.divmod(months.view(np.int64), 12)
     return 1970 + years, 1 + month, np.where(is_last, 30, (days - months).astype(int))
 

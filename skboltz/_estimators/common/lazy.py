@@ -52,7 +52,8 @@ def lazy_on_dask(method: Method) -> Method:
             empty = np.asarray(empty)  # `set_output` may have made a DataFrame of it.
         on_block = functools.partial(_on_block, method.__name__, options, empty)
         if is_dask_frame(X):
-            return X.map_partitions(on_block, model, meta=empty, enforce_metadata=False)
+            on_part = functools.partial(on_block, model=copy.copy(self))
+            return X.map_partitions(on_part, meta=empty, enforce_metadata=False)
         return X.map_blocks(
             on_block,
             model,
