@@ -10,6 +10,8 @@ from .base import Batch, Clamp, Units
 
 # Standardised data needs no conditional variance over 1; this leaves some room.
 _LEAST_PRECISION = 0.25
+# A sound model errs by about its own variance, and a ruined one by this many times it.
+_RUINED_VARIANCES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +73,13 @@ class GaussianUnits(Units):
 
     def column_variances(self, rates: Array) -> Array:
         return np.ones_like(rates)
+
+    def is_ruined(
+        self, rows: Array, rates: Array, reconstruction: Array, score: float | None
+    ) -> bool:
+        errors = np.mean(self.precision * (rows - reconstruction) ** 2, axis=1)
+        is_too_sure = bool(np.median(errors) > _RUINED_VARIANCES)
+        return is_too_sure or super().is_ruined(rows, rates, reconstruction, score)
 
     def ascend(
         self, ops: Backend, batch: Batch, bias: Array, rate: Array, rule: StepRule

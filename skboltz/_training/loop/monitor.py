@@ -78,7 +78,8 @@ class Monitor:
         if self._visible.var(axis=0).max() < _STILL:
             return  # Constant data rightly has constant features.
         slower = f"a lower learning_rate (now {options.learning_rate:g})"
-        units, score = self._network.units[0], self._pseudo_likelihood()
+        units = self._network.units[0].converted(self._ops.fetch)
+        score = self._pseudo_likelihood()
         if units.is_ruined(self._visible, self._rates, self._reconstruction, score):
             symptom = "the model is far worse than independent columns"
             remedies = [slower]
