@@ -44,7 +44,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     # The codec's name and its other fields, and `Progress.saved`.
     _codec: dict[str, Any]
     _progress: dict[str, Any]
-    # As on `Model`. Formats 1 to 3 had this value.
+    # As on `Model`. A deep model sets its own, except in formats 1 to 3.
     _hidden_variance = 14.0
     # The name of its codec, unless it has the option `visible`.
     _visible: ClassVar[str] = "bernoulli"

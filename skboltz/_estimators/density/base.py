@@ -23,7 +23,6 @@ from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, Units
-from ..._recipes.features import hidden_variance
 from ..common.base import Call
 from ..common.given import split_conditions
 from ..common.lazy import lazy_on_dask
@@ -228,10 +227,6 @@ default=None
         X, flaw = model.sample(n_samples, rng, n_steps, given, conditions)
         warn_of_flaw(flaw)
         return model.codec.present(X, given)
-
-    def __skboltz_hold__(self, model: Any) -> None:
-        super().__skboltz_hold__(model)
-        self._hidden_variance = hidden_variance(model.n_rows, len(model.hidden_sizes))
 
     def _hidden_means(self, model: Any, features: Block) -> Block:
         """Undo what `_features` does to the first layer that it puts out."""

@@ -13,7 +13,7 @@ from ..._checks import (
 )
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
 from ..._machines.streams import Seed
-from ..._recipes.features import passes_through
+from ..._recipes.features import hidden_variance, passes_through
 from ..._recipes.visible import check_visible
 from ..._training.options import Options
 from ..common.transformer import model_of
@@ -62,6 +62,10 @@ class DeepModel(DensityModel):
         if state.get("visible") is None:  # Formats 1 to 3.
             state = state | {"visible": "auto"}
         super().__setstate__(state)
+
+    def __skboltz_hold__(self, model: Any) -> None:
+        super().__skboltz_hold__(model)
+        self._hidden_variance = hidden_variance(model.n_rows, len(model.hidden_sizes))
 
     def _layers_out(self) -> slice:
         output = check_choice(self.output, "output", ["last", "all"])

@@ -19,6 +19,7 @@ from estimators import (
     is_imputer,
     is_mixed,
     is_real,
+    kind_of,
     methods,
     name_of,
     output,
@@ -67,9 +68,7 @@ def test_other_ranges_give_the_model_of_the_unit_form(model, small, low, high):
 @pytest.mark.slow
 def test_standardised_columns_are_mapped_one_by_one(capable, digits):
     X, y = StandardScaler().fit_transform(digits[0]), digits[1]
-    takes_any_scale = (
-        is_real(capable) or is_mixed(capable) or hasattr(capable, "pool_grid")
-    )
+    takes_any_scale = kind_of(capable) != "bernoulli" or hasattr(capable, "pool_grid")
     advice = pytest.warns(UserWarning, match="each column.*GaussianRBM")
     with nullcontext() if takes_any_scale else advice:
         capable.fit(X[:1291], y[:1291])
