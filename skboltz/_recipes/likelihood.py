@@ -28,8 +28,9 @@ _CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0
 
 # The rate for a total variance of 1, and the travel for each row over the variance.
 _RATE, _TRAVEL = 3.0, 10.0
-# On narrow data, longer training only shrinks the weights that carry the input.
-_MAX_TRAVEL_PER_UNIT = 30
+# On narrow data, longer training only shrinks the weights that carry the input. A
+# table's input passes through, and a category of one row in fifty needs the second.
+_MAX_TRAVEL_PER_UNIT, _TABLE_TRAVEL = 30, 5000
 # Shares of that rate. Adam's steps are normalised; a rate that never falls must be
 # lower than one that does; Gaussian means have no bound; weights inside a layer learn
 # sooner than those between layers; and drawn categories are a noisy teacher.
@@ -134,7 +135,8 @@ def _n_epochs(
 ) -> int:
     travel = _safe_travel(data)
     if not is_coupled:
-        travel = min(travel, _MAX_TRAVEL_PER_UNIT * data.n_units)
+        needed = _TABLE_TRAVEL * isinstance(data.units, GroupedUnits)
+        travel = min(travel, max(_MAX_TRAVEL_PER_UNIT * data.n_units, needed))
     # Only the observed values teach the model anything.
     epochs_per_update = batch_size / data.n_rows / data.observed_share
     fewest = fewest_updates * epochs_per_update
