@@ -13,6 +13,9 @@ from .._data.storage import Block, Matrix, map_parts
 
 # Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
 _MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096
+# Pixels and shares rest at an end of their range at least this often. Measurements
+# that were scaled to [0, 1] touch each end once.
+_SHARE_AT_ENDS = 0.1
 
 
 def check_visible(value: object) -> type[Codec] | None:
@@ -26,21 +29,26 @@ def choose_visible(
 ) -> type[Codec]:
     """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
 
-    A column fits a binary unit if it lies in [0, 1] or has two values. Any other
-    needs mixed units, under which each column is coded by what it holds.
+    A column fits a binary unit if it has two values, or is a pixel in [0, 1]. Any
+    other needs mixed units, under which each column is coded by what it holds.
     """
     if is_table(X) or (not gaps and _has_nan(X)):
         return Mixed
     low, high = value_range(X, gaps)
-    if low >= -SLACK and high <= 1 + SLACK:
+    all_are_unit = low >= -SLACK and high <= 1 + SLACK
+    if all_are_unit and X.shape[1] > _MOST_COLUMNS:
         return UnitInterval
     lows, highs = column_ranges(X, weight)
-    is_unit = (lows >= -SLACK) & (highs <= 1 + SLACK)
-    n_unfit = np.sum(~is_unit & ~_have_two_values(X, weight, lows, highs))
-    if not n_unfit:
-        return UnitInterval
-    if n_unfit <= _MOST_BINNED_COLUMNS and len(lows) <= _MOST_COLUMNS:
+    n_inner, n_values = _count_inner_and_all(X, weight, lows, highs)
+    is_unit, is_grey = (lows >= -SLACK) & (highs <= 1 + SLACK), n_inner > 0
+    are_pixels = n_inner.sum() <= (1 - _SHARE_AT_ENDS) * n_values[is_grey].sum()
+    # In two rows any column has two values, so that says nothing.
+    is_flag = (lows < highs) & ~is_grey & (X.shape[0] > 2)
+    n_unfit = np.sum(~is_flag & ~(is_unit & (are_pixels | ~is_grey)))
+    if 0 < n_unfit <= _MOST_BINNED_COLUMNS and len(lows) <= _MOST_COLUMNS:
         return Mixed
+    if all_are_unit or not n_unfit:
+        return UnitInterval
     # Pixels, counts and ratings are whole numbers, or else start at 0.
     is_amount = lows.min() >= 0 and not (np.median(lows) and has_fractions(X))
     return UnitInterval if is_amount else Standard
@@ -50,19 +58,19 @@ def _has_nan(X: Matrix) -> bool:
     return bool(X.dtype.kind == "f" and count_values(X, np.isnan))
 
 
-def _have_two_values(
+def _count_inner_and_all(
     X: Matrix, weight: Array | None, lows: Array, highs: Array
 ) -> Array:
-    """In two rows any column has, so that says nothing."""
+    """Count each column's values strictly inside its range, and all of them."""
 
-    def have_others(part: Block, weight: Array | None) -> Array:
-        found = np.zeros(len(lows), bool)
-        for block, _ in Rows(part, len(lows), weight=weight).weighted_blocks(
+    def count(part: Block, weight: Array | None) -> Array:
+        found = np.zeros((2, len(lows)))
+        for block, own in Rows(part, len(lows), weight=weight).weighted_blocks(
             np.float64
         ):
-            found |= ((lows < block) & (block < highs)).any(axis=0)
+            marks = np.array([(lows < block) & (block < highs), ~np.isnan(block)])
+            found += marks.sum(axis=1) if own is None else np.ravel(own) @ marks
         return found
 
-    others = np.any(map_parts(have_others, X, weight), axis=0)
-    have_two: Array = (lows < highs) & ~others & (X.shape[0] > 2)
-    return have_two
+    counts: Array = np.sum(map_parts(count, X, weight), axis=0)
+    return counts

@@ -19,6 +19,7 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
+    MixedRBM,
 )
 from skboltz._data.rows import Rows
 from skboltz._machines.state import State
@@ -196,9 +197,9 @@ def test_all_classes_get_one_fitting_kind_even_a_class_of_one_row(small):
     X, y = datasets.load_iris(return_X_y=True)
     pixels, digit = small[0][small[1] < 2], small[1][small[1] < 2]
     for rows, labels, kind in [
-        (X[:101], y[:101], GaussianRBM),
-        (X[:101] / 10, y[:101], GaussianRBM),
-        (255 * pixels, digit, BernoulliRBM),
+        (X[:101], y[:101], MixedRBM),
+        (X[:101] / 10, y[:101], MixedRBM),
+        (pixels, digit, BernoulliRBM),
     ]:
         bayes = GenerativeBayesClassifier(random_state=0).fit(rows, labels)
         assert {type(each) for each in bayes.estimators_} == {kind}

@@ -37,3 +37,10 @@ def test_flags_follow_layers_that_are_wider_than_they(deep, small):
     assert_allclose(model.inverse_transform(hidden), rebuilt, atol=1e-6)
     assert deep((6, 3), n_iter=1).fit_transform(X).shape == (120, 9)
     assert deep((8, 4), n_iter=1).fit_transform(small[0][:, 20:30]).shape == (120, 12)
+
+
+@DEEP
+def test_rare_flags_follow_narrower_layers_too(deep):
+    X = np.random.default_rng(0).random((200, 30)) < 0.02
+    assert deep((6, 3), n_iter=1).fit_transform(X).shape == (200, 39)
+    assert deep((4, 3), n_iter=1).fit_transform(X).shape == (200, 7)

@@ -22,13 +22,16 @@ INPUTS = {
     "bernoulli": [
         FLAGS,
         2 * FLAGS - 1,
-        rng.random((40, 5)),
+        rng.normal(size=(40, 5)).clip(0, 1),
+        rng.random((40, 300)),
         rng.integers(256, size=(40, 784)),
         np.log1p(rng.poisson(1, (40, 500))),
     ],
     "gaussian": [NUMBERS, NUMBERS.round() - 20],
     "mixed": [
         NUMBERS[:, :5],
+        rng.random((40, 5)),
+        np.c_[rng.random((40, 1)), FLAGS],
         NUMBERS[:, :5] * FLAGS[:, :5],
         np.c_[NUMBERS[:, :1], FLAGS],
         np.where(FLAGS, -9999, NUMBERS)[:, :5],

@@ -32,7 +32,8 @@ class DBNTransformer(DeepModel):
     passthrough : bool or "auto", default="auto"
         Whether the coded input follows them, as on `MixedRBM`. The hidden units are
         then centred and scaled. With ``output="all"``, "auto" is True for mixed units,
-        and for input of only 0 and 1 that is no wider than the hidden layers together.
+        and for input of only 0 and 1 that is no wider than the hidden layers together,
+        or than four times that if under one value in twenty is 1.
     visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
         `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there

@@ -46,9 +46,9 @@ class RBMClassifier(Classifier, Transformer):
         Only for "hybrid". More gives better samples, and suits few labels.
     visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
         The units for the features: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM`
-        or `ReplicatedSoftmaxRBM`. "auto" is binary if every column lies in [0, 1] or
-        has two values, and otherwise mixed. But if over 256 columns would need bins, it
-        is binary for pixels and counts, and Gaussian for the rest.
+        or `ReplicatedSoftmaxRBM`. "auto" is binary if every column has two values or is
+        a pixel in [0, 1], and otherwise mixed. But if over 256 columns would need bins,
+        it is binary for pixels and counts, and Gaussian for the rest.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
 device, verbose, random_state

@@ -131,6 +131,6 @@ def test_dbm_with_one_mean_field_step_or_one_layer(small):
 
 
 def test_tiny_data_gets_updates_in_proportion_to_its_values():
-    X = np.random.default_rng(0).random((30, 3))
+    X = np.random.default_rng(0).random((30, 3)).round()
     dbn = DBNTransformer((16, 8), learning_rate=0.1, random_state=0).fit(X)
     assert [rbm.n_iter_ for rbm in dbn.rbms_] == [120, 120]
