@@ -28,9 +28,11 @@ _CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0
 
 # The rate for a total variance of 1, and the travel for each row over the variance.
 _RATE, _TRAVEL = 3.0, 10.0
-# On narrow data, longer training only shrinks the weights that carry the input. A
-# table's input passes through, and a category of one row in fifty needs the second.
-_MAX_TRAVEL_PER_UNIT, _TABLE_TRAVEL = 30, 5000
+# On narrow data, longer training only shrinks the weights that carry the input.
+_MAX_TRAVEL_PER_UNIT = 30
+# But a category learns from its own rows alone, and needs this much travel in those.
+# One that is rarer than the second is not waited for.
+_CATEGORY_TRAVEL, _RAREST = 100, 0.02
 # Shares of that rate. Adam's steps are normalised; a rate that never falls must be
 # lower than one that does; Gaussian means have no bound; weights inside a layer learn
 # sooner than those between layers; and drawn categories are a noisy teacher.
@@ -135,7 +137,7 @@ def _n_epochs(
 ) -> int:
     travel = _safe_travel(data)
     if not is_coupled:
-        needed = _TABLE_TRAVEL * isinstance(data.units, GroupedUnits)
+        needed = _CATEGORY_TRAVEL / max(data.rarest, _RAREST) * (data.rarest < 1)
         travel = min(travel, max(_MAX_TRAVEL_PER_UNIT * data.n_units, needed))
     # Only the observed values teach the model anything.
     epochs_per_update = batch_size / data.n_rows / data.observed_share

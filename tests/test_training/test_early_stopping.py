@@ -36,7 +36,7 @@ def held_out(X):
 @pytest.mark.slow
 def test_it_stops_before_the_rows_are_memorised(digits, model):
     train, test = digits[0][:100].round(), digits[0][1000:].round()
-    model.set_params(n_iter=600, n_iter_no_change=5, random_state=0)
+    model.set_params(n_iter=600, n_iter_no_change=5, balance=False, random_state=0)
     stopped = clone(model).set_params(early_stopping=True).fit(train)
     assert stopped.n_iter_ < 500
     assert (
