@@ -1,5 +1,6 @@
 """Real-valued tables and missing values, with every model at its defaults."""
 
+import time
 import warnings
 from pathlib import Path
 
@@ -80,5 +81,18 @@ def impute(folder: Path) -> None:
         report(name, dict(zip(imputers, np.mean(found, axis=0), strict=True)))
 
 
+def ratings(folder: Path) -> None:
+    """RMSE on a tenth of MovieLens 100k; supply ``stars``, users x films, 0 if none"""
+    stars, rng = load(folder, "movielens_100k")["stars"], np.random.default_rng(0)
+    is_asked = (stars > 0) & (rng.random(stars.shape) < 0.1)
+    X = np.where((stars > 0) & ~is_asked, stars, np.nan)
+    is_rated = ~np.isnan(X).all(axis=0)
+    X, stars, is_asked = (each[:, is_rated] for each in (X, stars, is_asked))
+    for imputer in RBMImputer(random_state=0), SimpleImputer(), KNNImputer():
+        start = time.perf_counter()
+        error = np.sqrt(np.mean((imputer.fit_transform(X) - stars)[is_asked] ** 2))
+        print(f"{imputer}: {error:.3f} in {time.perf_counter() - start:.1f} s")
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, [bayes, gaussian, impute])
+    run_sections(__doc__, [bayes, gaussian, impute, ratings])

@@ -587,6 +587,12 @@ def test_text_that_a_graph_cannot_parse_is_fed_as_numbers(column):
     assert_served_alike(model, X, **declared(model, X))
 
 
+def test_an_imputer_of_ratings_is_refused_by_name():
+    X = np.where(np.eye(5), np.arange(5), np.nan)
+    with pytest.raises(NotImplementedError, match=r"RBMImputer .*ratings"):
+        to_onnx(RBMImputer().fit(X), X)
+
+
 def test_text_needs_an_input_and_an_opset_that_hold_it():
     X = customers(N_ROWS)[0][["job", "score"]]
     model = MixedRBM(4, **QUICK).fit(X)

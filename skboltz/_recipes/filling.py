@@ -1,46 +1,51 @@
 """What the imputer's fit does: it trains a density, on rows that have gaps."""
 
+import math
 from dataclasses import replace
 
+import numpy as np
+
 from .._backend import Array
-from .._data.codecs import Codec, Mixed, UnitInterval
-from .._data.ranges import value_range
+from .._data.ranges import count_values
+from .._data.rows import Rows
 from .._data.storage import Matrix
 from .._training.stages import Job
 from .._training.stages.on_rows import small_start
 from .base import Recipe
 from .likelihood import SCANT_SHARE
-from .orders import smooth_options
+from .orders import FEWEST_ROWS, smooth_options
 from .shallow import RBMRecipe
-from .visible import choose_visible
 
-# Ratings have so few levels that even a wide matrix of them can have bins.
-_HIGHEST_RATING = 10
+# Ratings are mostly gaps, and all columns together have from 3 to so many values.
+_MOST_LEVELS = 21
+# Spare hidden units shrink to 0, and further sweeps move the error by under 1%.
+N_RATING_UNITS, N_RATING_SWEEPS = 16, 50
 _SCANT_DECAY = 5.0  # Over the number of rows.
-# With a few values in each row and column, one narrow layer is all that can be learned.
-_SCANT_UNITS = 64
+# On fewer rows the usual network is too sure of itself: its draws spread too little.
+_FEW_ROWS, _FEW_ROWS_DECAY = 500, 20
 
 
-def default_kind(X: Matrix, weight: Array | None) -> type[Codec]:
-    """Choose the units. Mixed ones get an autoregressive model, others an RBM."""
-    kind = choose_visible(X, weight, gaps=True)
-    is_rating = kind is UnitInterval and 2 < value_range(X, True)[1] <= _HIGHEST_RATING
-    return Mixed if is_rating else kind
+def are_ratings(X: Matrix, weight: Array | None) -> bool:
+    if 1 - count_values(X, np.isnan) / math.prod(X.shape) >= SCANT_SHARE:
+        return False
+    levels, rows = np.zeros(0), Rows(X, X.shape[1], weight=weight)
+    for block, _ in rows.weighted_blocks(np.float64):
+        if len(levels := np.union1d(levels, block[~np.isnan(block)])) > _MOST_LEVELS:
+            return False
+    return len(levels) > 2
 
 
-def default_options(job: Job) -> dict[str, object]:
-    is_scant, n_rows = job.rows.observed_share < SCANT_SHARE, len(job.rows)
-    if job.streaming:
-        return {}
-    if not job.codec.reads_tables:
-        return {"l2_decay": is_scant * _SCANT_DECAY / n_rows}
-    options = smooth_options(n_rows)
-    if is_scant:
-        return options | {
-            "n_components": _SCANT_UNITS,
-            "l2_decay": 3 * _SCANT_DECAY / n_rows,
-        }
-    return options
+def table_options(n_rows: int) -> dict[str, object]:
+    """Get those of the default autoregressive model, for a whole table."""
+    if n_rows >= _FEW_ROWS:
+        return smooth_options(n_rows)
+    decay = _FEW_ROWS_DECAY / max(n_rows, FEWEST_ROWS)
+    return {"n_components": 256, "n_bins": 16, "dropout": 0.5, "l2_decay": decay}
+
+
+def rbm_options(job: Job) -> dict[str, object]:
+    is_scant = job.rows.observed_share < SCANT_SHARE and not job.streaming
+    return {"l2_decay": is_scant * _SCANT_DECAY / len(job.rows)}
 
 
 def for_gaps(recipe: Recipe, job: Job) -> Recipe:

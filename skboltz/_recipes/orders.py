@@ -19,7 +19,7 @@ _N_EPOCHS, _MIN_UPDATES = 200, 400
 _WORK_FACTOR = 2.5
 # Fewer held-out rows than a tenth of these cannot tell when to stop, and more than
 # the second number tell it no better.
-_FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
+FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
 _DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
@@ -40,8 +40,8 @@ class AutoregressiveRecipe(Recipe):
         options = options.where_auto(
             batch_size=size,
             learning_rate=_RATE * (CONSTANT_SHARE if streaming else 1),
-            l2_decay=_DECAY / max(n_rows, _FEWEST_ROWS),
-            early_stopping=n_rows >= _FEWEST_ROWS and not streaming,
+            l2_decay=_DECAY / max(n_rows, FEWEST_ROWS),
+            early_stopping=n_rows >= FEWEST_ROWS and not streaming,
         )
         per_epoch = math.ceil(n_rows / options.batch_size)
         n_weights = sum(map(math.prod, pairwise([n_units, *self.sizes, n_units])))
@@ -78,5 +78,5 @@ def autoregressive_options(estimator: object) -> Options:
 
 def smooth_options(n_rows: int) -> dict[str, object]:
     """Get the options of the default model of the imputer and of the detector."""
-    decay = _SMOOTH_DECAY / max(n_rows, _FEWEST_ROWS)
+    decay = _SMOOTH_DECAY / max(n_rows, FEWEST_ROWS)
     return {"l2_decay": decay, "dropout": _SMOOTH_DROPOUT}

@@ -92,7 +92,9 @@ def _parse(
         return list(_parse_sklearn_classifier(scope, model, inputs, custom_parsers))
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
-    for name, kind in _guessed_outputs(scope, model, inputs).items():
+    with _refusing(model):
+        outputs = _guessed_outputs(scope, model, inputs)
+    for name, kind in outputs.items():
         operator.outputs.append(scope.declare_local_variable(name, kind()))
     return list(operator.outputs)
 

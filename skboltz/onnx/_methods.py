@@ -48,7 +48,8 @@ from ._tables import by_part, passed_through, states_of
 def first_model(estimator: BaseEstimator) -> Model:
     """Get a model that reads the input as the estimator does."""
     if isinstance(estimator, RBMImputer):
-        estimator = estimator.estimator_
+        if (estimator := estimator.estimator_) is None:
+            raise NotImplementedError("it fills ratings by inverting a matrix a row")
     elif isinstance(estimator, RBMOutlierDetector):
         estimator = estimator.estimators_[0]
     elif isinstance(estimator, GenerativeBayesClassifier):

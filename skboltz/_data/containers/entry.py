@@ -94,6 +94,13 @@ def one_row(X: Native, of_gaps: bool = False) -> Native:
     return pd.DataFrame(0, [0], X.columns, np.float32 if is_single else np.float64)
 
 
+def as_numbers(X: Matrix) -> Matrix | None:
+    """Read a table of plain numbers as an array; None stands for any other table."""
+    if not is_table(X):
+        return X
+    return None if _needs_columns(X, "words") else _of_numbers(X, "")[:]
+
+
 def with_gaps_filled(
     X: Native, checked: Matrix, cells: Block, kept: Array, *, knows_names: bool
 ) -> Native:

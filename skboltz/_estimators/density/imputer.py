@@ -1,7 +1,7 @@
 """The imputer of missing values."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,17 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_flag
-from ..._data.containers.entry import Tables, with_gaps_filled
+from ..._data.containers.entry import Tables, as_numbers, with_gaps_filled
 from ..._data.rows import Rows
-from ..._data.storage import Matrix, MatrixLike
-from ..._machines.imputation import fill_gaps
+from ..._data.storage import MatrixLike
+from ..._inference.ratings import Ratings, observed_rows
+from ..._machines.imputation import fill_gaps, fill_ratings
 from ..._machines.streams import Seed, new_streams
 from ..._messages import warn
 from ..._recipes import filling
+from ..._recipes.base import START_ANEW
+from ..._recipes.visible import choose_visible
+from ..._training import variational
 from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
-from ..common.transformer import model_of, recipe_of, tables_for, tables_of
+from ..common.transformer import model_of, recipe_of, tables_of
 from ..common.validation import check_table
 from .autoregressive_rbm import AutoregressiveRBM
 from .base import DensityModel
@@ -38,9 +42,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     Parameters
     ----------
     estimator : AutoregressiveRBM, BernoulliRBM, GaussianRBM or MixedRBM, default=None
-        The model, which is cloned. None is an `AutoregressiveRBM` for ratings and where
+        The model, which is cloned. None is an `AutoregressiveRBM` where
         ``visible="auto"`` would choose mixed units, and otherwise the RBM of the units
-        that it would choose. The first chunk of `partial_fit` settles that.
+        that it would choose. The first chunk of `partial_fit` settles that. But `fit`
+        gives ratings, which are mostly gaps and have 3 to 21 values in all, a model
+        with linear hidden units, whose work grows with the observed cells.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
         By default the fill is the conditional mean; mixed units give the likeliest
@@ -62,7 +68,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     Attributes
     ----------
     estimator_ : AutoregressiveRBM, BernoulliRBM, GaussianRBM or MixedRBM
-        The fitted model, over all input columns.
+        The fitted model, over all input columns. For ratings it is None.
     n_observed_ : ndarray of shape (n_features,)
         How many values each column has had in training.
     n_iter_ : int
@@ -99,10 +105,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     verbose: int = 0
     random_state: Seed = None
 
+    # The fields of `Ratings`, which then stands in the place of ``estimator_``.
+    _ratings = cast(dict[str, Any] | None, None)
+
     @property
     def visible_(self) -> str:
         check_is_fitted(self)
-        return self.estimator_.visible_
+        return "gaussian" if self._ratings else self.estimator_.visible_
 
     @lazy_on_dask
     def transform(self, X: MatrixLike) -> Any:
@@ -120,10 +129,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             array of numbers comes back as floats.
         """
         check_is_fitted(self)
-        rbm = model_of(self.estimator_)
-        checked = check_table(self, X, tables_for(rbm.codec), reset=False)
+        checked = check_table(self, X, tables_of(self, fitted=True), reset=False)
         rng = self._sampling_stream(None) if self._draws() else None
-        filled, checked = fill_gaps(rbm, checked, self.n_observed_ == 0, rng)
+        empty = self.n_observed_ == 0
+        if self._ratings:
+            filled = fill_ratings(Ratings(**self._ratings), checked, empty, rng)
+        else:
+            filled, checked = fill_gaps(model_of(self.estimator_), checked, empty, rng)
         if not (kept := self._kept_columns()).all():
             warn(
                 "Skipping features without any observed values: "
@@ -157,7 +169,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted:
-            return tables_of(self.estimator_, fitted=True)
+            return "none" if self._ratings else tables_of(self.estimator_, fitted=True)
         return "words" if self.estimator is None else tables_of(self.estimator)
 
     def _draws(self) -> bool:
@@ -171,13 +183,44 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         return kept
 
     def _learn(self, call: Call) -> None:
-        X, resume, is_default = call.X, call.resume, self.estimator is None
         self._draws(), self._keeps_empty()  # Check the options before the work.
+        if call.resume and self._ratings:
+            if self.estimator is not None:
+                raise ValueError(f"estimator has changed its kind. {START_ANEW}")
+            return self._learn_ratings(call)
+        if self.estimator is None and not (call.resume or call.streaming):
+            numbers = as_numbers(call.X)
+            if numbers is not None and filling.are_ratings(numbers, call.weight):
+                return self._learn_ratings(replace(call, X=numbers))
+        self.__dict__.pop("_ratings", None)
+        return self._learn_density(call)
+
+    def _learn_ratings(self, call: Call) -> None:
+        observed, weight = observed_rows(call.X, call.weight)
+        counts = np.bincount(observed.indices, minlength=observed.shape[1])
+        if call.resume and self._ratings:
+            model, counts = Ratings(**self._ratings), counts + self.n_observed_
+        else:
+            self.random_state_, rng = new_streams(self.random_state)
+            model = variational.started(observed, weight, filling.N_RATING_UNITS, rng)
+        n_iter = 1 if call.streaming else filling.N_RATING_SWEEPS
+        model = variational.trained(
+            model, observed, weight, n_iter, call.journal, call.streaming
+        )
+        self._ratings = {each.name: getattr(model, each.name) for each in fields(model)}
+        self.estimator_: Any = None
+        self.n_observed_: Array = counts
+        self.history_ = call.journal.history
+        self.n_iter_ = len(self.history_)
+        self.stages_ = [{"stage": "training", "n_iter": n_iter}]
+
+    def _learn_density(self, call: Call) -> None:
+        X, resume, is_default = call.X, call.resume, self.estimator is None
         if resume:
             rbm = resumed_part(self, self.estimator_, self.estimator)
         else:
             self.random_state_, rng = new_streams(self.random_state)
-            rbm = new_part(self, self._template(X, call.weight), rng)
+            rbm = new_part(self, self._template(call), rng)
         before, work = model_of(rbm) if resume else None, (call.journal, call.streaming)
         job = recipe_of(rbm).job(
             before, X, call.weight, *work, gaps=True, chosen=is_default
@@ -185,24 +228,28 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
         table = Rows(job.rows.table, X.shape[1], weight=call.weight)
         counts = table.observed_counts()
-        self.n_observed_: Array = counts + (self.n_observed_ if resume else 0)
+        self.n_observed_ = counts + (self.n_observed_ if resume else 0)
         if job.codec.unseen is not None:  # Mixed units cannot add such a column later.
             self.n_observed_ = np.where(job.codec.unseen, 0, self.n_observed_)
         if sparse.issparse(X) and counts.min() == len(table) and not resume:
             _warn_if_absent_looks_missing(X)
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
         job = replace(job, rows=replace(job.rows, observed_share=share))
-        if is_default and not resume:
-            rbm.set_params(**filling.default_options(job))
+        if is_default and not (resume or job.codec.reads_tables):
+            rbm.set_params(**filling.rbm_options(job))
         recipe = filling.for_gaps(recipe_of(rbm), job)
-        self.estimator_: DensityModel = trained_part(rbm, recipe, before, job, X)
+        self.estimator_ = trained_part(rbm, recipe, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
         self.stages_ = self.estimator_.stages_
 
-    def _template(self, X: Matrix, weight: Array | None) -> DensityModel:
+    def _template(self, call: Call) -> DensityModel:
         if self.estimator is None:
-            kind = filling.default_kind(X, weight)
-            return AutoregressiveRBM() if kind.reads_tables else RBMS[kind.name]()
+            kind = choose_visible(call.X, call.weight, gaps=True)
+            if not kind.reads_tables:
+                return RBMS[kind.name]()
+            options = {} if call.streaming else filling.table_options(call.X.shape[0])
+            model: DensityModel = AutoregressiveRBM().set_params(**options)
+            return model
         if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
             raise TypeError(
                 "estimator must be skboltz's AutoregressiveRBM, BernoulliRBM, "

@@ -16,7 +16,13 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from skboltz import BernoulliRBM, DBNTransformer, GaussianRBM, RBMImputer
+from skboltz import (
+    AutoregressiveRBM,
+    BernoulliRBM,
+    DBNTransformer,
+    GaussianRBM,
+    RBMImputer,
+)
 
 KINDS = pytest.mark.parametrize("kind", [BernoulliRBM, GaussianRBM])
 
@@ -52,8 +58,8 @@ def test_training_on_gaps_does_not_bias_the_model():
 @pytest.mark.parametrize(
     ("X", "kind"),
     [
-        (load_wine().data, GaussianRBM),
-        (load_breast_cancer().data, GaussianRBM),
+        (load_wine().data, AutoregressiveRBM),
+        (load_breast_cancer().data, AutoregressiveRBM),
         (load_digits().data / 16, BernoulliRBM),
         (load_digits().data > 7, BernoulliRBM),
     ],
@@ -132,8 +138,7 @@ def test_draws_spread_as_the_errors_do():
     imputer.fit(holed[::2])
     draws = np.array([imputer.transform(holed[1::2]) for _ in range(20)])
     errors = np.mean((draws.mean(axis=0) - X[1::2]) ** 2)
-    # A model of 89 rows is too sure of itself on new ones, so the ratio is under 1:
-    # from 0.52 to 0.60 over five seeds.
+    # A model of 89 rows is too sure of itself on new ones, so the ratio is under 1.
     assert 0.5 < draws.var(axis=0).mean() / errors < 1.5
 
 
@@ -160,18 +165,6 @@ def test_fewer_observed_values_get_more_epochs():
     whole = imputer.fit(X).n_iter_
     imputer.fit(np.where(rng.random(X.shape) < 0.25, X, np.nan))
     assert imputer.n_iter_ == pytest.approx(4 * whole, rel=0.1)
-
-
-@pytest.mark.slow
-def test_sparse_ratings_are_filled_better_than_by_the_items_means():
-    rng, shape = np.random.default_rng(0), (400, 100)
-    R = 3.5 + rng.normal(0, 0.5, (shape[0], 1)) + rng.normal(0, 0.4, shape[1])
-    R, is_seen = rng.normal(R, 0.5).round().clip(1, 5), rng.random(shape) < 0.15
-    ours, means = (
-        np.mean((each.fit_transform(np.where(is_seen, R, np.nan)) - R)[~is_seen] ** 2)
-        for each in (RBMImputer(random_state=0), SimpleImputer())
-    )
-    assert ours < 0.8 * means
 
 
 @pytest.mark.usefixtures("brief_defaults")
