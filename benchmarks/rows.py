@@ -80,6 +80,7 @@ def mixed(folder: Path) -> None:
 def by_arfpy(train: Frame, n_rows: int) -> Frame:
     from arfpy import arf
 
+    vars(np).setdefault("in1d", np.isin)  # arfpy calls it by a name NumPy dropped.
     model = arf.arf(train.reset_index(drop=True), verbose=False)
     model.forde()
     return model.forge(n_rows)
@@ -103,7 +104,9 @@ def peers(folder: Path) -> None:
         def measure(train: Frame, test: Frame, draw: Callable = draw) -> Figures:
             with contextlib.redirect_stdout(io.StringIO()):
                 drawn = draw(train, len(train))[train.columns]
-            return judged(drawn.astype(train.dtypes.replace(int, float)), train, test)
+            words = train.select_dtypes("category").dtypes.to_dict()
+            drawn = drawn.astype(dict.fromkeys(train, float) | words)
+            return judged(drawn, train, test)
 
         print(draw.__name__)
         try:

@@ -81,6 +81,7 @@ def resolve(
     is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
     is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
     return with_balance(options, data).having(
+        balances_briefly=data.is_grey,
         draws_grey=not (is_theirs and "schedule" in options.auto),
         restart_chance=is_scant * _SCANT_RESTART_CHANCE,
     )

@@ -7,6 +7,7 @@ from typing import Literal
 
 from .._machines.belief import Belief
 from .._machines.undirected import Undirected
+from .._model.units import GroupedUnits
 from .._training.options import Options
 from .._training.stages import Job, Joint, Pretrain, Stage, UpDown
 from .base import START_ANEW, Recipe
@@ -62,7 +63,7 @@ class DBNRecipe(StackRecipe):
             options = resolve(self.layers[layer], below, [size], n_values=n_values)
             # Rows are drawn from the top RBM, or given some values, the first.
             balance = options.balance and layer in (0, top)
-            options = options.having(balance=balance, is_grey=data.is_grey)
+            options = _with_effort(options, data).having(balance=balance)
             if not (is_tuned or (is_deeper and layer < len(rbms))):
                 stages.append(
                     Pretrain(
@@ -157,9 +158,16 @@ class DBMRecipe(StackRecipe):
         # Chunks give pretraining no time, so joint training does all the work.
         share = 1 if data.streaming else _JOINT_SHARE
         is_ours = "learning_rate" in first.auto and self.joint_rate == "auto"
-        options = self._after_pretraining(options, share, n_iter, data).having(
+        options = self._after_pretraining(options, share, n_iter, data)
+        options = _with_effort(options, data).having(
             algorithm="pt" if first.algorithm == "pt" else "pcd",
             dropout=0.0,
             restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,
         )
         return Joint(options=options, sizes=self.sizes, upper=upper)
+
+
+def _with_effort(options: Options, data: Summary) -> Options:
+    """A table has a better density than a deep model, which comes for its features."""
+    is_table = isinstance(data.units, GroupedUnits) and "balance" in options.auto
+    return options.having(balances_briefly=data.is_grey or is_table)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend
-from .._data.ordering import is_grey
 from .._data.rows import Rows
 from .._evaluation.annealing import Path
 from .._evaluation.diagnosis import diagnose
@@ -45,7 +44,7 @@ _FULL = [
     *(_Round(256, 256, each) for each in np.split(np.linspace(1, 0.2, 90) ** 3, 6)),
     _Round(768, 2048, np.full(3, 0.01), n_annealing_steps=400),
 ]
-# Grey rows mostly come for features, which more work would not improve.
+# For a model that is mostly wanted for its features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
 # Restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
@@ -59,7 +58,7 @@ _TOLERANCE, _FROZEN = 0.05, 0.1
 # Frozen chains leave weights far too large. Shrinking keeps at most half of them, and
 # fields that differ between clusters by 5, at which a unit errs once in 150 draws.
 _MOST_KEPT, _LARGEST_FIELD = 0.5, 5.0
-_GREY_KEPT = 0.65  # A brief refit cannot grow them back.
+_BRIEF_KEPT = 0.65  # A brief refit cannot grow them back.
 _MAX_ATTEMPTS = 3
 
 
@@ -72,19 +71,19 @@ def balanced(
     """
     rng, new = Stream.BALANCING.of(state.seed, state.n_epochs), state
     ops.seed(rng)
-    grey = is_grey(rows) if layers[0].is_grey is None else layers[0].is_grey
+    brief = layers[0].balances_briefly
     aside = journal.for_aside("balancing", lambda same: same)
     for attempt in range(_MAX_ATTEMPTS):
         found = diagnose(
             _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [_CHECK]
         )
         is_ruined = new.shortfall(found.log_partition) > 0
-        if is_ruined or (found.likely_error > _FROZEN and not (grey and attempt)):
-            is_brief = grey and not is_ruined
-            kept = _GREY_KEPT if is_brief else _MOST_KEPT
+        if is_ruined or (found.likely_error > _FROZEN and not (brief and attempt)):
+            is_brief = brief and not is_ruined
+            kept = _BRIEF_KEPT if is_brief else _MOST_KEPT
             new = _softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
             rounds = _BRIEF if is_brief else _FULL
-        elif found.error > _TOLERANCE and not (grey or attempt):
+        elif found.error > _TOLERANCE and not (brief or attempt):
             rounds = _FULL[-2:]
         else:
             break

@@ -73,7 +73,7 @@ class Options:
 
     # Not the user's: recipes set these.
     kept_share: float = 1.0  # Of the interactions, when training ends.
-    is_grey: bool | None = None  # For `balanced`; by default the rows say.
+    balances_briefly: bool = False
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from .._backend import Backend
-from .._data.ordering import is_grey, sample_rows
+from .._data.ordering import sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
@@ -71,6 +71,5 @@ def train_up_down(
         above = reduce(partial(encoded, device=options.device), tuned.network.up, rows)
         top = top.having_seen(above, add=False)
         stage = journal.for_stage(None, with_top)
-        options = replace(options, is_grey=is_grey(rows))
         top = finish(ops, top, above, [options], stage, False)
     return with_top(top)
