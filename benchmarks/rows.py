@@ -5,6 +5,7 @@ The tables are those of tables.py, in their first fold, with the label as a colu
 
 import contextlib
 import io
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.parallel import Parallel, delayed
-from tables import Figures, Frame, accuracy, by_hand, read, report
+from tables import FOR_PEERS, Figures, Frame, accuracy, by_hand, read, report
 
 from skboltz import AutoregressiveRBM, BernoulliRBM, MixedRBM
 
@@ -87,32 +88,38 @@ def by_arfpy(train: Frame, n_rows: int) -> Frame:
 
 
 def by_synthpop(train: Frame, n_rows: int) -> Frame:
-    from synthpop import CARTMethod, DataProcessor
+    """Its own preprocessing needs an older scikit-learn, so it gets integer codes."""
+    from synthpop import CARTMethod
 
-    words = train.select_dtypes("category").columns
+    words = {name: each.cat for name, each in train.select_dtypes("category").items()}
     kinds = {name: "categorical" if name in words else "numerical" for name in train}
-    processor, model = DataProcessor(kinds), CARTMethod(kinds, random_state=0)
-    model.fit(processor.preprocess(train.reset_index(drop=True)))
-    return processor.postprocess(model.sample(n_rows))
+    model = CARTMethod(kinds, random_state=0)
+    model.fit(train.assign(**{name: each.codes for name, each in words.items()}))
+    drawn = model.sample(n_rows)
+    for name, each in words.items():
+        drawn[name] = each.categories[drawn[name].astype(int)]
+    return drawn
+
+
+def by_ours(train: Frame, n_rows: int) -> Frame:
+    return AutoregressiveRBM(random_state=0).fit(train).sample(n_rows)
 
 
 def peers(folder: Path) -> None:
-    """the peers at their defaults, on the tables that have no gaps"""
-    names = "car", "cmc", "credit_g", "magic", "phoneme", "segment", "vehicle"
-    for draw in by_arfpy, by_synthpop:
+    """the peers at their defaults, on tables with no gaps; they need pandas 2"""
+    for draw in by_arfpy, by_synthpop, by_ours:
 
         def measure(train: Frame, test: Frame, draw: Callable = draw) -> Figures:
+            start = time.process_time()
             with contextlib.redirect_stdout(io.StringIO()):
-                drawn = draw(train, len(train))[train.columns]
+                drawn = draw(train.copy(), len(train))[train.columns]
+            spent = {"CPU seconds": time.process_time() - start}
             words = train.select_dtypes("category").dtypes.to_dict()
             drawn = drawn.astype(dict.fromkeys(train, float) | words)
-            return judged(drawn, train, test)
+            return judged(drawn, train, test) | spent
 
         print(draw.__name__)
-        try:
-            report(folder, measure, n_folds=1, names=names)
-        except Exception as error:
-            print(f"It failed: {error!r}")
+        report(folder, measure, n_folds=1, names=FOR_PEERS)
 
 
 def binary(folder: Path) -> None:

@@ -34,6 +34,7 @@ from skboltz import (
 )
 
 N_ROWS, GAP_SHARE, LEFT_OUT = 6000, 0.2, {"anneal", "letter"}
+FOR_PEERS = "car", "cmc", "credit_g", "phoneme", "segment", "vehicle"
 Figures = dict[str, float]
 Frame = pd.DataFrame
 
@@ -127,7 +128,7 @@ def bayes(folder: Path) -> None:
     report(folder, measure, n_folds=1, names=("letter",))
 
 
-def gaps(folder: Path) -> None:
+def gaps(folder: Path, with_miceforest: bool = False) -> None:
     """Wrong categories, and squared error over variance, with 20% of all missing."""
 
     def measure(train: Frame, test: Frame) -> Figures:
@@ -164,6 +165,8 @@ def gaps(folder: Path) -> None:
             # On all columns of the widest one-hot table, it would take minutes.
             "iterative": filled_by(IterativeImputer(n_nearest_features=60, **kept)),
         }
+        if with_miceforest:
+            fills["miceforest"] = by_miceforest(X[:n_train], X[n_train:])
         figures, true, hidden = {}, true[n_train:], hidden[n_train:]
         for name, fill in fills.items():
             wrong = fill[words].astype(object) != true[words].astype(object)
@@ -174,7 +177,22 @@ def gaps(folder: Path) -> None:
             figures[f"numbers {name}"] = errors[hidden[numbers]].stack().mean()
         return dict(sorted(figures.items()))
 
-    report(folder, measure, n_folds=1)
+    report(folder, measure, n_folds=1, names=FOR_PEERS if with_miceforest else ())
+
+
+def by_miceforest(train: Frame, test: Frame) -> Frame:
+    """Fill with its predictions, which err less than its default draws do."""
+    from miceforest import ImputationKernel
+
+    kernel = ImputationKernel(train, mean_match_candidates=0, random_state=0)
+    kernel.mice(3, n_jobs=1)
+    filled = kernel.impute_new_data(test.reset_index(drop=True)).complete_data()
+    return filled.set_axis(test.index)
+
+
+def miceforest(folder: Path) -> None:
+    """As gaps, on six tables and beside miceforest, which needs pandas 2."""
+    gaps(folder, with_miceforest=True)
 
 
 def cost(folder: Path) -> None:
@@ -191,4 +209,4 @@ def cost(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [features, bayes, gaps, cost])
+    run_sections(__doc__, [features, bayes, gaps, miceforest, cost])
