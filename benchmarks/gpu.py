@@ -17,7 +17,9 @@ def ours(
     X: np.ndarray, n_hidden: int, batch_size: int, n_epochs: int, device: str
 ) -> None:
     device = "torch-cpu" if device == "cpu" else device
-    BernoulliRBM(n_hidden, batch_size=batch_size, n_iter=n_epochs, device=device).fit(X)
+    BernoulliRBM(
+        n_hidden, batch_size=batch_size, n_iter=n_epochs, balance=False, device=device
+    ).fit(X)
 
 
 def compare(X: np.ndarray, n_epochs: int, device: str) -> None:

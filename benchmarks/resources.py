@@ -48,7 +48,7 @@ def csr(folder: Path) -> None:
     X = sparse.random_array((50_000, 20_000), density=0.002, format="csr", rng=0)
     X = (X > 0).astype(np.float32)
     options = {"batch_size": 100, "n_iter": 1, "random_state": 0}
-    ours = BernoulliRBM(**options).fit(X[:100])
+    ours = BernoulliRBM(balance=False, **options).fit(X[:100])
     jobs = {"tenth": partial(ours.fit, X[:5000]), "all": partial(ours.fit, X)}
     tenth, whole = race(jobs, 2).values()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # As on Linux.
@@ -138,7 +138,9 @@ def busy(folder: Path) -> None:
         spinning = [subprocess.Popen(command) for _ in range(n_spinning)]
         try:
             for batch_size in 10, 100:
-                job = partial(BernoulliRBM(batch_size=batch_size, n_iter=5).fit, X)
+                job = partial(
+                    BernoulliRBM(batch_size=batch_size, n_iter=5, balance=False).fit, X
+                )
                 default, single = race(
                     {"default": job, "one": partial(on_one_thread, job)}
                 ).values()
@@ -160,7 +162,11 @@ def search(folder: Path) -> None:
     def run(backend: str, n_jobs: int) -> None:
         with joblib.parallel_config(backend):
             GridSearchCV(
-                BernoulliRBM(n_iter=10), grid, cv=2, n_jobs=n_jobs, refit=False
+                BernoulliRBM(n_iter=10, balance=False),
+                grid,
+                cv=2,
+                n_jobs=n_jobs,
+                refit=False,
             ).fit(X)
 
     jobs = {

@@ -23,6 +23,7 @@ from skboltz import BernoulliRBM
 
 # Chains must mix for a likelihood to be measured well enough to compare.
 CAREFUL = {
+    "balance": False,
     "n_gibbs_steps": 5,
     "learning_rate": 0.05,
     "batch_size": 64,
@@ -124,7 +125,10 @@ def quality(folder: Path) -> None:
 
 def speed(folder: Path) -> None:
     """50,000 rows and 500 hidden units: one worker, two, and two that never talk"""
-    X, rbm = binarised(folder)[0], BernoulliRBM(500, batch_size=64, random_state=0)
+    X, rbm = (
+        binarised(folder)[0],
+        BernoulliRBM(500, batch_size=64, balance=False, random_state=0),
+    )
 
     def together(client: Client) -> float:
         lazy = placed(client, X)
@@ -161,7 +165,9 @@ def traffic(folder: Path) -> None:
 
     def measure(X: da.Array, n_rounds: int) -> np.ndarray:
         # At 250 updates of 4 rows a round, an epoch has one for each 2,000 rows.
-        rbm = BernoulliRBM(500, batch_size=4, n_iter=n_rounds * 2000 // len(X))
+        rbm = BernoulliRBM(
+            500, batch_size=4, balance=False, n_iter=n_rounds * 2000 // len(X)
+        )
         before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
         start = time.perf_counter()
         rbm.fit(X)

@@ -33,7 +33,7 @@ def compare_fits(X: np.ndarray, others: dict[str, peers.Trainer]) -> None:
     for n_hidden, batch_size in SIZES:
         options = {"batch_size": batch_size, "n_iter": N_EPOCHS, "random_state": 0}
         jobs = {
-            "skboltz": partial(BernoulliRBM(n_hidden, **options).fit, X),
+            "skboltz": partial(BernoulliRBM(n_hidden, balance=False, **options).fit, X),
             "scikit-learn": partial(
                 neural_network.BernoulliRBM(n_hidden, **options).fit, X
             ),
@@ -44,7 +44,9 @@ def compare_fits(X: np.ndarray, others: dict[str, peers.Trainer]) -> None:
         times["floor"] = 5 * X.size * n_hidden * N_EPOCHS / rate
         ours = times.pop("skboltz")
         ratios = ", ".join(f"{name} {time / ours:.2f}x" for name, time in times.items())
-        print(f"({n_hidden}, {batch_size}): {ours:.3f} s; {ratios}", flush=True)
+        whole = seconds(partial(BernoulliRBM(n_hidden, **options).fit, X))
+        print(f"({n_hidden}, {batch_size}): {ours:.3f} s; {ratios}", end="")
+        print(f"; with balance='auto' {whole:.1f} s", flush=True)
     print(f"sgemm: {2e-9 * rate:.0f} GFLOP/s")
 
 
@@ -69,7 +71,7 @@ def quality(folder: Path) -> None:
     goal = BernoulliRBM.from_parameters(*parameters).score(held_out)
     print(f"scikit-learn: {goal:.1f} in {their_time:.1f} s")
     for n_iter in range(1, 11):
-        ours = BernoulliRBM(n_iter=n_iter, random_state=0)
+        ours = BernoulliRBM(n_iter=n_iter, balance=False, random_state=0)
         time, score = seconds(partial(ours.fit, X)), ours.score(held_out)
         print(f"n_iter={n_iter}: {score:.1f} in {time:.2f} s, {their_time / time:.0f}x")
         if score >= goal:
@@ -131,7 +133,7 @@ def dbm(folder: Path) -> None:
     """an epoch of joint training of a 784-500-1000 DBM against its dense floor"""
     X = thresholded(folder)
     model = DBMTransformer((500, 1000), n_iter=3, n_joint_iter=1, batch_size=100)
-    model.set_params(warm_start=True, random_state=0).fit(X)
+    model.set_params(warm_start=True, balance=False, random_state=0).fit(X)
     ours = race({"": partial(model.fit, X)})[""]
     # Each weight matrix: two products for the chains and two for the gradient. Then
     # the input from below once, and the upper matrix twice in each mean-field step.
