@@ -55,7 +55,9 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def workers():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    # Even with no dashboard, a scheduler would take port 8787 from another test run.
+    address = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {"threads_per_worker": 1, **address}
     with (
         LocalCluster(n_workers=2, **options) as running,
         Client(running, set_as_default=False) as client,

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import lower_builtin, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., object])
 # Takes an IRBuilder and the arguments' values, and builds the code for the result.
@@ -20,16 +20,38 @@ Emitter: TypeAlias = Callable[..., Value | None]
 
 # Sums may be reordered so that they vectorise, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+# Python never calls a compiled helper, and no array expression needs rewriting.
+_BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
-def helper(function: Function) -> Function:
-    """Let kernels call a function; from Python it still runs uncompiled."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+def helper(function: Function, *, forceinline: bool = False) -> Function:
+    """Let kernels call a function; from Python it still runs uncompiled.
+
+    ``register_jitable`` would compile it once for kernels and again for helpers.
+    """
+    compiled = numba.njit(**_OPTIONS, **_BARE, forceinline=forceinline)(function)
+
+    def typer_in(context: object) -> Callable[..., object]:
+        def typer(*given: numba.types.Type) -> object:
+            arguments = tuple(map(numba.types.unliteral, given))
+            return numba.typeof(compiled).get_call_type(context, arguments, {})
+
+        typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+        return typer
+
+    def lower(
+        context: Any, builder: IRBuilder, signature: object, values: Sequence[Value]
+    ) -> Value:
+        return context.get_function(numba.typeof(compiled), signature)(builder, values)
+
+    type_callable(function)(typer_in)
+    lower_builtin(function, numba.types.VarArg(numba.types.Any))(lower)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """Make a helper that LLVM must inline, since it is handed vectors."""
-    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
+    return helper(function, forceinline=True)
 
 
 def primitive(
