@@ -18,7 +18,8 @@ from .undirected import Undirected
 # Fields have a spread of about 1, so over this an untrained unit would stay silent.
 _HIGHEST_THRESHOLD = 2.0
 _N_SCALING_IMAGES, _MOST_SCALING_PIXELS = 512, 2**21
-_ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**20, 8
+# Smaller blocks lose much of what a second thread gains.
+_ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**22, 8
 _FEW_PIXELS = 2**14
 
 

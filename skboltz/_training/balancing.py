@@ -46,6 +46,8 @@ _FULL = [
 ]
 # For a model that is mostly wanted for its features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
+# If it is ruined, it needs all the steps, but can do with few chains.
+_LEAN = [each._replace(n_chains=128, batch_size=128) for each in _FULL[:-1]]
 # Restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
@@ -82,7 +84,7 @@ def balanced(
             is_brief = brief and not is_ruined
             kept = _BRIEF_KEPT if is_brief else _MOST_KEPT
             new = _softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
-            rounds = _BRIEF if is_brief else _FULL
+            rounds = _BRIEF if is_brief else _LEAN if brief else _FULL
         elif found.error > _TOLERANCE and not (brief or attempt):
             rounds = _FULL[-2:]
         else:
