@@ -49,7 +49,8 @@ class Sliding(Model):
         ops = Backend(np.float64) if is_plain else self.backend()
         dtype = np.float64 if rows.table.dtype == np.float64 else np.float32
         out = np.empty((rows.table.shape[0], self.n_features), dtype)
-        count = max(_ENTRIES_AT_ONCE // (rows.width + self.n_features), _FEWEST_AT_ONCE)
+        n_entries = 4 * rows.width + self.n_features  # Reading makes several copies.
+        count = max(_ENTRIES_AT_ONCE // n_entries, _FEWEST_AT_ONCE)
         encoders = list(map(ops.on_numpy, self.encoders(ops, min(count, len(out)))))
         for first in range(0, len(out), count):
             images = rows.read(part := slice(first, first + count), ops.dtype)

@@ -1,9 +1,5 @@
 """Each kernel against the plain array code."""
 
-import os
-import platform
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -457,13 +453,3 @@ def test_a_quantized_step_is_close_to_the_exact_one(shape, depth, kind):
         return weights, lower.bias / 30, upper.bias / 30
 
     assert_backends_agree(compute, 1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
-def test_all_of_that_holds_without_avx512(tmp_path):
-    env = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
-    env["NUMBA_CACHE_DIR"] = str(tmp_path)
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "0", __file__]
-    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

@@ -39,10 +39,13 @@ def test_it_stops_before_the_rows_are_memorised(digits, model):
     model.set_params(n_iter=600, n_iter_no_change=5, balance=False, random_state=0)
     stopped = clone(model).set_params(early_stopping=True).fit(train)
     assert stopped.n_iter_ < 500
-    assert (
-        stopped.log_likelihood(test).mean()
-        > model.fit(train).log_likelihood(test).mean() + 1
-    )
+
+    def score(fitted):
+        # A short annealing errs in favour of the model that has memorised.
+        log_z = fitted.log_partition(n_steps=2000).estimate
+        return fitted.log_likelihood(test, log_partition=log_z).mean()
+
+    assert score(stopped) > score(model.fit(train)) + 1
 
 
 def test_the_best_weights_are_kept(digits):
