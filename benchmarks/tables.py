@@ -163,10 +163,12 @@ def gaps(folder: Path, with_miceforest: bool = False) -> None:
             "rbm": Frame(ours, test_rows, X.columns),
             "knn": filled_by(KNNImputer(**kept)),
             # On all columns of the widest one-hot table, it would take minutes.
-            "iterative": filled_by(IterativeImputer(n_nearest_features=60, **kept)),
+            "iterative": filled_by(
+                IterativeImputer(n_nearest_features=60, random_state=0, **kept)
+            ),
         }
         if with_miceforest:
-            fills["miceforest"] = by_miceforest(X[:n_train], X[n_train:])
+            fills["miceforest"] = by_miceforest(X)[n_train:]
         figures, true, hidden = {}, true[n_train:], hidden[n_train:]
         for name, fill in fills.items():
             wrong = fill[words].astype(object) != true[words].astype(object)
@@ -180,14 +182,16 @@ def gaps(folder: Path, with_miceforest: bool = False) -> None:
     report(folder, measure, n_folds=1, names=FOR_PEERS if with_miceforest else ())
 
 
-def by_miceforest(train: Frame, test: Frame) -> Frame:
-    """Fill with its predictions, which err less than its default draws do."""
+def by_miceforest(X: Frame) -> Frame:
+    """Fill with its predictions, which err less than its default draws do.
+
+    It learns from the test rows too, since ``impute_new_data`` left random fills.
+    """
     from miceforest import ImputationKernel
 
-    kernel = ImputationKernel(train, mean_match_candidates=0, random_state=0)
+    kernel = ImputationKernel(X, mean_match_candidates=0, random_state=0)
     kernel.mice(3, n_jobs=1)
-    filled = kernel.impute_new_data(test.reset_index(drop=True)).complete_data()
-    return filled.set_axis(test.index)
+    return kernel.complete_data()
 
 
 def miceforest(folder: Path) -> None:
