@@ -31,6 +31,8 @@ _MIN_COMMON_TRAVEL = 150
 _KEPT_SHARE = 0.7
 # Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
 _TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
+# Pixels are classified by their interactions, which balancing must mostly leave.
+_GREY_KEPT_SHARE = 0.8
 
 _TEMPERED: dict[str, object] = {
     "algorithm": "pt",
@@ -74,6 +76,11 @@ def from_common(
     )
     start = small_start if common is None else partial(_start, common)
     return replace(recipe, layers=[options], start=start)
+
+
+def for_grey(recipe: RBMRecipe) -> RBMRecipe:
+    options = recipe.layers[0].having(least_kept_share=_GREY_KEPT_SHARE)
+    return replace(recipe, layers=[options])
 
 
 def _start(common: State, rows: Rows, n_hidden: int, seed: int) -> State:

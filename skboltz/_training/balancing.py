@@ -83,7 +83,8 @@ def balanced(
         if is_ruined or (found.likely_error > _FROZEN and not (brief and attempt)):
             is_brief = brief and not is_ruined
             kept = _BRIEF_KEPT if is_brief else _MOST_KEPT
-            new = _softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
+            kept = min(kept, _LARGEST_FIELD / _field_spread(new))
+            new = _softened(new, max(kept, is_brief * layers[0].least_kept_share))
             rounds = _BRIEF if is_brief else _LEAN if brief else _FULL
         elif found.error > _TOLERANCE and not (brief or attempt):
             rounds = _FULL[-2:]

@@ -74,6 +74,7 @@ class Options:
     # Not the user's: recipes set these.
     kept_share: float = 1.0  # Of the interactions, when training ends.
     balances_briefly: bool = False
+    least_kept_share: float = 0.0  # Of the interactions, before a brief refit.
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0

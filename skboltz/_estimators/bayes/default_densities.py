@@ -7,7 +7,12 @@ from ..._backend import Array
 from ..._data.ordering import is_grey
 from ..._machines.state import State
 from ..._recipes.base import Recipe
-from ..._recipes.class_densities import class_options, common_options, from_common
+from ..._recipes.class_densities import (
+    class_options,
+    common_options,
+    for_grey,
+    from_common,
+)
 from ..._training.loop.journal import Journal
 from ..._training.stages import Job, run_as_part
 from ..common.transformer import recipe_of
@@ -34,7 +39,7 @@ class DefaultDensities(BoltzmannDensities):
 
     def _tailored(self, density: DensityModel, job: Job) -> tuple[DensityModel, Recipe]:
         if self._is_grey:
-            return super()._tailored(density, job)
+            return density, for_grey(recipe_of(density))
         density = copy.copy(density).set_params(**class_options(job))
         recipe, softens = recipe_of(density), not job.streaming
         return density, from_common(recipe, self._common, job, softens=softens)
