@@ -46,7 +46,7 @@ _FULL = [
 ]
 # For a model that is mostly wanted for its features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
-# If it is ruined, it needs all the steps, but can do with few chains.
+# If it must shrink further, it needs all the steps, but can do with few chains.
 _LEAN = [each._replace(n_chains=128, batch_size=128) for each in _FULL[:-1]]
 # Restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
@@ -81,11 +81,15 @@ def balanced(
         )
         is_ruined = new.shortfall(found.log_partition) > 0
         if is_ruined or (found.likely_error > _FROZEN and not (brief and attempt)):
-            is_brief = brief and not is_ruined
-            kept = _BRIEF_KEPT if is_brief else _MOST_KEPT
-            kept = min(kept, _LARGEST_FIELD / _field_spread(new))
-            new = _softened(new, max(kept, is_brief * layers[0].least_kept_share))
-            rounds = _BRIEF if is_brief else _LEAN if brief else _FULL
+            most, least = (
+                _LARGEST_FIELD / _field_spread(new),
+                layers[0].least_kept_share,
+            )
+            if brief and not is_ruined and max(most, least) >= _BRIEF_KEPT:
+                kept, rounds = max(_BRIEF_KEPT, least), _BRIEF
+            else:
+                kept, rounds = min(most, _MOST_KEPT), _LEAN if brief else _FULL
+            new = _softened(new, kept)
         elif found.error > _TOLERANCE and not (brief or attempt):
             rounds = _FULL[-2:]
         else:
