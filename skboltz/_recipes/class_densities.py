@@ -31,8 +31,6 @@ _MIN_COMMON_TRAVEL = 150
 _KEPT_SHARE = 0.7
 # Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
 _TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
-# Pixels are classified by their interactions, which balancing must mostly leave.
-_GREY_KEPT_SHARE = 0.8
 
 _TEMPERED: dict[str, object] = {
     "algorithm": "pt",
@@ -79,7 +77,8 @@ def from_common(
 
 
 def for_grey(recipe: RBMRecipe) -> RBMRecipe:
-    options = recipe.layers[0].having(least_kept_share=_GREY_KEPT_SHARE)
+    """Pixels are classified by their interactions, which a brief refit leaves weak."""
+    options = recipe.layers[0].having(balancing_effort="lean")
     return replace(recipe, layers=[options])
 
 

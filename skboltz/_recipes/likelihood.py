@@ -80,8 +80,9 @@ def resolve(
     # scikit-learn's training is a constant rate of the user's, on values as they are.
     is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
     is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
+    is_brief = data.is_grey and options.balancing_effort == "full"
     return with_balance(options, data).having(
-        balances_briefly=data.is_grey,
+        balancing_effort="brief" if is_brief else options.balancing_effort,
         draws_grey=not (is_theirs and "schedule" in options.auto),
         restart_chance=is_scant * _SCANT_RESTART_CHANCE,
     )

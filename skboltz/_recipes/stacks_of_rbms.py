@@ -170,4 +170,6 @@ class DBMRecipe(StackRecipe):
 def _with_effort(options: Options, data: Summary) -> Options:
     """A table has a better density than a deep model, which comes for its features."""
     is_table = isinstance(data.units, GroupedUnits) and "balance" in options.auto
-    return options.having(balances_briefly=data.is_grey or is_table)
+    return options.having(
+        balancing_effort="brief" if data.is_grey or is_table else "full"
+    )

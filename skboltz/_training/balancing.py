@@ -46,7 +46,7 @@ _FULL = [
 ]
 # For a model that is mostly wanted for its features, which more work would not improve.
 _BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
-# If it must shrink further, it needs all the steps, but can do with few chains.
+# All the steps, which grow shrunken weights back, but few chains.
 _LEAN = [each._replace(n_chains=128, batch_size=128) for each in _FULL[:-1]]
 # Restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
@@ -73,24 +73,22 @@ def balanced(
     """
     rng, new = Stream.BALANCING.of(state.seed, state.n_epochs), state
     ops.seed(rng)
-    brief = layers[0].balances_briefly
+    effort = layers[0].balancing_effort
+    is_full = effort == "full"
     aside = journal.for_aside("balancing", lambda same: same)
     for attempt in range(_MAX_ATTEMPTS):
         found = diagnose(
             _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [_CHECK]
         )
         is_ruined = new.shortfall(found.log_partition) > 0
-        if is_ruined or (found.likely_error > _FROZEN and not (brief and attempt)):
-            most, least = (
-                _LARGEST_FIELD / _field_spread(new),
-                layers[0].least_kept_share,
-            )
-            if brief and not is_ruined and max(most, least) >= _BRIEF_KEPT:
-                kept, rounds = max(_BRIEF_KEPT, least), _BRIEF
+        if is_ruined or (found.likely_error > _FROZEN and (is_full or not attempt)):
+            most = _LARGEST_FIELD / _field_spread(new)
+            if effort == "brief" and not is_ruined and most >= _BRIEF_KEPT:
+                kept, rounds = _BRIEF_KEPT, _BRIEF
             else:
-                kept, rounds = min(most, _MOST_KEPT), _LEAN if brief else _FULL
+                kept, rounds = min(most, _MOST_KEPT), _FULL if is_full else _LEAN
             new = _softened(new, kept)
-        elif found.error > _TOLERANCE and not (brief or attempt):
+        elif found.error > _TOLERANCE and is_full and not attempt:
             rounds = _FULL[-2:]
         else:
             break

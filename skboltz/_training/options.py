@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 from .._checks import (
     check_auto_or_count,
@@ -73,8 +73,7 @@ class Options:
 
     # Not the user's: recipes set these.
     kept_share: float = 1.0  # Of the interactions, when training ends.
-    balances_briefly: bool = False
-    least_kept_share: float = 0.0  # Of the interactions, before a brief refit.
+    balancing_effort: Literal["brief", "lean", "full"] = "full"
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0

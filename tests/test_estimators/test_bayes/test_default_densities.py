@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from modal_data import one_hot_table
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import BernoulliNB
 
 from skboltz import GenerativeBayesClassifier
+from skboltz._training import balancing
 
 
 def test_nine_distinct_rows_are_told_apart():
@@ -62,10 +62,15 @@ def test_a_warm_start_keeps_a_class_that_it_does_not_see():
     assert model.score(X[y == 2], y[y == 2]) > 0.95
 
 
-def test_the_densities_of_pixels_keep_most_of_their_weights(digits):
+def test_the_densities_of_pixels_are_not_refitted_briefly(digits, monkeypatch):
+    lengths, refit = [], balancing._refit
+
+    def counted(ops, state, rows, layers, rounds, rng):
+        lengths.append(len(rounds))
+        return refit(ops, state, rows, layers, rounds, rng)
+
+    monkeypatch.setattr(balancing, "_refit", counted)
     X, y = (each[digits[1] < 3][::2] for each in digits)
     X = np.kron(X.reshape(-1, 8, 8), np.ones((2, 2))).reshape(len(X), -1)
-    model = GenerativeBayesClassifier(random_state=0).fit(X, y)
-    for label, density in enumerate(model.estimators_):
-        unbalanced = clone(density).set_params(balance=False).fit(X[y == label])
-        assert density.components_.std() > 0.75 * unbalanced.components_.std()
+    GenerativeBayesClassifier(random_state=0).fit(X, y)
+    assert set(lengths) == {len(balancing._LEAN)}
