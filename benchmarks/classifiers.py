@@ -30,7 +30,9 @@ from skboltz import (
     RBMClassifier,
 )
 
-DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", random_state=0)
+# Models with settings of their own are not balanced.
+TUNED = {"balance": False, "random_state": 0}
+DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", **TUNED)
 DBM = DBMTransformer(
     (1024, 1024),
     n_iter=60,
@@ -38,7 +40,7 @@ DBM = DBMTransformer(
     sparsity_target=(0.08, 0.12),
     l2_decay=1e-4,
     output="last",
-    random_state=0,
+    **TUNED,
 )
 TUNING = {"learning_rate": 0.003, "schedule": "linear", "random_state": 0}
 
@@ -78,7 +80,7 @@ def features(folder: Path) -> None:
     """classifiers on 1,024 RBM features"""
     X, y, X_test, y_test = mnist(folder)
     rbm = pretrained(
-        folder, BernoulliRBM(1024, n_iter=40, sparsity_target=0.06, random_state=0)
+        folder, BernoulliRBM(1024, n_iter=40, sparsity_target=0.06, **TUNED)
     )
     data = rbm.transform(X), y, rbm.transform(X_test), y_test
     for model in LogisticRegression(max_iter=1000), LinearSVC(C=0.1), SVC(C=10):
@@ -116,7 +118,7 @@ def hybrid(folder: Path) -> None:
 def bayes(folder: Path) -> None:
     """ten RBMs of 500 hidden units, and what calibration does for the same ten"""
     _, _, X_test, y_test = data = mnist(folder)
-    rbm = BernoulliRBM(500, n_iter=60, l2_decay=2e-4)
+    rbm = BernoulliRBM(500, n_iter=60, l2_decay=2e-4, balance=False)
     model = GenerativeBayesClassifier(
         rbm, calibrate=True, validation_fraction=0.05, random_state=0
     )
@@ -132,9 +134,7 @@ def bayes(folder: Path) -> None:
 def few_labels(folder: Path) -> None:
     """100 and 1,000 labels, as many for each class; three draws and their mean"""
     X, y, X_test, y_test = mnist(folder)
-    stack = DBNTransformer(
-        (1024, 512, 512, 256), n_iter=20, output="last", random_state=0
-    )
+    stack = DBNTransformer((1024, 512, 512, 256), n_iter=20, output="last", **TUNED)
     stack.set_params(sparsity_target=(0.05, 0.1, 0.1, 0.1), l2_decay=2e-4)
     frozen = pretrained(folder, stack)
     pixels, top = (X, X_test), (frozen.transform(X), frozen.transform(X_test))
@@ -148,7 +148,7 @@ def few_labels(folder: Path) -> None:
             ),
             "EM on the top layer": (
                 GenerativeBayesClassifier(
-                    BernoulliRBM(n_hidden, n_iter=2), random_state=0
+                    BernoulliRBM(n_hidden, n_iter=2, balance=False), random_state=0
                 ),
                 top,
             ),
@@ -185,9 +185,7 @@ def up_down(folder: Path) -> None:
     """a 784-256-256 DBN's bound on 2,000 binarised test rows, by AIS and RAISE"""
     data = load(folder, "mnist_binarized")
     for fine_tune, n_iter in (None, 20), (None, (20, 40)), ("up-down", 20):
-        model = DBNTransformer(
-            (256, 256), n_iter=n_iter, fine_tune=fine_tune, random_state=0
-        )
+        model = DBNTransformer((256, 256), n_iter=n_iter, fine_tune=fine_tune, **TUNED)
         found = model.fit(data["train"]).rbms_[-1].log_partition(n_steps=8000)
         bound = model.log_likelihood(
             data["test"][:2000], log_partition=found.estimate
