@@ -31,8 +31,8 @@ from skboltz import (
 )
 
 # Models with settings of their own are not balanced.
-TUNED = {"balance": False, "random_state": 0}
-DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", **TUNED)
+UNBALANCED = {"balance": False, "random_state": 0}
+DBN = DBNTransformer((500, 500, 2000), n_iter=30, output="last", **UNBALANCED)
 DBM = DBMTransformer(
     (1024, 1024),
     n_iter=60,
@@ -40,7 +40,7 @@ DBM = DBMTransformer(
     sparsity_target=(0.08, 0.12),
     l2_decay=1e-4,
     output="last",
-    **TUNED,
+    **UNBALANCED,
 )
 TUNING = {"learning_rate": 0.003, "schedule": "linear", "random_state": 0}
 
@@ -80,7 +80,7 @@ def features(folder: Path) -> None:
     """classifiers on 1,024 RBM features"""
     X, y, X_test, y_test = mnist(folder)
     rbm = pretrained(
-        folder, BernoulliRBM(1024, n_iter=40, sparsity_target=0.06, **TUNED)
+        folder, BernoulliRBM(1024, n_iter=40, sparsity_target=0.06, **UNBALANCED)
     )
     data = rbm.transform(X), y, rbm.transform(X_test), y_test
     for model in LogisticRegression(max_iter=1000), LinearSVC(C=0.1), SVC(C=10):
@@ -134,7 +134,9 @@ def bayes(folder: Path) -> None:
 def few_labels(folder: Path) -> None:
     """100 and 1,000 labels, as many for each class; three draws and their mean"""
     X, y, X_test, y_test = mnist(folder)
-    stack = DBNTransformer((1024, 512, 512, 256), n_iter=20, output="last", **TUNED)
+    stack = DBNTransformer(
+        (1024, 512, 512, 256), n_iter=20, output="last", **UNBALANCED
+    )
     stack.set_params(sparsity_target=(0.05, 0.1, 0.1, 0.1), l2_decay=2e-4)
     frozen = pretrained(folder, stack)
     pixels, top = (X, X_test), (frozen.transform(X), frozen.transform(X_test))
@@ -185,7 +187,9 @@ def up_down(folder: Path) -> None:
     """a 784-256-256 DBN's bound on 2,000 binarised test rows, by AIS and RAISE"""
     data = load(folder, "mnist_binarized")
     for fine_tune, n_iter in (None, 20), (None, (20, 40)), ("up-down", 20):
-        model = DBNTransformer((256, 256), n_iter=n_iter, fine_tune=fine_tune, **TUNED)
+        model = DBNTransformer(
+            (256, 256), n_iter=n_iter, fine_tune=fine_tune, **UNBALANCED
+        )
         found = model.fit(data["train"]).rbms_[-1].log_partition(n_steps=8000)
         bound = model.log_likelihood(
             data["test"][:2000], log_partition=found.estimate

@@ -29,6 +29,13 @@ from skboltz import (
 )
 from skboltz.onnx import input_types, input_values
 
+MARKS = [
+    pytest.mark.versions,
+    pytest.mark.usefixtures("brief_defaults", "no_diagnosis"),
+    # The models are hardly trained, and the later rows are strange on purpose.
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
+
 N_ROWS, TOLERANCE = 90, 1e-4
 LABELS = np.arange(N_ROWS) % 3
 QUICK = {"n_iter": 2, "random_state": 0}
@@ -145,3 +152,10 @@ def with_each_kind(kind):
         DBMClassifier(dbm, **TUNED),
         DBNRegressor(clone(dbn).set_params(hidden_layer_sizes=5), **TUNED),
     ]
+
+
+@pytest.fixture
+def no_diagnosis(monkeypatch):
+    """Its chains would take longer than the fits."""
+    for module in "belief", "undirected":
+        monkeypatch.setattr(f"skboltz._machines.{module}.find_flaw", lambda *_: None)

@@ -24,6 +24,7 @@ pytest.importorskip("skl2onnx", exc_type=ImportError)
 from onnx_serving import (
     DEEP,
     LABELS,
+    MARKS,
     QUICK,
     TABLE,
     TUNED,
@@ -31,6 +32,7 @@ from onnx_serving import (
     assert_served_alike,
     bayes,
     fitted,
+    no_diagnosis,  # noqa: F401
     rows_for,
     serve,
     with_each_kind,
@@ -55,19 +57,7 @@ from skboltz import (
     ReplicatedSoftmaxRBM,
 )
 
-pytestmark = [
-    pytest.mark.versions,
-    pytest.mark.usefixtures("brief_defaults"),
-    # The models are hardly trained, and the later rows are strange on purpose.
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
-
-
-@pytest.fixture(autouse=True)
-def _no_diagnosis(monkeypatch):
-    """Its chains would take longer than the fits."""
-    for module in "belief", "undirected":
-        monkeypatch.setattr(f"skboltz._machines.{module}.find_flaw", lambda *_: None)
+pytestmark = MARKS
 
 
 CASES = {

@@ -17,6 +17,7 @@ pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 from onnx_serving import (
     LABELS,
+    MARKS,
     N_ROWS,
     QUICK,
     TUNED,
@@ -24,6 +25,7 @@ from onnx_serving import (
     assert_served_alike,
     bayes,
     declared,
+    no_diagnosis,  # noqa: F401
     rows_for,
     serve,
     shaken,
@@ -44,19 +46,7 @@ from skboltz import (
 )
 from skboltz.onnx import input_types, input_values
 
-pytestmark = [
-    pytest.mark.versions,
-    pytest.mark.usefixtures("brief_defaults"),
-    # The models are hardly trained, and the later rows are strange on purpose.
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
-
-
-@pytest.fixture(autouse=True)
-def _no_diagnosis(monkeypatch):
-    """Its chains would take longer than the fits."""
-    for module in "belief", "undirected":
-        monkeypatch.setattr(f"skboltz._machines.{module}.find_flaw", lambda *_: None)
+pytestmark = MARKS
 
 
 def raw_table():
