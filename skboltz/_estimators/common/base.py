@@ -23,7 +23,7 @@ from .progress import show_training
 from .validation import check_labelled_table, check_sample_weight, check_table
 
 # Raise this when the fitted state changes, and migrate in `__setstate__`.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 @dataclass(frozen=True)
