@@ -56,3 +56,28 @@ def of_many_types(library):
         return X.to_numpy()
     columns = X.astype(object).where(X.notna(), None).to_dict("list")
     return pl.DataFrame(columns).cast({"size": pl.Enum(["S", "M", "L"])})
+
+
+def as_saved():
+    """Return columns of text, as the model in saved/tables/text-4.pickle saw them."""
+    X = customers(200)[0]
+    at, amounts = X.joined + 20 * X.wait, (900 * X.score).round(2)
+    is_odd, is_rare = X.index % 2 == 1, X.index % 9 == 0
+    columns = {
+        "british": at.dt.strftime("%d/%m/%Y").mask(is_rare, "NA"),
+        "american": at.dt.strftime("%m/%d/%y %I:%M %p"),
+        "mixed": at.dt.strftime("%d-%m-%Y").mask(is_odd, at.dt.strftime("%d/%m/%y")),
+        "named": (at - pd.Timedelta(days=20_000)).dt.strftime("%a, %d %b %y"),
+        "offset": at.dt.strftime("%Y-%m-%dT%H:%M:%S+02:00"),
+        "gmt": at.dt.strftime("%b %d %Y %H:%M:%S GMT+0100"),
+        "euros": amounts.map("{:.2f} €".format).str.replace(".", ","),
+        "thousands": (X.age * 37.0).map("{:,.0f}".format),
+        "currencies": np.char.add(np.where(is_odd, "$", "£"), X.age.to_numpy(str)),
+        "level": amounts.astype(str).mask(is_rare, "<0.5"),
+        "clock": at.dt.strftime("%H:%M"),
+        "job": X.job.mask(is_rare, "NA"),
+        "stamp": at.dt.strftime("%Y%m%d").astype(int),
+        "order_id": X.index + 7000,
+        "name": [f"user {each}" for each in X.index],
+    }
+    return pd.DataFrame(columns)

@@ -198,6 +198,48 @@ def test_numbers_in_text_are_read_or_their_row_is_refused():
     later = pd.DataFrame({"amount": texts, "n": 1})
     assert_served_alike(model, later[:-3])
     assert np.isnan(serve(model, later[-3:])[0]).all()
+    # After whole numbers, its point may mark thousands.
+    assert np.isnan(serve(model, later[:1].assign(amount="1.250"))[0]).all()
+
+
+def test_numbers_in_text_need_no_decimal_point_of_the_runtimes_locale():
+    values = np.random.default_rng(0).normal(0, 100, N_ROWS)
+    formats = "{:.3f}", "{:+.1f}", "{:.4E}", "{:e}", "{}", " {:.0f}. ", "{:.2f} "
+    texts = [
+        x.format(y) for x, y in zip(np.resize(formats, N_ROWS), values, strict=True)
+    ]
+    X = pd.DataFrame({"amount": [*texts, "-.5", "-0.05", "12"], "n": 1})
+    model = MixedRBM(4, **QUICK).fit(X)
+    assert_served_alike(model, X)
+    nodes = to_onnx(model, X).graph.node
+    makers = {name: each.op_type for each in nodes for name in each.output}
+    assert "StringSplit" in makers.values()
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [MixedRBM(4, **QUICK), RBMOutlierDetector(AutoregressiveRBM(5, **RAW))],
+    ids=name_of,
+)
+def test_words_among_numbers_have_their_states(estimator):
+    levels = np.resize([*map(str, range(12)), "<0.5", "<0.5", "NA", "NA"], N_ROWS)
+    model = clone(estimator).fit(X := pd.DataFrame({"level": levels, "n": LABELS}))
+    later = pd.concat([X[:16], X[:3].assign(level=["", " <0.5 ", "99"])])
+    assert_served_alike(model, later)
+    assert_served_alike(model, later, **declared(model, later))
+    with pytest.raises(NotImplementedError, match=r"'level' has words such as '<0\.5'"):
+        to_onnx(RBMImputer(AutoregressiveRBM(5, **RAW)).fit(X), X)
+
+
+def test_dates_that_were_integers_are_fed_so():
+    days = pd.date_range("2019-11-30", periods=N_ROWS, freq="13D")
+    X = pd.DataFrame({"day": days.strftime("%Y%m%d").astype(int), "n": LABELS})
+    model = MixedRBM(4, column_types={"day": "%Y%m%d"}, **QUICK).fit(X)
+    later = pd.concat([X, X[:3].assign(day=[20200229, 20201231, 20210101])])
+    assert_served_alike(model, later)
+    assert_served_alike(model, later, **declared(model, later))
+    wrong = X[:3].assign(day=[20210229, 20211301, 20210100])
+    assert np.isnan(serve(model, wrong)[0]).all()
 
 
 @pytest.mark.parametrize("column", [["$1", "$2", "$3"], ["2020-01-05", "2021-02-06"]])
@@ -267,11 +309,23 @@ def test_an_imputer_fills_each_column_and_keeps_their_relations():
     )
     for name, column in zip(wanted, found, strict=True):
         if column.dtype == object:
-            assert_array_equal(column[:, 0], wanted[name], err_msg=name)
+            assert_array_equal(column[:, 0], wanted[name].fillna(""), err_msg=name)
         else:
             assert_allclose(
                 column[:, 0], wanted[name].astype(float), 1e-5, err_msg=name
             )
+
+
+def test_an_imputer_never_overwrites_a_word():
+    X = customers(N_ROWS)[0][["job", "age"]].astype(str)
+    X.loc[0] = ""
+    imputer = RBMImputer(AutoregressiveRBM(5, **QUICK)).fit(X)
+    jobs, ages = serve(imputer, pd.DataFrame({"job": ["NA", "?"], "age": ["NA", "?"]}))
+    assert (jobs[0, 0], np.isnan(ages[0, 0])) == ("NA", True)
+    assert jobs[1, 0] in set(X.job)
+    assert 10 < ages[1, 0] < 90
+    with pytest.raises(NotImplementedError, match="add_indicator"):
+        to_onnx(imputer.set_params(add_indicator=True).fit(X), X)
 
 
 def test_an_imputer_of_text_before_other_steps():

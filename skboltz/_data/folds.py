@@ -30,7 +30,7 @@ def hashes(coding: Mixed, X: Matrix, index: Array) -> tuple[Array, Array]:
         for key, (group, own) in zip(keys, groups, strict=True):
             totals[part] += key[group.states(own)]
             low, high = getattr(group, "core", (-np.inf, np.inf))
-            is_extreme[part] |= (own < low) | (own > high)
+            is_extreme[part] |= (own < low) | (group.without_words(own) > high)
     return totals, is_extreme
 
 

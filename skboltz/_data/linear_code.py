@@ -44,7 +44,7 @@ class LinearCode:
     def learn(cls, codec: Codec, rows: Rows) -> Self:
         if not codec.reads_tables:
             return cls(codec, *np.zeros((4, 0), int))
-        numbers = np.flatnonzero(~np.isnan(codec.spans))
+        numbers = np.flatnonzero(~np.isnan(codec.spans) & codec.is_ordered)
         marks, is_marked = _find_marks(rows)
         kinds, places = np.nonzero(is_marked[:, numbers])
         whole, flagged = (

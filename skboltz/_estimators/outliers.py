@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._backend import Array
 from .._checks import check_finite
 from .._data.codecs import Mixed
+from .._data.containers.column_types import ColumnTypes
 from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
 from .._data.containers.table import shaped_like
@@ -62,6 +63,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     contamination : float or "auto", default="auto"
         The share of the training rows to flag, in (0, 0.5]. "auto" flags the scores
         that lie 1.5 interquartile ranges under the first quartile.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     device : str, default="cpu"
         As on `BernoulliRBM`. Any other than "cpu" overrides that of ``estimator``.
     verbose : int or bool, default=0
@@ -77,6 +80,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         The model of each fold.
     history_, stages_ : list of dict
         Theirs, with ``stage`` set to "fold 1", "fold 2" and so on.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     visible_ : str
         The kind of their visible units.
     n_features_in_ : int
@@ -98,6 +103,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     estimator: DensityModel | None = None
     _: KW_ONLY
     contamination: float | str = "auto"
+    column_types: ColumnTypes = None
     device: str = "cpu"
     verbose: int = 0
     random_state: Seed = None
@@ -196,6 +202,9 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     @property
     def _coding(self) -> Mixed:
         return Mixed(**self._codec)
+
+    def _reading_codec(self) -> Mixed:
+        return self._coding
 
     @property
     def _models(self) -> list[Density]:

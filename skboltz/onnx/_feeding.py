@@ -10,14 +10,14 @@ from .._backend import Array
 from .._data.codecs import Mixed
 from .._data.containers.clocks import offsets
 from .._data.containers.fields import NOUNS, Field
-from .._data.containers.inference import stored_as
 from .._data.containers.libraries import Native
+from .._data.containers.readings import cells_of
 from .._data.containers.series import Series, columns_of
 from .._data.containers.values import is_null
 from .._estimators.common.base import Estimator
 from .._estimators.common.transformer import tables_of
-from .._estimators.common.validation import check_table
-from ._fields import needs_text
+from .._estimators.common.validation import check_table, spellings_of
+from ._fields import has_digits, needs_text
 from ._inputs import legal_name
 from ._methods import first_model
 
@@ -81,7 +81,9 @@ def _named_fields(reader: Estimator) -> list[tuple[str, Field]]:
         getattr(reader, "feature_names_in_", plain),
         first_model(reader).codec,
     )
-    fields = codec.fields if isinstance(codec, Mixed) else list(map(Field, names))
+    spellings = spellings_of(reader)
+    fields = [Field(x, spelling=spellings.get(place)) for place, x in enumerate(names)]
+    fields = codec.fields if isinstance(codec, Mixed) else fields
     return list(zip(map(legal_name, names), fields, strict=True))
 
 
@@ -92,6 +94,7 @@ def _values(field: Field, series: Series) -> Array:
         return found
     if field.kind not in NOUNS:
         field = Field(field.name)
-    cells: Array = stored_as(field, series).cells(series).at(slice(None)).astype(float)
-    cells -= offsets(cells, field.zone, are_local=True)
-    return cells
+    cells: Array = cells_of(field, series).at(slice(None)).astype(float)
+    if has_digits(field):
+        return np.array(field.values(cells), float)
+    return cells - offsets(cells, field.zone, are_local=True)

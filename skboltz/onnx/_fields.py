@@ -1,4 +1,4 @@
-"""`Field.cells` as a graph: from an input of text or numbers to a column of cells.
+"""`cells_of` as a graph: from an input of text or numbers to a column of cells.
 
 A value that Python would read, and the graph cannot, becomes infinity. Its row is then
 refused like any other that has one.
@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from .._backend import Array
 from .._data.containers import spelling
 from .._data.containers.clocks import DAY, offsets
-from .._data.containers.fields import NOUNS, UNLISTED, Field
+from .._data.containers.fields import NOUNS, UNLISTED, WORD, Field
 from .._data.containers.values import NUMBERS
 from ._graph import (
     DOUBLE,
@@ -29,6 +29,7 @@ from ._graph import (
     look_up,
     where,
 )
+from ._tables import month_starts
 
 # Patterns are RE2's, whose \s is only ASCII's.
 _SPACE = r"[\s\pZ]"
@@ -54,7 +55,7 @@ def categories_of_text(field: Field, places: Iterable[int], text: Tensor) -> Ten
         if field.place(word) == place:
             is_unique = counts[spelling.key_of(word)] == 1
             patterns[place] = _any_spelling(word) if is_unique else re.escape(word)
-    gaps = [x for x in sorted({*spelling.GAPS, "NA"}) if np.isnan(field.place(x))]
+    gaps = [x for x in sorted({*spelling.MISSING, "NA"}) if np.isnan(field.place(x))]
     # That is what onnxruntime makes of None.
     gaps += ["None"] * (field.place("None") == UNLISTED)
     cells = np.array([UNLISTED, *patterns], float)
@@ -70,6 +71,17 @@ def numeric_values(field: Field) -> list[int | float | None]:
         value = (float if found[3] else int)(found[0]) if found else None
         values.append(value if found and field.place(value) == place else None)
     return values
+
+
+def is_plain(field: Field) -> bool:
+    """Say whether a graph can parse a column's text."""
+    has_comma = field.spelling == spelling.COMMA
+    return field.kind == "number" and not has_comma and field.pattern == "{}"
+
+
+def has_digits(field: Field) -> bool:
+    """Say whether a column's dates are fed as they were fitted: as 20240131."""
+    return field.spelling == "%Y%m%d" and field.type in NUMBERS
 
 
 def needs_text(field: Field) -> bool:
@@ -88,23 +100,73 @@ def categories_of_numbers(values: Array, places: Array, given: Tensor) -> Tensor
     return where(is_nan(given), np.nan, found)
 
 
-def numbers_of_text(text: Tensor) -> Tensor:
-    """Read numbers that have no separators or symbols. A word is a gap."""
+def numbers_of_text(field: Field, text: Tensor) -> Tensor:
+    """Read numbers that have no separators or symbols, and the words among them."""
     is_plain = full_match(text, _PLAIN_NUMBER)
-    numbers = where(is_plain, text, np.array("0", object)).cast(DOUBLE)
+    is_unread = full_match(text, _HAS_A_NUMBER)
+    if not (field.spelling or field.type in ("float", "decimal")):
+        is_plain &= ~full_match(text, r" *[-+]?[1-9]\d?\d?\.\d{3} *")  # Or thousands.
+    numbers = _decimals(where(is_plain, text, np.array("0", object)))
     flags = _which(text, [f"(?i:{word})" for word in spelling.FLAGS])
     words = look_up(np.array([np.nan, *spelling.FLAGS.values()]), flags)
-    is_unread = full_match(text, _HAS_A_NUMBER)
-    return where(is_plain, numbers, where(is_unread, np.inf, words))
+    is_missing = _matches(
+        text, map(re.escape, sorted(spelling.MISSING | spelling.MARKS))
+    )
+    cells = where(is_plain, numbers, where(is_unread & ~is_missing, np.inf, words))
+    if not field.words:
+        return cells
+    places = _which(text, list(map(_any_spelling, field.words)))
+    return where(places > 0, WORD * places, cells)
+
+
+def _decimals(text: Tensor) -> Tensor:
+    """A runtime reads a decimal point by its locale, so it is given only integers."""
+
+    def split(whole: Tensor, mark: str) -> tuple[Tensor, Tensor]:
+        """Get what comes before a mark and after it."""
+        # A last row with the mark gives the result two columns in any batch.
+        rows = apply("Concat", whole, np.array([[mark]], object), axis=0)
+        parts = text.graph.node("StringSplit", [rows], 2, delimiter=mark, maxsplit=1)[0]
+        parts = apply("Slice", parts, [0], [-1])
+        return parts.take(0, axis=2), parts.take(1, axis=2)
+
+    def joined(*parts: Tensor | str) -> Tensor:
+        each = (np.array(x, object) if isinstance(x, str) else x for x in parts)
+        return reduce(partial(apply, "StringConcat"), each)  # type: ignore[return-value]
+
+    rest, upper = split(text, "E")
+    rest, lower = split(rest, "e")
+    whole, fraction = split(rest, ".")
+    exponent = joined(upper, lower)
+    has_one = full_match(exponent, ".+")
+    power = where(has_one, exponent, np.array("0", object)).cast(DOUBLE)
+    # With a 1 in front, the size of the digits tells how many they are.
+    marked = joined("1", fraction).cast(DOUBLE)
+    power -= (marked >= 10.0 ** np.arange(1, 100)).cast(DOUBLE).sum()
+    digits = joined(whole, fraction).cast(DOUBLE)
+    scale = look_up(10.0 ** np.arange(200), abs(power))
+    return where(power < 0, digits / scale, digits * scale)
 
 
 def names_of_text(text: Tensor) -> Tensor:
     """Of an identifier it is only known whether there is one."""
-    gaps = map(re.escape, sorted({*spelling.GAPS, "None"}))
+    gaps = map(re.escape, sorted({*spelling.MISSING, "None"}))
     return where(_matches(text, gaps), np.nan, 0.0)
 
 
-def moments_of_seconds(field: Field, seconds: Tensor) -> Tensor:
+def dates_of_digits(numbers: Tensor) -> Tensor:
+    """Read dates such as 20240131."""
+    years, hundreds = numbers // 10_000, numbers // 100
+    months, days = hundreds - 100 * years, numbers - 100 * hundreds
+    starts = month_starts(years, 13)
+    firsts, ends = (
+        (months.equals(np.arange(13) + x).cast(DOUBLE) * starts).sum() for x in (1, 0)
+    )
+    is_date = (months >= 1) & (months <= 12) & (days >= 1) & (firsts + days <= ends)
+    return where(is_date | is_nan(numbers), DAY * (firsts + days - 1), np.inf)
+
+
+def dates_of_seconds(field: Field, seconds: Tensor) -> Tensor:
     """Move Unix time to the wall clock of the column's zone."""
     cells = seconds
     if field.zone:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Array
 from .._data.codecs import Mixed
+from .._data.containers.fields import Field
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories, Identifiers
 from .._data.tables.numbers import SURE, Numbers
@@ -18,7 +19,7 @@ from .._machines.autoregressive import Autoregressive
 from .._machines.undirected import Undirected
 from ._chains import Chain, is_own
 from ._coding import are_refused, encode
-from ._fields import needs_text, numbers_of_text, numeric_values
+from ._fields import names_of_text, needs_text, numbers_of_text, numeric_values
 from ._graph import (
     DOUBLE,
     TINY,
@@ -39,7 +40,7 @@ from ._likelihoods import all_states, log_numerator
 from ._tables import BEYOND, states_of
 
 # The kinds of columns whose values are not their cells.
-SPELLED = "category", "name"
+SPELLED = "category", "identifier"
 
 
 def fills_by_column(imputer: RBMImputer) -> bool:
@@ -49,6 +50,8 @@ def fills_by_column(imputer: RBMImputer) -> bool:
 
 
 def kept_columns(imputer: RBMImputer) -> list[int]:
+    if imputer.indicator_ is not None:
+        raise NotImplementedError("there is no graph for add_indicator=True")
     is_kept = (imputer.n_observed_ > 0) | imputer.keep_empty_features
     return [place for place, each in enumerate(is_kept) if each]
 
@@ -59,6 +62,12 @@ def imputed(imputer: RBMImputer, inputs: Inputs) -> list[Tensor]:
     codec = model.codec
     if imputer.sample_posterior:
         raise NotImplementedError("with sample_posterior=True it draws at random")
+    for field in codec.fields if isinstance(codec, Mixed) else ():
+        if field.words:
+            raise NotImplementedError(
+                f"column {field.name!r} has words such as {field.words[0]!r} among its "
+                "numbers, which an output of numbers cannot give back"
+            )
 
     def fill(X: Tensor) -> Tensor:
         method = _by_network if isinstance(model, Autoregressive) else _by_listing
@@ -68,20 +77,23 @@ def imputed(imputer: RBMImputer, inputs: Inputs) -> list[Tensor]:
 
     cells = inputs.cells(codec)
     filled, kept = on_any_rows(fill, cells, len(is_empty)), kept_columns(imputer)
-    if not (isinstance(codec, Mixed) and any(x.kind in SPELLED for x in codec.fields)):
+    if not isinstance(codec, Mixed):
         return [filled.take(kept)]
     by_column, columns = fills_by_column(imputer), []
     for place in kept:
         column, (given, dtype) = filled.take([place]), inputs.column(place)
-        is_text = dtype.kind == "O"
-        if is_text and not by_column:
-            given, is_text = numbers_of_text(given), False
-        if codec.fields[place].kind not in SPELLED:
-            columns.append(column)
-        elif dtype.kind in "iub":  # These have no gaps.
+        kind, is_text = codec.fields[place].kind, dtype.kind == "O"
+        # A word such as "NA" has no cell either, but is never overwritten.
+        is_open = is_nan(cells.take([place]))
+        is_word = is_open & (~is_nan(names_of_text(given)) if is_text else False)
+        if is_text and not by_column and kind in SPELLED:
+            given, is_text = numbers_of_text(Field(place), given), False
+        if kind not in SPELLED:
+            columns.append(where(is_word, np.nan, column))
+        elif dtype.kind in "iub" or kind == "identifier":  # These get no fills.
             columns.append(given if by_column else given.cast(DOUBLE))
         else:  # A given value stays, even if it is new.
-            is_filled = is_nan(cells.take([place])) & ~is_nan(column)
+            is_filled = is_open & ~is_word & ~is_nan(column)
             fills = _spelled(codec, place, where(is_filled, column, 0.0), is_text)
             given = given if is_text else given.cast(DOUBLE)
             columns.append(where(is_filled, fills, given))
@@ -89,13 +101,9 @@ def imputed(imputer: RBMImputer, inputs: Inputs) -> list[Tensor]:
 
 
 def _spelled(codec: Mixed, place: int, cells: Tensor, is_text: bool) -> Tensor:
-    """Get the values of a column of categories or of identifiers."""
-    field, values = codec.fields[place], list(codec.fields[place].categories)
-    if field.kind == "name":
-        guess = codec.parts[place].guess(np.ones((1, 1)))
-        values, cells = list(field.values(guess)), 0 * cells
-    elif not is_text:
-        values = list(numeric_values(field))
+    """Get the values of a column of categories."""
+    field = codec.fields[place]
+    values = field.categories if is_text else numeric_values(field)
     table = (
         np.array(list(map(str, values)), object) if is_text else np.array(values, float)
     )
@@ -128,7 +136,7 @@ def _by_network(model: Autoregressive, given: Tensor) -> Tensor:
     """As in `fill_gaps`: one pass, and then a guess for each column."""
     codec, chain = model.codec, Chain(model)
     for field in codec.fields:
-        if field.kind == "moment":
+        if field.kind == "date":
             raise NotImplementedError(
                 f"column {field.name!r} holds dates, which a graph does not fill. "
                 "Convert it to numbers before fitting"

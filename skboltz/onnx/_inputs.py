@@ -168,19 +168,19 @@ class Inputs:
             return _categories(field, _listed_places(codec, place), given, dtype)
         if dtype.kind != "O":
             numbers = given.cast(DOUBLE)
-            is_moment = field.kind == "moment"
-            return (
-                _fields.moments_of_seconds(field, numbers) if is_moment else 0 * numbers
-            )
+            if _fields.has_digits(field):
+                return _fields.dates_of_digits(numbers)
+            is_date = field.kind == "date"
+            return _fields.dates_of_seconds(field, numbers) if is_date else 0 * numbers
         if field.kind not in NOUNS:
             return _fields.names_of_text(given)
-        if field.kind != "number" or field.mark == "," or field.pattern != "{}":
+        if not _fields.is_plain(field):
             what = "plain numbers" if field.kind == "number" else "seconds"
             raise NotImplementedError(
                 f"column {field.name!r} holds {NOUNS[field.kind]} as text that a graph "
                 f"cannot parse. Feed it {what}, and declare it as float64, {_REMEDY}"
             )
-        return _fields.numbers_of_text(given)
+        return _fields.numbers_of_text(field, given)
 
     def _check_digits(self, codec: Codec, is_single: Array) -> None:
         if self.is_single or not is_single.any():
@@ -210,7 +210,7 @@ def loses_digits(ends: Array, spreads: Array | float, share: float) -> Array:
 
 def _needs_float64(codec: Mixed, place: int) -> bool:
     column, field = codec.columns[place], codec.fields[place]
-    if field.kind == "moment":
+    if field.kind == "date":
         return True
     if isinstance(column, Categories) and field.kind == "number":
         return bool((column.levels.astype(np.float32) != column.levels).any())

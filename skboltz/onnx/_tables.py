@@ -8,6 +8,7 @@ import numpy as np
 from .._backend import Array
 from .._data.codecs import Mixed
 from .._data.containers.clocks import DAY
+from .._data.containers.fields import WORD
 from .._data.ranges import LARGEST
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories
@@ -18,7 +19,7 @@ from ._graph import DOUBLE, TINY, Tensor, hstack, is_nan, padded, where
 # No cell that a codec accepts lies so far out.
 BEYOND = 2 * LARGEST
 # The days of a common year before each month, and those of the years 1 to 1969.
-_MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
+_MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970, _MEAN_YEAR = 719_162, 365.2425
 
 
@@ -47,6 +48,9 @@ def states_of(codec: Mixed, cells: Tensor) -> Tensor:
         ]
         steps = np.arange(levels.shape[1]) - np.c_[others]
         found += (each.equals(levels).cast(DOUBLE) * steps).count(2) + others
+    if any(x.n_words for x in parts):
+        firsts = np.array([x.n_values - 1 for x in parts], float)
+        found = where(_are_words(parts, cells), firsts + cells / WORD, found)
     for_a_gap = np.concatenate([x.states(np.array([np.nan])) for x in parts])
     return where(is_nan(cells), for_a_gap.astype(float), found)
 
@@ -63,7 +67,7 @@ def table_units(
         starts, edges, ends = np.hstack(list(map(_ramps, parts)))
         ramps = (_rise(own, starts, edges) + _rise(own, edges, ends)) / 2
         is_number = np.repeat([isinstance(x, Numbers) for x in parts], groups.sizes)
-        units = where(~is_nan(own) & is_number, ramps, units)
+        units = where(_are_values(codec, own) & is_number, ramps, units)
     unknown = [x.means * (np.nan if leaves_unknown and x.n_used else 1) for x in parts]
     return where(states.equals(UNKNOWN), np.concatenate(unknown), units)
 
@@ -75,7 +79,17 @@ def passed_through(codec: Mixed, X: Tensor, smooth: Tensor) -> Tensor:
     cells = by_part(codec, X, is_smooth=True).take(codec.owners)
     scaled = ((cells - origin) / spread + at_origin).clip(lowest, highest)
     linear: Tensor = smooth * (at_1 - at_0) + at_0
-    return linear + where(is_nan(cells), 0.0, scaled)
+    return linear + where(_are_values(codec, cells), scaled, 0.0)
+
+
+def _are_words(parts: list[Column], cells: Tensor) -> Tensor:
+    return cells >= np.array([WORD if each.n_words else np.inf for each in parts])
+
+
+def _are_values(codec: Mixed, by_unit: Tensor) -> Tensor:
+    return ~(
+        is_nan(by_unit) | _are_words([codec.parts[x] for x in codec.owners], by_unit)
+    )
 
 
 def _parts_of_dates(dates: Dates, cells: Tensor, is_smooth: bool) -> list[Tensor]:
@@ -91,8 +105,7 @@ def _parts_of_dates(dates: Dates, cells: Tensor, is_smooth: bool) -> list[Tensor
         place += (days >= _new_year(place + np.arange(2))).cast(DOUBLE).sum(1) - 1
         start = _new_year(place)
         length = _new_year(place + 1) - start
-        months = start + _MONTH_STARTS + (length - 365) * (np.arange(12) >= 2)
-        found["month"] = (days >= months).cast(DOUBLE).sum(1)
+        found["month"] = (days >= month_starts(place, 12)).cast(DOUBLE).sum(1)
     elif dates.cycle == "week":
         place, start, length = weeks, 7 * weeks + MONDAY, 7
     else:
@@ -103,6 +116,13 @@ def _parts_of_dates(dates: Dates, cells: Tensor, is_smooth: bool) -> list[Tensor
     is_open = is_sentinel | is_nan(cells)
     others = (where(is_open, np.nan, found[name]) for name in dates.part_names[1:])
     return [place, *others]
+
+
+def month_starts(years: Tensor, count: int) -> Tensor:
+    """Count the days from 1970 to the first of so many months of each year."""
+    start = _new_year(years)
+    leap = _new_year(years + 1) - start - 365
+    return start + _MONTH_STARTS[:count] + leap * (np.arange(count) >= 2)
 
 
 def _new_year(years: Tensor) -> Tensor:
@@ -131,7 +151,9 @@ def _rise(cells: Tensor, starts: Array, ends: Array) -> Tensor:
 def _linear_terms(column: Column) -> Array:
     """Read `Column.passthrough` off a few cells: it is linear between two fences."""
     origin, spread = getattr(column, "core", [0])[0], getattr(column, "spread", 1) or 1
-    cells = np.array([np.nan, np.nan, -BEYOND, origin, BEYOND])
+    cells = np.array(
+        [np.nan, np.nan, -BEYOND, origin, WORD / 2 if column.n_words else BEYOND]
+    )
     smooth = np.zeros((len(cells), len(column.shares)))
     smooth[1] = 1
     coded = column.passthrough(cells, smooth)

@@ -1,7 +1,7 @@
 """What stands between the user's columns and the visible units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -121,6 +121,11 @@ class Codec(ABC):
     @property
     def column_names(self) -> list[str] | None:
         """The columns' names, if it keeps them."""
+        return None
+
+    @property
+    def column_types(self) -> dict[Hashable, str] | None:
+        """What each column holds, unless they all are plain numbers."""
         return None
 
     @property

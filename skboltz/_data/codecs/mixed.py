@@ -6,7 +6,7 @@ container to cells and those to units. `draw` or `decode` go back to cells, and
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -84,8 +84,19 @@ class Mixed(Codec):
         return names if {*map(type, names)} == {str} else None
 
     @property
+    def column_types(self) -> dict[Hashable, str]:
+        found = {}
+        for column, each in zip(self.columns, self.fields, strict=True):
+            entry = "number" if each.kind == "empty" else each.spelling or each.kind
+            # Codes in an array, and the IDs of format 4, are read as numbers.
+            if each.kind == "number" and isinstance(column, Categories | Identifiers):
+                entry = "category" if isinstance(column, Categories) else "identifier"
+            found[each.name] = entry
+        return found
+
+    @property
     def filling_bias(self) -> Array:
-        is_gap = [np.arange(len(each.shares)) == each.n_values for each in self.parts]
+        is_gap = [np.r_[[0] * x.n_values, np.isnan(x.other_cells)] for x in self.parts]
         return np.where(np.concatenate(is_gap), _BARRED, 0)
 
     @classmethod
@@ -124,9 +135,9 @@ class Mixed(Codec):
 
     @property
     def is_ordered(self) -> Array:
-        return np.array(
-            [not isinstance(x, Categories | Identifiers) for x in self.columns]
-        )
+        pairs = zip(self.columns, self.fields, strict=True)
+        names = Categories | Identifiers
+        return np.array([not (isinstance(x, names) or each.words) for x, each in pairs])
 
     def cells_of(self, X: Matrix) -> Matrix:
         X = self._checked(X)
@@ -197,6 +208,9 @@ class Mixed(Codec):
     def make_consistent(self, filled: Array, given: Array) -> None:
         np.copyto(filled, given, where=~np.isnan(given))
         enforce(self.relations, filled, np.isnan(given))
+        # Any identifier that was made up could be another row's.
+        are_ids = [isinstance(each, Identifiers) for each in self.columns]
+        filled[:, are_ids] = given[:, are_ids]
 
     def translated(self, cells: Array, source: Codec) -> Array:
         """Renumber another codec's categories as this one does; names become gaps."""
@@ -211,7 +225,7 @@ class Mixed(Codec):
                 )
                 places[places < 0] = np.nan
                 cells[is_known, place] = places[cells[is_known, place].astype(int)]
-            elif own.kind != theirs.kind or own.kind == "name":
+            elif own.kind != theirs.kind or own.kind == "identifier":
                 cells[:, place] = np.nan
         return cells
 
@@ -293,7 +307,11 @@ class Mixed(Codec):
 def _relations_of(found: Learned) -> list[Relation]:
     cells = Rows(found.cells, len(found.fields), weight=found.weight)
     kinds = [
-        "category" if isinstance(column, Categories) else each.kind
+        "category"
+        if isinstance(column, Categories)
+        else ""
+        if each.words
+        else each.kind
         for column, each in zip(found.columns, found.fields, strict=True)
     ]
     return find_relations(cells, kinds)

@@ -1,11 +1,10 @@
-"""Times as seconds. A moment is counted on the wall clock of its column's zone."""
+"""Times as seconds. A date is counted on the wall clock of its column's zone."""
 
 import datetime as dt
 import re
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from dateutil import tz
 
 from ..._backend import Array
 
@@ -19,7 +18,7 @@ _EARLIEST, _LATEST = -719_161 * DAY, 2_932_895 * DAY
 
 
 def seconds(times: Array) -> Array:
-    """Convert NumPy's moments or durations of any unit, which may be far from 1970."""
+    """Convert NumPy's dates or durations of any unit, which may be far from 1970."""
     if np.datetime_data(times.dtype)[0] in "YM":
         times = times.astype(f"{times.dtype.kind}8[s]")
     ticks = times.astype(np.int64)
@@ -29,34 +28,40 @@ def seconds(times: Array) -> Array:
     return np.where(np.isnat(times), np.nan, found)
 
 
-def seconds_of(value: object, zone: str | None) -> float:
-    """Convert one time. A moment keeps its own wall clock if there is no ``zone``."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return float(seconds(np.array([value]))[0])
+def seconds_of(value: object) -> float:
+    """Convert one time, on its own wall clock."""
+    if isinstance(value, dt.date):
+        span = (value.toordinal() - _EPOCH.toordinal()) * DAY
+        return span + seconds_of(value.time()) if hasattr(value, "time") else span
+    if isinstance(value, dt.time):
+        span = 3600 * value.hour + 60 * value.minute + value.second
+        return span + value.microsecond / 1e6
     if isinstance(value, dt.timedelta):
         return value.total_seconds()
-    if isinstance(value, dt.time):
-        value = dt.datetime.combine(_EPOCH, value, None)
-    value = getattr(value, "start_time", value)  # Of a period.
-    assert isinstance(value, dt.date)
-    span = (value.toordinal() - _EPOCH.toordinal()) * DAY
-    if not isinstance(value, dt.datetime):
-        return span
-    span += 3600 * value.hour + 60 * value.minute + value.second
-    if zone and (offset := value.utcoffset()) is not None:
-        span -= int(offset.total_seconds())
-        span += int(_offset(span, tzinfo(zone), False))
-    return span + value.microsecond / 1e6
+    if hasattr(value, "start_time"):  # A period.
+        return seconds_of(value.start_time)
+    return float(seconds(np.array([value]))[0])
 
 
-def zone_name(zone: dt.tzinfo | None) -> str | None:
+def years_of(times: Array) -> Array:
+    years: Array = times.astype(np.int64).astype("M8[s]").astype("M8[Y]").view(np.int64)
+    return 1970 + years
+
+
+def in_century(times: Array, first_year: int) -> Array:
+    """Move dates by whole centuries, into the one that begins with ``first_year``."""
+    months = times.astype(np.int64).astype("M8[s]").astype("M8[M]")
+    shifts = (-1200 * ((years_of(times) - first_year) // 100)).astype("m8[M]")
+    moved: Array = times + (seconds(months + shifts) - seconds(months))
+    return moved
+
+
+def zone_name(zone: dt.tzinfo) -> str:
     """Name a zone as pandas does: "Europe/Oslo", "dateutil/Europe/Oslo" or "+01:00"."""
-    if zone is None:
-        return None
-    if isinstance(zone, tz.tzfile):
-        return "dateutil/" + re.split(r"zoneinfo/|'", repr(zone))[-2]
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return str(name)
+        return "dateutil/" * type(zone).__module__.startswith("dateutil") + str(name)
+    if zone.utcoffset(None) is None:  # It has rules but no name, so `tzinfo` raises.
+        return repr(zone)
     offset = _EPOCH.replace(tzinfo=zone).isoformat()[19:25]
     return "UTC" if offset == "+00:00" else offset
 
@@ -75,9 +80,9 @@ def offsets(times: Array, zone: str | None, *, are_local: bool) -> Array | float
 
 
 def _offset(time: float, zone: dt.tzinfo, is_local: bool) -> float:
-    moment = _EPOCH + dt.timedelta(seconds=min(max(time, _EARLIEST), _LATEST))
-    moment = moment.replace(tzinfo=zone if is_local else dt.UTC)
-    return (moment.astimezone(zone).utcoffset() or dt.timedelta()).total_seconds()
+    date = _EPOCH + dt.timedelta(seconds=min(max(time, _EARLIEST), _LATEST))
+    date = date.replace(tzinfo=zone if is_local else dt.UTC)
+    return (date.astimezone(zone).utcoffset() or dt.timedelta()).total_seconds()
 
 
 def tzinfo(zone: str) -> dt.tzinfo:

@@ -8,20 +8,21 @@ import sklearn
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..._backend import Array
 from ..._messages import warn
 from ..shards import is_dask
-from ..storage import Block, Matrix, MatrixLike, storage_of
+from ..storage import Matrix, MatrixLike, storage_of
+from .column_types import ColumnTypes, are_numbers, type_and_spelling
 from .fields import Field
-from .inference import is_identifier
+from .inference import is_identifier, spelled
 from .libraries import Native
 from .masks import with_nan_for_masked
 from .partitions import has_only_numbers, in_whole_rows, is_dask_frame, sharded
-from .series import columns_of, is_frame
+from .readings import brief, cells_of
+from .series import is_frame
 from .table import Table, is_table
 
 # Which inputs an estimator reads as tables: none, those that have something other than
-# numbers, also those that have a gap, or all DataFrames and arrays of objects.
+# numbers, also those with a missing value, or all DataFrames and arrays of objects.
 Tables: TypeAlias = Literal["none", "words", "gaps", "all"]
 
 # These are converted block by block; anything else becomes float64 at once.
@@ -32,29 +33,69 @@ KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
 AS_NUMBERS = {"accept_sparse": True, "dtype": KEPT_DTYPES, "ensure_all_finite": False}
 
 
-def read(X: Native, tables: Tables, reader: str, *, shards: bool = False) -> Any:
-    """Read X for the estimator named ``reader``.
+def read(X: Native, tables: Tables, reader: str) -> Any:
+    """Read X for the estimator named ``reader``."""
+    X = opened(X, tables, reader)
+    return X if is_kept(X, tables) else as_matrix(X, {}, reader)
 
-    A Dask collection stays where it is if that estimator takes ``shards``.
+
+def opened(
+    X: Native,
+    tables: Tables,
+    reader: str,
+    types: ColumnTypes = None,
+    shards: bool = False,
+) -> Native:
+    """Make a `Table` of X if it has columns of their own types.
+
+    A Dask collection stays where it is if the estimator takes ``shards``.
     """
     if is_dask(X):
-        is_kept = is_dask_frame(X) and tables != "none"
-        if not is_kept or (tables != "all" and has_only_numbers(X)):
+        is_plain = not is_dask_frame(X) or tables == "none"
+        if is_plain or (tables != "all" and has_only_numbers(X) and are_numbers(types)):
             X = in_whole_rows(X)
-        X = sharded(X) if shards else _gathered(X, reader)
-        if not storage_of(X).is_at_hand:
-            return X
-    X = with_nan_for_masked(X)
-    source = _with_columns(X)
+        X = X if is_dask_frame(X) or are_numbers(types) else X.to_dask_dataframe()
+        X = sharded(X, types) if shards else _gathered(X, reader)
+    source = _with_columns(X := with_nan_for_masked(X))
+    if source is None and not (are_numbers(types) or is_table(X)):
+        source = check_array(X.toarray() if sparse.issparse(X) else X, **AS_NUMBERS)
     is_pandas = nw.dependencies.is_pandas_dataframe(X)
-    if source is not None and not (
-        tables == "none" and is_pandas and has_only_numbers(X)
-    ):
-        table = Table(source)
-        if tables == "all" or (tables != "none" and _needs_columns(table, tables)):
-            return table
-        if not all(each.number_type for each in table.columns):
-            X = _of_numbers(table, reader)[:]
+    is_plain = tables == "none" and is_pandas and has_only_numbers(X) and not types
+    return X if source is None or is_plain else Table(source, types)
+
+
+def is_kept(X: Native, tables: Tables) -> bool:
+    """Say whether what was `opened` goes to a codec as it is."""
+    if not isinstance(X, Table):
+        return not storage_of(X).is_at_hand
+    return tables == "all" or (tables != "none" and _needs_columns(X, tables))
+
+
+def number_spellings(table: Table, tables: Tables) -> dict[int, str]:
+    """Settle how text spells the numbers, for a model whose codec keeps no fields."""
+    found = {}
+    for place, series in enumerate(table.columns):
+        kind, own = type_and_spelling(table.types.get(place, "number"))
+        if kind != "number":
+            raise ValueError(
+                f"column_types has {table.types[place]!r} for column {series.name!r}, "
+                "which needs mixed units. Set visible='mixed', or use MixedRBM."
+            )
+        field = Field(series.name, spelling=own)
+        if tables != "none":
+            field = table.inferred(place)
+        elif field.parses(series):
+            field = spelled(field, series)
+        if field.spelling:
+            found[place] = field.spelling
+    return found
+
+
+def as_matrix(X: Native, spellings: dict[int, str], reader: str) -> Any:
+    """Make an array or a CSR matrix of what was `opened`."""
+    if isinstance(X, Table):
+        is_plain = all(each.number_type for each in X.columns)
+        X = X.source if is_plain else of_numbers(X, spellings, reader)[:]
     X = check_array(X, input_name="X", estimator=reader, **AS_NUMBERS)
     if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):
         X = X.tocsr(copy=True)
@@ -98,29 +139,9 @@ def as_numbers(X: Matrix) -> Matrix | None:
     """Read a table of plain numbers as an array; None stands for any other table."""
     if not is_table(X):
         return X
-    return None if _needs_columns(X, "words") else _of_numbers(X, "")[:]
-
-
-def with_gaps_filled(
-    X: Native, checked: Matrix, cells: Block, kept: Array, *, knows_names: bool
-) -> Native:
-    """Copy the ``kept`` columns of X, which was read as ``checked``, and fill them.
-
-    Numbers come back as an array from a model that does not know their names.
-    """
-    has_names = is_frame(X) and all(isinstance(x.name, str) for x in columns_of(X))
-    is_foreign = has_names and not knows_names
-    if is_table(checked):
-        are_numbers = all(each.kind == "number" for each in checked.fields)
-        X = cells if is_foreign and are_numbers else checked.filled(cells)
-    elif is_frame(X) and not (is_foreign or sparse.issparse(cells)):
-        X = _of_numbers(Table(X), "").filled(cells)
-    else:
-        X = cells
-    if kept.all() or not is_frame(X):
-        return X if kept.all() else X[:, kept]
-    frame = nw.from_native(X, eager_only=True)
-    return frame[:, np.flatnonzero(kept).tolist()].to_native()
+    if _needs_columns(X, "words"):
+        return None
+    return of_numbers(X, number_spellings(X, "words"))[:]
 
 
 class _Header:
@@ -145,8 +166,8 @@ def _with_columns(X: Native) -> Native:
     if isinstance(X, list | tuple) and np.asarray(X, object).ndim == 2:
         is_numeric = np.asarray(X).dtype.kind not in "OUS"
         X = None if is_numeric else np.array(X, object)
-    if isinstance(X, np.ndarray) and X.dtype.kind in "OUSMm":
-        X = np.asarray(X.astype(str) if X.dtype.kind == "S" else X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm":
+        X = np.asarray(np.char.decode(X, "utf-8") if X.dtype.kind == "S" else X)
     elif isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError(
             f"X is a {type(X).__name__}, whose rows are not computed yet. Pass "
@@ -159,24 +180,27 @@ def _with_columns(X: Native) -> Native:
 
 def _needs_columns(table: Table, tables: Tables) -> bool:
     for index, series in enumerate(table.columns):
-        if series.declared is not None or series.times:
+        if series.times or (series.declared is not None and index not in table.types):
             return True
         field = table.inferred(index)
-        if field.kind != "number" or field.cells(series).word is not None:
+        if field.kind != "number" or field.words:
             return True
-        if is_identifier(series, field, table.shape[1]):
+        cells = cells_of(field, series)
+        if index not in table.types and is_identifier(series, field, table.shape[1]):
             return True
-        if tables == "gaps" and series.has_gaps:
+        has_gaps = tables == "gaps" and np.isnan(cells.at(slice(None))).any()
+        if has_gaps or cells.word is not None:
             return True
     return False
 
 
-def _of_numbers(table: Table, reader: str) -> Table:
+def of_numbers(table: Table, spellings: dict[int, str], reader: str = "") -> Table:
     """Read each column as numbers, even one of codes, or name one that has none."""
-    table = table.read_as([Field(each.name) for each in table.columns])
+    pairs = enumerate(table.columns)
+    table = table.read_as([Field(x.name, spelling=spellings.get(i)) for i, x in pairs])
     for series, field in zip(table.columns, table.fields, strict=True):
-        if series.times or (word := field.cells(series).word) is not None:
-            what = "times" if series.times else f"strings, such as {str(word)[:40]!r}"
+        if series.times or (word := cells_of(field, series).word) is not None:
+            what = "times" if series.times else f"strings, such as {brief(word)}"
             raise ValueError(
                 f"Column {series.name!r} of X has {what}, but this {reader} takes "
                 "numbers only. For a table of numbers, categories and dates use "

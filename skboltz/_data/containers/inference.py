@@ -1,30 +1,36 @@
-"""What a column holds: by its dtype where that says, and otherwise by its values."""
+"""Settling a column's type and spelling: as declared, or by its dtype and values."""
 
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any, cast
 
 import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
 from . import spelling
-from .clocks import zone_name
-from .fields import Field, Kind, kind_of
-from .series import Series
-from .values import Type, type_of
+from .clocks import years_of, zone_name
+from .column_types import type_and_spelling
+from .fields import NOUNS, Field, Kind
+from .formats import DOTTED, formats_of, layout_of
+from .readings import Readings, brief, cells_of, readings_of
+from .series import N_JUDGED, Series
+from .values import KINDS, type_of
 
-# So many distinct values, the commonest and some others, stand for a column.
-_N_JUDGED = 400
-# Other words than the usual marks are gaps only beside more than so many numbers, and
-# if they are few or have few rows.
-_FEWEST_NUMBERS, _FEW_WORDS, _FEW_ROWS = 10, 3, 0.1
-# Texts such as "1.1" and "1.10" stay apart in a column that has up to so many.
-_MOST_VERSIONS = 100
+# A column has words among its numbers only beside more than so many numbers, and if
+# they are few or have few rows. The commonest get states.
+_FEWEST_NUMBERS, _FEW_WORDS, _FEW_ROWS, _MOST_WORDS = 10, 3, 0.1, 20
+# Zeros in front, more digits than a float holds, or a bare exponent make a code.
+_CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
+_VERSION, _MOST_VERSIONS = re.compile(r"\d+(\.(0|[1-9]\d*))?"), 100
 _LONGEST_INTEGER = 2**53
+_COMPACT = 1900_01_01, 2100_12_31
+# `strptime` and spreadsheets agree on the century of a two-digit year up to this one.
+_AGREED_YEAR = 2029
 # Fewer rows may all differ by chance. No repeat where 10 are due has a chance of e^-10.
 _FEWEST_NAMES, _UNLIKELY_REPEATS = 20, 10
 _ID_NAME = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[Dd]\b")
@@ -32,70 +38,95 @@ _ID_NAME = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[Dd]\b")
 _YEARS = 1700, 2200
 
 
-def field_of(series: Series, *, is_category: bool = False) -> Field:
-    """Describe a column, as yet without its categories."""
-    if is_category or _holds_long_integers(series):
-        return stored_as(Field(series.name, "category"), series)
-    if series.number_type:
-        return stored_as(Field(series.name, "number"), series)
-    if series.times:
-        kind: Kind = "moment" if series.times[0].dtype.kind == "M" else "duration"
-        return stored_as(Field(series.name, kind, zone=series.times[1]), series)
-    field = Field(series.name, _kind_of(*_judged(series)))
-    field = stored_as(field, series, is_training=True)
-    return replace(field, zone=field.stored_zone) if field.kind == "moment" else field
-
-
-def stored_as(field: Field, series: Series, *, is_training: bool = False) -> Field:
-    """Take from a column how it stores values that mean what they do in ``field``."""
-    if series.number_type:
-        is_blank = series.number_type == "float" and np.isnan(series.numbers[0])
-        is_blank = is_blank and np.isnan(series.numbers).all()
-        # Gaps alone say nothing about a column's type.
-        is_kept = is_blank and field.kind != "number" and not is_training
-        return field if is_kept else replace(field, type=series.number_type, unit=None)
-    if series.times:
-        times, zone = series.times
-        unit = np.datetime_data(times.dtype)[0]
-        type: Type = "datetime" if times.dtype.kind == "M" else "duration"
-        extremes = field.extremes if (unit, type) == (field.unit, field.type) else []
-        return replace(field, type=type, unit=unit, stored_zone=zone, extremes=extremes)
-    values = _judged(series)[0]
-    if not values:
-        is_text = any(isinstance(each, str) for each in series.distinct)
-        pattern = (
-            field.pattern
-            if field.type == "text" or field.kind != "moment"
-            else "%Y-%m-%d %H:%M:%S"
-        )
-        return replace(
-            field, type="text" if is_text else field.type, pattern=pattern, unit=None
-        )
-    types = Counter(type_of(each) or "text" for each in values)
-    field = replace(field, type=types.most_common(1)[0][0], unit=None, extremes=[])
-    if field.type == "integer" and "float" in types:
-        field = replace(field, type="float")
-    if field.type == "decimal":
-        powers = [x.as_tuple().exponent for x in values if isinstance(x, Decimal)]
-        field = replace(
-            field, decimals=max(-x for x in [0, *powers] if isinstance(x, int))
-        )
-    texts = [each for each in values if isinstance(each, str)]
-    if texts and field.kind == "number":
-        mark = _decimal_mark(field, texts, is_training)
-        field = replace(field, mark=mark, pattern=spelling.amount_pattern(texts))
-    if field.kind != "moment":
-        return field
-    if texts:
-        day_first = _is_day_first(field, series)
-        pattern = spelling.moment_pattern(
-            texts[:: len(texts) // 40 + 1], bool(day_first)
-        )
-        field = replace(field, day_first=day_first, pattern=pattern)
-        values = list(map(spelling.moment_reader(bool(day_first)), texts))
+def field_of(series: Series, entry: str | None) -> Field:
+    """Describe a column, as yet without its categories; see `column_types`."""
+    kind, own = type_and_spelling(entry or _entry_of(series))
+    field = Field(series.name, cast(Kind, kind), spelling=own, is_strict=True)
+    if kind in NOUNS and field.parses(series):
+        field = _with_words(spelled(field, series), series)
+    field = stored_as(field, series)
     # Offsets that change with the season name no zone, so each keeps its wall clock.
-    zones = {zone_name(x.tzinfo) for x in values if isinstance(x, dt.datetime)}
-    return replace(field, stored_zone=zones.pop() if len(zones) == 1 else None)
+    if kind == "date" and (
+        not field.parses(series) or len(set(_zones(field, series))) == 1
+    ):
+        zone = field.stored_zone
+        return replace(field, zone=zone and field.checked_zone(zone))
+    return field
+
+
+def spelled(field: Field, series: Series) -> Field:
+    """Choose the spelling that reads the most values, unless the field has one."""
+    readings, places = readings_of(field, series), _texts(field, series)
+    declared = [layout_of(field.spelling)] if field.spelling else []
+    if not places:
+        return replace(field, layouts=declared)
+    table, options = readings.table, np.array(list(map(readings.spellings, places)))
+    layouts = [set(map(layout_of, each)) for each in options.T.tolist()]
+    best = np.arange(len(layouts))
+    for merits in (
+        np.array([bool(each & {*declared}) for each in layouts]),
+        np.sum(~np.isnan(table), axis=0),
+        np.array([DOTTED in each for each in layouts]),
+    ):
+        best = best[merits[best] == merits[best].max()]
+    lows, highs = (each.reduce(table[:, best], axis=1) for each in (np.fmin, np.fmax))
+    if (is_doubtful := lows < highs).any():
+        doubt = readings.doubt(field, int(is_doubtful.argmax()), best)
+        ratios = np.divide(*table[abs(lows) > 0].T[:2])
+        if field.kind == "date" or not np.allclose(ratios, ratios[0]):
+            raise ValueError(doubt)
+        warn(f"{doubt} The first is used, and the other would change only the scale.")
+    elif any(layouts[each] != layouts[best[0]] for each in best):
+        best = best[:0]  # No value tells the spellings apart.
+    own = [each for each in options[:, best[:1]].ravel().tolist() if each]
+    field = replace(
+        field,
+        spelling=field.spelling or _commonest(own),
+        layouts=sorted({*declared, *map(layout_of, own)}),
+        symbol="".join(spelling.symbols(readings.values[x] for x in places)[:1]),
+    )
+    times = np.where(np.isnan(lows), readings.numbers, lows)[readings.is_short]
+    return _with_century(field, times, is_declared=bool(declared))
+
+
+def stored_as(field: Field, series: Series) -> Field:
+    """Take from a column how it writes values that mean what they do in ``field``."""
+    if series.times:
+        unit, zone = np.datetime_data(series.times[0].dtype)[0], series.times[1]
+        extremes = field.extremes * ((unit, series.type) == (field.unit, field.type))
+        field = replace(field, unit=unit, stored_zone=zone, extremes=extremes)
+    elif series.type and field.kind != "number" and series.is_missing.all():
+        return field  # Missing values alone say nothing about a column's type.
+    if series.type:
+        return replace(field, type=series.type, unit=series.times and field.unit)
+    values = [series.distinct[each] for each in series.judged[0]]
+    values = values or [each for each in series.distinct if isinstance(each, str)]
+    types = [type_of(each) or "text" for each in values]
+    type = _commonest(types) or field.type
+    type = "float" if type == "integer" and "float" in types else type
+    powers = [x.as_tuple().exponent for x in values if isinstance(x, Decimal)]
+    decimals = max((-x for x in powers if isinstance(x, int)), default=field.decimals)
+    field = replace(field, type=type, unit=None, extremes=[], decimals=max(decimals, 0))
+    if field.kind not in ("number", "date"):
+        return field
+    readings, places = readings_of(field, series), _texts(field, series)
+    if field.kind == "number" and places:
+        point, comma = np.sum(~np.isnan(readings.table), axis=0)
+        is_comma = point < comma or (
+            point == comma and field.spelling == spelling.COMMA
+        )
+        pattern = spelling.amount_pattern(readings.values[each] for each in places)
+        return replace(field, pattern=pattern, mark="," if is_comma else ".")
+    if field.kind == "number":
+        return field
+    choices = np.isnan(readings.table).argmin(axis=1)  # The first that reads it.
+    for place in np.intersect1d(places, readings.doubtful).astype(int):
+        choices[place] = readings.own_choice(field, place) or 0
+    formats = (formats_of(readings.values[x], as_is=True)[choices[x]] for x in places)
+    pattern = field.own_format or _commonest(formats)
+    usual = field.pattern if "%" in field.pattern else "%Y-%m-%d %H:%M:%S"
+    zone = _commonest(_zones(field, series) or [field.stored_zone])
+    return replace(field, pattern=pattern or usual, stored_zone=zone)
 
 
 def is_identifier(series: Series, field: Field, n_columns: int) -> bool:
@@ -103,28 +134,21 @@ def is_identifier(series: Series, field: Field, n_columns: int) -> bool:
     if n_columns == 1 or len(series.native) < _FEWEST_NAMES:
         return False
     if field.kind == "category":
-        counts = np.bincount(series.codes, minlength=len(series.distinct))
-        repeated = (
-            x
-            for x in np.flatnonzero(counts > 1)
-            if not spelling.is_gap(series.distinct[x])
-        )
-        n_single, n_repeated = np.sum(counts == 1), sum(counts[x] for x in repeated)
-        return bool(
-            n_single >= max(_FEWEST_NAMES, (1 - _FEW_ROWS) * (n_single + n_repeated))
-        )
-    # pandas reads integers that have gaps as floats.
-    if (
-        field.kind != "number"
-        or series.library.name == "numpy"
-        or (field.type == "float" and not series.has_gaps)
-    ):
+        places = np.flatnonzero(series.counts > 1).tolist()
+        places = [x for x in places if not spelling.is_blank(series.distinct[x])]
+        n_single, n_repeated = np.sum(series.counts == 1), series.counts[places].sum()
+        fewest = max(_FEWEST_NAMES, (1 - _FEW_ROWS) * (n_single + n_repeated))
+        return bool(n_single >= fewest)
+    if field.kind != "number" or series.library.name == "numpy":
         return False
-    cells = field.cells(series)
-    for index in slice(_N_JUDGED), slice(None):  # Most fail in their first rows.
+    cells = cells_of(replace(field, words=[]), series)
+    for index in slice(N_JUDGED), slice(None):  # Most fail in their first rows.
         values = np.sort((found := cells.at(index).astype(float))[~np.isnan(found)])
         if (values % 1).any() or not np.diff(values).all():
             return False
+    # pandas reads integers as floats only if some are missing.
+    if field.type == "float" and len(values) == len(found):
+        return False
     if len(values) < _FEWEST_NAMES or _YEARS[0] <= values[0] <= values[-1] <= _YEARS[1]:
         return False
     # Measurements so close together would have repeated (the birthday problem).
@@ -132,96 +156,119 @@ def is_identifier(series: Series, field: Field, n_columns: int) -> bool:
     return bool(n_expected > _UNLIKELY_REPEATS or _ID_NAME.search(str(series.name)))
 
 
-def _holds_long_integers(series: Series) -> bool:
-    """No measurement has more digits than a float, though a few sentinels may."""
-    if series.number_type != "integer":
-        return False
-    sizes = abs(series.numbers[:: len(series.native) // _N_JUDGED + 1].astype(float))
-    return bool(np.sum(sizes > _LONGEST_INTEGER) > np.sum(sizes <= _LONGEST_INTEGER))
-
-
-def _judged(series: Series) -> tuple[list[object], Array]:
-    """Pick values that are no gaps, with the number of rows that each stands for."""
-    counts = np.bincount(series.codes, minlength=len(series.distinct)).astype(float)
-    order = np.argsort(-counts, kind="stable")
-    common, rest = np.split(order, [_N_JUDGED // 2])
-    some = rest[:: 2 * len(rest) // _N_JUDGED + 1]
-    counts[some] *= counts[rest].sum() / (counts[some].sum() or 1)
-    places = [
-        each
-        for each in np.r_[common, some].tolist()
-        if not spelling.is_gap(series.distinct[each], among_numbers=True)
-    ]
-    return [series.distinct[each] for each in places], counts[places]
-
-
-def _kind_of(values: Sequence[object], counts: Array) -> Kind:
-    texts = [each for each in values if isinstance(each, str)]
-    mark = spelling.decimal_marks(texts)[0]
-    kinds = np.array([_kind_of_one(each, mark) for each in values], str)
+def _entry_of(series: Series) -> str:
+    """Say what a column holds, as ``column_types`` would."""
+    if series.times:
+        return KINDS[series.type]
+    if series.type:
+        numbers = series.numbers[:: len(series.native) // N_JUDGED + 1].astype(float)
+        # No measurement has more digits than a float, though a few sentinels may.
+        n_long = np.sum(abs(numbers) > _LONGEST_INTEGER)
+        if series.type == "integer" and 2 * n_long > np.sum(~np.isnan(numbers)):
+            return "category"
+        return (
+            "number" if series.library.name == "numpy" else _of_numbers(series, numbers)
+        )
+    places, counts = series.judged
+    if not (values := [series.distinct[each] for each in places]):
+        return "number" if series.is_missing.all() else "category"
     kind: Kind
-    for kind in ("number", "duration", "moment"):
-        others, n_fitting = counts[kinds != kind], np.sum(kinds == kind)
+    for kind in ("number", "duration", "date"):
+        others = counts[~(readings := Readings(values, kind)).is_read]
         are_few = len(others) <= _FEW_WORDS or others.sum() <= _FEW_ROWS * counts.sum()
-        if not len(others) or (are_few and n_fitting > _FEWEST_NUMBERS):
-            is_named = kind == "number" and _are_names(values, mark)
-            return "category" if is_named else kind
+        if not len(others) or (are_few and len(values) - len(others) > _FEWEST_NUMBERS):
+            return (
+                kind
+                if kind != "number"
+                else _of_numbers(series, readings.numbers, values)
+            )
     return "category"
 
 
-def _kind_of_one(value: object, mark: str) -> Kind:
-    if not isinstance(value, str):
-        return kind_of(value)
-    if spelling.number(value, mark) is not None:
+def _of_numbers(series: Series, numbers: Array, values: Iterable[object] = ()) -> str:
+    """Tell codes, versions such as "3.10", and dates such as 20240131 from amounts."""
+    texts = [str(each).strip() for each in values if isinstance(each, str | int)]
+    codes, entry = list(filter(_CODE.fullmatch, texts)), "category"
+    if any(map(str.isdigit, codes)):
+        return entry
+    if len(texts) <= _MOST_VERSIONS and all(map(_VERSION.fullmatch, texts)):
+        # A number has zeros at its end only to fill a fixed count of places.
+        sizes = {x: len(x.partition(".")[2]) for x in texts if "." in x}
+        codes += [x for x in sizes if x[-1] == "0" and sizes[x] > min(sizes.values())]
+    numbers = np.unique(numbers[~np.isnan(numbers)])
+    dates = numbers[(_COMPACT[0] <= numbers) & (numbers <= _COMPACT[1])].tolist()
+    # A few others, such as 0 or 99999999, may stand for no date.
+    are_few = len(numbers) - len(dates) <= _FEW_WORDS * (len(dates) > _FEWEST_NUMBERS)
+    if dates and are_few and Readings(dates, "date").is_read.all():
+        codes, entry = [f"{dates[0]:.0f}"], "%Y%m%d"
+    if not codes:
         return "number"
-    if spelling.duration(value) is not None:
-        return "duration"
-    return "moment" if spelling.is_moment(value) else "category"
-
-
-def _are_names(values: Sequence[object], mark: str) -> bool:
-    """Tell "007", "1.1" beside "1.10", and long integers from amounts."""
-    if any(
-        spelling.is_code(str(each)) for each in values if isinstance(each, str | int)
-    ):
-        return True
-    texts = {each.strip() for each in values if isinstance(each, str)}
-    fractions = [x for each in texts if (x := spelling.number(each, mark)) and x % 1]
-    return len(texts) <= _MOST_VERSIONS and len(set(fractions)) < len(fractions)
-
-
-def _decimal_mark(field: Field, texts: Sequence[str], is_training: bool) -> str:
-    marks = spelling.decimal_marks(texts)
-    if field.mark and None not in (spelling.number(each, field.mark) for each in texts):
-        return field.mark
-    if len(marks) == 1 or field.mark:
-        return marks[0] if len(marks) == 1 else field.mark or "."
-    example = next(each for each in texts if "," in each)
-    doubt = (
-        f"Column {field.name!r} has values such as {example!r}, whose comma may mark "
-        "thousands or decimals."
+    warn(
+        f"Column {series.name!r} has values such as {codes[0]!r}, which are read as "
+        f"{'categories' if entry == 'category' else 'dates'} but may be numbers. Say "
+        f"which: {Field(series.name).advice(entry, 'number')}."
     )
-    remedy = (
-        "Say which when you read the file, with thousands=',' or decimal=',' in pandas "
-        "and decimal_comma=True in polars, or remove the commas."
-    )
-    if not is_training:
-        raise ValueError(f"{doubt} {remedy}")
-    warn(f"{doubt} It is read as thousands, which changes only its scale. {remedy}")
-    return "."
+    return entry
 
 
-def _is_day_first(field: Field, series: Series) -> bool | None:
-    texts = [each for each in series.distinct if isinstance(each, str)]
-    if not (ordered := spelling.with_day_and_month(texts)):
-        return field.day_first
-    orders = spelling.day_orders(ordered)
-    if field.day_first in orders or len(orders) == 1:
-        return field.day_first if field.day_first in orders else orders[0]
-    what = "may be either" if orders else "do not agree on whether they are"
-    raise ValueError(
-        f"Column {field.name!r} has dates such as {ordered[0].string!r}, which {what} "
-        "day first or month first. Say which: convert it with pandas.to_datetime(column"
-        ", dayfirst=True) or polars' str.to_date('%d/%m/%Y'), or list it in "
-        "categorical_features."
-    )
+def _with_century(field: Field, times: Array, *, is_declared: bool) -> Field:
+    """Put years of two digits where they span the fewest."""
+    if not len(years := np.unique(years_of(times))):
+        return field
+    if (last := years[-1]) > _AGREED_YEAR:
+        cut = np.diff(years, append=years[0] + 100).argmax()
+        years -= 100 * ((years > years[cut]) | (years[0] > _AGREED_YEAR))
+    if last > _AGREED_YEAR and not is_declared:
+        doubt = (
+            f"Column {field.name!r} has years such as '{last % 100}', which may mean "
+            f"{last - 100} or {last}. Write them in full or, if they run from "
+            f"{years.min()} to {years.max()}, {field.advice(str(field.spelling))}."
+        )
+        if np.ptp(years) > 50:  # Then other centuries, in another order, fit as well.
+            raise ValueError(doubt)
+        warn(f"{doubt} They are read so.")
+    return replace(field, first_year=int(years.min() + years.max() + 1) // 2 - 50)
+
+
+def _with_words(field: Field, series: Series) -> Field:
+    """Note the values that cannot be read. Those that repeat get states."""
+    is_read, firsts = readings_of(field, series).is_read, dict[str, str]()
+    words: Counter[str] = Counter()
+    for place in np.flatnonzero(~is_read).tolist():
+        if not spelling.is_missing(value := series.distinct[place]):
+            word = firsts.setdefault(spelling.key_of(value), str(value).strip())
+            words[word] += series.counts[place]
+    others = [each for each in words if not spelling.is_blank(each)]
+    n_read = series.counts[is_read].sum()
+    if others and (not n_read or (len(others) > _FEW_WORDS and words.total() > n_read)):
+        raise field.error(
+            f"values such as {brief(others[0])}, which cannot be read as the "
+            f"{NOUNS[field.kind]} that column_types declares."
+        )
+    common = [x for x, count in words.most_common(_MOST_WORDS) if count > 1]
+    common = sorted(common) if n_read and field.kind != "date" else []
+    return replace(field, words=common, is_strict=not re.search(r"\d", "".join(others)))
+
+
+def _texts(field: Field, series: Series) -> list[int]:
+    """Pick some texts that can be read, among them some that have several readings."""
+    readings = readings_of(field, series)
+    places = np.union1d(series.judged[0], readings.doubtful[:N_JUDGED]).tolist()
+    return [
+        x for x in places if readings.is_read[x] and isinstance(series.distinct[x], str)
+    ]
+
+
+def _zones(field: Field, series: Series) -> list[str | None]:
+    """Name the zones of some of a column's dates. A text has only an offset."""
+    readings, places, zones = readings_of(field, series), series.judged[0], []
+    for place in places[readings.is_read[places]]:
+        zone = getattr(series.distinct[place], "tzinfo", None)
+        if zone is None and np.isfinite(offset := readings.offsets[place]):
+            zone = dt.timezone(dt.timedelta(seconds=offset))
+        zones.append(zone and zone_name(zone))
+    return zones
+
+
+def _commonest(values: Iterable[Any]) -> Any:
+    return next((each for each, _ in Counter(values).most_common(1)), None)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from dateutil import tz
 
 from ..._backend import Array
 from .clocks import zone_name
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 # A library's own frame, column or dtype. None of the libraries need be installed.
 Native: TypeAlias = Any
-# Python's values with None for a gap, or NumPy's times, which are in UTC.
+# Python's values with None for a missing one, or NumPy's times, which are in UTC.
 Values: TypeAlias = list[Any] | Array
 
 
@@ -30,7 +29,7 @@ class Library:
     name = "numpy"
 
     def factorize(self, column: Native) -> tuple[Array, list[object]]:
-        """Get each row's place among the distinct values; -1 may stand for a gap."""
+        """Get each row's place among the distinct values; -1 may stand for null."""
         values = list(column) if column.dtype.kind in "Mm" else column.tolist()
         places = {each: place for place, each in enumerate(dict.fromkeys(values))}
         return np.array([*map(places.get, values)], np.int64), list(places)
@@ -52,23 +51,27 @@ class Library:
         """List the categories that the dtype declares, if it is a categorical one."""
         return None
 
+    def order(self, column: Native) -> list[object]:
+        """List the ordered categories that the dtype itself does not hold."""
+        return []
+
     def dtype(self, column: Native) -> Native:
         return column.dtype
 
     def described(self, dtype: Native) -> Plain:
         """Describe a dtype as plain data, from which `restored` makes it again."""
-        return None
+        return str(dtype) if dtype.kind in "iuf" else None
 
-    def restored(self, described: Plain) -> Native:
-        return None
+    def restored(self, described: Any) -> Native:
+        return np.dtype(described)
 
     def column(self, values: Values, dtype: Native) -> Native:
         """Build a column. With no dtype, it gets one that holds the values."""
-        return np.fromiter(values, object, len(values))
+        return np.fromiter(values, object, len(values)).astype(dtype or object)
 
     def replaced(self, column: Native, rows: Array, values: Values) -> Native:
         """Copy a column, bit for bit, but for new values in some rows."""
-        column = column.astype(column.dtype if column.dtype.kind in "Mm" else object)
+        column = column.astype(column.dtype if column.dtype.kind in "Mmf" else object)
         column[rows] = self.column(values, None)
         return column
 
@@ -89,30 +92,22 @@ class Pandas(Library):
     def times(self, column: "pd.Series") -> tuple[Array, str | None] | None:
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
-        is_arrow = hasattr(column.dtype, "pyarrow_dtype")
-        return (
-            ARROW.times(column.array.__arrow_array__())
-            if is_arrow
-            else super().times(column)
-        )
+        inner = self._in_arrow(column)
+        return super().times(column) if inner is None else ARROW.times(inner)
 
     def declared(self, column: "pd.Series") -> list[object] | None:
-        if hasattr(column.dtype, "pyarrow_dtype"):
-            return ARROW.declared(column.array.__arrow_array__())
+        if (inner := self._in_arrow(column)) is not None:
+            return ARROW.declared(inner)
         return list(column.dtype.categories) if column.dtype == "category" else None
+
+    def order(self, column: "pd.Series") -> list[object]:
+        return [] if (inner := self._in_arrow(column)) is None else ARROW.order(inner)
 
     def described(self, dtype: Native) -> Plain:
         if hasattr(dtype, "pyarrow_dtype"):
             return ["arrow", ARROW.described(dtype.pyarrow_dtype)]
-        if isinstance(zone := getattr(dtype, "tz", None), tz.tzoffset):
-            return [
-                "offset",
-                dtype.unit,
-                zone.tzname(None),
-                zone.utcoffset(None).total_seconds(),
-            ]
-        if zone:
-            return [f"datetime64[{dtype.unit}, {zone_name(dtype.tz)}]"]
+        if zone := getattr(dtype, "tz", None):
+            return [f"datetime64[{dtype.unit}, {zone_name(zone)}]"]
         if dtype.name == "string":
             return [f"string[{dtype.storage}]"]
         if hasattr(dtype, "fill_value"):
@@ -129,8 +124,6 @@ class Pandas(Library):
         name, *arguments = described
         if name == "arrow":
             return pd.ArrowDtype(ARROW.restored(*arguments))
-        if name == "offset":
-            return pd.DatetimeTZDtype(arguments[0], tz.tzoffset(*arguments[1:]))
         if name == "sparse":
             return pd.SparseDtype(*arguments)
         if name != "category":
@@ -177,6 +170,10 @@ class Pandas(Library):
             return frame.set_axis(list(columns), axis=1)
         return frame.set_axis(like.columns, axis=1).set_axis(like.index)
 
+    def _in_arrow(self, column: "pd.Series") -> "pa.ChunkedArray | None":
+        is_arrow = hasattr(column.dtype, "pyarrow_dtype")
+        return column.array.__arrow_array__() if is_arrow else None
+
 
 class Polars(Library):
     name = "polars"
@@ -185,7 +182,7 @@ class Polars(Library):
         import polars as pl
 
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return super().factorize(self._objects(column))
+            return super().factorize(super().column(column.to_list(), None))
         column = column.cast(pl.String)
         distinct = column.drop_nulls().unique(maintain_order=True)
         codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
@@ -222,12 +219,9 @@ class Polars(Library):
         if dtype == pl.Enum:
             known = dict.fromkeys([*dtype.categories, *values])
             dtype = pl.Enum([each for each in known if each is not None])
-        is_of_times = isinstance(values, np.ndarray)
-        return (
-            pl.Series(values).cast(dtype)
-            if is_of_times
-            else pl.Series("", values, dtype)
-        )
+        if isinstance(values, np.ndarray):
+            return pl.Series(values).cast(dtype)
+        return pl.Series("", values, dtype)
 
     def replaced(self, column: "pl.Series", rows: Array, values: Values) -> "pl.Series":
         import polars as pl
@@ -243,9 +237,6 @@ class Polars(Library):
 
         return pl.DataFrame(dict(columns))
 
-    def _objects(self, column: "pl.Series") -> Array:
-        return np.fromiter(column.to_list(), object, len(column))
-
 
 class Arrow(Library):
     name = "pyarrow"
@@ -253,13 +244,20 @@ class Arrow(Library):
     def factorize(self, column: "pa.ChunkedArray") -> tuple[Array, list[object]]:
         import pyarrow as pa
 
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
         with suppress(pa.ArrowNotImplementedError):  # As for lists.
-            coded = self._decoded(column).dictionary_encode().combine_chunks()
+            coded = column.dictionary_encode().combine_chunks()
             return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-        return super().factorize(np.fromiter(column.to_pylist(), object, len(column)))
+        return super().factorize(super().column(column.to_pylist(), None))
 
     def declared(self, column: "pa.ChunkedArray") -> list[object] | None:
-        return [] if hasattr(column.type, "index_type") else None
+        return self.order(column) if hasattr(column.type, "index_type") else None
+
+    def order(self, column: "pa.ChunkedArray") -> list[object]:
+        chunks = column.chunks if getattr(column.type, "ordered", False) else []
+        values = (x for each in chunks for x in each.dictionary.drop_null().to_pylist())
+        return list(dict.fromkeys(values))
 
     def dtype(self, column: "pa.ChunkedArray") -> "pa.DataType":
         return column.type
@@ -280,6 +278,8 @@ class Arrow(Library):
         import pyarrow as pa
 
         if dtype is None or dtype == pa.null():
+            if any(isinstance(each, str) for each in values):  # It has no objects.
+                values = [None if each is None else str(each) for each in values]
             return pa.chunked_array([pa.array(values)])
         if pa.types.is_dictionary(dtype):
             return self.column(values, dtype.value_type).dictionary_encode().cast(dtype)
@@ -307,10 +307,6 @@ class Arrow(Library):
         if like is None or like.schema.types != table.schema.types:
             return table
         return table.cast(like.schema)
-
-    def _decoded(self, column: "pa.ChunkedArray") -> "pa.ChunkedArray":
-        is_coded = self.declared(column) is not None
-        return column.cast(column.type.value_type) if is_coded else column
 
 
 ARROW = Arrow()

@@ -9,6 +9,7 @@ import numpy as np
 from ..._backend import Array
 from ..shards import Shards, current_client
 from ..storage import WINDOW_ENTRIES, Storage
+from .column_types import ColumnTypes
 from .fields import Field
 from .libraries import LIBRARIES, Native
 from .table import Table
@@ -20,8 +21,8 @@ class ShardedTable(Storage):
     is_at_hand, dtype = False, np.dtype(np.float64)
     library = LIBRARIES["pandas"]
 
-    def __init__(self, frame: Native) -> None:
-        self.source, self.client = frame, current_client()
+    def __init__(self, frame: Native, types: ColumnTypes) -> None:
+        self.source, self.client, self._types = frame, current_client(), types
         self._edges = np.cumsum([0, *frame.map_partitions(len).compute()])
         self.shape = int(self._edges[-1]), len(frame.columns)
 
@@ -44,7 +45,7 @@ class ShardedTable(Storage):
         ]
         columns = zip(*(each.items() for each in dask.compute(*taken)), strict=True)
         joined = {each[0][0]: _joined([x for _, x in each]) for each in columns}
-        return Table(pd.DataFrame(joined))
+        return Table(pd.DataFrame(joined), self._types)
 
 
 def is_dask_frame(X: Native) -> bool:
@@ -75,9 +76,9 @@ def in_whole_rows(X: Native) -> Native:
     return X
 
 
-def sharded(X: Native) -> Native:
+def sharded(X: Native, types: ColumnTypes) -> Native:
     """Leave the blocks where they are, unless all would be read in every epoch."""
-    shards = ShardedTable(X) if is_dask_frame(X) else Shards(X)
+    shards = ShardedTable(X, types) if is_dask_frame(X) else Shards(X)
     if not min(shards.shape):
         raise ValueError(f"X has shape {shards.shape}; it needs rows and columns.")
     is_small = shards.client is None and math.prod(shards.shape) <= WINDOW_ENTRIES

@@ -1,7 +1,7 @@
 """The first step in: a DataFrame or an array as typed columns, with no fitted state."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,17 @@ import numpy as np
 
 from ..._backend import Array
 from .libraries import LIBRARIES, Library, Native
-from .spelling import is_gap
+from .spelling import is_blank, is_missing
 from .values import Type
+
+# So many values stand for a column.
+N_JUDGED = 400
+_NUMBER_TYPES: dict[str, Type] = {
+    "b": "flag",
+    "i": "integer",
+    "u": "integer",
+    "f": "float",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,26 +30,24 @@ class Series:
     name: Hashable
     native: Native
     library: Library
+    # For `readings`, since parsing is slow.
+    cache: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
     def number_type(self) -> Type | None:
         """What its numbers are, if it has a dtype of numbers that NumPy has too."""
         if isinstance(self.native, np.ndarray):
-            kind = self.native.dtype.kind
-            is_flag, is_integer, is_float = kind == "b", kind in "iu", kind == "f"
-        else:
-            dtype = self._narwhals.dtype
-            is_flag, is_integer = dtype == nw.Boolean, dtype.is_integer()
-            is_float = dtype.is_float()
-        return (
-            "flag"
-            if is_flag
-            else "integer"
-            if is_integer
-            else "float"
-            if is_float
-            else None
-        )
+            return _NUMBER_TYPES.get(self.native.dtype.kind)
+        dtype = self._narwhals.dtype
+        kind = "i" if dtype.is_integer() else "f" if dtype.is_float() else ""
+        return "flag" if dtype == nw.Boolean else _NUMBER_TYPES.get(kind)
+
+    @property
+    def type(self) -> Type | None:
+        """The type of its values, if its dtype is one of `numbers` or of `times`."""
+        if self.times:
+            return "datetime" if self.times[0].dtype.kind == "M" else "duration"
+        return self.number_type
 
     @cached_property
     def numbers(self) -> Array:
@@ -53,26 +60,22 @@ class Series:
             return series.to_numpy()
         return self.library.floats(series.to_native())
 
-    @property
-    def has_gaps(self) -> bool:
-        if self.number_type:
-            return bool(np.isnan(self.numbers).any())
-        values = (self.distinct[x] for x in np.flatnonzero(np.bincount(self.codes)))
-        return any(is_gap(each, among_numbers=True) for each in values)
+    @cached_property
+    def is_missing(self) -> Array:
+        """Mark the rows that have no value at all, not even a word such as "NA"."""
+        if self.type:
+            return np.isnan(self.times[0] if self.times else self.numbers)
+        return np.array(list(map(is_missing, self.distinct)))[self.codes]
 
     @property
     def extremes(self) -> list[int]:
         """The least and greatest of its integers or of its times' ticks, exactly."""
+        values: Any = []
         if self.times:
-            values: Any = self.times[0][~np.isnat(self.times[0])].view(np.int64)
+            values = self.times[0][~self.is_missing].view(np.int64)
         elif self.number_type == "integer":
-            values = (
-                self.numbers
-                if self.numbers.dtype.kind in "iu"
-                else self._narwhals.drop_nulls()
-            )
-        else:
-            return []
+            is_exact = self.numbers.dtype.kind in "iu"
+            values = self.numbers if is_exact else self._narwhals.drop_nulls()
         return [int(values.min()), int(values.max())] if len(values) else []
 
     @property
@@ -80,7 +83,10 @@ class Series:
         """The least and greatest number that its dtype can hold."""
         if self.number_type != "integer":
             return (0, 1) if self.number_type == "flag" else (-np.inf, np.inf)
-        name = str(self._narwhals.dtype).lower().replace("128", "64")
+        dtype = (
+            self.native.dtype if self.library.name == "numpy" else self._narwhals.dtype
+        )
+        name = str(dtype).lower().replace("128", "64")
         # The greatest int64 is no float, so stay below what it would round to.
         return float(np.iinfo(name).min), min(float(np.iinfo(name).max), 2.0**63 - 1024)
 
@@ -101,6 +107,20 @@ class Series:
     def distinct(self) -> list[object]:
         """The different values, and None in the end."""
         return self._factorized[1]
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @cached_property
+    def judged(self) -> tuple[Array, Array]:
+        """The places of the commonest values and of some others, and their rows."""
+        counts = self.counts.astype(float)
+        common, rest = np.split(np.argsort(-counts, kind="stable"), [N_JUDGED // 2])
+        some = rest[:: 2 * len(rest) // N_JUDGED + 1]
+        counts[some] *= counts[rest].sum() / (counts[some].sum() or 1)
+        places = [x for x in np.r_[common, some] if not is_blank(self.distinct[x])]
+        return np.array(places, int), counts[places]
 
     @cached_property
     def _factorized(self) -> tuple[Array, list[object]]:

@@ -10,21 +10,29 @@ import numpy as np
 
 from ..._backend import Array
 from . import spelling
-from .fields import Cells, Field
+from .column_types import ColumnTypes, by_position
+from .fields import WORD, Field
 from .inference import field_of, stored_as
 from .libraries import LIBRARIES, Library, Native, Values
+from .readings import Cells, cells_of
 from .series import Series, columns_of, is_frame
-from .values import NUMBERS
+from .values import NUMBERS, revived
 
 
 class Table:
     """Typed columns, which give rows of cells once they are `read_as` some fields.
 
-    Until then, each column is read by what it holds itself.
+    Until then, each column is read as ``types`` says, or by what it holds itself.
     """
 
-    def __init__(self, source: Native, columns: list[Series] | None = None) -> None:
+    def __init__(
+        self,
+        source: Native,
+        types: ColumnTypes = None,
+        columns: list[Series] | None = None,
+    ) -> None:
         self.source, self.columns = source, columns or columns_of(source)
+        self.types = by_position(types, [each.name for each in self.columns])
         self._inferred: dict[int, Field] = {}
         self.library = self.columns[0].library
         self.shape = len(self.columns[0].native), len(self.columns)
@@ -40,43 +48,41 @@ class Table:
     def inferred(self, place: int) -> Field:
         """Find what a column holds, at most once, since that may warn."""
         if place not in self._inferred:
-            self._inferred[place] = field_of(self.columns[place])
+            self._inferred[place] = field_of(self.columns[place], self.types.get(place))
         return self._inferred[place]
 
     @cached_property
     def fields(self) -> list[Field]:
-        """What each column means, and how this table stores it."""
-        return [
-            replace(
-                field, categories=[x for x in series.distinct if not spelling.is_gap(x)]
-            )
-            if (field := self.inferred(place)).kind == "category"
-            else field
-            for place, series in enumerate(self.columns)
-        ]
+        found = []
+        for place, series in enumerate(self.columns):
+            names = series.distinct if self.inferred(place).kind == "category" else []
+            names = [each for each in names if not spelling.is_missing(each)]
+            found.append(replace(self.inferred(place), categories=names, words=[]))
+        return found
 
     @cached_property
     def cells(self) -> list[Cells]:
-        return list(map(Field.cells, self.fields, self.columns))
+        return list(map(cells_of, self.fields, self.columns))
+
+    @property
+    def is_missing(self) -> Array:
+        return np.column_stack([each.is_missing for each in self.columns])
 
     def read_as(self, fields: Sequence[Field]) -> "Table":
-        table = Table(self.source, self.columns)
-        table.fields = list(map(stored_as, fields, self.columns))
+        table = Table(self.source, columns=self.columns)
+        table.fields, table.types = list(fields), self.types
         return table
 
     def filled(self, cells: Array) -> Native:
-        """Copy the source, with these cells in its gaps and all else as it was."""
-        columns, gaps = {}, np.isnan(self[:]) & ~np.isnan(cells)
-        for index, (field, series) in enumerate(
-            zip(self.fields, self.columns, strict=True)
-        ):
-            column, rows = series.native, np.flatnonzero(gaps[:, index])
-            if len(rows):
-                values = _as_spelled_in(series, field).values(
-                    _held(series, field, cells[rows, index])
-                )
+        """Copy the source, with these cells for what is missing."""
+        columns = {}
+        for place, series in enumerate(self.columns):
+            column, own = series.native, cells[:, place]
+            if len(rows := np.flatnonzero(series.is_missing & ~np.isnan(own))):
+                field = _as_spelled_in(series, stored_as(self.fields[place], series))
+                values = field.values(_held(series, field, own[rows]))
                 column = _replaced(series, field, rows, values)
-            columns[index if self.library.name == "pandas" else series.name] = column
+            columns[place if self.library.name == "pandas" else series.name] = column
         return self.library.frame(columns, self.source)
 
 
@@ -95,13 +101,17 @@ def written(
     library, columns = LIBRARIES[library_name], {}
     for index, field in enumerate(fields):
         values = field.values(cells[:, index])
-        if given and (field.kind == "name" or field.type == "integer"):
+        if given and (field.kind == "identifier" or field.type == "integer"):
             own = given.cells[index].at(slice(None))
             values = _with_given(values, field, given.columns[index], own)
         try:
             dtype = None if field.dtype is None else library.restored(field.dtype)
-            columns[field.name] = library.column(values, dtype)
-        except (TypeError, ValueError, OverflowError):  # A given value does not fit.
+            order = list(map(revived, field.order))
+            column = library.column([*order, *values] if order else values, dtype)
+            columns[field.name] = column[len(order) :]
+        except (
+            Exception
+        ):  # A given value does not fit; each library has its own errors.
             columns[field.name] = library.column(values, None)
     return library.frame(columns)
 
@@ -119,7 +129,7 @@ def shaped_like(
     table = Table(X)
     fields = fields or [Field(None)] * table.shape[1]
     if library != table.library.name:
-        fields = [replace(each, dtype=None) for each in fields]
+        fields = [replace(each, dtype=None, order=[]) for each in fields]
     named = [
         replace(field, name=place if table.library.name == "pandas" else series.name)
         for place, (field, series) in enumerate(zip(fields, table.columns, strict=True))
@@ -134,7 +144,7 @@ def _with_given(values: Values, field: Field, series: Series, cells: Array) -> V
         return values
     found = [series.distinct[code] for code in np.resize(series.codes, len(values))]
     rows = zip(values, found, np.resize(cells, len(values)), strict=True)
-    is_exact = field.kind == "name"
+    is_exact = field.kind == "identifier"
     return [
         new if cell == cell and (is_exact or type(new) is int) else old
         for old, new, cell in rows
@@ -143,10 +153,9 @@ def _with_given(values: Values, field: Field, series: Series, cells: Array) -> V
 
 def _held(series: Series, field: Field, cells: Array) -> Array:
     """Round cells to what a column can hold."""
-    if field.kind == "category" or series.number_type not in ("integer", "flag"):
+    if field.kind != "number" or series.number_type not in ("integer", "flag"):
         return cells
-    held: Array = np.rint(cells).clip(*series.limits)
-    return held
+    return np.where(cells >= WORD, cells, np.rint(cells).clip(*series.limits))
 
 
 def _as_spelled_in(series: Series, field: Field) -> Field:
@@ -165,11 +174,13 @@ def _as_spelled_in(series: Series, field: Field) -> Field:
 
 
 def _replaced(series: Series, field: Field, rows: Array, values: Values) -> Native:
-    """A column of gaps alone may have a dtype that cannot hold its values."""
+    """If the column's dtype cannot hold the new values, it gets one that can."""
     library, column = series.library, series.native
-    if len(rows) < len(column) or series.declared is not None:
-        return library.replaced(column, rows, values)
-    if not (series.number_type and field.kind in ("moment", "duration")):
-        with suppress(TypeError, ValueError):
+    is_time = field.kind in ("date", "duration") and not field.is_compact
+    if not (series.number_type and is_time):  # Then it had only missing values.
+        with suppress(Exception):  # Each library has errors of its own.
             return library.replaced(column, rows, values)
-    return library.column(values, None)
+    if len(rows) == len(column):
+        return library.column(values, None)
+    old = np.fromiter(series.distinct, object)[series.codes]
+    return library.column(Library().replaced(old, rows, values).tolist(), None)

@@ -20,6 +20,14 @@ Type: TypeAlias = Literal[
     "text",
 ]
 NUMBERS = "flag", "integer", "float", "decimal"
+# What values of each type mean.
+KINDS: dict[str | None, str] = dict.fromkeys(NUMBERS, "number")
+KINDS |= {
+    "date": "date",
+    "datetime": "date",
+    "duration": "duration",
+    "clock": "duration",
+}
 # Data that any format can save.
 Plain: TypeAlias = str | bytes | int | float | bool | list["Plain"] | None
 

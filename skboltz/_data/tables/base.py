@@ -8,6 +8,7 @@ from typing import Self, TypedDict
 import numpy as np
 
 from ..._backend import Array
+from ..containers.fields import WORD
 
 # The state of a cell that the column has none for.
 UNKNOWN = -1
@@ -21,13 +22,25 @@ class Column(ABC):
     # Each state's share of the training rows. The last is the gap's, if it has a state.
     shares: Array
     has_gap: bool
-    # So many states before the gap's are kept for values that later chunks may bring.
+    # So many states before it are those of words among numbers, and so many before
+    # those are kept for values that later chunks may bring.
+    n_words: int = 0
     n_spare: int = 0
+    # The state of a word such as "NA", which a missing cell takes if it has none.
+    stand_in: int = UNKNOWN
 
     @property
     def n_values(self) -> int:
-        """The number of states other than the gap."""
-        return len(self.shares) - self.has_gap
+        """The number of states other than words and the gap."""
+        return len(self.shares) - self.has_gap - self.n_words
+
+    @property
+    def other_cells(self) -> Array:
+        """The cell of each state after the values."""
+        return np.append(WORD * np.arange(1, self.n_words + 1), [np.nan] * self.has_gap)
+
+    def without_words(self, cells: Array) -> Array:
+        return np.where(cells >= WORD, np.nan, cells) if self.n_words else cells
 
     @property
     def n_used(self) -> int:
@@ -90,7 +103,9 @@ class Column(ABC):
     def cells(self, chances: Array, rng: np.random.Generator | None) -> Array:
         """Guess a cell from each row of probabilities, or draw one in its state."""
         cells, used = np.full(len(chances), np.nan), chances[:, : self.n_used]
-        is_known = chances[:, self.n_values :].sum(axis=1) < 0.5
+        is_known = (others := chances[:, self.n_values :]).sum(axis=1) < 0.5
+        if self.n_words:
+            cells = self.other_cells[others.argmax(axis=1)]
         if self.n_used and is_known.any():
             # A spare state, which is seldom drawn, stands for the commonest.
             used = used[is_known] + _TINY * self.shares[: self.n_used]
@@ -103,7 +118,10 @@ class Column(ABC):
 
     def unit_labels(self, show: Callable[[float], object]) -> list[str]:
         spare = [f"spare{index}" for index in range(self.n_spare)]
-        return self.labels(show) + spare + ["missing"] * self.has_gap
+        others = (
+            str(show(x)) if x == x else "missing" for x in self.other_cells.tolist()
+        )
+        return [*self.labels(show), *spare, *others]
 
     def grown(self, cells: Array, weights: Array) -> Self:
         """Give spare states to the new values among these cells."""
@@ -116,8 +134,11 @@ class Column(ABC):
         return replace(self, shares=shares, n_spare=self.n_spare + n_new)
 
     def states(self, cells: Array) -> Array:
-        gap = self.n_values if self.has_gap else UNKNOWN
-        return np.where(np.isnan(cells), gap, self._states(cells))
+        gap = len(self.shares) - 1 if self.has_gap else self.stand_in
+        states = np.where(np.isnan(cells), gap, self._states(cells))
+        for state, cell in enumerate(self.other_cells[: self.n_words], self.n_values):
+            states[cells == cell] = state
+        return states
 
     def remoteness(self, cells: Array) -> Array:
         """Get how much odder than its state each known cell is, in nats."""

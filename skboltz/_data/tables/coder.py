@@ -35,8 +35,8 @@ class Coder:
                 else part.units(states)
             )
             is_open = states == UNKNOWN
-            if self.leaves_gaps and part.n_used:
-                is_open |= states == part.n_values
+            if self.leaves_gaps and part.n_used and len(part.shares) > 1:
+                is_open |= np.isnan(cells)
             if is_open.any():
                 is_left = self.leaves_unknown and part.n_used
                 units[is_open] = np.nan if is_left else part.means

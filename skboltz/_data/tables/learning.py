@@ -9,14 +9,17 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..containers import spelling
-from ..containers.fields import UNLISTED, Field
+from ..containers.clocks import years_of
+from ..containers.fields import UNLISTED, WORD, Field
 from ..containers.inference import field_of, is_identifier
 from ..containers.partitions import ShardedTable
+from ..containers.readings import brief
 from ..containers.series import Series
 from ..containers.table import Table, is_table
+from ..containers.values import plain
 from ..rows import Rows, Weight
 from ..storage import Matrix, map_parts
-from .base import Column, with_gap
+from .base import UNKNOWN, Column, with_gap
 from .categories import MAX_LISTED, Categories, Identifiers
 from .dates import Dates
 from .numbers import Numbers
@@ -61,23 +64,22 @@ def learn_columns(
     max_categories: int = 50,
 ) -> Learned:
     """With ``gaps``, NaN is a value that is not known; otherwise it is a state."""
-    index, source = sampled(X, weight), X
+    index, source, table = sampled(X, weight), X, None
     if is_table(X):
         table, its_weight = _at_hand(X, weight, index)
         marks = _marks(categorical_features, table.columns)
-        found = [
+        fields = [
             _field(table, place, its_weight, is_marked, max_categories, streaming)
             for place, is_marked in enumerate(marks)
         ]
-        fields, are_ids = [each for each, _ in found], [each for _, each in found]
         X, marks = X.read_as(fields), np.array([x.kind == "category" for x in fields])
     else:
-        fields, are_ids = list(map(Field, range(X.shape[1]))), [False] * X.shape[1]
+        fields = list(map(Field, range(X.shape[1])))
         marks = _marks(categorical_features, fields)
 
     weights = np.ones(X.shape[0]) if weight is None else weight.astype(float)
     weights = weights / weights[weights > 0].mean()
-    totals = _totals(X, weights, np.flatnonzero(marks))
+    totals = _totals(X, weights, np.flatnonzero(marks), fields)
     gap_masses = totals.gap_masses + weights[totals.is_empty].sum()
     # Rows with nothing in them are a file's blank lines, if a column has no other gaps.
     if len(fields) > 2 and not gaps and _are_blank_lines(totals, weights):
@@ -90,17 +92,25 @@ def learn_columns(
         field, ends = fields[place], np.array([totals.lows[place], totals.highs[place]])
         column: Column | Dates
         if np.isnan(ends[0]) and not field.categories:
-            field, column = replace(field, kind="empty"), _empty()
-        elif are_ids[place] or place in totals.levels:
-            field, column = _names(
-                field, totals.levels.get(place), ends, gap_masses[place], max_categories
-            )
+            field, column = replace(field, kind="empty", words=[]), _empty()
+        elif table and field.kind == "identifier":
+            most = min(table.columns[place].limits[1], _N_MADE_UP)
+            column = Identifiers(range=np.array([0.0, most]), **with_gap(np.ones(1), 0))
+        elif place in totals.levels:
+            found = totals.levels[place], gap_masses[place], max_categories
+            field, column = _names(field, *found)
+            if column.infrequent_share > 0.5 and not (table and place in table.types):
+                warn(
+                    f"Column {field.name!r} has so many different values that "
+                    f"{column.infrequent_share:.0%} of its rows count as one "
+                    "infrequent category. Raise max_categories or, if it is an ID or "
+                    f"free text, {field.advice('identifier')}."
+                )
         else:
-            is_known, missed = ~np.isnan(cells), np.setdiff1d(ends, cells)
-            known = np.r_[cells[is_known], missed]
-            masses = np.r_[weights[index][is_known], [share] * len(missed)]
-            learn = Dates.learn if field.kind == "moment" else Numbers.learn
-            column = learn(known, masses, gap_masses[place] * share, n_bins)
+            own, gap_mass = weights[index], gap_masses[place] * share
+            field, column = _quantities(
+                field, cells, own, ends, share, gap_mass, n_bins
+            )
         fields[place] = field
         columns.append(column)
     if streaming:
@@ -128,12 +138,13 @@ def grow_columns(
         table, its_weight = _at_hand(X, weight, index)
         for place, column in roomy.items():
             series, field = table.columns[place], fields[place]
-            if field.kind == "empty" and not all(map(spelling.is_gap, series.distinct)):
-                is_declared = series.declared is not None
-                field = _stored(field_of(series, is_category=is_declared), series)
+            if field.kind == "empty" and not series.is_missing.all():
+                entry = None if series.declared is None else "category"
+                field = field_of(series, table.types.get(place, entry))
+                field = replace(_stored(field, series), words=[])
             if field.kind == "category":
-                found = _categories(series, its_weight, field, MAX_LISTED)
-                new = [each for each in found if field.place(each) == UNLISTED]
+                found = _categories(series, its_weight, MAX_LISTED)
+                new = [each for each in found if not field.place(each) >= 0]
                 field = replace(
                     field, categories=field.categories + new[: column.n_spare]
                 )
@@ -183,62 +194,89 @@ def _field(
     is_marked: bool,
     most: int,
     streaming: bool,
-) -> tuple[Field, bool]:
-    """Describe a column, and say whether it is an identifier."""
-    series = table.columns[place]
-    field = field_of(series, is_category=True) if is_marked else table.inferred(place)
-    field = _stored(field, series)
+) -> Field:
+    series, is_declared = table.columns[place], place in table.types
+    is_marked = is_marked and not is_declared
+    field = field_of(series, "category") if is_marked else table.inferred(place)
     # Few rows with weights may be a table of counts, in which no row repeats.
     is_small = len(series.native) <= most
-    is_listed = is_marked and series.declared is None
+    is_listed = is_declared or (is_marked and series.declared is None)
     may_be_one = not (is_listed or (is_small and (is_marked or weight is not None)))
     if may_be_one and is_identifier(series, field, table.shape[1]):
-        example = next(each for each in series.distinct if not spelling.is_gap(each))
-        is_number = field.kind == "number"
+        example = next(each for each in series.distinct if not spelling.is_blank(each))
         warn(
             f"Column {field.name!r} has a different value in nearly every row, such as "
-            f"{str(example)[:40]!r}, so it is taken for an ID or free text and is not "
-            "used. Drop it to silence this"
-            + ("; if it is a measurement, convert it to floats." if is_number else ".")
+            f"{brief(example)}, so it is taken for an ID or free text and is not used. "
+            f"Say which: {field.advice('identifier', field.spelling or field.kind)}."
         )
-        # A categorical dtype would keep every name.
-        dtype = field.dtype if series.declared is None else None
-        return replace(field, kind="number" if is_number else "name", dtype=dtype), True
+        field = field_of(series, "identifier")
+    if field.kind == "identifier":  # A categorical dtype would keep every name.
+        dtype = _stored(field, series).dtype if series.declared is None else None
+        return replace(field, dtype=dtype)
+    field = _stored(field, series)
     if field.kind != "category":
-        return field, False
-    found = _categories(series, weight, field, most + MAX_LISTED)
+        return field
+    found = _categories(series, weight, most + MAX_LISTED)
     field = replace(field, categories=found)
     absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
     if streaming and len(found) + len(absent) <= most:
         found = found + absent
-    return replace(field, categories=sorted(found, key=spelling.order_of)), False
+    return replace(field, categories=sorted(found, key=spelling.order_of))
 
 
 def _stored(field: Field, series: Series) -> Field:
     """Note what it takes to write values exactly as this column has them."""
     dtype = series.library.described(series.library.dtype(series.native))
-    return replace(field, dtype=dtype, extremes=series.extremes)
+    order = list(map(plain, series.library.order(series.native)))
+    return replace(field, dtype=dtype, order=order, extremes=series.extremes)
 
 
-def _categories(
-    series: Series, weight: Weight, field: Field, most: int
-) -> list[object]:
-    """List the heaviest values that are no gaps. Of paddings, keep the commonest."""
-    size = len(series.distinct)
-    counts, masses = (np.bincount(series.codes, each, size) for each in (None, weight))
+def _categories(series: Series, weight: Weight, most: int) -> list[object]:
+    """List the heaviest values. Of paddings, keep the commonest."""
+    masses = np.bincount(series.codes, weight, len(series.distinct))
     found: dict[object, object] = {}
-    for place in np.lexsort([-masses, counts == 1]).tolist():
+    for place in np.lexsort([-masses, series.counts == 1]).tolist():
         value = series.distinct[place]
-        if masses[place] and not spelling.is_gap(value):
+        if masses[place] and not spelling.is_missing(value):
             found.setdefault(value.strip() if isinstance(value, str) else value, value)
         if len(found) > most:
             break
-    if spelling.is_na_a_gap([*field.categories, *found]):
-        found.pop("NA", None)
     return list(found.values())
 
 
-def _totals(X: Matrix, weights: Array, coded: Array) -> _Totals:
+def _quantities(
+    field: Field,
+    cells: Array,
+    weights: Array,
+    ends: Array,
+    share: float,
+    gap_mass: float,
+    n_bins: int,
+) -> tuple[Field, Column | Dates]:
+    """Learn numbers or times from a sample, which has ``share`` of the weight."""
+    is_known = cells < (WORD if field.words else np.inf)
+    missed = np.setdiff1d(ends, cells)
+    known = np.r_[cells[is_known], missed]
+    masses = np.r_[weights[is_known], [share] * len(missed)]
+    if field.kind == "date":
+        dates = Dates.learn(known, masses, gap_mass, n_bins)
+        first, last = years_of(dates.range).tolist()
+        if field.first_year is None and last - first < 100:
+            field = replace(field, first_year=(first + last + 1) // 2 - 50)
+        return field, dates
+    numbers = Numbers.learn(known, masses, gap_mass, n_bins)
+    words = WORD * np.arange(1, len(field.words) + 1)
+    masses = np.maximum(weights @ (cells[:, None] == words), share)
+    if field.words:
+        numbers = numbers.with_words(masses)
+    marks = (x for x, word in enumerate(field.words) if word in spelling.MARKS)
+    state = next((numbers.n_values + each for each in marks), UNKNOWN)
+    return field, replace(numbers, stand_in=state)
+
+
+def _totals(X: Matrix, weights: Array, coded: Array, fields: list[Field]) -> _Totals:
+    limits = np.array([WORD if each.words else np.inf for each in fields])
+
     def on_part(part: Matrix, weights: Weight) -> list[tuple[Any, ...]]:
         found, first = [], 0
         assert weights is not None
@@ -248,7 +286,12 @@ def _totals(X: Matrix, weights: Array, coded: Array) -> _Totals:
             is_empty = is_gap.all(axis=1)
             gap_masses = (own * ~is_empty) @ is_gap
             block, own = (block, own) if own.all() else (block[own > 0], own[own > 0])
-            ends = [each.reduce(block, initial=np.nan) for each in (np.fmin, np.fmax)]
+            numbers = (
+                np.where(block < limits, block, np.nan)
+                if limits.min() == WORD
+                else block
+            )
+            ends = [each.reduce(numbers, initial=np.nan) for each in (np.fmin, np.fmax)]
             levels = [_by_level(block[:, x], np.ones(len(own)), own) for x in coded]
             found.append((*ends, gap_masses, is_empty, levels))
         return found
@@ -283,12 +326,9 @@ def _empty() -> Categories:
 
 
 def _names(
-    field: Field, found: Array | None, ends: Array, gap_mass: float, most: int
-) -> tuple[Field, Column]:
-    """Learn categories or identifiers, and keep only the names that are needed."""
-    if found is None:
-        ends = np.array([0.0, _N_MADE_UP]) if field.kind == "name" else ends
-        return field, Identifiers(range=ends, **with_gap(np.ones(1), 0))
+    field: Field, found: Array, gap_mass: float, most: int
+) -> tuple[Field, Categories]:
+    """Learn categories, and keep only the names that are needed."""
     levels, counts, masses = found
     if field.kind == "category":  # With those that only a dtype declares.
         places, size = levels.astype(int) + 1, len(field.categories) + 1
@@ -297,15 +337,11 @@ def _names(
         column = Categories.learn(levels, counts[1:], masses[1:], gap_mass, most, rest)
         names = [field.categories[each] for each in column.levels.astype(int)]
         field = replace(field, categories=names)
-        column = replace(column, levels=levels[: len(names)])
+        # pandas reads "NA" as missing, and other readers do not.
+        state = names.index("NA") if "NA" in names[: column.n_own] else UNKNOWN
+        column = replace(column, levels=levels[: len(names)], stand_in=state)
     else:
         column = Categories.learn(levels, counts, masses, gap_mass, most)
-    if (share := column.infrequent_share) > 0.5:
-        warn(
-            f"Column {field.name!r} has so many different values that {share:.0%} of "
-            "its rows count as one infrequent category. Drop it if it is an ID or free "
-            "text; otherwise raise max_categories."
-        )
     return field, column
 
 
@@ -313,7 +349,7 @@ def _with_room(
     column: Column | Dates, n_rows: int, n_bins: int, max_categories: int
 ) -> Column | Dates:
     """A network cannot grow, so a column with few values so far gets spare states."""
-    if not isinstance(column, Categories | Numbers):
+    if not isinstance(column, Categories | Numbers) or column.n_words:
         return column
     is_telling = n_rows >= _TELLING_ROWS and column.n_values > 1
     room = max(2 * column.n_values, 0 if is_telling else n_bins)

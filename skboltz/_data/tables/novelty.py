@@ -8,6 +8,7 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..containers.fields import NOUNS, Field
+from ..containers.readings import brief
 from ..containers.table import Table
 from .base import Column
 from .categories import Categories
@@ -19,12 +20,12 @@ _MOST_LISTED = 10
 
 
 def warn_of_words(table: Table) -> None:
-    for field, cells in zip(table.fields, table.cells, strict=True):
-        if cells.word is not None:
+    for place, (field, cells) in enumerate(zip(table.fields, table.cells, strict=True)):
+        if cells.word is not None and place not in table.types:
             warn(
                 f"Column {field.name!r} is read as {NOUNS[field.kind]}, so its other "
-                f"values, such as {str(cells.word)[:40]!r}, count as gaps. Make them "
-                "NaN, or list the column in categorical_features."
+                f"values, such as {brief(cells.word)}, count as missing. Make them "
+                f"NaN, or {field.advice('category')}."
             )
 
 
@@ -37,7 +38,7 @@ def warn_if_lost(
     """Name the columns of which much is unlike what their states were made for."""
     has_named_a_range = False
     for column, field, cells in zip(columns, fields, sample.T, strict=True):
-        cells = cells[~np.isnan(cells)]
+        cells = cells[~np.isnan(column.parts[0].without_words(cells))]
         # A column of many categories had some in training that it does not list.
         usual = column.unlisted_share if isinstance(column, Categories) else 0
         fewest = np.clip(len(cells), 1, _FEWEST_LOST) if training else _FEWEST_LOST

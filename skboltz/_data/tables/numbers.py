@@ -5,7 +5,7 @@ The model learns which bin a row is in. Inside a bin, a number follows the colum
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -63,6 +63,12 @@ class Numbers(Column):
             **with_gap(masses, gap_mass),
         )
 
+    def with_words(self, masses: Array) -> Self:
+        """Give a state to each of the words that stand among the numbers."""
+        own = masses * self.shares[: self.n_values].sum() / self.masses.sum()
+        shares = np.insert(self.shares, self.n_values, own)
+        return replace(self, shares=shares / shares.sum(), n_words=len(masses))
+
     @property
     def edges(self) -> Array:
         """The values between the bins."""
@@ -91,9 +97,9 @@ class Numbers(Column):
 
     @property
     def back(self) -> Array:
-        """The gap hangs from the median, so that a rare one looks ordinary."""
-        gap = [self.n_values - self._median] * self.has_gap
-        return np.array([0, *[1] * (self.n_values - 1), *gap], np.int64)
+        """Words and the gap hang from the median, so that a rare one looks ordinary."""
+        others = np.arange(self.n_values, len(self.shares)) - self._median
+        return np.array([0, *[1] * (self.n_values - 1), *others], np.int64)
 
     @property
     def means(self) -> Array:
@@ -119,19 +125,22 @@ class Numbers(Column):
         return grown.widened(self.n_values)
 
     def units(self, states: Array) -> Array:
-        is_gap = states == self.n_values
-        heights = np.where(is_gap, self._median, states)
+        heights = np.where(states >= self.n_values, self._median, states)
         on: Array = heights[:, None] >= np.arange(len(self.shares))
-        on[:, self.n_values :] = is_gap[:, None]
+        on[:, self.n_values :] = states[:, None] == np.arange(
+            self.n_values, len(self.shares)
+        )
         return on
 
     def smooth_units(self, cells: Array, states: Array) -> Array:
         """A unit rises from one bin's centre to the next, by a half at the edge."""
-        anchors, is_gap = self.anchors, states == self.n_values
+        anchors = self.anchors
         heights = np.interp(cells, anchors, np.arange(len(anchors)) / 2)
-        heights[is_gap] = self._median
+        heights[states >= self.n_values] = self._median
         ramps: Array = heights[:, None] + (1 - np.arange(len(self.shares)))
-        ramps[:, self.n_values :] = is_gap[:, None]
+        ramps[:, self.n_values :] = states[:, None] == np.arange(
+            self.n_values, len(self.shares)
+        )
         return ramps.clip(0, 1, out=ramps)
 
     def passthrough(self, cells: Array, smooth: Array) -> Array:
@@ -140,7 +149,7 @@ class Numbers(Column):
         if self.n_used > 2:
             coded[:, : self.n_values] *= _RAMP_SCALE
         mean = np.average(self.centres, weights=self.shares[: self.n_used])
-        values = _fenced(cells, self.core) - mean
+        values = _fenced(self.without_words(cells), self.core) - mean
         coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
         return coded
 
@@ -154,7 +163,7 @@ class Numbers(Column):
         return np.column_stack([slopes, weights[:, 1:]])
 
     def log_density(self, cells: Array) -> Array:
-        is_known = ~np.isnan(cells)
+        is_known = ~np.isnan(self.without_words(cells))
         knots, is_spike = self.ends.ravel(), ~np.isnan(self.spikes)
         cells = np.where(is_known, cells, knots[0])
         # Stretches are the lower tail, a piece, a hole, a piece, ..., the upper tail.
@@ -181,6 +190,7 @@ class Numbers(Column):
     def remoteness(self, cells: Array) -> Array:
         """It grows with the distance from the nearest piece, as in a Student's tail."""
         knots = np.r_[-np.inf, self.ends.ravel(), np.inf]
+        cells = np.nan_to_num(self.without_words(cells), nan=self.core[0])
         after = np.searchsorted(knots, cells)
         distances = np.minimum(cells - knots[after - 1], knots[after] - cells) * (
             after % 2

@@ -58,7 +58,7 @@ def find_relations(rows: Rows, kinds: Sequence[str]) -> list[Relation]:
     cells = np.random.default_rng(0).permutation(rows.read(index, np.float64))
     numbers, named, moments, durations = (
         np.flatnonzero(np.equal(kinds, kind))
-        for kind in ("number", "category", "moment", "duration")
+        for kind in ("number", "category", "date", "duration")
     )
     totals = [*_totals(cells, numbers, "sum"), *_totals(cells, numbers, "product")]
     found = [

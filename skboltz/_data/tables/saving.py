@@ -1,4 +1,4 @@
-"""Columns and fields as plain data, in the current format and in format 3."""
+"""Columns and fields as plain data, in the current format and in formats 3 and 4."""
 
 import re
 from dataclasses import replace
@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..containers.fields import Field, Kind
+from ..containers.formats import layout_of
+from ..containers.spelling import SPELLINGS
 from ..containers.values import Type
 from .base import Column
 from .categories import Categories, Identifiers
@@ -19,11 +21,13 @@ _KINDS_OF_FORMAT_3: dict[str, tuple[Kind, Type]] = {
     "number": ("number", "integer"),
     "flag": ("number", "flag"),
     "text": ("number", "text"),
-    "date": ("moment", "date"),
-    "datetime": ("moment", "datetime"),
-    "zoned": ("moment", "datetime"),
+    "date": ("date", "date"),
+    "datetime": ("date", "datetime"),
+    "zoned": ("date", "datetime"),
     "duration": ("duration", "duration"),
 }
+# Its parser put a year of two digits within 50 of the current one, which was 2026.
+_FIRST_YEAR_OF_FORMAT_4 = 1976
 
 
 def saved_column(column: Column | Dates) -> Saved:
@@ -36,10 +40,12 @@ def saved_column(column: Column | Dates) -> Saved:
 def loaded(
     column: Saved, field: Saved, library: str | None
 ) -> tuple[Column | Dates, Field]:
+    if "day_first" in field:
+        field = _of_format_4(field)
     if "named_parts" in column:
         parts = {name: _column(each) for name, each in column["named_parts"].items()}
         return replace(Dates(**column), named_parts=parts), Field.loaded(field)
-    if "words" in field:
+    if "type" not in field:
         return _of_format_3(_column(column), field, library)
     return _column(column), Field.loaded(field)
 
@@ -49,6 +55,28 @@ def _column(saved: Saved) -> Column:
         Categories if "levels" in saved else Numbers if "ends" in saved else Identifiers
     )
     return kind(**saved)
+
+
+def _of_format_4(saved: Saved) -> Saved:
+    """There, text had a decimal mark or an order of day and month, not a spelling."""
+    field: Saved = saved | {"symbol": None, "first_year": _FIRST_YEAR_OF_FORMAT_4}
+    mark, day_first, pattern = field["mark"], field.pop("day_first"), field["pattern"]
+    kinds = {"moment": "date", "name": "identifier"}
+    field |= {"kind": kinds.get(saved["kind"], saved["kind"]), "mark": mark or "."}
+    if field["kind"] == "number" and mark:
+        field["spelling"] = SPELLINGS["number"][mark == ","]
+    elif field["kind"] == "duration":
+        field["spelling"] = SPELLINGS["duration"][0]
+    elif field["kind"] == "date" and pattern != "{}":
+        parts = ["%d", "%m"] if day_first else ["%m", "%d"]
+        layouts = [
+            x.join([*parts, year]) for x in (*"/-. ", ". ") for year in ("%Y", "%y")
+        ]
+        if layout_of(pattern) not in layouts or day_first is not None:
+            field |= {"spelling": pattern, "layouts": layouts * (day_first is not None)}
+    if isinstance(dtype := field["dtype"], list) and dtype[0] == "offset":
+        field["dtype"] = [f"datetime64[{dtype[1]}, {field['stored_zone']}]"]
+    return field
 
 
 def _of_format_3(
@@ -69,7 +97,8 @@ def _of_format_3(
         dtype = [name, arguments[0], [inner], form["categories"]]
     elif name == "Enum":
         dtype = [name, form["categories"]]
-    field = Field(form["name"], kind, type=type, dtype=dtype, mark=".")
+    field = Field(form["name"], kind, type=type, dtype=dtype, symbol=None)
+    field = replace(field, spelling=SPELLINGS["number"][0] if type == "text" else None)
     if name.lower().startswith(("float", "double", "decimal")) or library is None:
         field = replace(
             field, type="decimal" if name == "Decimal" else "float", decimals=6

@@ -1,6 +1,7 @@
 """What every estimator shares: one safe way to fit, and saving."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_flag, check_verbose
+from ..._data.codecs import Codec
 from ..._data.containers.entry import Tables
 from ..._data.containers.stacks import flattened
 from ..._data.storage import Labels, Matrix, MatrixLike
@@ -20,7 +23,13 @@ from ..._training.loop.journal import Figures, Journal, Listener
 from .callbacks import CallbackSupportMixin, tasks_of, with_callbacks
 from .dask_input import freeing_worker_thread
 from .progress import show_training
-from .validation import check_labelled_table, check_sample_weight, check_table
+from .validation import (
+    check_column_types,
+    check_labelled_table,
+    check_sample_weight,
+    check_table,
+    spellings_of,
+)
 
 # Raise this when the fitted state changes, and migrate in `__setstate__`.
 FORMAT_VERSION = 5
@@ -61,6 +70,19 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
     _takes_images: ClassVar[bool] = False
     # Turns the plain model so far into fitted attributes, for callbacks.
     _preview: Any = None
+
+    @property
+    def column_types_(self) -> dict[Hashable, str]:
+        if not hasattr(self, "column_types"):
+            raise AttributeError(f"{type(self).__name__} takes no tables.")
+        check_is_fitted(self)
+        codec, spellings = self._reading_codec(), spellings_of(self)
+        types = (codec and codec.column_types) or {
+            place: spellings.get(place, "number")
+            for place in range(self.n_features_in_)
+        }
+        names = getattr(self, "feature_names_in_", types)
+        return dict(zip(names, types.values(), strict=True))
 
     def fit(
         self,
@@ -141,6 +163,11 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             state.setdefault("stages_", [])
         super().__setstate__(state)
 
+    def _reading_codec(self) -> Codec | None:
+        """Get the codec that reads X, if one does."""
+        codec: Codec | None = getattr(self, "_fitted_codec", lambda: None)()
+        return codec
+
     @abstractmethod
     def _learn(self, call: Call) -> None:
         """Train, and assign (never mutate) the fitted attributes."""
@@ -165,7 +192,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tasks = tasks_of(self, X, y, weight)
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
-        how = {"reset": not resume, "shards": self._takes_shards}
+        how: dict[str, Any] = {"reset": not resume, "shards": self._takes_shards}
+        how["types"] = check_column_types(self)
         before, tables = dict(vars(self)), self.__skboltz_tables__(fitted=resume)
         shape: tuple[int, ...] = ()
         if self._takes_images:

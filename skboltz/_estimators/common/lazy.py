@@ -47,7 +47,7 @@ def lazy_on_dask(method: Method) -> Method:
         if is_dask_frame(X) and isinstance(
             self, OneToOneFeatureMixin
         ):  # A filled table.
-            empty = empty.astype(X.dtypes[empty.columns].to_dict())
+            empty = empty.astype(X.dtypes.filter(empty.columns).to_dict())
         else:
             empty = np.asarray(empty)  # `set_output` may have made a DataFrame of it.
         on_block = functools.partial(_on_block, method.__name__, options, empty)

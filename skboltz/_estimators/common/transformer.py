@@ -118,6 +118,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             state["_codec"] = codec
         super().__setstate__(state)
 
+    def _reading_codec(self) -> Codec:
+        codec: Codec = model_of(self).codec
+        return codec
+
     def _layers_out(self) -> slice:
         return TOP_LAYER
 

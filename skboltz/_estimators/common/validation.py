@@ -7,16 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
 from ..._data.codecs import Codec, Mixed
+from ..._data.containers.column_types import ColumnTypes, by_position, type_and_spelling
 from ..._data.containers.entry import (
     AS_NUMBERS,
     KEPT_DTYPES,
     Tables,
+    as_matrix,
     header_of,
+    is_kept,
+    number_spellings,
+    opened,
     read,
     rows_of,
 )
@@ -24,7 +30,7 @@ from ..._data.containers.libraries import Native
 from ..._data.containers.masks import check_unmasked
 from ..._data.containers.series import is_frame
 from ..._data.containers.stacks import refuse_a_stack
-from ..._data.containers.table import Table
+from ..._data.containers.table import Table, is_table
 from ..._data.shards import is_dask
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._recipes.visible import choose_visible
@@ -40,6 +46,7 @@ def check_table(
     *,
     reset: bool,
     shards: bool = False,
+    types: ColumnTypes = None,
 ) -> Matrix:
     """Return X as an array, a CSR matrix or a `Table`, and record or check its columns.
 
@@ -50,17 +57,48 @@ def check_table(
     refuse_a_stack(estimator, X)
     if (header := header_of(X)) is not None:
         validate_data(estimator, header, reset=reset, skip_check_array=True)
-    checked: Matrix = read(X, tables, type(estimator).__name__, shards=shards)
+    name = type(estimator).__name__
+    checked = table = opened(X, tables, name, types, shards)
+    if reset:
+        vars(estimator).pop("_spellings", None)
+    if not is_kept(table, tables):
+        is_new = reset and isinstance(table, Table)
+        if is_new and (spellings := number_spellings(table, tables)):
+            vars(estimator)["_spellings"] = spellings
+        checked = as_matrix(table, spellings_of(estimator), name)
+        # If plain numbers get mixed units, those give back the table that they came in.
+        is_open = is_new and tables != "none" and (is_frame(X) or spellings)
+        if is_open and choose_visible(checked, None, gaps=tables == "words") is Mixed:
+            checked = table
     if header is None:
         stand_in = np.broadcast_to(0.0, checked.shape)
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
-    # If plain numbers get mixed units, those give back the frame that they came in.
-    is_open = (
-        tables in ("words", "gaps") and is_frame(X) and type(checked) is np.ndarray
-    )
-    if is_open and choose_visible(checked, None, gaps=tables == "words") is Mixed:
-        return Table(X)
-    return checked
+    if types and not is_table(table):  # For a column that X lacks.
+        by_position(types, getattr(X, "columns", range(checked.shape[1])))
+    return cast(Matrix, checked)
+
+
+def spellings_of(estimator: BaseEstimator) -> dict[int, str]:
+    """Get how text spelled the numbers of a model whose codec keeps no fields."""
+    return dict(vars(estimator).get("_spellings", {}))
+
+
+def check_column_types(estimator: object) -> ColumnTypes:
+    """Get an estimator's ``column_types``, after those of the one that it holds."""
+    if not isinstance(estimator, BaseEstimator) or isinstance(
+        estimator, FrozenEstimator
+    ):
+        return None
+    types = getattr(estimator, "column_types", None)
+    if not isinstance(types, Mapping | None):
+        raise TypeError(
+            "column_types must be a dict from a column's name or position to what it "
+            f"holds, such as { {'zip': 'category'} }; got {types!r}."
+        )
+    for each in (types or {}).values():
+        type_and_spelling(each)
+    inner = check_column_types(getattr(estimator, "estimator", None))
+    return {**(inner or {}), **(types or {})}
 
 
 def check_labelled_table(
@@ -71,6 +109,7 @@ def check_labelled_table(
     *,
     reset: bool,
     shards: bool = False,
+    types: ColumnTypes = None,
 ) -> tuple[Matrix, Array]:
     y = y.compute() if is_dask(y) else y
     if sparse.issparse(y):
@@ -80,7 +119,7 @@ def check_labelled_table(
         _check_one_label_column(y)
     if y is None:
         validate_data(estimator, X, y, reset=reset)  # For its message.
-    checked = check_table(estimator, X, tables, reset=reset, shards=shards)
+    checked = check_table(estimator, X, tables, reset=reset, shards=shards, types=types)
     # The labels are checked beside a stand-in that takes no memory.
     stand_in = np.broadcast_to(0.0, checked.shape)
     return checked, check_X_y(

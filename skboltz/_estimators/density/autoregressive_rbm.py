@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._checks import check_layer_sizes
 from ..._data.codecs import Mixed
+from ..._data.containers.column_types import ColumnTypes
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import Seed
@@ -30,7 +31,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     ----------
     n_components : int or sequence of int, default=(256, 256)
         Units in the hidden layer, or in each of several.
-    categorical_features, n_bins, max_categories, passthrough
+    column_types, categorical_features, n_bins, max_categories, passthrough
         As on `MixedRBM`, but ``n_bins`` is 32 and ``max_categories`` 100.
     learning_rate : float or "auto", default="auto"
         Adam's rate. "auto" falls from 0.006 to zero over ``n_iter``.
@@ -62,7 +63,8 @@ class AutoregressiveRBM(TableOptions, DensityModel):
         For each epoch: ``epoch``, ``learning_rate`` and ``loss``, which estimates minus
         the log-probability of a training row's bins and categories. Early stopping adds
         ``validation_score``, the log-probability of a held-out row's.
-    visible_names_, is_categorical_, categories_, bin_edges_, input_range_
+    column_types_, visible_names_, is_categorical_, categories_, bin_edges_, \
+input_range_
         As on `MixedRBM`.
     learning_rate_, batch_size_, n_iter_, random_state_, n_features_in_, \
 feature_names_in_, stages_, visible_
@@ -80,6 +82,7 @@ feature_names_in_, stages_, visible_
 
     n_components: int | Sequence[int] = (256, 256)
     _: KW_ONLY
+    column_types: ColumnTypes = None
     categorical_features: object = "from_dtype"
     n_bins: int = 32
     max_categories: int = 100

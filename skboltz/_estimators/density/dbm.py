@@ -33,6 +33,8 @@ class DBMTransformer(DeepModel):
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
         `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there
         is no likelihood.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" pretrains every layer, which suits features. "rbm" pretrains the
         first as a plain RBM and leaves the others to joint training, so that the
@@ -77,6 +79,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         ``learning_rate``, ``reconstruction_error`` and ``hidden_activity``.
     stages_ : list of dict
         As on `BernoulliRBM`, with one for each stage.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     visible_ : str
         The kind of visible units.
     input_range_ : ndarray of shape (2, n_features)

@@ -38,6 +38,8 @@ class DBNTransformer(DeepModel):
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
         `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there
         is no likelihood.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" starts each RBM from random weights, which suits features. "rbm"
         starts it as the one below upside down, so that the likelihood bound rises
@@ -84,6 +86,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         and then that of "up-down".
     stages_ : list of dict
         As on `BernoulliRBM`, with one for each stage.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     visible_ : str
         The kind of visible units.
     input_range_ : ndarray of shape (2, n_features)

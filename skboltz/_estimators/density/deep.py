@@ -11,6 +11,7 @@ from ..._checks import (
     check_choice,
     check_layer_sizes,
 )
+from ..._data.containers.column_types import ColumnTypes
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
 from ..._machines.streams import Seed
 from ..._recipes.features import hidden_variance, passes_through
@@ -30,6 +31,7 @@ class DeepModel(DensityModel):
     output: str = "all"
     passthrough: bool | str = "auto"
     visible: str = "auto"
+    column_types: ColumnTypes = None
     init: str = "layerwise"
     n_joint_iter: int | str = "auto"
     joint_learning_rate: float | str = "auto"

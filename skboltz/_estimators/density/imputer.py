@@ -6,15 +6,22 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.impute import MissingIndicator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_flag
-from ..._data.containers.entry import Tables, as_numbers, with_gaps_filled
+from ..._data.codecs import Codec
+from ..._data.containers.column_types import ColumnTypes
+from ..._data.containers.entry import Tables, as_numbers, of_numbers, opened
+from ..._data.containers.series import is_frame
+from ..._data.containers.table import Table
 from ..._data.rows import Rows
-from ..._data.storage import MatrixLike
+from ..._data.storage import Block, Matrix, MatrixLike
+from ..._data.tables.output import in_library, with_fills, with_flags
 from ..._inference.ratings import Ratings, observed_rows
 from ..._machines.imputation import fill_gaps, fill_ratings
 from ..._machines.streams import Seed, new_streams
@@ -27,7 +34,7 @@ from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
 from ..common.transformer import model_of, recipe_of, tables_of
-from ..common.validation import check_table
+from ..common.validation import check_table, spellings_of
 from .autoregressive_rbm import AutoregressiveRBM
 from .base import DensityModel
 from .restricted import RBMS, RestrictedModel
@@ -37,7 +44,8 @@ from .restricted import RBMS, RestrictedModel
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     """Fills NaN from a model's conditional distribution, given the rest of the row.
 
-    It learns from the incomplete rows themselves. Observed values never change.
+    It learns from the incomplete rows themselves. Observed values never change, not
+    even words such as "NA" or "<0.5". A missing identifier stays missing.
 
     Parameters
     ----------
@@ -55,6 +63,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     keep_empty_features : bool, default=False
         Whether columns with no observed value in training are kept, and filled with
         0. By default `transform` drops them, with a warning.
+    add_indicator : bool, default=False
+        Whether `transform` adds a flag for each column that had missing values in
+        training, or in the first chunk, to say where it has filled one.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted RBM.
     device : str, default="cpu"
@@ -69,6 +82,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     ----------
     estimator_ : AutoregressiveRBM, BernoulliRBM, GaussianRBM or MixedRBM
         The fitted model, over all input columns. For ratings it is None.
+    indicator_ : MissingIndicator or None
+        With ``add_indicator``, its ``features_`` are the columns that get a flag.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     n_observed_ : ndarray of shape (n_features,)
         How many values each column has had in training.
     n_iter_ : int
@@ -100,6 +117,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     _: KW_ONLY
     sample_posterior: bool = False
     keep_empty_features: bool = False
+    add_indicator: bool = False
+    column_types: ColumnTypes = None
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
@@ -142,11 +161,17 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 f"{super().get_feature_names_out()[~kept]}. Set "
                 "keep_empty_features=True to keep them."
             )
-        knows_names = hasattr(self, "feature_names_in_")
-        return with_gaps_filled(X, checked, filled, kept, knows_names=knows_names)
+        flags, names = np.zeros((checked.shape[0], 0), bool), self._flag_names()
+        if len(names):
+            flags = _missing(checked)[:, self.indicator_.features_]
+        filled = with_flags(self._like(X, checked, filled), kept, flags, names)
+        own = getattr(self, "_sklearn_output_config", {})  # It has no public getter.
+        return in_library(
+            filled, own.get("transform", get_config()["transform_output"])
+        )
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """Get the names of the columns that `transform` keeps.
+        """Get the names of the columns that `transform` keeps, and of any flags.
 
         Parameters
         ----------
@@ -157,10 +182,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         -------
         feature_names_out : ndarray of str objects
         """
-        names: Array = super().get_feature_names_out(input_features)[
-            self._kept_columns()
-        ]
-        return names
+        names: Array = super().get_feature_names_out(input_features)
+        return np.append(names[self._kept_columns()], self._flag_names(input_features))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(
+            {"indicator_": None} | state if "history_" in state else state
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -171,6 +199,30 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         if fitted:
             return "none" if self._ratings else tables_of(self.estimator_, fitted=True)
         return "words" if self.estimator is None else tables_of(self.estimator)
+
+    def _reading_codec(self) -> Codec | None:
+        return None if self._ratings else model_of(self.estimator_).codec
+
+    def _like(self, X: MatrixLike, checked: Matrix, cells: Block) -> Any:
+        """Put the fills into X. Numbers under names that it lacks become an array."""
+        has_names = is_frame(X) and all(
+            isinstance(x.name, str) for x in Table(X).columns
+        )
+        as_array = has_names and not hasattr(self, "feature_names_in_")
+        if not isinstance(checked, Table):
+            table = opened(X, "all", type(self).__name__)
+            if not isinstance(table, Table) or sparse.issparse(cells):
+                return cells
+            checked = of_numbers(table, spellings_of(self))
+            as_array |= not is_frame(X)
+        return with_fills(checked, cells, as_array=as_array)
+
+    def _flag_names(self, input_features: ArrayLike | None = None) -> Array:
+        if self.indicator_ is None:
+            return np.zeros(0, object)
+        names = super().get_feature_names_out(input_features)
+        found: Array = self.indicator_.get_feature_names_out(names)
+        return found
 
     def _draws(self) -> bool:
         return check_flag(self.sample_posterior, "sample_posterior")
@@ -184,6 +236,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     def _learn(self, call: Call) -> None:
         self._draws(), self._keeps_empty()  # Check the options before the work.
+        if not check_flag(self.add_indicator, "add_indicator"):
+            self.indicator_: Any = None
+        elif not call.resume or self.indicator_ is None:
+            row = np.where(np.ravel(_missing(call.X).sum(axis=0)), np.nan, 0)
+            self.indicator_ = MissingIndicator(error_on_new=False).fit([row])
         if call.resume and self._ratings:
             if self.estimator is not None:
                 raise ValueError(f"estimator has changed its kind. {START_ANEW}")
@@ -256,6 +313,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 f"GaussianRBM or MixedRBM; got {self.estimator!r}."
             )
         return self.estimator
+
+
+def _missing(X: Any) -> Any:
+    return X.is_missing if isinstance(X, Table) else X != X
 
 
 def _warn_if_absent_looks_missing(X: sparse.csr_array) -> None:

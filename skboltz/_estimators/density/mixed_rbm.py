@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
+from ..._data.containers.column_types import ColumnTypes
 from ..._recipes.shallow import RBMRecipe
 from ..common.table_options import TableOptions
 from .restricted import RestrictedModel
@@ -27,6 +28,11 @@ class MixedRBM(TableOptions, RestrictedModel):
     ----------
     n_components : int, default=256
         Number of hidden units.
+    column_types : dict, default=None
+        From a column's name or position to what it holds: "number", "category", "date",
+        "duration" or "identifier". For text it may be the spelling instead: "1,234.5",
+        "1.234,5", "%H:%M", "%M:%S", or a ``strptime`` format such as "%d/%m/%y". The
+        other columns are read by their dtypes and values.
     categorical_features : array-like of {str, int, bool} or "from_dtype" or None, \
 default="from_dtype"
         The columns whose numbers are codes of categories: their names, their indices or
@@ -55,6 +61,8 @@ balance, warm_start, device, verbose, random_state
         What each visible unit stands for, such as "city_Oslo" or "age_from_30".
     intercept_hidden_, intercept_visible_ : ndarray
         The biases.
+    column_types_ : dict
+        Each column's type or spelling. As ``column_types`` it gives the same model.
     is_categorical_ : ndarray of shape (n_features,)
         Whether each column was read as categories.
     categories_ : list of {list, None}
@@ -81,6 +89,7 @@ feature_names_in_, stages_, visible_
     True
     """
 
+    column_types: ColumnTypes = None
     categorical_features: ArrayLike | None = "from_dtype"
     n_bins: int = 16
     max_categories: int = 50

@@ -114,7 +114,7 @@ def in_pandas(rng):
         "period": naive.dt.to_period("M"),
         "dates as categories": naive.astype("category"),
         "dateutil": times.dt.tz_convert(tz.gettz("America/New_York")),
-        "offset": times.dt.tz_convert(tz.tzoffset(None, -3600)),
+        "offset": times.dt.tz_convert(dt.timezone(dt.timedelta(hours=-1))),
     }
     return X.assign(**more).set_index(rng.integers(9, size=N_ROWS))
 

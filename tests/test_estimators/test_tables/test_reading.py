@@ -181,10 +181,9 @@ def test_numbers_in_text_are_numbers():
     text = X.gain.map(str).mask(X.index % 50 == 0, " ")
     expected = fitted(X.assign(gain=X.gain.mask(X.index % 50 == 0))).components_
     assert_array_equal(fitted(X.assign(gain=text)).components_, expected)
+    lone = text.mask(X.index == 0, "refused")
     with pytest.warns(UserWarning, match="Column 'gain'.*such as 'refused'"):
-        assert_array_equal(
-            fitted(X.assign(gain=text.replace(" ", "refused"))).components_, expected
-        )
+        assert_array_equal(fitted(X.assign(gain=lone)).components_, expected)
     codes = pd.DataFrame({"zip": [f"0{each % 20}" for each in range(100)]})
     assert fitted(codes).is_categorical_.all()
 

@@ -53,11 +53,13 @@ SPELLINGS = [
 @pytest.mark.parametrize(("name", "spell", "gap"), SPELLINGS)
 def test_a_column_of_text_is_its_values(name, spell, gap):
     saved = X.assign(**{name: [gap if pd.isna(x) else spell(x) for x in X[name]]})
-    clean, rbm = fitted(X), fitted(saved)
+    rbm = fitted(saved)
+    clean = fitted(X, column_types={} if name == "member" else rbm.column_types_)
     assert_allclose(clean.transform(saved), clean.transform(X), atol=1e-9)
     assert_allclose(rbm.transform(X), rbm.transform(saved), atol=1e-9)
     if name != "member":  # As text, flags are two categories.
         assert_allclose(rbm.transform(saved), clean.transform(X), atol=1e-9)
+    if name != "member" and gap != "NA":  # That is one more category to draw.
         drawn = (each.transform(each.sample(20, n_steps=2)) for each in (rbm, clean))
         assert_allclose(*drawn, atol=1e-9)
 
@@ -68,7 +70,8 @@ def test_fills_are_spelled_as_their_column_is():
         at=X["at"].dt.strftime("%d/%m/%Y %H:%M:%S"),
         job=X.job.str.upper(),
     )
-    filled = RBMImputer(MixedRBM(2, n_iter=1)).fit(X).transform(saved)
+    imputer = RBMImputer(MixedRBM(2, n_iter=1), column_types={"at": "%d/%m/%Y"})
+    filled = imputer.fit(X).transform(saved)
     assert filled.price.str.fullmatch(r"-?\d+(,\d\d?)? €").all()
     assert pd.to_datetime(filled["at"], format="%d/%m/%Y %H:%M:%S").notna().all()
     assert set(filled.job) == {"CLERK", "NURSE", "RETIRED"}
@@ -77,15 +80,21 @@ def test_fills_are_spelled_as_their_column_is():
 @pytest.mark.parametrize(
     ("texts", "values"),
     [
-        (["01/03/2020", "01/04/2021"], [dt.date(2020, 3, 1), dt.date(2021, 4, 1)]),
+        (["01.03.2020", "01.04.2021"], [dt.date(2020, 3, 1), dt.date(2021, 4, 1)]),
+        (["25.03.2020", "3/26/20"], [dt.date(2020, 3, 25), dt.date(2020, 3, 26)]),
+        (["3.4.2020", "3.25.2020"], [dt.date(2020, 3, 4), dt.date(2020, 3, 25)]),
+        (
+            ["Sept 3rd, 2020", "2020年9月4日"],
+            [dt.date(2020, 9, 3), dt.date(2020, 9, 4)],
+        ),
+        (["March 2020", "2020-04"], [dt.date(2020, 3, 1), dt.date(2020, 4, 1)]),
+        (["52:49.5", "1:02:10"], pd.to_timedelta([3169.5, 3730], "s").tolist()),
         (["13 02 2020", "03 04 2020"], [dt.date(2020, 2, 13), dt.date(2020, 4, 3)]),
         (["12:30 AM", "1:05 pm"], [dt.time(0, 30), dt.time(13, 5)]),
         (["EUR 5.25", "EUR 7.50-"], [5.25, -7.5]),
-        (["980", "1,200"], [980, 1200]),
-        (
-            ["980", "1.200", "1.350", "2.001", "9.999", "11.000"],
-            [980, 1200, 1350, 2001, 9999, 11000],
-        ),
+        (["980", "1,200", "7.5"], [980, 1200, 7.5]),
+        (["980", "1.200", "1.350.000"], [980, 1200, 1350000]),
+        (["4", "3.401", "0.125"], [4, 3.401, 0.125]),
     ],
 )
 def test_a_column_settles_what_one_value_leaves_open(texts, values):
@@ -116,7 +125,6 @@ def test_a_model_of_numbers_reads_numbers_in_text():
 @pytest.mark.parametrize(
     "values",
     [
-        ["1.1", "1.10", "1.2"],
         ["a", "A", "b"],
         ["007", "012", "100"],
         [2**62, 2**62 + 1, 2**62 + 2],
@@ -142,23 +150,6 @@ def test_codes_match_whether_they_are_text_or_numbers(later):
     for first, second in (codes, later), (later, codes):
         rbm = fitted(pd.concat([first] * 9), categorical_features=["zip"])
         assert_array_equal(rbm.transform(second), rbm.transform(first))
-
-
-def test_what_is_ambiguous_is_named():
-    days = pd.DataFrame({"day": ["03/04/2026", "05/06/2026"] * 9})
-    with pytest.raises(ValueError, match=r"'day'.*'03/04/2026'.*dayfirst=True"):
-        fitted(days)
-    assert fitted(days, categorical_features=["day"]).is_categorical_.all()
-    rbm = fitted(pd.concat([days, pd.DataFrame({"day": ["30/12/2026"]})]))
-    assert_array_equal(
-        rbm.transform(days[:1]), rbm.transform(days[:1].assign(day="2026-04-03"))
-    )
-
-    amounts = pd.DataFrame({"sum": ["1,234", "5,678"] * 9})
-    with pytest.warns(UserWarning, match=r"'sum'.*'1,234'.*thousands=','"):
-        fitted(amounts)
-    with pytest.raises(ValueError, match=r"'sum'.*'1,234'.*thousands=','"):
-        fitted(amounts.assign(sum=np.arange(18.0))).transform(amounts)
 
 
 def test_a_column_that_has_changed_is_named():
