@@ -75,11 +75,19 @@ ORDERS = AutoregressiveRBM(
     (8, 6), n_bins=4, n_iter=5, early_stopping=False, random_state=0
 )
 AUTOENCODER = DBNAutoencoder(4, **BINARY_LAYERS, n_pretrain_iter=2, random_state=0)
+ENSEMBLE = DBNClassifier(
+    DBNTransformer((8, 4), visible="mixed", n_iter=2),
+    n_networks=2,
+    optimizer="sgd",  # Adam would blow up the backends' differences in rounding.
+    n_iter=5,
+    random_state=0,
+)
 # It has no partial_fit, and so joins few of the shared suites.
 DETECTOR = RBMOutlierDetector(ORDERS, random_state=0)
 TRANSFORMERS += [*MIXED, COUNTS]
 DENSITIES += MIXED
 ESTIMATORS = [*BINARY, *REAL, *MIXED, COUNTS, IMAGES, ORDERS, AUTOENCODER, DEEP_IMAGES]
+ESTIMATORS += [ENSEMBLE]
 # Large enough, at default training options, for accuracy to mean something.
 CAPABLE = [
     BernoulliRBM(64, random_state=0),
@@ -134,7 +142,7 @@ def draws_nothing(model):
 def name_of(model):
     is_tuned = getattr(model, "fine_tune", None) is not None
     kind = "-real" * is_real(model) + "-mixed" * (
-        getattr(model, "visible", "") == "mixed"
+        getattr(getattr(model, "estimator", model), "visible", "") == "mixed"
     )
     return type(model).__name__ + kind + "-tuned" * is_tuned
 

@@ -149,8 +149,10 @@ def with_each_kind(kind):
         DBNAutoencoder(2, hidden_layer_sizes=(5, 4), visible=kind, **AUTOENCODED),
         RBMClassifier(5, visible=kind, **TUNED),
         DBNClassifier(clone(dbn).set_params(hidden_layer_sizes=(8, 6)), **TUNED),
-        DBMClassifier(dbm, **TUNED),
-        DBNRegressor(clone(dbn).set_params(hidden_layer_sizes=5), **TUNED),
+        DBMClassifier(dbm, n_networks=2, **TUNED),
+        DBNRegressor(
+            clone(dbn).set_params(hidden_layer_sizes=5), n_networks=3, **TUNED
+        ),
     ]
 
 

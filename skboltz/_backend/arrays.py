@@ -29,7 +29,8 @@ class StepRule(NamedTuple):
     """How `ascend` turns a gradient into a step.
 
     With no running sum it is plain gradient ascent, with ``velocity`` momentum,
-    and with ``power`` (the running squared gradient) as well, Adam.
+    and with ``power`` (the running squared gradient) as well, Adam. After the step,
+    an ``average`` of the weights moves a ``share`` of the way towards them.
     """
 
     l1_decay: float = 0.0
@@ -38,6 +39,8 @@ class StepRule(NamedTuple):
     velocity_memory: float = 0.0
     power: Array | None = None
     power_memory: float = 0.0
+    average: Array | None = None
+    share: Operand = 1.0
 
 
 class Anchor(NamedTuple):
@@ -143,6 +146,63 @@ class Backend:
         """
         product = a @ cast(Array, b)
         out[...] = product if add is None else product + add
+
+    def matmul_each(
+        self,
+        out: Array,
+        a: Array,
+        b: Array,
+        add: Array | None = None,
+        *,
+        transposed: bool = False,
+    ) -> None:
+        """Do a `matmul` for each member of a stack, by ``b`` or by its transpose.
+
+        A stack has its members' matrices one below the other. ``add`` may have one row
+        for each member, or be ``out``.
+        """
+        count = len(b) // (out if transposed else a).shape[1]
+        if count == 1:
+            self.matmul(out, a, b.T if transposed else b, add)
+            return
+        right = _members(b, count)
+        product = _members(a, count) @ (right.swapaxes(1, 2) if transposed else right)
+        if add is not None:
+            product += _members(add, count)
+        out[...] = product.reshape(out.shape)
+
+    def gate(self, out: Array, values: Array, gates: Array, owners: Array) -> None:
+        """Multiply each column of a stack by the gate that ``owners`` names for it.
+
+        Each member has a row of ``gates``.
+        """
+        factors = gates[:, self._indices(owners)][:, None]
+        out[...] = (_members(values, len(gates)) * factors).reshape(out.shape)
+
+    def sum_by_gate(self, out: Array, a: Array, b: Array, owners: Array) -> None:
+        """Sum ``a * b`` over the entries of each gate; ``owners`` counts up from 0."""
+        lasts = self._indices(np.flatnonzero(np.diff(owners, append=-1)))
+        totals = _members(a * b, len(out)).sum(axis=1).cumsum(1)[:, lasts]
+        out[...] = totals
+        out[:, 1:] -= totals[:, :-1]
+
+    def activate_hidden(
+        self, field: Array, slopes: Out, is_rectified: bool, dropout: float = 0.0
+    ) -> None:
+        """Turn a perceptron's fields into its outputs, and write their derivatives.
+
+        An output is the field's sigmoid, times the field if the layer ``is_rectified``.
+        With the chance ``dropout`` it is 0, and the others make up for that.
+        """
+        means = self._sigmoid(field)
+        values = field * means if is_rectified else means
+        kept: Operand = 1.0
+        if dropout:
+            kept = (self._noise(field.shape) < 1 - dropout) * (0 * means + 1)
+            kept /= 1 - dropout
+        if slopes is not None:
+            slopes[...] = kept * (values * (1 - means) + is_rectified * means)
+        field[...] = kept * values if dropout else values
 
     def layout(self, weights: Array, quantized: bool = False) -> Layout:
         """Arrange weights for many products.
@@ -389,8 +449,14 @@ class Backend:
         the field that it gets from the other layer's mean state. ``quantized`` is a
         layout of the weights, which follows the step. It says that ``below`` mostly
         holds 0 and 1, and lets a backend round ``above`` to 16 bits.
+
+        Without those two, all three arrays may be stacks, as in `matmul_each`.
         """
-        step = below.T @ above
+        if (count := len(weights) // below.shape[1]) == 1:
+            step = below.T @ above
+        else:
+            step = _members(below, count).swapaxes(1, 2) @ _members(above, count)
+            step = step.reshape(weights.shape)
         if rule.l1_decay or rule.l2_decay:
             step -= rule.l2_decay * weights + rule.l1_decay * self.xp.sign(weights)
         if rule.power is not None:
@@ -401,6 +467,8 @@ class Backend:
             step /= self.xp.sqrt(rule.power) + ADAM_EPSILON
         step *= rate
         weights += step
+        if rule.average is not None:
+            rule.average[...] += rule.share * (weights - rule.average)
         if anchors is not None:
             lower, upper = anchors
             lower.bias[...] -= upper.offset @ step.T
@@ -448,6 +516,10 @@ class Backend:
         positions = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
         noise: Array = uniform(positions, np.uint32(key % 2**32), np.uint32(key >> 32))
         return noise
+
+
+def _members(stack: Array, count: int) -> Array:
+    return stack.reshape(count, -1, stack.shape[1])
 
 
 def sigmoid(x: Array, out: Out = None) -> Array:

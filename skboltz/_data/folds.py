@@ -1,4 +1,4 @@
-"""Folds that follow from the rows' values, so that a new row has one too."""
+"""Folds: by class, or by the rows' values, so that a new row has one too."""
 
 import numpy as np
 
@@ -9,6 +9,19 @@ from .storage import Matrix
 from .tables.coder import Coder
 
 N_FOLDS = 4
+
+
+def in_dealing_order(index: Array, codes: Array | None) -> Array:
+    """Shuffle rows, always alike, so that every k-th of them is a fair share.
+
+    Given all rows' class ``codes``, that holds for each class. A class's only row is
+    left out, since a model without it could have learned nothing about it.
+    """
+    index = np.random.default_rng(0).permutation(index)
+    if codes is None:
+        return index
+    index = index[np.bincount(codes[index])[codes[index]] > 1]
+    return index[np.argsort(codes[index], kind="stable")]
 
 
 def fold_keys(coding: Mixed) -> list[Array]:

@@ -1,7 +1,7 @@
 """What supervised training aims at, and how far it is from that."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import log_softmax
@@ -23,16 +23,30 @@ class Targets(NamedTuple):
 
     def mean_loss(self, outputs: Callable[[Array], Array], rows: Rows) -> float:
         """Average the log loss, or half the squared error, over weighted rows."""
-        assert rows.weight is not None
-        assert rows.labels is not None
-        index, total = np.flatnonzero(rows.weight), 0.0
-        for part in blocks(len(index), 4 * rows.width):
-            picks = index[part]
-            found = outputs(rows.read(picks)).astype(np.float64)
-            wanted = self.table[rows.labels[picks]]
+        return float(self.mean_losses(outputs, [rows])[0])
+
+    def mean_losses(
+        self, outputs: Callable[[Array], Array], views: Sequence[Rows]
+    ) -> Array:
+        """Do that for each member of a stack, on its own view of one table."""
+        rows, labels = views[0], views[0].labels
+        assert labels is not None
+        index = [np.flatnonzero(cast(Array, each.weight)) for each in views]
+        picks = np.zeros((len(views), max(map(len, index))), int)
+        weight = np.zeros(picks.shape)
+        for member, (view, own) in enumerate(zip(views, index, strict=True)):
+            picks[member] = np.resize(own, picks.shape[1])
+            weight[member, : len(own)] = (
+                cast(Array, view.weight)[own] / view.total_weight
+            )
+        totals = np.zeros(len(views))
+        for part in blocks(picks.shape[1], 4 * rows.width * len(views)):
+            some = picks[:, part].ravel()
+            found = outputs(rows.read(some)).astype(np.float64)
+            wanted = self.table[labels[some]]
             if self.is_class:
                 losses = -(wanted * log_softmax(found, axis=1)).sum(axis=1)
             else:
                 losses = np.square(wanted - found).sum(axis=1) / 2
-            total += np.sum(rows.weight[picks] * losses)
-        return float(total / rows.total_weight)
+            totals += np.sum(weight[:, part] * losses.reshape(len(views), -1), axis=1)
+        return totals

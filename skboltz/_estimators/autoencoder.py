@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import Array
 from .._checks import check_auto_or_count, check_count, check_layer_sizes
+from .._data.containers.column_types import ColumnTypes
 from .._data.linear_code import LinearCode
 from .._data.ranges import value_range
 from .._data.rows import Rows
@@ -59,6 +60,8 @@ class DBNAutoencoder(Transformer):
     early_stopping : bool or "auto", default="auto"
         Whether fine-tuning holds rows out, and keeps the weights that reconstruct
         them best, which may be PCA's. "auto" does so in a `fit` on 20 rows or more.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
         As on `BernoulliRBM`. A warm start, or a later chunk, only fine-tunes.
 
@@ -75,6 +78,8 @@ class DBNAutoencoder(Transformer):
         Epochs of fine-tuning.
     history_ : list of dict
         The epochs of "layer 1", "layer 2" and so on, and then of "fine-tuning".
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     visible_, stages_, learning_rate_, batch_size_, input_range_, random_state_, \
 n_features_in_, feature_names_in_
         As on `DBNTransformer`.
@@ -103,6 +108,7 @@ n_features_in_, feature_names_in_
     early_stopping: bool | str = "auto"
     validation_fraction: float = 0.1
     n_iter_no_change: int = 20
+    column_types: ColumnTypes = None
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0

@@ -55,9 +55,7 @@ class Autoregressive(Density):
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
         network = self.network.converted(ops.borrow)
-        return lambda rows: network.hidden(
-            ops, network.field(ops, 0, rows - network.centre)
-        )
+        return lambda rows: network.perceptron.forward(ops, rows - network.centre)[:-1]
 
     def chain(self, ops: Backend) -> Chain:
         return Chain(ops, self.network, self.codec.units)

@@ -1,79 +1,88 @@
-"""A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
+"""A pretrained model, unrolled into perceptrons and tuned by backpropagation."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
 from .._model.perceptron import Perceptron
-from .base import BlockFunction, LayersFunction, Model
+from .base import TOP_LAYER, BlockFunction, LayersFunction, Model
 from .density import EnergyBased
 from .state import Progress
+
+# A table's scaled numbers are squashed smoothly to within this.
+REACH = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned(Model):
+    """Its output is the mean of the stack's, and its hidden layers are the first's.
+
+    A rectified network reads a table's code for linear models, and any other the
+    visible units.
+    """
+
     state: Progress[Perceptron]
     # It supplies any top-down input.
     pretrained: EnergyBased
 
-    @classmethod
-    def untrained(
-        cls,
-        pretrained: EnergyBased,
-        n_outputs: int,
-        seed: int,
-        dtype: type[np.floating],
-        stream: np.random.RandomState,
-    ) -> "Tuned":
-        """Put an output layer of zeros on the pretrained hidden layers."""
-        hidden = pretrained.unrolled()
-        output = np.zeros((pretrained.hidden_sizes[-1], n_outputs))
-        weights, biases = [*hidden.weights, output], [*hidden.biases, output[:1]]
-        state = Progress(Perceptron(weights, biases, hidden.top_down), seed)
-        return cls(
-            state=state,
-            pretrained=pretrained,
-            codec=pretrained.codec,
-            dtype=dtype,
-            history=[],
-            stream=stream,
-        )
-
     @property
     def upward_weights(self) -> list[Array]:
-        return list(self.state.network.weights[:-1])
+        return list(self.state.network.member(0).weights[:-1])
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
-        forward = self._forward(ops)
-        return lambda visible: forward(visible)[:-1]
+        first, inputs = self.state.network.member(0), self._inputs(ops)
+        first = first.converted(ops.borrow)
+        return lambda block: first.forward(ops, inputs(block))[:-1]
+
+    def features(
+        self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
+    ) -> Array:
+        def build(ops: Backend) -> BlockFunction:
+            infer = self.hidden_means(ops)
+            return lambda block: ops.xp.hstack(infer(block)[layers])
+
+        return self.evaluate(self._coded(rows), build)
 
     def outputs(self, rows: Rows) -> Array:
-        """Compute the field of the output layer."""
+        """Compute the mean field of the output layers."""
+        count = self.state.network.n_members
 
         def build(ops: Backend) -> BlockFunction:
-            forward = self._forward(ops)
-            return lambda visible: forward(visible)[-1]
+            stack, inputs = self.state.network.converted(ops.borrow), self._inputs(ops)
+            members = list(map(stack.member, range(count)))
 
-        rows = self.codec.for_predicting(rows)
-        return self.evaluate(rows, build, extra_width=2 * sum(self.hidden_sizes))
+            def mean(block: Array) -> Array:
+                row = inputs(block)
+                total = sum(each.forward(ops, row)[-1] for each in members)
+                return total / count  # type: ignore[return-value]
+
+            return mean
+
+        extra = 2 * sum(self.hidden_sizes)
+        return self.evaluate(self._coded(rows), build, extra_width=extra)
 
     def inputs(self, rows: Rows, device: str) -> Rows:
-        """Mean-field costs more than an epoch, so it runs once, on labelled rows."""
-        if not self.state.network.top_down:
+        """Turn the codec's rows into those that a member reads."""
+        network, rows = self.state.network, self._coded(rows)
+        if not (network.is_rectified or network.top_down):
             return rows
-        ops, width = backend_at_hand(np.float32, device), self.state.network.n_inputs
-        return rows.then(ops.on_numpy(self._with_top_down(ops)), width).kept()
+        ops = backend_at_hand(np.float32, device)
+        return rows.then(ops.on_numpy(self._inputs(ops)), network.n_inputs)
 
-    def _forward(self, ops: Backend) -> LayersFunction:
-        forward = partial(self.state.network.converted(ops.borrow).forward, ops)
-        if not self.state.network.top_down:
-            return forward
-        widen = self._with_top_down(ops)
-        return lambda visible: forward(widen(visible))
+    def _coded(self, rows: Rows) -> Rows:
+        return self.codec.for_predicting(rows, self.state.network.is_rectified)
 
-    def _with_top_down(self, ops: Backend) -> BlockFunction:
-        infer = self.pretrained.hidden_means(ops)
-        return lambda visible: ops.xp.hstack([visible, *infer(visible)[1:]])
+    def _inputs(self, ops: Backend) -> BlockFunction:
+        network, n_units = self.state.network, len(self.codec.owners)
+        infer = self.pretrained.hidden_means(ops) if network.top_down else None
+
+        def inputs(block: Array) -> Array:
+            row = block
+            if network.is_rectified:
+                block, row = block[:, :n_units], block[:, n_units:]
+                row = row / ops.xp.sqrt(1 + (row / REACH) ** 2)
+            return ops.xp.hstack([row, *infer(block)[1:]]) if infer else row
+
+        return inputs

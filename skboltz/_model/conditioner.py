@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .._backend import Array, Backend
+from .perceptron import Perceptron
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,21 @@ class Conditioner:
         )
         return Conditioner(weights, biases, convert(self.centre))
 
-    def field(self, ops: Backend, layer: int, below: Array) -> Array:
-        field = ops.zeros(len(below), self.biases[layer].shape[1])
-        ops.matmul(field, below, self.weights[layer], self.biases[layer])
-        return field
+    @property
+    def perceptron(self) -> Perceptron:
+        return Perceptron(self.weights, self.biases, is_rectified=True)
 
     def hidden(self, ops: Backend, first_field: Array) -> list[Array]:
         """Compute each hidden layer, from the field of the first."""
-        layers = [rectified(ops, first_field)[0]]
-        for layer in range(1, len(self.weights) - 1):
-            layers.append(rectified(ops, self.field(ops, layer, layers[-1]))[0])
-        return layers
+        first = ops.zeros(*first_field.shape)
+        ops.multiply_add(first, first_field, 1.0)
+        ops.activate_hidden(first, None, is_rectified=True)
+        if len(self.weights) == 2:
+            return [first]
+        inner = Perceptron(self.weights[1:-1], self.biases[1:-1], is_rectified=True)
+        layers = inner.forward(ops, first)
+        ops.activate_hidden(layers[-1], None, is_rectified=True)
+        return [first, *layers]
 
     def output(self, ops: Backend, inputs: Array) -> Array:
-        return self.field(ops, -1, self.hidden(ops, self.field(ops, 0, inputs))[-1])
-
-
-def rectified(ops: Backend, field: Array) -> tuple[Array, Array]:
-    """Get each unit's field times its chance of being on, and that chance."""
-    values, chances = ops.zeros(*field.shape), ops.zeros(*field.shape)
-    ops.activate(field, mean=chances)
-    ops.multiply_add(values, field, chances)
-    return values, chances
+        return self.perceptron.forward(ops, inputs)[-1]

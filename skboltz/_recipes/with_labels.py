@@ -1,12 +1,20 @@
 """What the fits that learn from labels do."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
+import numpy as np
+
+from .._data.codecs import Codec
+from .._data.folds import in_dealing_order
+from .._data.ordering import is_grey
+from .._machines.density import EnergyBased
 from .._machines.labelled import Labelled
 from .._machines.tuned import Tuned
 from .._training.options import Options
 from .._training.stages import FineTune, LabelledJob, Stage, TrainWithLabel
-from .base import Recipe
+from .base import START_ANEW, Recipe
 from .likelihood import (
     BATCHES_PER_EPOCH,
     CONSTANT_SHARE,
@@ -23,6 +31,22 @@ _RATES = {"adam": 0.003, "sgd": 0.3}
 _N_UPDATES, _MIN_EPOCHS, _MAX_BATCH = 3000, 30, 128
 _SCARCE_LABELS = 0.1  # As a share of the rows of pretraining.
 
+# Early stopping judges a running average of the weights, which takes out the noise of
+# long steps. So its rate never falls, and Adam's is higher.
+_AVERAGED_RATE, _AVERAGED_TABLE_RATE, _AVERAGED_BATCHES = 0.004, 0.008, 8
+# A plateau is so many updates, and at least so many epochs.
+_PATIENT_UPDATES, _PATIENT_EPOCHS = 100, 5
+# Fewer rows cannot tell when to stop.
+_FEWEST_JUDGES = 10
+# On more rows one network does about as well as several. The large networks of other
+# input than tables are also bounded in their rows times weights.
+_N_NETWORKS, _MOST_SHARED_ROWS, _MOST_SHARED_WORK = 5, 20_000, 5e8
+# So many pixels repeat each other, and a network should not lean on a few of them.
+_MANY_PIXELS, _PIXEL_DROPOUT = 64, 0.2
+
+# A table's labels hang on what single columns say, which longer pretraining blurs.
+_TABLE_PRETRAINING = {"hidden_layer_sizes": (128, 128), "n_iter": 3}
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledRBMRecipe(Recipe):
@@ -37,13 +61,13 @@ class LabelledRBMRecipe(Recipe):
             if before is None:
                 raise ValueError("The first chunk needs a labelled row of some weight.")
             return []
+        options = self.layers[0]
+        if self.discriminative:  # A density is not cut short by its labels.
+            options = _with_stopping(options, job, 1)
         n_weights = size * (rows.n_features + self.n_classes)
-        options = resolve_supervised(
-            self.layers[0], len(rows), n_weights, job.streaming
-        )
         return [
             TrainWithLabel(
-                options=options,
+                options=_resolved(options, job, len(rows), n_weights),
                 size=size,
                 discriminative=self.discriminative,
                 generative=self.generative,
@@ -54,44 +78,109 @@ class LabelledRBMRecipe(Recipe):
         check_memory([n_features, *self.sizes, self.n_classes], self.layers[0])
 
 
-def fine_tuning(options: Options, job: LabelledJob, model: Tuned) -> list[Stage]:
+def supervised_options(estimator: object) -> Options:
+    """Check the options, of which three more than usual may be "auto"."""
+    names = "early_stopping", "n_iter_no_change", "input_dropout"
+    auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
+    options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
+    return options.having(auto=options.auto | auto)
+
+
+def default_pretraining(kind: type[Codec]) -> dict[str, object]:
+    """Get the options of the default estimator. Nothing is drawn from it."""
+    return {"balance": False} | (_TABLE_PRETRAINING if kind.reads_tables else {})
+
+
+def fine_tuning(
+    options: Options,
+    n_networks: int | Literal["auto"],
+    job: LabelledJob,
+    before: Tuned | EnergyBased,
+) -> list[Stage]:
     """List what follows the stages of the pretrained model.
 
     Scarce labels are soon fitted. Plain gradients then fade, and leave the pretrained
-    weights alone, whereas Adam's steps keep their length.
+    weights alone, whereas Adam's steps keep their length. A table's network gains too
+    little from pretraining for that to pay.
     """
-    n_rows = max(len(job.rows), 1)
+    n_rows, is_table, pretrained = max(len(job.rows), 1), job.codec.reads_tables, before
+    if isinstance(pretrained, Tuned):
+        count, pretrained = pretrained.state.network.n_members, pretrained.pretrained
+        if n_networks not in ("auto", count):
+            raise ValueError(
+                f"n_networks is now {n_networks}, but the model was trained with "
+                f"{count}. {START_ANEW}"
+            )
+        n_networks = count
+    n_weights = sum(each.size for each in pretrained.unrolled().parameters)
+    n_weights += pretrained.hidden_sizes[-1] * job.targets.table.shape[1]
+    options = _with_stopping(options, job, 1 if n_networks == "auto" else n_networks)
+    if n_networks == "auto":
+        is_small = n_rows <= _MOST_SHARED_ROWS
+        is_small &= is_table or n_rows * n_weights <= _MOST_SHARED_WORK
+        shares = options.early_stopping and is_small and _n_judges(job) >= _N_NETWORKS
+        n_networks = _N_NETWORKS if shares else 1
     is_gentle = job.targets.is_class and "learning_rate" in options.auto
-    is_gentle &= n_rows < _SCARCE_LABELS * model.pretrained.bottom.n_rows
-    n_weights = sum(each.size for each in model.state.network.parameters)
-    optimizer = "sgd" if is_gentle and not job.streaming else "adam"
-    options = resolve_supervised(options, n_rows, n_weights, job.streaming, optimizer)
-    return [FineTune(options=options)]
+    is_gentle &= n_rows < _SCARCE_LABELS * pretrained.bottom.n_rows
+    optimizer = "sgd" if is_gentle and not (job.streaming or is_table) else "adam"
+    options = _resolved(options, job, n_rows, n_networks * n_weights, optimizer)
+    return [FineTune(options=options, n_networks=n_networks)]
 
 
-def resolve_supervised(
+def _with_stopping(options: Options, job: LabelledJob, n_folds: int) -> Options:
+    """Let held-out rows end a whole fit whose length the user has left open."""
+    stops = "n_iter" in options.auto and not job.streaming
+    stops = stops and _n_judges(job) >= max(_FEWEST_JUDGES, n_folds)
+    return options.where_auto(early_stopping=stops)
+
+
+def _n_judges(job: LabelledJob) -> int:
+    """Count the rows that could be held out."""
+    assert job.rows.weight is not None
+    codes = job.rows.labels if job.targets.is_class else None
+    return len(in_dealing_order(np.flatnonzero(job.rows.weight), codes))
+
+
+def _resolved(
     options: Options,
+    job: LabelledJob,
     n_rows: int,
     n_weights: int,
-    streaming: bool,
     optimizer: str = "adam",
 ) -> Options:
-    """Choose each "auto" for training on labels."""
-    size = min(max(n_rows // BATCHES_PER_EPOCH, MIN_BATCH), _MAX_BATCH)
+    """Choose each other "auto" for training on labels."""
+    stops = options.early_stopping
+    size = n_rows // (_AVERAGED_BATCHES if stops else BATCHES_PER_EPOCH)
+    falls = "learning_rate" in options.auto and not stops
     options = options.where_auto(
         optimizer=optimizer,
-        schedule="linear" if "learning_rate" in options.auto else "constant",
-        batch_size=MIN_BATCH if streaming else size,
+        schedule="linear" if falls else "constant",
+        batch_size=MIN_BATCH
+        if job.streaming
+        else min(max(size, MIN_BATCH), _MAX_BATCH),
     )
     rate = _RATES[options.optimizer]
     rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
-    if streaming:
+    if job.streaming:
         return options.where_auto(learning_rate=rate).having(
             n_iter=1, schedule="constant"
         )
-    wanted = max(_N_UPDATES * options.batch_size / n_rows, _MIN_EPOCHS)
-    wanted = MAX_EPOCHS if options.early_stopping else min(wanted, MAX_TINY_EPOCHS)
+    if not stops:
+        wanted = max(_N_UPDATES * options.batch_size / n_rows, _MIN_EPOCHS)
+        rate *= CONSTANT_SHARE if options.schedule == "constant" else 1
+        n_iter = affordable_epochs(min(wanted, MAX_TINY_EPOCHS), n_rows, n_weights)
+        return options.where_auto(learning_rate=rate, n_iter=n_iter)
+    if options.optimizer == "adam":
+        rate = _AVERAGED_TABLE_RATE if job.codec.reads_tables else _AVERAGED_RATE
+    per_epoch = math.ceil(n_rows / options.batch_size)
     return options.where_auto(
-        learning_rate=rate * (CONSTANT_SHARE if options.schedule == "constant" else 1),
-        n_iter=affordable_epochs(wanted, n_rows, n_weights),
+        learning_rate=rate,
+        n_iter=affordable_epochs(MAX_EPOCHS, n_rows, n_weights),
+        n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
+        input_dropout=_PIXEL_DROPOUT * _classifies_pixels(job),
     )
+
+
+def _classifies_pixels(job: LabelledJob) -> bool:
+    is_wide = job.rows.n_features >= _MANY_PIXELS and not job.codec.reads_tables
+    return job.targets.is_class and is_wide and is_grey(job.rows)

@@ -1,6 +1,6 @@
 """Step rules and learning-rate schedules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
 _ALL_SCHEDULES = SCHEDULES | {"cubic": lambda done: (1 - done) ** 3}
 
 _ADAM_MEMORY, _ADAM_POWER_MEMORY = 0.9, 0.999
+_AVERAGED_STEPS = 50
 
 
 class Optimizer:
@@ -65,3 +66,28 @@ class Optimizer:
             total[...] = self._ops.copy(self._saved[name])
         self.running_sums[name] = total
         return total
+
+
+class RunningAverage:
+    """Some parameters' means over the last steps, which lack the noise of one step.
+
+    Each step moves ``values`` towards the parameters by ``share``. That starts at 1, so
+    that the first means do not lag.
+    """
+
+    def __init__(self, ops: Backend, parameters: Sequence[Array]) -> None:
+        self._ops, self._parameters = ops, parameters
+        self.values, self.share = list(map(ops.copy, parameters)), ops.copy(np.ones(1))
+
+    def lengthen(self) -> None:
+        """End a step in which the step rules have moved the means."""
+        self._ops.multiply_add(self.share, self.share, 0.9, 0.1 / _AVERAGED_STEPS)
+
+    def follow(self) -> None:
+        """End a step by moving the means."""
+        ops = self._ops
+        for mean, values in zip(self.values, self._parameters, strict=True):
+            ops.multiply_add(mean, mean, -1.0, values)
+            ops.multiply_add(rest := ops.zeros(1, 1), self.share, 1.0, -1.0)
+            ops.multiply_add(mean, mean, rest, values)
+        self.lengthen()

@@ -12,8 +12,11 @@ from .._backend import Array, Backend
 from .._data.rows import Rows
 from .._data.targets import Targets
 from .._messages import warn
+from .._model.perceptron import rows_of
+from .loop.cross_validation import MemberStopping, folds
 from .loop.driver import Driver, Start
-from .loop.journal import Journal
+from .loop.early_stopping import refuse_chunks
+from .loop.journal import Figures, Journal
 from .options import Options
 
 _STILL, _RUINED = 1e-6, 1.5
@@ -31,22 +34,37 @@ def train_on_labels(
     unlabelled: Rows | None = None,
     ops: Backend | None = None,
 ) -> Start:
-    """Train a learner that has ``outputs``, and return the new progress.
+    """Train a learner, and return the new progress.
+
+    It has ``outputs`` and ``n_members``, and with early stopping an ``average``.
 
     With ``unlabelled`` rows of the same table, an epoch passes over both kinds, and
     each batch is followed by one of labelled rows.
     """
     driver = Driver(start, make_learner, labelled, options, journal, streaming, ops)
-    outputs = driver.ops.on_numpy(driver.learner.outputs)
-    loss = partial(targets.mean_loss, outputs)
-    driver.stop_early(lambda held_out: lambda: -loss(held_out))
-    labelled, beside = driver.rows, None
+    ops, learner, count = driver.ops, driver.learner, driver.learner.n_members
+    views = [labelled] * count
+    if options.early_stopping and not journal.is_interrupted:
+        refuse_chunks(streaming)
+        views, held_out = folds(labelled, targets, count, options.validation_fraction)
+        means = learner.average.values
+        averaged = ops.on_numpy(partial(learner.outputs, means))
+        losses = partial(targets.mean_losses, averaged, held_out)
+        driver.stopping = MemberStopping(
+            ops, learner.parameters, means, losses, options.n_iter_no_change
+        )
+    driver.rows, *beside = views
     if unlabelled is not None:
-        assert labelled.weight is not None
-        driver.rows = replace(labelled, weight=labelled.weight + unlabelled.weight)
-        beside = labelled if len(labelled) else None
-    watched = labelled.few()
-    trained = driver.run(lambda: {"loss": loss(watched)} if watched else {}, beside)
+        assert driver.rows.weight is not None
+        beside = views if len(labelled) else []
+        driver.rows = replace(labelled, weight=driver.rows.weight + unlabelled.weight)
+    first = [each[rows_of(0, count, each)] for each in learner.parameters]
+    outputs, watched = ops.on_numpy(partial(learner.outputs, first)), views[0].few()
+
+    def measure() -> Figures:
+        return {"loss": targets.mean_loss(outputs, watched)} if watched else {}
+
+    trained = driver.run(measure, beside)
     # Early stopping may rightly have kept the start, whose output is constant.
     if options.n_iter and not (streaming or driver.stopping or journal.is_interrupted):
         _warn_if_collapsed(outputs, watched, targets, options)

@@ -1,11 +1,13 @@
 """The plain models as graphs: from visible units to hidden means and outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from .._backend import Windows
+from .._data.codecs import Mixed
 from .._data.codecs.patches import CONTRAST_FLOOR
 from .._machines.autoregressive import Autoregressive
 from .._machines.base import Model
@@ -13,11 +15,13 @@ from .._machines.belief import Belief
 from .._machines.convolutional import Convolutional, ConvolutionalStack
 from .._machines.labelled import Labelled
 from .._machines.replicated import Replicated
-from .._machines.tuned import Tuned
+from .._machines.tuned import REACH, Tuned
 from .._machines.undirected import Undirected
 from .._machines.unrolled import Unrolled
 from .._model.conditioner import Conditioner
 from .._model.network import Network
+from .._model.perceptron import Perceptron
+from ._coding import encode
 from ._graph import (
     DOUBLE,
     Tensor,
@@ -33,6 +37,7 @@ from ._graph import (
     swish,
     where,
 )
+from ._tables import passed_through
 
 
 def hidden_layers(model: Model, visible: Tensor) -> list[Tensor]:
@@ -50,16 +55,36 @@ def label_scores(model: Labelled, visible: Tensor) -> Tensor:
     return totals.reshape(0, 0) + model.network.biases[2]
 
 
-def forward(model: Tuned, visible: Tensor) -> list[Tensor]:
-    """Compute each hidden layer's means, and last the output layer's field."""
-    network, layers = model.state.network, [visible]
-    above = hidden_layers(model.pretrained, visible)[1:] if network.top_down else []
+def forward(
+    network: Perceptron, row: Tensor, above: Sequence[Tensor] = ()
+) -> list[Tensor]:
+    """As in `Perceptron.forward`, for one member; ``above`` is the top-down input."""
+    parts = [row, *above]
+    if network.owners is not None:
+        ends = np.cumsum(
+            [len(each) for each in [network.weights[0], *network.top_down]]
+        )
+        gates = np.split(network.gates[0][0, network.owners], ends[:-1])
+        parts = [part * gate for part, gate in zip(parts, gates, strict=True)]
+    layers, activate = parts[:1], swish if network.is_rectified else sigmoid
     for layer, weights in enumerate(network.weights):
         field = layers[-1] @ weights + network.biases[layer]
         if layer < len(network.top_down):
-            field += above[layer] @ network.top_down[layer]
-        layers.append(field if layer == len(network.weights) - 1 else sigmoid(field))
+            field += parts[1 + layer] @ network.top_down[layer]
+        layers.append(field if layer == len(network.weights) - 1 else activate(field))
+    for weights in network.shortcut:
+        layers[-1] += hstack(parts) @ weights
     return layers[1:]
+
+
+def tuned_inputs(model: Tuned, X: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Get what each member reads: its features, and any top-down input."""
+    network, visible = model.state.network, encode(model.codec, X, is_smooth=True)
+    above = hidden_layers(model.pretrained, visible)[1:] if network.top_down else []
+    if not network.is_rectified:
+        return visible, above
+    row = passed_through(cast(Mixed, model.codec), X, visible)
+    return row / sqrt(1 + row * row / REACH**2), above
 
 
 def rectified_layers(network: Conditioner, first_field: Tensor) -> list[Tensor]:
@@ -79,12 +104,7 @@ def _conditioned(model: Autoregressive, visible: Tensor) -> list[Tensor]:
 
 def _encoded(model: Unrolled, row: Tensor) -> list[Tensor]:
     """The row is in the model's linear code."""
-    encoder, layers = model.state.network.encoder, [row]
-    for weights, bias in zip(encoder.weights[:-1], encoder.biases, strict=False):
-        field = layers[-1] @ weights + bias
-        layers.append(swish(field))
-    code = layers[-1] @ encoder.weights[-1] + encoder.biases[-1]
-    return [*layers[1:], code + row @ encoder.shortcut[0]]
+    return forward(model.state.network.encoder, row)
 
 
 def _passed_up(model: Belief, visible: Tensor) -> list[Tensor]:
@@ -183,7 +203,6 @@ _HIDDEN: dict[type, Callable[..., list[Tensor]]] = {
     Replicated: _settled,
     Belief: _passed_up,
     Labelled: _mixed_over_classes,
-    Tuned: lambda model, visible: forward(model, visible)[:-1],
     Convolutional: _pooled,
     ConvolutionalStack: _pooled_twice,
     Unrolled: _encoded,

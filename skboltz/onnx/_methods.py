@@ -40,7 +40,7 @@ from ._graph import (
     where,
 )
 from ._inputs import Inputs
-from ._layers import forward, hidden_layers, label_scores
+from ._layers import forward, hidden_layers, label_scores, tuned_inputs
 from ._likelihoods import log_numerator
 from ._tables import by_part, passed_through, states_of
 
@@ -68,6 +68,9 @@ def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
     if not n_features:
         raise NotImplementedError("with n_components=0 it has no features")
     chosen = ALL_LAYERS if getattr(estimator, "output", "") == "all" else TOP_LAYER
+    if isinstance(model, Tuned):
+        layers = forward(model.state.network.member(0), *tuned_inputs(model, X))
+        return where(are_refused(model.codec, X), np.nan, layers[-2])
     visible = encode(model.codec, X, is_smooth=True)
     if isinstance(model, Unrolled):
         visible = in_linear_code(model.linear, X, visible)
@@ -108,7 +111,11 @@ def predict_proba(classifier: BaseEstimator, X: Tensor) -> Tensor:
 def _outputs(model: Labelled | Tuned, X: Tensor) -> Tensor:
     if isinstance(model, Labelled):
         return label_scores(model, encode(model.codec, X))
-    return forward(model, encode(model.codec, X, is_smooth=True))[-1]
+    stack, inputs = model.state.network, tuned_inputs(model, X)
+    first, *others = (
+        forward(stack.member(index), *inputs)[-1] for index in range(stack.n_members)
+    )
+    return sum(others, first) / stack.n_members
 
 
 def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:

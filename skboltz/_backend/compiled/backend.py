@@ -1,5 +1,6 @@
 """The backend's operations as calls of float32 kernels."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import cast
@@ -32,6 +33,7 @@ from .kernels import (
     elementwise,
     flips,
     group_softmax,
+    perceptrons,
     products,
     quantization,
     quantized_products,
@@ -147,6 +149,49 @@ class CompiledBackend(Backend):
         )
         if spare is not None:
             self.multiply_add(out, out, 1.0, spare)
+
+    def matmul_each(
+        self,
+        out: Array,
+        a: Array,
+        b: Array,
+        add: Array | None = None,
+        *,
+        transposed: bool = False,
+    ) -> None:
+        (rows, columns), depth = out.shape, a.shape[1]
+        shape = (columns, depth) if transposed else (depth, columns)
+        if (count := len(b) // shape[0]) == 1:
+            self.matmul(out, a, b.T if transposed else b, add)
+            return
+        rows = rows // count * count  # So the checks refuse members of unequal size.
+        if add is not None:
+            add = checked(add, (count if len(add) == count else rows, columns))
+        operands = [output(out, (rows, columns)), checked(a, (rows, depth))]
+        operands += [checked(b, (count * shape[0], shape[1]))]
+        # A member is cut up only so that all threads get as much.
+        n_parts = self._n_threads // math.gcd(count, self._n_threads)
+        self._call(
+            perceptrons.matmul_each_kernel,
+            [*operands, add, np.array([[count, transposed]], np.int64)],
+            n_tasks=count * min(n_parts, -(-rows // count // _MIN_ROWS_PER_TASK)),
+            work=rows * depth * columns,
+            scratch_floats=products.scratch_size(rows // count, depth),
+        )
+
+    def gate(self, out: Array, values: Array, gates: Array, owners: Array) -> None:
+        self._call_by_gate(perceptrons.gate_kernel, output(out), values, gates, owners)
+
+    def sum_by_gate(self, out: Array, a: Array, b: Array, owners: Array) -> None:
+        self._call_by_gate(perceptrons.sum_by_gate_kernel, a, b, output(out), owners)
+
+    def activate_hidden(
+        self, field: Array, slopes: Out, is_rectified: bool, dropout: float = 0.0
+    ) -> None:
+        settings = np.array([[is_rectified, 1 - dropout]], np.float32)
+        operands = [output(field), optional(slopes, field.shape), settings]
+        kernel, draws = perceptrons.activate_hidden_kernel, bool(dropout)
+        self._call_elementwise(kernel, operands, field, _SIGMOID_WORK, draws)
 
     def layout(self, weights: Array, quantized: bool = False) -> Layout:
         rows, columns = checked(weights, weights.shape).shape
@@ -385,10 +430,11 @@ class CompiledBackend(Backend):
         quantized: Layout | None = None,
     ) -> None:
         (rows, columns), depth = weights.shape, len(above)
-        n_tasks = -(-rows // ascent.BAND)
+        count = rows // (size := below.shape[1])
+        n_tasks = count * -(-size // ascent.BAND)
         kernel, room = ascent.ascend_kernel, products.scratch_size
         above = factor(above, (depth, columns))
-        tables = []
+        tables = [optional(rule.average, weights.shape), broadcast(rule.share, (1, 1))]
         if quantized is not None:
             up, down = cast(tuple[QuantizedMatrix, QuantizedMatrix], quantized[:2])
             tables = [
@@ -402,8 +448,8 @@ class CompiledBackend(Backend):
             below, above = checked(below, (depth, rows)), self._quantized(above)
         settings = rule.l1_decay, rule.l2_decay, rule.velocity_memory, rule.power_memory
         operands: list[Array | None] = [
-            output(weights),
-            factor(below.T, (rows, depth)),
+            output(weights, (count * size, columns)),
+            factor(below.T, (size, depth // count * count)),
             above,
             broadcast(rate, (1, 1)),
             np.array([settings], np.float32),
@@ -426,9 +472,9 @@ class CompiledBackend(Backend):
             kernel,
             [*operands, *tables],
             n_tasks=n_tasks,
-            work=rows * columns * (depth + _STEP_WORK),
-            scratch_floats=scratch + room(ascent.BAND, depth),
-            shared_writes=0 if self._is_halved(rows) else weights.size,
+            work=rows * columns * (depth // count + _STEP_WORK),
+            scratch_floats=scratch + room(ascent.BAND, depth // count),
+            shared_writes=0 if self._is_halved(rows) or count > 1 else weights.size,
         )
         if anchors is not None:
             self.matmul(
@@ -540,6 +586,21 @@ class CompiledBackend(Backend):
     ) -> None:
         n_tasks, work = min(self._n_threads, len(matrix)), matrix.size * work_per_entry
         self._call(kernel, operands, n_tasks=n_tasks, work=work, draws=draws)
+
+    def _call_by_gate(
+        self, kernel: Kernel, a: Array, b: Array, gates: Array, owners: Array
+    ) -> None:
+        shape = len(a) // len(gates) * len(gates), len(owners)
+        if not 0 <= owners.min() <= owners.max() < gates.shape[1]:
+            raise ValueError(f"A column's owner is not one of {gates.shape[1]} gates.")
+        operands = [checked(a, shape), checked(b, shape), checked(gates, gates.shape)]
+        self._call(
+            kernel,
+            [*operands, checked(owners[None], (1, shape[1]), np.int64)],
+            n_tasks=len(gates),
+            work=a.size * _COPY_WORK,
+            scratch_floats=shape[1],
+        )
 
     def _call(
         self,

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -21,12 +22,21 @@ from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import read
 from ..common.validation import check_weight_scale
-from .labels import ClassWeight, class_factors, encode, is_labelled, plain
+from .labels import (
+    ClassWeight,
+    Mark,
+    class_factors,
+    encode,
+    is_labelled,
+    is_nan,
+    plain,
+    with_none_for_missing,
+)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight: ClassWeight
-    unlabeled: int | str | None
+    unlabeled: Mark
     classes_: Array
 
     def fit(  # type: ignore[override]
@@ -39,7 +49,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows. For binary units, a range other than [0, 1] is mapped to it.
         y : array-like of shape (n_samples,)
-            Labels or targets; for a regressor also (n_samples, n_outputs).
+            Labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Each epoch draws rows in proportion to their weights.
 
@@ -47,7 +57,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         -------
         self : object
         """
-        return self._fit(X, y, sample_weight, streaming=False)
+        return self._fit(X, self._marked(y), sample_weight, streaming=False)
 
     def partial_fit(  # type: ignore[override]
         self,
@@ -74,7 +84,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         -------
         self : object
         """
-        return self._fit(X, y, sample_weight, classes, streaming=True)
+        return self._fit(X, self._marked(y), sample_weight, classes, streaming=True)
 
     @lazy_on_dask
     def predict(self, X: MatrixLike) -> Array:
@@ -143,13 +153,20 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         found = np.asarray(self.predict(X))
         if self.unlabeled is not None:
             check_consistent_length(found, y, sample_weight)
-            known = is_labelled(labels := column_or_1d(y), self.unlabeled)
+            labels = column_or_1d(self._marked(y))
+            known = is_labelled(labels, self.unlabeled)
             if not known.any():
                 raise ValueError("Every row of y is unlabelled, so none can be scored.")
             found, y = found[known], plain(labels[known])
             if sample_weight is not None:
                 sample_weight = np.asarray(sample_weight)[known]
         return float(accuracy_score(y, found, sample_weight=sample_weight))
+
+    def _marked(self, y: Labels) -> Labels:
+        if y is None or sparse.issparse(y) or not is_nan(self.unlabeled):
+            return y
+        check_unmasked(y, "y")
+        return with_none_for_missing(y)
 
     def _from_scores(self, X: MatrixLike, function: Callable[[Array], Array]) -> Array:
         """Apply a function to log p(y | x), give or take a constant in each row."""

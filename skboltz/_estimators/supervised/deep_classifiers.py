@@ -9,52 +9,67 @@ from ..._machines.tuned import Tuned
 from ..density.dbm import DBMTransformer
 from .base import Classifier
 from .fine_tuned import FineTuned
-from .labels import ClassWeight
+from .labels import ClassWeight, Mark
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DBNClassifier(Classifier, FineTuned):
     """A deep belief network under a softmax layer, tuned by backpropagation.
 
+    By default the tuning stops on rows that it does not learn from. On small data five
+    networks each leave out a different fifth of the rows, and are averaged.
+
     Parameters
     ----------
     estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
         The model to pretrain on all rows, which is cloned. A frozen one is used as it
-        is and never changed. None is a default `DBNTransformer`.
+        is and never changed. None is a `DBNTransformer` that is not balanced; for a
+        table it has two layers of 128 units, each trained for three epochs.
+    n_networks : int or "auto", default="auto"
+        How many tuned networks are averaged, in the field of their output layers.
+        With early stopping each holds out one of that many folds. "auto" is then 5 on
+        small data, such as a table of up to 20,000 rows; otherwise it is 1.
     learning_rate : float or "auto", default="auto"
-        The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD.
+        The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD. With early
+        stopping Adam's is 0.004, and 0.008 on a table.
     batch_size : int or "auto", default="auto"
         Rows in a minibatch. "auto" is 10 to 128, growing with the labelled rows.
     n_iter : int or "auto", default="auto"
-        Epochs over the labelled rows. "auto" is 30, more for small data and fewer for
-        very large; with early stopping, up to 200.
+        Epochs over the labelled rows. "auto" is up to 200 with early stopping. Without
+        it, "auto" is 30, more for small data and fewer for very large.
     optimizer : {"auto", "adam", "sgd"}, default="auto"
         How gradients become steps. "auto" is Adam. But if ``learning_rate`` is "auto"
         too, and a classifier has labels for under a tenth as many rows as it was
-        pretrained on, it is "sgd", which keeps more of the pretraining.
+        pretrained on, it is "sgd", which keeps more of the pretraining. A table always
+        gets Adam.
     momentum : float, default=0.0
         In [0, 1). Only for "sgd".
     schedule : {"auto", "constant", "linear", "cosine"}, default="auto"
         As on `BernoulliRBM`: a given ``learning_rate`` is constant unless this says so.
+        With early stopping, "auto" is constant too.
     l2_decay : float, default=0.0
         The penalty ``l2_decay * w**2 / 2`` on each weight, against the mean loss.
     dropout : float, default=0.2
         The chance that a hidden unit is silenced for one row of an update.
-    input_dropout : float, default=0.0
-        The same for an input. About 0.2 helps on images.
-    early_stopping : bool, default=False
-        Whether `fit` holds labelled rows out of fine-tuning, and keeps the weights
-        with the least loss on them.
+    input_dropout : float or "auto", default="auto"
+        The same for an input. "auto" is 0.2 if a classifier stops early on 64 or more
+        columns of grey values, such as pixels, and otherwise 0.
+    early_stopping : bool or "auto", default="auto"
+        Whether each network holds labelled rows out of fine-tuning, and keeps the
+        running average of its weights that has the least loss on them. "auto" does so
+        in `fit`, if ``n_iter`` is "auto" and there are ten rows to hold out.
     validation_fraction : float, default=0.1
-        The share of the labelled rows to hold out.
-    n_iter_no_change : int, default=5
-        After this many epochs with no lower loss, training returns to the best weights
-        and goes on at a third of the rate. The fourth time, it stops.
+        The share of each class that a single network holds out.
+    n_iter_no_change : int or "auto", default="auto"
+        A network stops after this many epochs that have not lowered that loss by
+        0.0005. "auto" is 100 updates, and at least 5 epochs.
     class_weight : dict or "balanced", default=None
         Multiplies each labelled row's weight, in fine-tuning alone.
-    unlabeled : int or str, default=None
+    unlabeled : int, str or NaN, default=None
         The label, usually -1, of rows that have none. They join only the pretraining.
-        With None, -1 is a class like any other.
+        NaN stands for any missing label. With None, -1 is a class like any other.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     warm_start : bool, default=False
         Whether `fit` goes on with the fine-tuning, as later calls of `partial_fit` do.
     device : str, default="cpu"
@@ -72,7 +87,8 @@ class DBNClassifier(Classifier, FineTuned):
         The pretrained model, as it was before fine-tuning. Its ``input_range_`` maps
         the input.
     coefs_ : list of ndarray of shape (n_below, n_above)
-        The tuned weights, those of the output layer last.
+        The tuned weights of the first network, those of the output layer last.
+        `transform` gives that network's top hidden layer.
     intercepts_ : list of ndarray
         The biases of each hidden layer, and of the output layer.
     learning_rate_ : float
@@ -80,15 +96,17 @@ class DBNClassifier(Classifier, FineTuned):
     batch_size_ : int
         The batch size of the last call.
     n_iter_ : int
-        Epochs of fine-tuning so far.
+        Epochs of fine-tuning so far, until the last network stopped.
     history_ : list of dict
         The epochs of pretraining, and then those with ``stage`` "fine-tuning". They
         have ``loss``, the log loss on a fixed sample of the rows; early stopping adds
-        ``validation_score``, which is minus that of the held-out rows.
+        ``validation_score``, which is minus the mean of the networks' held-out losses.
     stages_ : list of dict
         The stages of the last call, each with the values that "auto" took.
     visible_ : str
         The kind of visible units.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     n_features_in_ : int
         Number of input columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -107,7 +125,7 @@ class DBNClassifier(Classifier, FineTuned):
     """
 
     class_weight: ClassWeight = None
-    unlabeled: int | str | None = None
+    unlabeled: Mark = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -122,9 +140,10 @@ class DBMClassifier(Classifier, FineTuned):
     ----------
     estimator : DBMTransformer or FrozenEstimator of one, default=None
         The model to pretrain, as on `DBNClassifier`.
-    learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
-dropout, input_dropout, early_stopping, validation_fraction, n_iter_no_change, \
-class_weight, unlabeled, warm_start, device, verbose, random_state
+    n_networks, learning_rate, batch_size, n_iter, optimizer, momentum, schedule, \
+l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
+n_iter_no_change, class_weight, unlabeled, column_types, warm_start, device, \
+verbose, random_state
         As on `DBNClassifier`, with the same defaults. ``input_dropout`` also applies
         to the top-down input.
 
@@ -135,7 +154,7 @@ class_weight, unlabeled, warm_start, device, verbose, random_state
     top_down_coefs_ : list of ndarray of shape (n_above, n_below)
         The tuned weights of that input, for each hidden layer but the last.
     classes_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
-n_features_in_, feature_names_in_, stages_, visible_
+n_features_in_, feature_names_in_, stages_, visible_, column_types_
         As on `DBNClassifier`.
 
     Examples
@@ -149,11 +168,11 @@ n_features_in_, feature_names_in_, stages_, visible_
     """
 
     class_weight: ClassWeight = None
-    unlabeled: int | str | None = None
+    unlabeled: Mark = None
 
     _kinds = (DBMTransformer,)
 
     def __skboltz_hold__(self, model: Tuned) -> None:
         super().__skboltz_hold__(model)
-        top_down = model.state.network.top_down
+        top_down = model.state.network.member(0).top_down
         self.top_down_coefs_: Any = [np.array(each, model.dtype) for each in top_down]

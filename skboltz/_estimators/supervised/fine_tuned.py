@@ -1,8 +1,10 @@
-"""A pretrained model, unrolled into a perceptron and tuned by backpropagation."""
+"""A pretrained model, unrolled into perceptrons and tuned by backpropagation."""
 
 import copy
+import math
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,19 +13,21 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
+from ..._checks import check_auto_or_count
 from ..._data.codecs import Codec
+from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
 from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
 from ..._machines.base import Figures
 from ..._machines.state import Progress
-from ..._machines.streams import Seed, draw_seed, new_streams
+from ..._machines.streams import Seed, new_streams
 from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
 from ..._recipes.base import START_ANEW
 from ..._recipes.memory import check_memory
-from ..._recipes.with_labels import fine_tuning
+from ..._recipes.with_labels import default_pretraining, fine_tuning, supervised_options
 from ..._training.options import Options
 from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
@@ -36,6 +40,8 @@ from ..density.rbm import BernoulliRBM
 from ..density.replicated_softmax import ReplicatedSoftmaxRBM
 
 _FEWEST_PRETRAINING_ROWS = 100
+# The fields of the first `Perceptron` that have no public attribute.
+_UNDOCUMENTED = "shortcut", "is_rectified", "gates", "owners"
 
 
 @dataclass(eq=False, repr=False)
@@ -44,6 +50,7 @@ class FineTuned(Transformer):
 
     estimator: BaseEstimator | None = None
     _: KW_ONLY
+    n_networks: int | str = "auto"
     learning_rate: float | str = "auto"
     batch_size: int | str = "auto"
     n_iter: int | str = "auto"
@@ -52,10 +59,11 @@ class FineTuned(Transformer):
     schedule: str = "auto"
     l2_decay: float = 0.0
     dropout: float = 0.2
-    input_dropout: float = 0.0
-    early_stopping: bool = False
+    input_dropout: float | str = "auto"
+    early_stopping: bool | str = "auto"
     validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
+    n_iter_no_change: int | str = "auto"
+    column_types: ColumnTypes = None
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
@@ -76,22 +84,37 @@ class FineTuned(Transformer):
         return "gaps" if self.estimator is None else tables_of(self.estimator)
 
     def __skboltz_recipe__(self) -> Options:
-        return Options.of(self)
+        return supervised_options(self)
 
     def __skboltz_model__(self) -> Tuned:
         pretrained = model_of(self.estimator_)
         biases = [each[None] for each in self.intercepts_]
-        network = Perceptron(self.coefs_, biases, getattr(self, "top_down_coefs_", ()))
+        top_down = getattr(self, "top_down_coefs_", ())
+        first = Perceptron(self.coefs_, biases, top_down, **self._first_network)
+        stack = first.stacked_on(list(map(first.having, self._other_networks)))
         fields = self._model_fields(pretrained.codec, biases[0])
-        state = Progress(network, **self._progress)
+        state = Progress(stack, **self._progress)
         return Tuned(state=state, pretrained=pretrained, **fields)
 
     def __skboltz_hold__(self, model: Tuned) -> None:
         super().__skboltz_hold__(model)
-        network, dtype = model.state.network, model.dtype
-        self.coefs_ = [np.array(each, dtype) for each in network.weights]
-        self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
+        self._hold_networks(model.state.network, model.dtype)
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
+
+    def _hold_networks(self, stack: Perceptron, dtype: type[np.floating]) -> None:
+        first, *others = (
+            stack.member(index).converted(lambda each: np.array(each, dtype))
+            for index in range(stack.n_members)
+        )
+        self.coefs_ = list(first.weights)
+        self.intercepts_ = [each[0] for each in first.biases]
+        self._first_network = {name: getattr(first, name) for name in _UNDOCUMENTED}
+        self._other_networks = [each.parameters for each in others]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "coefs_" in state:  # Formats 1 to 4 have one plain network.
+            state = {"_first_network": {}, "_other_networks": []} | state
+        super().__setstate__(state)
 
     @abstractmethod
     def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
@@ -99,34 +122,43 @@ class FineTuned(Transformer):
 
     def _learn(self, call: Call) -> None:
         (targets, labels, weight), options = self._learn_targets(call), recipe_of(self)
-        n_outputs, inner = targets.table.shape[1], self._template()
+        n_networks = check_auto_or_count(self.n_networks, "n_networks")
         if call.resume:
             self._check_estimator_kept()
             inner = self.estimator_
+        elif (inner := self._template()) is None:
+            kind = recipe_of(inner := self._kinds[0]()).kind_for(call.X, call.weight)
+            inner.set_params(**default_pretraining(kind))
         # Refuse what fine-tuning cannot hold, before pretraining takes its time.
-        hidden = recipe_of(self._kinds[0]() if inner is None else inner).sizes
-        check_memory([self.n_features_in_, *hidden, n_outputs], options)
+        sizes = [self.n_features_in_, *recipe_of(inner).sizes, targets.table.shape[1]]
+        n_weights = sum(map(math.prod, pairwise(sizes)))
+        n_weights *= 1 if n_networks == "auto" else n_networks
+        check_memory(sizes, options, n_weights=n_weights)
         stream, rng = new_streams(self.random_state)
         stages: list[Figures] = []
         if call.resume:
             rows, model = self._later_rows(call), model_of(self)
+            dtype, stream = model.dtype, model.stream
         else:
-            rows, pretrained = self._pretrain(call, rng), model_of(self.estimator_)
-            dtype, seed = float_type(call.X), draw_seed(rng)
-            model = Tuned.untrained(pretrained, n_outputs, seed, dtype, stream)
+            rows, model = self._pretrain(inner, call, rng), model_of(self.estimator_)
             is_frozen = isinstance(self.estimator, FrozenEstimator)
-            stages = [] if is_frozen else self.estimator_.stages_
+            dtype, stages = (
+                float_type(call.X),
+                [] if is_frozen else self.estimator_.stages_,
+            )
         job = LabelledJob(
             replace(rows, labels=labels, weight=weight),
             model.codec,
-            model.dtype,
+            dtype,
             call.journal,
             call.streaming,
-            model.stream,
+            stream,
             rng,
             targets,
+            rows,
         )
-        self.__skboltz_hold__(run(fine_tuning(options, job, model), model, job))
+        tuning = fine_tuning(options, n_networks, job, model)
+        self.__skboltz_hold__(run(tuning, model, job))
         self.stages_ = [*stages, *self.stages_]
 
     def _later_rows(self, call: Call) -> Rows:
@@ -144,9 +176,11 @@ class FineTuned(Transformer):
             )
         return rows
 
-    def _pretrain(self, call: Call, rng: np.random.Generator) -> Rows:
+    def _pretrain(
+        self, template: BaseEstimator, call: Call, rng: np.random.Generator
+    ) -> Rows:
         """Set ``estimator_``, and return the rows as it codes them."""
-        X, template, is_default = call.X, self._template(), self.estimator is None
+        X = call.X
         if isinstance(self.estimator, FrozenEstimator):
             self._check_same_columns(template)
             self.estimator_ = copy.deepcopy(template)
@@ -158,8 +192,6 @@ class FineTuned(Transformer):
                 f"{X.shape[0]} rows. Start with a larger one, or pretrain the "
                 "estimator yourself and pass it in a FrozenEstimator."
             )
-        if is_default:
-            template = self._kinds[0]()
         recipe = recipe_of(inner := new_part(self, template, rng))
         # In full even on a chunk: later ones cannot add to the pretraining.
         keeps_room = call.streaming and recipe.kind_for(X, call.weight).reads_tables

@@ -3,6 +3,7 @@
 A label's code is its place among the classes; the next code means unlabelled.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from numbers import Integral
@@ -15,14 +16,34 @@ from ..._backend import Array
 from ..._checks import check_choice, check_number
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+Mark: TypeAlias = float | str | None
+
+
+def is_nan(mark: object) -> bool:
+    return isinstance(mark, float | np.floating) and math.isnan(mark)
+
+
+def with_none_for_missing(y: Any) -> Array:
+    """Spell missing labels in the one way that scikit-learn's checks let through."""
+    labels = np.array(y, object)
+    labels[~is_labelled(labels, math.nan)] = None
+    return labels
+
+
+def _is_missing(label: Any) -> bool:
+    """NaN differs from itself, and pandas' NA does not know whether it does."""
+    differs = label != label
+    return label is None or not isinstance(differs, bool | np.bool_) or bool(differs)
 
 
 def is_labelled(y: Array, mark: object) -> Array:
     if mark is None:
         return np.ones(len(y), bool)
+    if is_nan(mark):
+        return ~np.asarray(np.vectorize(_is_missing, [bool])(y))
     if isinstance(mark, bool) or not isinstance(mark, Integral | str):
         raise TypeError(
-            f"unlabeled must be None, an integer or a string; got {mark!r}."
+            f"unlabeled must be None, NaN, an integer or a string; got {mark!r}."
         )
     # -1 and "-1" are one mark, since containers turn each into the other.
     text = str(mark)

@@ -11,6 +11,7 @@ from ..._checks import (
     check_count,
     check_number,
 )
+from ..._data.containers.column_types import ColumnTypes
 from ..._data.storage import Labels, MatrixLike
 from ..._machines.flaws import warn_of_flaw
 from ..._machines.labelled import Labelled
@@ -19,14 +20,13 @@ from ..._machines.streams import Seed
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
 from ..._recipes.visible import check_visible
-from ..._recipes.with_labels import LabelledRBMRecipe
-from ..._training.options import Options
+from ..._recipes.with_labels import LabelledRBMRecipe, supervised_options
 from ..._training.stages import LabelledJob
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import Transformer, model_of, read, recipe_of
 from .base import Classifier
-from .labels import ClassWeight
+from .labels import ClassWeight, Mark
 
 
 @dataclass(eq=False, repr=False)
@@ -51,16 +51,19 @@ class RBMClassifier(Classifier, Transformer):
         it is binary for pixels and counts, and Gaussian for the rest.
     learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
 early_stopping, validation_fraction, n_iter_no_change, class_weight, warm_start, \
-device, verbose, random_state
-        As on `DBNClassifier`, with the same defaults.
+column_types, device, verbose, random_state
+        As on `DBNClassifier` with one network, and with the same defaults. But the
+        "generative" objective stops early only if asked to.
     algorithm : {"pcd", "cd"}, default="pcd"
         Whether the generative term's chains persist, or start at the batch's rows.
     n_gibbs_steps : int, default=1
         Their Gibbs steps in an update.
-    dropout, input_dropout : float, default=0.0
-        The chance that a hidden unit, or an input, is silenced for one row of the
-        discriminative term.
-    unlabeled : int or str, default=None
+    dropout : float, default=0.0
+        The chance that a hidden unit is silenced for one row of the discriminative
+        term.
+    input_dropout : float or "auto", default="auto"
+        The same for an input; "auto" is as on `DBNClassifier`.
+    unlabeled : int, str or NaN, default=None
         The label, usually -1, of rows that have none. They join the generative term
         as log p(x), and an epoch passes over all rows. With None, -1 is a class.
 
@@ -69,7 +72,7 @@ device, verbose, random_state
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the probability columns.
     class_count_ : ndarray of shape (n_classes,)
-        The number of labelled rows seen, by their sample and class weights.
+        The number of labelled rows given, by their sample and class weights.
     components_ : ndarray of shape (n_components, n_features)
         The weights between hidden units and features; mixed units have several columns
         for a feature.
@@ -87,7 +90,7 @@ device, verbose, random_state
     random_state_ : RandomState
         The stream that `sample` uses.
     learning_rate_, batch_size_, n_iter_, n_features_in_, feature_names_in_, stages_, \
-visible_
+visible_, column_types_
         As on `DBNClassifier`.
 
     Examples
@@ -117,12 +120,13 @@ visible_
     schedule: str = "auto"
     l2_decay: float = 0.0
     dropout: float = 0.0
-    input_dropout: float = 0.0
-    early_stopping: bool = False
+    input_dropout: float | str = "auto"
+    early_stopping: bool | str = "auto"
     validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
+    n_iter_no_change: int | str = "auto"
     class_weight: ClassWeight = None
-    unlabeled: int | str | None = None
+    unlabeled: Mark = None
+    column_types: ColumnTypes = None
     warm_start: bool = False
     device: str = "cpu"
     verbose: int = 0
@@ -209,7 +213,7 @@ visible_
         objective = check_choice(self.objective, "objective", list(weights))
         return LabelledRBMRecipe(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[Options.of(self)],
+            layers=[supervised_options(self)],
             codec=check_visible(self.visible),
             n_classes=len(self.classes_),
             discriminative=objective != "generative",

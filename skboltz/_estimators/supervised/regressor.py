@@ -1,5 +1,6 @@
 """The regressor that fine-tunes a DBN."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,6 @@ from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import model_of, tables_for
 from ..common.validation import check_table
-from .base import Classifier
 from .fine_tuned import FineTuned
 
 
@@ -32,9 +32,9 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):  # type: ignore
 
     Parameters
     ----------
-    estimator, learning_rate, batch_size, n_iter, optimizer, momentum, schedule, \
-l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
-n_iter_no_change, warm_start, device, verbose, random_state
+    estimator, n_networks, learning_rate, batch_size, n_iter, optimizer, momentum, \
+schedule, l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
+n_iter_no_change, column_types, warm_start, device, verbose, random_state
         As on `DBNClassifier`, with the same defaults.
 
     Attributes
@@ -43,7 +43,7 @@ n_iter_no_change, warm_start, device, verbose, random_state
         The targets for which the output layer gives 0 and 1: their mean, and that plus
         a standard deviation. Each chunk of `partial_fit` refines it.
     estimator_, coefs_, intercepts_, learning_rate_, batch_size_, n_iter_, history_, \
-n_features_in_, feature_names_in_, stages_, visible_
+n_features_in_, feature_names_in_, stages_, visible_, column_types_
         As on `DBNClassifier`; the loss is half the squared error.
 
     Examples
@@ -61,7 +61,25 @@ n_features_in_, feature_names_in_, stages_, visible_
     # The fields of a `Trend`. Formats 1 to 3 have none.
     _trend: dict[str, Any] | None = None
 
-    fit = Classifier.fit  # type: ignore[assignment]
+    def fit(  # type: ignore[override]
+        self, X: MatrixLike, y: Labels, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each epoch draws rows in proportion to their weights.
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit(X, y, sample_weight, streaming=False)
 
     def partial_fit(  # type: ignore[override]
         self, X: MatrixLike, y: Labels, sample_weight: ArrayLike | None = None
@@ -149,10 +167,16 @@ n_features_in_, feature_names_in_, stages_, visible_
         """Rescale the output layer with it, so that predictions stay as they are."""
         old, span = self.target_range_, new[1] - new[0]
         gain, shift = (old[1] - old[0]) / span, (old[0] - new[0]) / span
-        *hidden, weights = self.coefs_
-        *hidden_biases, bias = self.intercepts_
-        self.coefs_ = [*hidden, (gain * weights).astype(weights.dtype)]
-        self.intercepts_ = [*hidden_biases, (gain * bias + shift).astype(bias.dtype)]
+        stack = model_of(self).state.network
+        *hidden, weights = stack.weights
+        *hidden_biases, bias = stack.biases
+        stack = replace(
+            stack,
+            weights=[*hidden, gain * weights],
+            biases=[*hidden_biases, gain * bias + shift],
+            shortcut=[gain * each for each in stack.shortcut],
+        )
+        self._hold_networks(stack, weights.dtype.type)
         self.target_range_ = new
 
 

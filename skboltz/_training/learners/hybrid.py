@@ -9,6 +9,7 @@ from ..._backend import Array, Backend
 from ..._data.targets import Targets
 from ..._inference.label_posterior import LabelPosterior
 from ..._machines.state import State
+from ..optimizers import RunningAverage
 from ..options import Options
 from .contrastive import Update
 from .dropout import draw_kept, dropped
@@ -25,6 +26,8 @@ class HybridUpdate(Update):
     posterior. The discriminative one is exact, on the last rows, and joins the same
     products through the tables' extra rows.
     """
+
+    n_members = 1
 
     def __init__(
         self,
@@ -51,10 +54,16 @@ class HybridUpdate(Update):
         # The slopes of log p(y | x) by each row's label scores, and hidden field.
         self._errors = ops.zeros(size, n_classes)
         self._pulls = ops.zeros(size, n_hidden)
+        self.average = None
+        if options.early_stopping:
+            self.average = RunningAverage(ops, self.parameters)
 
-    def outputs(self, rows: Array) -> Array:
-        field = self.network.field_above(self.ops, rows)
-        return LabelPosterior(self.ops, self.network, field).scores
+    def outputs(self, parameters: Sequence[Array], rows: Array) -> Array:
+        """Compute the label's scores under these parameters."""
+        new = dict(zip(map(id, self.parameters), parameters, strict=True))
+        network = self.network.converted(lambda each: new.get(id(each), each))
+        field = network.field_above(self.ops, rows)
+        return LabelPosterior(self.ops, network, field).scores
 
     def get_ready(self, n_rows: int) -> None:
         super().get_ready(n_rows)
@@ -74,6 +83,8 @@ class HybridUpdate(Update):
             self._run_chains()
         self._move_offsets()
         self._ascend(rate)
+        if self.average is not None:
+            self.average.follow()
 
     def _observe(self, source: Array, batch: Array, codes: Array) -> None:
         ops, network, (visible, hidden, label) = self.ops, self.network, self._data

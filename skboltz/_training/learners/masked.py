@@ -12,12 +12,11 @@ from ..._backend import Array, Backend
 from ..._data.ordering import sample_rows
 from ..._data.rows import Rows
 from ..._machines.state import Progress
-from ..._model.conditioner import Conditioner, rectified
+from ..._model.conditioner import Conditioner
 from ..._model.units import GroupedUnits
 from ..optimizers import Optimizer
 from ..options import Options
 from .base import Learner
-from .dropout import draw_kept
 
 # So many masked rows tell a change of about 0.02 nats, since their masks stay the same.
 _N_JUDGED = 1024
@@ -52,13 +51,13 @@ class MaskedUpdate(Learner):
         self._varies = ops.copy(groups.reach + 1 < groups.sizes[groups.owners])
         self._rng = np.random.default_rng([state.seed, state.n_updates])
         self.optimizer = optimizer = Optimizer(ops, options, state.running_sums)
-        self._rules = [
-            (
-                optimizer.rule(f"weights {layer}", weights, 0, options.l2_decay),
-                optimizer.rule(f"bias {layer}", network.biases[layer]),
+        self._rules = {}
+        for layer, weights in enumerate(network.weights):
+            bias, decay = network.biases[layer], options.l2_decay
+            self._rules[id(weights)] = optimizer.rule(
+                f"weights {layer}", weights, 0, decay
             )
-            for layer, weights in enumerate(network.weights)
-        ]
+            self._rules[id(bias)] = optimizer.rule(f"bias {layer}", bias)
 
     @property
     def parameters(self) -> list[Array]:
@@ -78,7 +77,7 @@ class MaskedUpdate(Learner):
     def __call__(
         self, source: Array, batch: Array, rate: Array, *labels: Array
     ) -> None:
-        ops, network, top = self.ops, self.network, len(self._rules) - 1
+        ops, network = self.ops, self.network
         rows, gaps, hidden, seen = (
             ops.zeros(len(batch), network.centre.shape[1]) for _ in range(4)
         )
@@ -92,40 +91,18 @@ class MaskedUpdate(Learner):
         ops.multiply_add(centred, network.centre, -1.0, rows)
         ops.multiply_add(centred, centred, seen)
 
-        inputs, slopes = [centred], []
-        for layer in range(top):
-            values, slope = self._forward(network.field(ops, layer, inputs[-1]))
-            inputs.append(values)
-            slopes.append(slope)
-        error = network.field(ops, top, inputs[-1])
+        trace = network.perceptron.trace(ops, centred, self._dropout)
+        error = trace.layers[-1]
         self.units.activate(ops, error, mean=error)
         ops.multiply_add(error, error, -1.0, rows)
         ops.multiply_add(error, error, hidden)
         ops.multiply_add(error, error, self._shares)
         ops.multiply_add(error, error, self._varies)
 
-        ones = ops.copy(np.ones((len(batch), 1)))
-        for layer in range(top, -1, -1):
-            above, weights = error, network.weights[layer]
-            if layer:  # Through the weights as they were on the way up.
-                error = ops.zeros(*inputs[layer].shape)
-                ops.matmul(error, above, weights.T)
-                ops.multiply_add(error, error, slopes[layer - 1])
-            ops.ascend(weights, inputs[layer], above, rate, self._rules[layer][0])
-            ops.ascend(network.biases[layer], ones, above, rate, self._rules[layer][1])
+        def step(values: Array, below: Array, above: Array) -> None:
+            ops.ascend(values, below, above, rate, self._rules[id(values)])
 
-    def _forward(self, field: Array) -> tuple[Array, Array]:
-        """Get a hidden layer's values, and their slopes in its field."""
-        ops, slopes = self.ops, field
-        values, chances = rectified(ops, field)
-        ops.multiply_add(slopes, chances, -1.0, 1.0)
-        ops.multiply_add(slopes, slopes, values, chances)
-        if self._dropout:
-            kept = draw_kept(ops, values, self._dropout)
-            ops.multiply_add(kept, kept, 1 / (1 - self._dropout))
-            ops.multiply_add(values, values, kept)
-            ops.multiply_add(slopes, slopes, kept)
-        return values, slopes
+        network.perceptron.backward(ops, trace, error, step)
 
 
 class MaskedLikelihood:

@@ -1,6 +1,6 @@
 """The one epoch loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,7 @@ from ..._machines.streams import Stream
 from ..learners.base import Learner
 from ..options import Options
 from .cluster import ClusterPasses
-from .early_stopping import EarlyStopping, hold_out
+from .early_stopping import EarlyStopping, Stopping, hold_out
 from .journal import Figures, Journal
 from .passes import Passes
 
@@ -52,7 +52,7 @@ class Driver(Generic[Start, Kind]):
         if rng is None:
             self.ops.seed(self.rng)
         self.learner = make_learner(self.ops)
-        self.stopping: EarlyStopping | None = None
+        self.stopping: Stopping | None = None
         # A row of this weight is drawn once an epoch.
         self.mean_weight = start.total_weight / start.n_rows if streaming else None
         self.n_epochs = 0
@@ -71,7 +71,7 @@ class Driver(Generic[Start, Kind]):
             self.rows, held_out = hold_out(self.rows, fraction, self._streaming)
             self.stopping = EarlyStopping(self.learner, scorer(held_out), patience)
 
-    def run(self, measure: Callable[[], Figures], beside: Rows | None = None) -> Start:
+    def run(self, measure: Callable[[], Figures], beside: Sequence[Rows] = ()) -> Start:
         """Return the new progress. Ctrl-C ends the training, and the journal notes it.
 
         ``measure`` gives each epoch's figures. ``beside`` is as in `Passes`.
@@ -100,7 +100,7 @@ class Driver(Generic[Start, Kind]):
             self.stopping.restore_best()
         return self._result(passes)
 
-    def _passes(self, beside: Rows | None) -> Passes | ClusterPasses:
+    def _passes(self, beside: Sequence[Rows]) -> Passes | ClusterPasses:
         work = self.rows, self._options, self._start.n_updates, self.mean_weight
         if self.rows.storage.client:
             return ClusterPasses(self.learner, self._make_learner, *work)

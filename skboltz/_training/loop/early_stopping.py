@@ -1,6 +1,7 @@
 """Early stopping: holding rows out, and keeping the model that scores best on them."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -29,6 +30,13 @@ def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
     return kept, held_out.fetched()
 
 
+class Stopping(Protocol):
+    def judge(self) -> tuple[float, float]:
+        """Return the epoch's score, and the share of the rate to go on with, or 0."""
+
+    def restore_best(self) -> None: ...
+
+
 class EarlyStopping:
     """Follows the score of a learner, and keeps its best values."""
 
@@ -40,7 +48,6 @@ class EarlyStopping:
         self._keep(score())
 
     def judge(self) -> tuple[float, float]:
-        """Return the epoch's score, and the share of the rate to go on with, or 0."""
         score = self._score()
         self._n_stale += 1
         if score > self._best_score:

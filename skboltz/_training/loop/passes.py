@@ -1,7 +1,7 @@
 """Feeding an epoch's rows to a learner in batches, each with its learning rate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +20,8 @@ class Passes:
     """Runs epochs over ``rows``.
 
     ``mean_weight`` says that the rows are one chunk of many, in which a row of that
-    weight is drawn once. With ``beside``, a view of the same table, each batch is
-    followed by as many of those rows.
+    weight is drawn once. ``beside`` has other views of the same table, and each batch
+    is followed by as many rows from each of those.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Passes:
         options: Options,
         n_updates: int = 0,
         mean_weight: float | None = None,
-        beside: Rows | None = None,
+        beside: Sequence[Rows] = (),
     ) -> None:
         self._learner, self._rows, self._options = learner, rows, options
         self._ops, self._beside, size = learner.ops, beside, options.batch_size
@@ -77,9 +77,9 @@ class Passes:
         with np.errstate(over="ignore"):  # Reported once the weights are not finite.
             streams = [rates.astype(self._ops.dtype).reshape(-1, 1, 1)]
         order = order.reshape(-1, self._options.batch_size)
-        if self._beside is not None:
-            extra = draw_order(self._beside, rng, order.size, shuffle=True)
-            order = np.hstack([order, np.resize(extra, order.shape)])
+        if self._beside:
+            extras = (draw_order(each, rng, order.size, True) for each in self._beside)
+            order = np.hstack([order, *(np.resize(x, order.shape) for x in extras)])
         if self._rows.labels is not None:
             streams.append(self._rows.labels[order])
         for sources, batches in self._batches(self._rows, order):
@@ -106,7 +106,7 @@ class Passes:
 
     def _drawable_rows(self) -> Array | None:
         """List the rows that a batch can have, if a weight may hide the others."""
-        views = [each for each in (self._rows, self._beside) if each is not None]
+        views = [self._rows, *self._beside]
         weights = [each.weight for each in views if each.weight is not None]
         return np.flatnonzero(sum(weights)) if len(weights) == len(views) else None
 

@@ -1,10 +1,11 @@
 """A fit is a list of stages: values that say all about the training that they do."""
 
 from .base import Job, Stage, run, run_as_part
+from .fine_tuning import FineTune
 from .layerwise import Joint, Pretrain, UpDown
 from .masking import TrainMasked
 from .on_images import ImageJob, TrainFilters, TrainLowerFilters, TrainUpperFilters
-from .on_labels import FineTune, LabelledJob, TrainWithLabel
+from .on_labels import LabelledJob, TrainWithLabel
 from .on_rows import RemoveSpuriousModes, Start, Train
 from .unrolling import LinearJob, Unroll
 

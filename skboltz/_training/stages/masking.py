@@ -54,7 +54,7 @@ class TrainMasked(Stage):
             layers = network.converted(ops.copy)
             moments = [
                 (each.mean(axis=0, keepdims=True), float(each.var(axis=0).sum()))
-                for each in layers.hidden(ops, layers.field(ops, 0, inputs))
+                for each in layers.perceptron.forward(ops, inputs)[:-1]
             ]
             return Autoregressive(state=state, moments=moments, **fields)
 

@@ -1,4 +1,4 @@
-"""Stages that train on rows with labels."""
+"""The job of training on labels, and the stage of an RBM that has a label."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,11 +9,8 @@ from ..._backend import Array
 from ..._data.rows import Rows
 from ..._data.targets import Targets
 from ..._machines.labelled import Labelled, class_shares
-from ..._machines.state import Progress, State
+from ..._machines.state import State
 from ..._machines.streams import draw_seed
-from ..._machines.tuned import Tuned
-from ..._model.perceptron import Perceptron
-from ..learners.backpropagation import Backpropagation
 from ..learners.hybrid import HybridUpdate
 from ..starts import initial_labelled_state
 from ..supervised import train_on_labels
@@ -26,7 +23,7 @@ class LabelledJob(Job):
     """Its rows have labels, and their weights for those: 0 for a row that has none."""
 
     targets: Targets
-    # The same table with the rows' own weights, if those with no label count too.
+    # The same table with the rows' own weights, if those with no label may count too.
     all_rows: Rows | None = None
 
 
@@ -73,38 +70,3 @@ class TrainWithLabel(Stage):
             unlabelled=job.all_rows and rows.only(known.labels == n_classes),
         )
         return model(job.journal.see_through(partial(surveyed_with_label, state, rows)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class FineTune(Stage):
-    """Tune an unrolled model by backpropagation."""
-
-    @property
-    def name(self) -> str:
-        return "fine-tuning"
-
-    def run(self, before: Tuned, job: LabelledJob) -> Tuned:
-        journal, streaming, options = job.journal, job.streaming, self.options
-        rows = job.codec.for_predicting(job.rows)
-        rows = rows.few() if journal.is_interrupted else rows
-        start = replace(
-            before.state,
-            n_rows=len(rows) + streaming * before.state.n_rows,
-            total_weight=rows.total_weight + streaming * before.state.total_weight,
-        )
-
-        def model(state: Progress[Perceptron]) -> Tuned:
-            return replace(before, state=state, **job.fields(options))
-
-        if journal.is_interrupted or not len(rows):
-            return model(start)
-        tuned = train_on_labels(
-            start,
-            partial(Backpropagation, state=start, targets=job.targets, options=options),
-            before.inputs(rows, options.device),
-            job.targets,
-            options,
-            journal.for_stage(None, model),
-            streaming=streaming,
-        )
-        return model(tuned)

@@ -39,7 +39,8 @@ BAND = TILE
 
 _WEIGHTS, _BELOW, _ABOVE, _RATE, _SETTINGS, _VELOCITY, _POWER = range(7)
 _LOWER_OFFSET, _LOWER_BIAS, _UPPER_OFFSET, _UPPER_SHIFTS = range(7, 11)
-_UP, _DOWN = range(11, 13)
+# The last two are the tables of a quantized step, and otherwise the running average.
+_UP, _DOWN = _AVERAGE, _SHARE = range(11, 13)
 
 _ZERO = np.float32(0)
 _EPSILON = np.float32(ADAM_EPSILON)
@@ -48,16 +49,30 @@ _NEGLIGIBLE = np.float32(1e-30)
 
 
 def ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    gradient, band, scratch = _begin(frame, task, scratch)
-    above = operand(frame, _ABOVE)
+    """A task is a band of one member's weights."""
+    weights, below = operand(frame, _WEIGHTS), operand(frame, _BELOW)
+    count = weights.rows // below.rows
+    n_bands, depth = n_tasks // count, below.columns // count
+    member, first = task // n_bands, task % n_bands * BAND
+    band = block(below, first, member * depth, BAND, depth)
+    above = block(operand(frame, _ABOVE), member * depth, 0, depth, weights.columns)
+    gradient, scratch = _begin(frame, task, band.rows, scratch)
     multiply(gradient, band, above, block(above, 0, 0, 0, 0), scratch)
-    _step(frame, task, gradient, 0)
+    top = member * below.rows + first
+    _step(frame, task, top, gradient, 0)
+    average, share = operand(frame, _AVERAGE), row(operand(frame, _SHARE), 0)[0]
+    for i in range(top, top + band.rows if average.address != 0 else top):
+        means, values = row(average, i), row(weights, i)
+        for j in range(weights.columns):
+            means[j] += share * (values[j] - means[j])
 
 
 def quantized_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     """Also round the new weights into their tables, while they are in the cache."""
     tiles, scratch = reserve(scratch, 1, TILE_SCRATCH, TILE_SCRATCH)
-    gradient, band, scratch = _begin(frame, task, scratch)
+    below = operand(frame, _BELOW)
+    band = block(below, task * BAND, 0, BAND, below.columns)
+    gradient, scratch = _begin(frame, task, band.rows, scratch)
     table, lists = operand(frame, _ABOVE), list_columns(band, scratch)
     n_panels = gradient.columns // PANEL if _is_usual(frame) else 0
     _step_in_registers(frame, task, band, lists, n_panels, gradient.address, tiles)
@@ -65,7 +80,7 @@ def quantized_ascend_kernel(frame: int, task: int, n_tasks: int, scratch: int) -
     if rest.columns:
         table = block(table, n_panels, 0, table.rows, table.columns)
         sum_lists(rest, band, table, block(rest, 0, 0, 0, 0), lists)
-        _step(frame, task, rest, n_panels * PANEL)
+        _step(frame, task, task * BAND, rest, n_panels * PANEL)
         _quantize(frame, task, n_panels * PANEL, gradient.columns, tiles)
 
 
@@ -79,13 +94,11 @@ def _quantize(frame: int, task: int, first: int, last: int, tiles: Matrix) -> No
 
 
 @helper
-def _begin(frame: int, task: int, scratch: int) -> tuple[Matrix, Matrix, int]:
-    """Get room for a task's gradient, its left factor, and the rest of ``scratch``."""
-    size, below = operand(frame, _WEIGHTS).columns, operand(frame, _BELOW)
+def _begin(frame: int, task: int, n_rows: int, scratch: int) -> tuple[Matrix, int]:
+    """Get room for a task's gradient, and the rest of ``scratch``."""
+    size = operand(frame, _WEIGHTS).columns
     clear(block(operand(frame, _UPPER_SHIFTS), task, 0, 1, size))
-    band = block(below, task * BAND, 0, BAND, below.columns)
-    gradient, scratch = reserve(scratch, band.rows, size, padded(size))
-    return gradient, band, scratch
+    return reserve(scratch, n_rows, size, padded(size))
 
 
 @helper
@@ -148,9 +161,9 @@ def _step_in_registers(
 
 
 @helper
-def _step(frame: int, task: int, gradient: Matrix, left: int) -> None:
-    """Step the task's weights in the columns from ``left`` on."""
-    weights, top, size = operand(frame, _WEIGHTS), task * BAND, gradient.columns
+def _step(frame: int, task: int, top: int, gradient: Matrix, left: int) -> None:
+    """Step the task's weights, whose corner is at ``top`` and ``left``."""
+    weights, size = operand(frame, _WEIGHTS), gradient.columns
     rate, setting = row(operand(frame, _RATE), 0)[0], row(operand(frame, _SETTINGS), 0)
     l1, l2 = setting[0], setting[1]
     velocity_memory, power_memory = setting[2], setting[3]

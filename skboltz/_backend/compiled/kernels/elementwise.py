@@ -96,13 +96,11 @@ def activate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
         means, states = at(mean, i, left), at(sample, i, left)
         first = i * field.columns + left
         for j in range(0, size - size % LANES, LANES):
-            chances = _probabilities(
-                times(load(values + FLOAT_BYTES * j), splat(-gain))
-            )
+            chances = probabilities(times(load(values + FLOAT_BYTES * j), splat(-gain)))
             if mean.address != 0:
                 store(means + FLOAT_BYTES * j, chances)
             if sample.address != 0:
-                store(states + FLOAT_BYTES * j, _draws(chances, first + j, key))
+                store(states + FLOAT_BYTES * j, draws(chances, first + j, key))
         for j in range(size - size % LANES, size):
             chance = probability_of(gain * floats(values)[j])
             if mean.address != 0:
@@ -190,7 +188,7 @@ def draw_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
         if fractional or states != values:
             for j in range(0, size - size % LANES, LANES):
                 chances = load(values + FLOAT_BYTES * j)
-                store(states + FLOAT_BYTES * j, _draws(chances, first + j, key))
+                store(states + FLOAT_BYTES * j, draws(chances, first + j, key))
         for j in range(size - size % LANES, size):
             is_on = noise_at(first + j, key) < floats(values)[j]
             floats(states)[j] = _ONE if is_on else _ZERO
@@ -247,11 +245,11 @@ def fractional_lanes(values: Vector) -> int:
 
 
 @inlined
-def _probabilities(minus_fields: Vector) -> Vector:
+def probabilities(minus_fields: Vector) -> Vector:
     clamped = smaller(splat(_MAX_FIELD), larger(splat(-_MAX_FIELD), minus_fields))
     return over(splat(_ONE), plus(splat(_ONE), exps(clamped)))
 
 
 @inlined
-def _draws(chances: Vector, first: int, key: int) -> Vector:
+def draws(chances: Vector, first: int, key: int) -> Vector:
     return below(uniforms(first, key), chances)

@@ -102,7 +102,7 @@ def multiply(out: Matrix, a: Matrix, b: Matrix, start: Matrix, scratch: int) -> 
         initial = block(start, 0, left, rows, PANEL)
         # Loops run over whole panels, so a narrow one goes through scratch memory.
         narrow = target.columns < PANEL
-        sums = tile if narrow else target
+        sums = block(tile, 0, 0, rows, target.columns) if narrow else target
         if narrow:
             clear(packed_slab)
         if start.columns <= 0:
@@ -124,7 +124,7 @@ def multiply(out: Matrix, a: Matrix, b: Matrix, start: Matrix, scratch: int) -> 
                 _add_active_rows(sums, initial, part, slab, active.address, first_list)
             initial = sums
         if narrow:
-            pack(target, block(tile, 0, 0, rows, target.columns))
+            pack(target, sums)
 
 
 @helper
@@ -179,7 +179,7 @@ def _add_all_rows(out: Matrix, start: Matrix, a: Matrix, slab: Matrix) -> None:
         i4, i5 = min(i0 + 4, last), min(i0 + 5, last)
         a0, a1, a2 = row(a, i0), row(a, i1), row(a, i2)
         a3, a4, a5 = row(a, i3), row(a, i4), row(a, i5)
-        for left in range(0, PANEL * FLOAT_BYTES, LINE):
+        for left in range(0, out.columns * FLOAT_BYTES, LINE):
             at, stride = start.address + left, start.row_stride
             s0, s1 = load(at + i0 * stride), load(at + i1 * stride)
             s2, s3 = load(at + i2 * stride), load(at + i3 * stride)
