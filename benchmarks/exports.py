@@ -8,7 +8,7 @@ import io
 import time
 import tracemalloc
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -126,44 +126,50 @@ def ways_of_saving(X: Frame) -> dict[str, tuple[Frame, dict[str, object]]]:
     }
 
 
+def outcome_of(job: Callable[[], np.ndarray], expected: np.ndarray) -> tuple[str, str]:
+    """Compare features with the clean table's, and get any message."""
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        try:
+            found = job()[: len(expected), 1:]
+        except ValueError as error:
+            return "refused", str(error)
+    is_same = found.shape == expected.shape and np.allclose(found, expected, atol=1e-6)
+    outcome = ("alike" if is_same else "different") + ", with a warning" * bool(said)
+    return outcome, str(said[0].message) if said else ""
+
+
 def saved(folder: Path) -> None:
-    """Features from each file against the clean table's, in fit and after it."""
-    X = clean_table(folder)
-    model = partial(MixedRBM, 1, n_iter=0, random_state=0)
-    clean, outcomes = model().fit(X), Counter()
-    expected = clean.transform(X)[:, 1:]
+    """Features from each file against the clean table's, in fit and after it.
+
+    A model that was fitted on parsed dates is also tried with the file's spellings.
+    """
+    X, outcomes = clean_table(folder), defaultdict(Counter)
+
+    def features(known: object, later: object, types: object = None) -> np.ndarray:
+        model = MixedRBM(1, n_iter=0, column_types=types, random_state=0)
+        return model.fit(known).transform(later)
+
+    def with_spellings(frame: object) -> np.ndarray:
+        types = MixedRBM(1, n_iter=0).fit(frame).column_types_
+        return features(X, frame, types)
+
+    expected = features(X, X)[:, 1:]
     for way, (table, options) in ways_of_saving(X).items():
         table.to_csv(file := io.BytesIO(), index=False, **options)
         for reader, load in READERS.items():
             frame = load(file.getvalue(), options.get("sep", ","))
-            with warnings.catch_warnings(record=True) as said:
-                warnings.simplefilter("always")
-                try:
-                    found = [
-                        each.transform(frame)[: len(X), 1:]
-                        for each in (clean, model().fit(frame))
-                    ]
-                    is_same = all(
-                        x.shape == expected.shape
-                        and np.allclose(x, expected, atol=1e-6)
-                        for x in found
-                    )
-                    outcome = (
-                        "warned"
-                        if said
-                        else "alike"
-                        if is_same
-                        else "silently different"
-                    )
-                except ValueError:
-                    outcome = "refused"
-            outcomes[outcome] += 1
-            if outcome != "alike":
-                print(f"{way}, {reader}: {outcome}", *(x.message for x in said[:1]))
-    print(
-        f"{outcomes.total() // len(READERS)} ways, {len(READERS)} readers:",
-        dict(outcomes),
-    )
+            for name, job in {
+                "in fit": partial(features, frame, frame),
+                "after a clean fit": partial(features, X, frame),
+                "after one with column_types": partial(with_spellings, frame),
+            }.items():
+                outcome, message = outcome_of(job, expected)
+                outcomes[name][outcome] += 1
+                if outcome != "alike":
+                    print(f"{way}, {reader}, {name}: {outcome}", message)
+    for name, counts in outcomes.items():
+        print(f"{counts.total()} files, {name}:", dict(counts))
 
 
 def mixed_table(n_rows: int, n_categories: int) -> Frame:
@@ -190,6 +196,28 @@ def cpu_seconds(job: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def text_table(n_rows: int) -> Frame:
+    """Make columns of text that must be parsed, nearly all of whose values differ."""
+    rng = np.random.default_rng(0)
+    seconds = pd.to_timedelta(rng.integers(10**8, size=n_rows), "s")
+    times, amounts = pd.Timestamp(2020, 1, 1) + seconds, rng.lognormal(8, 2, n_rows)
+    columns = {
+        "plain numbers": map("{:.2f}".format, amounts),
+        "amounts": map("${:,.2f}".format, amounts),
+        "ISO times": times.strftime("%Y-%m-%d %H:%M:%S"),
+        "British times": times.strftime("%d/%m/%Y %H:%M:%S"),
+        "named days": times.strftime("%d %b %Y"),
+    }
+    return Frame({name: list(each) for name, each in columns.items()})
+
+
+def parsing(_: Path) -> None:
+    """CPU time of reading one column of 200,000 texts."""
+    for name, column in text_table(200_000).items():
+        seconds = min(cpu_seconds(partial(coded, column.to_frame())) for _ in range(2))
+        print(f"{name}: {seconds:.2f} s")
+
+
 def cost(_: Path) -> None:
     """CPU time of reading 20 mixed columns, and its memory beyond X."""
     X, words = mixed_table(10**6, 10), make_column_selector(dtype_exclude="number")
@@ -213,4 +241,4 @@ def cost(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [saved, cost])
+    run_sections(__doc__, [saved, cost, parsing])

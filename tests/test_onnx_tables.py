@@ -231,15 +231,16 @@ def test_words_among_numbers_have_their_states(estimator):
         to_onnx(RBMImputer(AutoregressiveRBM(5, **RAW)).fit(X), X)
 
 
-def test_dates_that_were_integers_are_fed_so():
-    days = pd.date_range("2019-11-30", periods=N_ROWS, freq="13D")
-    X = pd.DataFrame({"day": days.strftime("%Y%m%d").astype(int), "n": LABELS})
-    model = MixedRBM(4, column_types={"day": "%Y%m%d"}, **QUICK).fit(X)
-    later = pd.concat([X, X[:3].assign(day=[20200229, 20201231, 20210101])])
-    assert_served_alike(model, later)
-    assert_served_alike(model, later, **declared(model, later))
-    wrong = X[:3].assign(day=[20210229, 20211301, 20210100])
-    assert np.isnan(serve(model, wrong)[0]).all()
+@pytest.mark.parametrize("format", ["%Y%m", "%Y%m%d", "%Y%m%d%H%M%S"])
+def test_dates_that_were_integers_are_fed_so(format):
+    days = pd.date_range("2019-11-30", periods=N_ROWS, freq="1123111s")
+    days = days.append(pd.to_datetime(["2020-02-29", "2020-12-31", "2021-01-01"]))
+    X = pd.DataFrame({"day": days.strftime(format).astype(int), "n": 1})
+    model = MixedRBM(4, column_types={"day": format}, **QUICK).fit(X)
+    assert_served_alike(model, X)
+    assert_served_alike(model, X, **declared(model, X))
+    wrong = [0, int("20211301000000"[: len(format) + 2]), 20210229]
+    assert np.isnan(serve(model, X[:3].assign(day=wrong))[0]).all()
 
 
 @pytest.mark.parametrize("column", [["$1", "$2", "$3"], ["2020-01-05", "2021-02-06"]])

@@ -55,7 +55,8 @@ def input_values(model: BaseEstimator, X: Native) -> dict[str, Array]:
     Returns
     -------
     feed : dict of ndarray of shape (n_samples, 1)
-        For ``InferenceSession.run``. Times are in seconds, and a gap is NaN or "".
+        For ``InferenceSession.run``. Times are in seconds, unless they were integers
+        such as 20240131 in training. A missing value is NaN or "".
     """
     reader = _reader(model)
     check_table(reader, X, tables_of(reader, fitted=True), reset=False)

@@ -17,6 +17,7 @@ from .._backend import Array
 from .._data.containers import spelling
 from .._data.containers.clocks import DAY, offsets
 from .._data.containers.fields import NOUNS, UNLISTED, WORD, Field
+from .._data.containers.formats import COMPACT
 from .._data.containers.values import NUMBERS
 from ._graph import (
     DOUBLE,
@@ -81,7 +82,7 @@ def is_plain(field: Field) -> bool:
 
 def has_digits(field: Field) -> bool:
     """Say whether a column's dates are fed as they were fitted: as 20240131."""
-    return field.spelling == "%Y%m%d" and field.type in NUMBERS
+    return field.is_compact and field.type in NUMBERS
 
 
 def needs_text(field: Field) -> bool:
@@ -154,16 +155,27 @@ def names_of_text(text: Tensor) -> Tensor:
     return where(_matches(text, gaps), np.nan, 0.0)
 
 
-def dates_of_digits(numbers: Tensor) -> Tensor:
+def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:
     """Read dates such as 20240131."""
-    years, hundreds = numbers // 10_000, numbers // 100
-    months, days = hundreds - 100 * years, numbers - 100 * hundreds
-    starts = month_starts(years, 13)
-    firsts, ends = (
-        (months.equals(np.arange(13) + x).cast(DOUBLE) * starts).sum() for x in (1, 0)
+    if not COMPACT.startswith(format := str(field.spelling)):
+        raise NotImplementedError(
+            f"column {field.name!r} has integers spelled {format!r}, and a graph reads "
+            "only those that begin with '%Y%m'. Convert it before fitting"
+        )
+    parts, years = [], numbers
+    for _ in range(len(format) // 2 - 1):
+        parts, years = [years - 100 * (years // 100), *parts], years // 100
+    defaults = [0 * numbers + each for each in (1, 1, 0, 0, 0)]
+    months, days, hours, minutes, seconds = *parts, *defaults[len(parts) :]
+    is_month, starts = (
+        months.equals(np.arange(1, 13)).cast(DOUBLE),
+        month_starts(years, 13),
     )
-    is_date = (months >= 1) & (months <= 12) & (days >= 1) & (firsts + days <= ends)
-    return where(is_date | is_nan(numbers), DAY * (firsts + days - 1), np.inf)
+    first, after = ((is_month * starts.take(np.arange(12) + x)).sum() for x in (0, 1))
+    is_date = (years >= 1000) & (years < 10_000) & (days >= 1) & (first + days <= after)
+    is_date &= (hours < 24) & (minutes < 60) & (seconds < 60)
+    found = DAY * (first + days - 1) + 3600 * hours + 60 * minutes + seconds
+    return where(is_date | is_nan(numbers), found, np.inf)
 
 
 def dates_of_seconds(field: Field, seconds: Tensor) -> Tensor:

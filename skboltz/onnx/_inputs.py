@@ -169,7 +169,7 @@ class Inputs:
         if dtype.kind != "O":
             numbers = given.cast(DOUBLE)
             if _fields.has_digits(field):
-                return _fields.dates_of_digits(numbers)
+                return _fields.dates_of_digits(field, numbers)
             is_date = field.kind == "date"
             return _fields.dates_of_seconds(field, numbers) if is_date else 0 * numbers
         if field.kind not in NOUNS:

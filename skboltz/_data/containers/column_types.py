@@ -16,11 +16,15 @@ _DATE = re.compile(r"(?!.*(%[^%]).*\1)(?=.*%[YyG])(?:[^%]|%[aAbBdfGHIjmMpSuUVwWy
 def type_and_spelling(entry: object) -> tuple[str, str | None]:
     """Split a value of the option."""
     if isinstance(entry, str):
-        if entry in _TYPES or entry == "%H:%M:%S":
-            return entry if entry in _TYPES else "duration", None
+        if entry in _TYPES:
+            return entry, None
         for name, spellings in SPELLINGS.items():
             if entry in spellings:
                 return name, entry
+        if re.fullmatch(
+            r"%H:%M:%S(\.%f)?|%I:%M(:%S)? ?%p", entry
+        ):  # They leave no doubt.
+            return "duration", None
         if _DATE.fullmatch(entry):
             return "date", entry
     raise ValueError(

@@ -14,24 +14,29 @@ from .clocks import seconds_of
 
 # No country puts the month first and writes dots.
 DOTTED = "%d.%m.%Y"
+# Integers may spell dates by the beginning of this.
+COMPACT = "%Y%m%d%H%M%S"
 _MONTHS = "January February March April May June July August September October"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _FULL = {"%B": [*_MONTHS.split(), "November", "December"], "%A": _WEEKDAYS.split()}
 # Each name's directive, and the number of a month.
-_NAMES = {"sept": ("%b", "9"), "am": ("%p", ""), "pm": ("%p", "")} | {
+_NAMES = {"sept": ("%b", "9")} | dict.fromkeys(["am", "pm", "a.m.", "p.m."], ("%p", ""))
+_NAMES |= {
     name[:length].lower(): (full.lower() if length else full, str(n) * (full == "%B"))
     for length in (None, 3)
     for full, names in _FULL.items()
     for n, name in enumerate(names, 1)
 }
-_NAME = re.compile(rf"(?<![a-z])(?:{'|'.join(_NAMES)})(?![a-z])", re.I | re.A)
+_NAME = re.compile(
+    rf"(?<![a-z])(?:{'|'.join(map(re.escape, _NAMES))})(?![a-z])", re.I | re.A
+)
 _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
 
 # The following match shapes: texts in which every digit is 0.
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _CLOCK = re.compile(
-    r"(?<!0)(?P<time>00?:00(?::00(?:[.,]0+)?)?|(?<=T)0{6}|00?(?=\s?[AaPp][Mm]))"
-    r"(?P<half>\s?[AaPp][Mm]\b)?(?P<before> ?(?:GMT|UTC)?(?=Z|[-+]00))?"
+    r"(?<!0)(?P<time>00?:00(?::00(?:[.,]0+)?)?|(?<=T)0{6}|00?(?=\s?[AaPp]\.?[Mm]))"
+    r"(?P<half>(\s?)(?i:[ap]m\b|[ap]\.m\.))?(?P<before> ?(?:GMT|UTC)?(?=Z|[-+]00))?"
     r"(?P<offset>Z|[-+]00(?::?00)?)?(?P<after>(?: [A-Z]{3,5}\b| \([^%]*\))?)"
 )
 _PARTS = re.compile(r"(?:%[aAbBdmyY]|[-/.,:|\sT年月日]|at|of)+")
@@ -105,7 +110,9 @@ def written_date(date: dt.datetime, format: str) -> str:
 
 
 def _parsed(text: str, format: str) -> tuple[float, float]:
-    is_late = "%p" in format and "%I" in format and "pm" in text.lower()
+    is_late = (
+        "%p" in format and "%I" in format and "pm" in text.lower().replace(".", "")
+    )
     if re.search("%[aAbBp]", format):
         text = _NAME.sub(
             lambda x: f"<{_NAMES[x[0].lower()][1]}>", _ORDINAL.sub("", text)
@@ -135,7 +142,7 @@ def _analysed(shape: str) -> tuple[list[str], re.Match[str] | None, str]:
         shape = f"{shape[: clock.start()]}|{shape[clock.end() :]}"
         time = "%H%M%S" if clock["time"] == "0" * 6 else _filled(clock["time"], "HMSf")
         if clock["half"]:
-            time = time.replace("%H", "%I") + clock["half"][:-2] + "%p"
+            time = time.replace("%H", "%I") + clock[3] + "%p"
         time += (clock["before"] or "") + "%z" * bool(clock["offset"]) + clock["after"]
     shape = _NAME.sub(lambda x: _NAMES[x[0].lower()][0], _ORDINAL.sub("", shape))
     bare = re.sub("%[aA]|[|]", "", shape).replace("%B", "%b")

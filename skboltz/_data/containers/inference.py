@@ -16,7 +16,7 @@ from . import spelling
 from .clocks import years_of, zone_name
 from .column_types import type_and_spelling
 from .fields import NOUNS, Field, Kind
-from .formats import DOTTED, formats_of, layout_of
+from .formats import COMPACT, DOTTED, formats_of, layout_of
 from .readings import Readings, brief, cells_of, readings_of
 from .series import N_JUDGED, Series
 from .values import KINDS, type_of
@@ -28,19 +28,24 @@ _FEWEST_NUMBERS, _FEW_WORDS, _FEW_ROWS, _MOST_WORDS = 10, 3, 0.1, 20
 _CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
 _VERSION, _MOST_VERSIONS = re.compile(r"\d+(\.(0|[1-9]\d*))?"), 100
 _LONGEST_INTEGER = 2**53
-_COMPACT = 1900_01_01, 2100_12_31
 # `strptime` and spreadsheets agree on the century of a two-digit year up to this one.
-_AGREED_YEAR = 2029
+_AGREED_YEAR, _CHANCE_JUMP = 2029, 4
 # Fewer rows may all differ by chance. No repeat where 10 are due has a chance of e^-10.
 _FEWEST_NAMES, _UNLIKELY_REPEATS = 20, 10
 _ID_NAME = re.compile(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[Dd]\b")
-# A table of one row for each year has a measurement there.
+# Numbers in this range may be years.
 _YEARS = 1700, 2200
 
 
 def field_of(series: Series, entry: str | None) -> Field:
     """Describe a column, as yet without its categories; see `column_types`."""
     kind, own = type_and_spelling(entry or _entry_of(series))
+    if (
+        (kind, own) == ("date", None)
+        and series.number_type
+        and not series.is_missing.all()
+    ):
+        own = COMPACT[:6]
     field = Field(series.name, cast(Kind, kind), spelling=own, is_strict=True)
     if kind in NOUNS and field.parses(series):
         field = _with_words(spelled(field, series), series)
@@ -59,7 +64,7 @@ def spelled(field: Field, series: Series) -> Field:
     readings, places = readings_of(field, series), _texts(field, series)
     declared = [layout_of(field.spelling)] if field.spelling else []
     if not places:
-        return replace(field, layouts=declared)
+        return field
     table, options = readings.table, np.array(list(map(readings.spellings, places)))
     layouts = [set(map(layout_of, each)) for each in options.T.tolist()]
     best = np.arange(len(layouts))
@@ -196,11 +201,15 @@ def _of_numbers(series: Series, numbers: Array, values: Iterable[object] = ()) -
         sizes = {x: len(x.partition(".")[2]) for x in texts if "." in x}
         codes += [x for x in sizes if x[-1] == "0" and sizes[x] > min(sizes.values())]
     numbers = np.unique(numbers[~np.isnan(numbers)])
-    dates = numbers[(_COMPACT[0] <= numbers) & (numbers <= _COMPACT[1])].tolist()
-    # A few others, such as 0 or 99999999, may stand for no date.
-    are_few = len(numbers) - len(dates) <= _FEW_WORDS * (len(dates) > _FEWEST_NUMBERS)
-    if dates and are_few and Readings(dates, "date").is_read.all():
-        codes, entry = [f"{dates[0]:.0f}"], "%Y%m%d"
+    size = len(f"{np.median(numbers):.0f}") if len(numbers) else 0
+    if size in (6, 8, 12, 14):
+        format, years = COMPACT[: size - 2], numbers / 10 ** (size - 4)
+        dates = numbers[(_YEARS[0] <= years) & (years <= _YEARS[1])].tolist()
+        # A few others, such as 0 or 99999999, may stand for no date.
+        n_spared = _FEW_WORDS * (len(dates) > _FEWEST_NUMBERS)
+        is_near = dates and len(numbers) - len(dates) <= n_spared
+        if is_near and Readings(dates, "date", format).is_read.all():
+            codes, entry = [f"{dates[0]:.0f}"], format
     if not codes:
         return "number"
     warn(
@@ -216,8 +225,10 @@ def _with_century(field: Field, times: Array, *, is_declared: bool) -> Field:
     if not len(years := np.unique(years_of(times))):
         return field
     if (last := years[-1]) > _AGREED_YEAR:
-        cut = np.diff(years, append=years[0] + 100).argmax()
-        years -= 100 * ((years > years[cut]) | (years[0] > _AGREED_YEAR))
+        jumps = np.diff(years, append=years[0] + 100)
+        # Small jumps come by chance, and then the rule of spreadsheets holds.
+        jumps[np.sum(years <= _AGREED_YEAR) - 1] += _CHANCE_JUMP
+        years -= 100 * ((years > years[jumps.argmax()]) | (years[0] > _AGREED_YEAR))
     if last > _AGREED_YEAR and not is_declared:
         doubt = (
             f"Column {field.name!r} has years such as '{last % 100}', which may mean "

@@ -22,23 +22,33 @@ class ShardedTable(Storage):
     library = LIBRARIES["pandas"]
 
     def __init__(self, frame: Native, types: ColumnTypes) -> None:
-        self.source, self.client, self._types = frame, current_client(), types
-        self._edges = np.cumsum([0, *frame.map_partitions(len).compute()])
+        import dask
+
+        self.client, self._types = current_client(), types
+        # Dask's optimizer may cut each new query of a frame into other partitions.
+        self._parts = frame.to_delayed()
+        self._edges = np.cumsum(
+            [0, *dask.compute(*map(dask.delayed(len), self._parts))]
+        )
         self.shape = int(self._edges[-1]), len(frame.columns)
 
     def read_as(self, fields: Sequence[Field]) -> Shards:
-        def cells(part: Native) -> Array:
-            return Table(part).read_as(fields)[:] if len(part) else np.zeros(part.shape)
+        import dask
+        import dask.array as da
 
-        meta = np.zeros((0, self.shape[1]))
-        return Shards(self.source.map_partitions(cells, meta=meta))
+        read = dask.delayed(lambda part: Table(part).read_as(fields)[:])
+        pairs = zip(self._parts, np.diff(self._edges).tolist(), strict=True)
+        blocks = [
+            da.from_delayed(read(x), (n, len(fields)), float) for x, n in pairs if n
+        ]
+        return Shards(da.concatenate(blocks))
 
     def fetched(self, index: Array) -> Table:
         """Fetch some rows, given in rising order."""
         import dask
         import pandas as pd
 
-        parts = zip(self.source.to_delayed(), pairwise(self._edges), strict=True)
+        parts = zip(self._parts, pairwise(self._edges), strict=True)
         taken = [
             part.take(index[(start <= index) & (index < stop)] - start)
             for part, (start, stop) in parts

@@ -6,6 +6,7 @@ field's own spelling decides, and without one the value is refused.
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +39,12 @@ class Readings:
 
     def __init__(self, values: Sequence[Any], kind: Kind, format: str | None = None):
         self.values, self._kind = values, kind
-        self._read_text = spelling.READERS.get(kind) or date_reader(format)
-        found = np.array(list(map(self._read, values)), float)
+        # An integer has lost any zeros in front.
+        self._n_digits = len(format.replace("%Y", "YYYY")) if format else 0
+        read = self._read_text = spelling.READERS.get(kind) or date_reader(format)
+        rows = (read(x) if isinstance(x, str) else self._parsed(x) for x in values)
+        found = np.fromiter(chain.from_iterable(rows), float).reshape(len(values), -1)
+        found = np.asfortranarray(found)
         # The others are for dates; see `date_reader`.
         self.table, self.offsets = found[:, :3], found[:, -2]
         self.numbers: Array = np.fmax.reduce(self.table, axis=1)
@@ -58,8 +63,8 @@ class Readings:
             is_plain = re.fullmatch(r"[-+\d.eE\s]+", self.values[place])
             return 0 if is_plain and field.type in ("float", "decimal") else None
         layouts = list(map(layout_of, self.spellings(place)))
-        own = (x for x in (*field.layouts, field.spelling, DOTTED) if x in layouts)
-        return next(map(layouts.index, own), None)
+        own = *field.layouts, layout_of(field.spelling or DOTTED), DOTTED
+        return next((layouts.index(each) for each in own if each in layouts), None)
 
     def doubt(self, field: Field, place: int, choices: Iterable[int]) -> str:
         """Say what a value may mean, and how to settle it."""
@@ -71,12 +76,10 @@ class Readings:
             f"{meanings}. Convert the column, or say which: {field.advice(*known)}."
         )
 
-    def _read(self, value: Any) -> tuple[float, ...]:
-        if isinstance(value, str):
-            return self._read_text(value)
+    def _parsed(self, value: Any) -> tuple[float, ...]:
         own, found, offset = KINDS.get(type_of(value)), np.nan, None
         if (own, self._kind) == ("number", "date"):
-            return self._read_text(spelling.key_of(value))
+            return self._read_text(spelling.key_of(value).zfill(self._n_digits))
         if own == self._kind and not spelling.is_missing(value):
             found = float(value) if own == "number" else seconds_of(value)
             offset = value.utcoffset() if hasattr(value, "utcoffset") else None
@@ -133,8 +136,13 @@ def _chosen(field: Field, readings: Readings) -> Array:
                 "not be either. Write them all in one way."
             )
     if field.kind == "number" and field.symbol is not None:
-        amounts = (str(values[x]) for x in np.flatnonzero(readings.is_read).tolist())
-        if len(symbols := spelling.symbols([field.symbol, *amounts])) > 1:
+        amounts = list(map(str, compress(values, readings.is_read)))
+        symbols = spelling.symbols([field.symbol, *amounts])
+        if "%" in symbols and any(
+            re.fullmatch(r"0?[.,]0*[1-9]\d*", x) for x in amounts
+        ):
+            symbols.append("fractions")
+        if len(symbols) > 1:
             raise field.error(
                 f"amounts in {' and in '.join(symbols)}, now or in training. Convert "
                 "them to one unit, or give the unit a column of its own."

@@ -34,6 +34,8 @@ _DIGITS = [
     )
     for mark, other in (".,", ",.")
 ]
+_PLAIN = re.compile(r"[-+]?(?:\d+(\.(?!\d{3}$)\d*)?|(?i:inf(?:inity)?))")
+_NEGATIVE, _NO_MARKS = {"-", "("}, str.maketrans("", "", ".,' ")
 _DURATION = re.compile(
     r"(?:(-?\d+) days?,? \+?|(-))?(\d+):([0-5]\d)(?::(\d\d))?(\.\d+)?(?: ?([ap])m)?",
     re.I,
@@ -70,26 +72,24 @@ def order_of(value: object) -> tuple[bool, float, str, str]:
 
 def numbers(text: str) -> tuple[float, ...]:
     """Read an amount with a decimal point and with a decimal comma, or give NaN."""
-    if "_" not in text and "." not in text.rstrip()[-4:-3]:
-        with suppress(ValueError):
-            return float(text), nan if "." in text else float(text)
+    if plain := _PLAIN.fullmatch(text):  # This is only quicker.
+        return (size := float(text)), nan if plain[1] else size
     if not (amount := _amount(text)):
         return nan, nan
-    sign = "-" * bool({"-", "("} & set(amount.group("sign", "inner", "last")))
-    return tuple(
-        float(
-            f"{sign}0{''.join(filter(str.isdigit, x[1]))}.{x[2] or 0}{amount['power']}"
-        )
-        if (x := each.fullmatch(amount["digits"]))
-        else nan
-        for each in _DIGITS
-    )
+    sign = "" if _NEGATIVE.isdisjoint(amount.group("sign", "inner", "last")) else "-"
+    found = [nan, nan]
+    for place, pattern in enumerate(_DIGITS):
+        if digits := pattern.fullmatch(amount["digits"]):
+            whole, fraction = digits[1].translate(_NO_MARKS), digits[2] or 0
+            found[place] = float(f"{sign}0{whole}.{fraction}{amount['power']}")
+    return tuple(found)
 
 
 def symbols(amounts: Iterable[str]) -> list[str]:
     """List the currencies and per cent signs of some amounts."""
-    found = re.findall(_SYMBOL, unicodedata.normalize("NFKC", "\n".join(amounts)))
-    return sorted({_SIGNS.get(each, each) for each in set(found)})
+    rests = " ".join({each.strip("0123456789.,+-() ") for each in amounts})
+    found = re.findall(_SYMBOL, unicodedata.normalize("NFKC", rests))
+    return sorted({_SIGNS.get(each, each) for each in found})
 
 
 def amount_pattern(texts: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -232,13 +233,16 @@ def _stored(field: Field, series: Series) -> Field:
 
 
 def _categories(series: Series, weight: Weight, most: int) -> list[object]:
-    """List the heaviest values. Of paddings, keep the commonest."""
+    """List the heaviest values. Of those that look alike, keep the commonest."""
     masses = np.bincount(series.codes, weight, len(series.distinct))
     found: dict[object, object] = {}
     for place in np.lexsort([-masses, series.counts == 1]).tolist():
         value = series.distinct[place]
         if masses[place] and not spelling.is_missing(value):
-            found.setdefault(value.strip() if isinstance(value, str) else value, value)
+            look = (
+                normalize("NFC", value).split() if isinstance(value, str) else [value]
+            )
+            found.setdefault(tuple(look), value)
         if len(found) > most:
             break
     return list(found.values())

@@ -133,6 +133,17 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
         return self._fit(X, y, sample_weight, streaming=True)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set options, as scikit-learn does; those of a part need that part."""
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and params.get("estimator", getattr(self, "estimator", self)) is None:
+            raise ValueError(
+                f"{nested[0]} cannot be set while estimator is None, since the default "
+                f"is chosen in fit. Pass an estimator to {type(self).__name__} first."
+            )
+        super().set_params(**params)
+        return self
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

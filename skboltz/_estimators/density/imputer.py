@@ -290,6 +290,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             self.n_observed_ = np.where(job.codec.unseen, 0, self.n_observed_)
         if sparse.issparse(X) and counts.min() == len(table) and not resume:
             _warn_if_absent_looks_missing(X)
+        if job.codec.reads_tables and counts.min() == len(table):
+            counts = job.rows.observed_counts()  # 9999-12-31 has no weekday to learn.
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
         job = replace(job, rows=replace(job.rows, observed_share=share))
         if is_default and not (resume or job.codec.reads_tables):

@@ -86,7 +86,8 @@ def test_a_doubt_about_order_is_refused_with_the_entry_that_ends_it(
         (["25 Aug 60", "13 Jan 41"], "%d %b %y", ["1960-08-25", "1941-01-13"]),
         (["25 Aug 24", "13 Jan 33"], "%d %b %y", ["2024-08-25", "2033-01-13"]),
         (DAYS.strftime("%Y%m%d").astype(int), "%Y%m%d", DAYS),
-        (DAYS.strftime("%Y%m%d"), "%Y%m%d", DAYS),
+        (DAYS.strftime("%Y%m%d%H%M"), "%Y%m%d%H%M", DAYS),
+        ([202312, 202401], "%Y%m", ["2023-12-01", "2024-01-01"]),
         (["3.9", "3.10", "3.11"], "category", None),
         (["1E5", "2E3", "100000"], "category", None),
     ],
@@ -109,6 +110,24 @@ def test_a_format_of_the_users_own_is_read_and_written():
         assert_allclose(rbm.transform(table(texts)), features(DAYS))
         drawn = pd.to_datetime(rbm.sample(9, n_steps=2).x, format=format)
         assert drawn.between(DAYS.min(), DAYS.max()).all()
+
+
+@pytest.mark.parametrize(("format", "entry"), [("%d%m%Y",) * 2, ("%Y%m%d", "date")])
+def test_integers_can_be_declared_to_be_dates(format, entry):
+    assert_allclose(features(DAYS.strftime(format).astype(int), entry), features(DAYS))
+
+
+def test_years_that_fill_a_century_are_those_of_a_spreadsheet():
+    years = [each for each in range(1930, 2030) if each not in (1975, 1976)]
+    rbm = fitted([f"25 Aug {each % 100:02}" for each in years], "%d %b %y")
+    assert_array_equal(
+        rbm.input_range_, fitted(["1930-08-25", "2029-08-25"]).input_range_
+    )
+
+
+def test_a_spelling_can_be_declared_for_later_text():
+    rbm = fitted(DAYS, "%m/%d/%Y %H:%M")
+    assert_allclose(rbm.transform(table(DAYS.strftime("%m/%d/%Y"))), features(DAYS))
 
 
 def test_integers_that_are_dates_come_back_as_integers():
@@ -173,9 +192,11 @@ def test_later_text_that_is_in_doubt_is_refused_and_shown(known, later):
         fitted(known).transform(table(later))
 
 
-def test_two_currencies_are_refused():
+def test_two_units_are_refused():
     with pytest.raises(ValueError, match=r"Column 'x'.*in \$ and in ¥"):
         fitted(["$100", "¥100"])
+    with pytest.raises(ValueError, match=r"Column 'x'.*in % and in fractions"):
+        fitted(["37%", "0.58"])
     with pytest.raises(ValueError, match=r"Column 'x'.*in \$ and in €"):
         fitted(["$100", "50"]).transform(table(["100 EUR"]))
 

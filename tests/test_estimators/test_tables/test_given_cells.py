@@ -143,6 +143,12 @@ def test_a_mark_that_may_be_an_answer_stays_and_is_named(estimator, make):
     assert -9 < float(filled[1]) < 20
 
 
+def test_an_imputer_learns_from_whole_rows_with_a_date_that_means_never():
+    days = pd.date_range("2020-01-01", periods=99, freq="9D", unit="s")
+    X = pd.DataFrame({"end": [*days, *[pd.Timestamp("9999-12-31")] * 9]})
+    assert days[0] <= quick().fit(X).transform(X[:1].shift()).end[0] <= days[-1]
+
+
 @pytest.mark.parametrize("ids", [range(500, 560), [f"u{each}" for each in range(60)]])
 def test_a_missing_identifier_stays_missing(ids):
     X = pd.DataFrame({"user_id": ids, "kg": [1.5, None, 3] * 20}).convert_dtypes()

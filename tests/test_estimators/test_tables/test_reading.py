@@ -236,6 +236,15 @@ def test_a_dask_frame_gives_the_columns_of_the_pandas_one(window, monkeypatch):
     )
 
 
+def test_some_columns_of_parquet_files_are_read_in_dasks_partitions(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("skboltz._data.containers.partitions.WINDOW_ENTRIES", 1)
+    dd.from_pandas(X, npartitions=6).to_parquet(tmp_path)
+    rbm = fitted(dd.read_parquet(tmp_path)[["job", "age"]])
+    assert_array_equal(rbm.visible_names_, fitted(X[["job", "age"]]).visible_names_)
+
+
 def test_a_csv_file_with_odd_names_gets_unique_ones():
     table = pd.read_csv(io.StringIO("a,a_b\n" + "b,1\nmissing,2\n,3\n" * 5))
     assert len(set(names := fitted(table).get_feature_names_out())) == len(names)

@@ -87,6 +87,10 @@ def test_fills_are_spelled_as_their_column_is():
             ["Sept 3rd, 2020", "2020年9月4日"],
             [dt.date(2020, 9, 3), dt.date(2020, 9, 4)],
         ),
+        (
+            ["3/25/2020 1:05 p.m.", "3/4/2020 12 AM"],
+            [dt.datetime(2020, 3, 25, 13, 5), dt.datetime(2020, 3, 4)],
+        ),
         (["March 2020", "2020-04"], [dt.date(2020, 3, 1), dt.date(2020, 4, 1)]),
         (["52:49.5", "1:02:10"], pd.to_timedelta([3169.5, 3730], "s").tolist()),
         (["13 02 2020", "03 04 2020"], [dt.date(2020, 2, 13), dt.date(2020, 4, 3)]),
@@ -139,6 +143,13 @@ def test_categories_stay_the_values_that_they_are(values):
     rbm = fitted(table := pl.DataFrame({"kind": values * 10}))
     assert set(rbm.categories_[0]) == set(values)
     assert len(np.unique(rbm.transform(table), axis=0)) == 3
+
+
+def test_categories_that_look_alike_are_one():
+    towns = ["São Paulo"] * 3 + ["São\xa0Paulo", "Sa\u0303o  Paulo ", "Oslo"]
+    rbm = fitted(table := pd.DataFrame({"town": towns}))
+    assert rbm.categories_ == [["Oslo", "São Paulo"]]
+    assert len(np.unique(rbm.transform(table), axis=0)) == 2
 
 
 @pytest.mark.parametrize("later", [[1067, 2134], [1067.0, 2134.0], ["1067", " 2134.0"]])
