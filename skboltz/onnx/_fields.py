@@ -162,11 +162,11 @@ def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:
             f"column {field.name!r} has integers spelled {format!r}, and a graph reads "
             "only those that begin with '%Y%m'. Convert it before fitting"
         )
-    parts, years = [], numbers
+    parts, years = list[Tensor](), numbers
     for _ in range(len(format) // 2 - 1):
         parts, years = [years - 100 * (years // 100), *parts], years // 100
     defaults = [0 * numbers + each for each in (1, 1, 0, 0, 0)]
-    months, days, hours, minutes, seconds = *parts, *defaults[len(parts) :]
+    months, days, hours, minutes, seconds = parts + defaults[len(parts) :]
     is_month, starts = (
         months.equals(np.arange(1, 13)).cast(DOUBLE),
         month_starts(years, 13),

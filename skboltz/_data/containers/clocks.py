@@ -10,7 +10,7 @@ from ..._backend import Array
 
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
-_OFFSET = re.compile(r"(?:UTC)?([-+])(\d\d):(\d\d)")
+_OFFSET = re.compile(r"(?:UTC)?([-+])(\d\d):?(\d\d)")
 # Zones change their offsets on the quarter of an hour.
 _QUARTER = 900
 # Python's dates end a day beyond these, in the years 1 and 9999.

@@ -157,11 +157,7 @@ class Pandas(Library):
             column = column.cat.set_categories(new.cat.categories)
         return pd.concat([column, new]).take(_places(len(column), rows))
 
-    def frame(
-        self,
-        columns: Mapping[Hashable, "pd.Series"],
-        like: "pd.DataFrame | None" = None,
-    ) -> "pd.DataFrame":
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
         import pandas as pd
 
         parts = [each.reset_index(drop=True) for each in columns.values()]
@@ -230,12 +226,8 @@ class Polars(Library):
         both = pl.concat([column.cast(new.dtype), new])
         return both.gather(_places(len(column), rows))
 
-    def frame(
-        self, columns: Mapping[Any, "pl.Series"], like: "pl.DataFrame | None" = None
-    ) -> "pl.DataFrame":
-        import polars as pl
-
-        return pl.DataFrame(dict(columns))
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
+        return nw.from_dict(columns, backend="polars").to_native()
 
 
 class Arrow(Library):
@@ -296,11 +288,7 @@ class Arrow(Library):
             both = both.cast(pa.large_string())
         return both.take(_places(len(column), rows)).cast(new.type)
 
-    def frame(
-        self,
-        columns: Mapping[Hashable, "pa.ChunkedArray"],
-        like: "pa.Table | None" = None,
-    ) -> "pa.Table":
+    def frame(self, columns: Mapping[Any, Native], like: Native = None) -> Native:
         import pyarrow as pa
 
         table = pa.table(dict(columns))

@@ -8,9 +8,11 @@ import numpy as np
 def with_nan_for_masked(X: Any) -> Any:
     if not (np.ma.isMaskedArray(X) and np.ma.is_masked(X)):
         return X
-    if X.dtype.kind != "f":
-        X = X.astype(object if X.dtype.kind in "OU" else np.float64)
-    return np.ma.filled(X, np.nan)
+    if X.dtype.kind in "biu":
+        X = X.astype(np.float64)
+    # Blank text and NaT are missing too.
+    blanks = {"f": np.nan, "O": np.nan, "M": "NaT", "m": "NaT"}
+    return np.where(X.mask, np.array(blanks.get(X.dtype.kind, ""), X.dtype), X.data)
 
 
 def check_unmasked(values: object, name: str) -> None:

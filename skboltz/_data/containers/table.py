@@ -109,9 +109,7 @@ def written(
             order = list(map(revived, field.order))
             column = library.column([*order, *values] if order else values, dtype)
             columns[field.name] = column[len(order) :]
-        except (
-            Exception
-        ):  # A given value does not fit; each library has its own errors.
+        except Exception:  # A value does not fit; each library has its own errors.
             columns[field.name] = library.column(values, None)
     return library.frame(columns)
 

@@ -363,6 +363,10 @@ def test_numpy_strings_and_bytes_are_text():
     words = np.array([["Zürich"], ["Malmö"]] * 9)
     for X in words.astype(np.dtypes.StringDType()), np.char.encode(words, "utf-8"):
         assert MixedRBM(2, n_iter=1).fit(X).categories_ == [["Malmö", "Zürich"]]
+        masked = np.ma.array(X, mask=words == "Malmö")
+        assert MixedRBM(2, n_iter=1).fit(masked).categories_ == [["Zürich"]]
+    days = np.ma.array(DAYS.to_numpy()[:, None], mask=DAYS.day < 4)
+    assert MixedRBM(2, n_iter=1).fit(days).column_types_ == {0: "date"}
 
 
 @pytest.mark.parametrize("in_pandas", [False, True])
