@@ -58,8 +58,11 @@ def in_century(times: Array, first_year: int) -> Array:
 
 def zone_name(zone: dt.tzinfo) -> str:
     """Name a zone as pandas does: "Europe/Oslo", "dateutil/Europe/Oslo" or "+01:00"."""
+    # Like pandas, go by the file of a zone from dateutil, if that is in the database.
+    if "zoneinfo/" in (path := str(getattr(zone, "_filename", ""))):
+        return "dateutil/" + path.rpartition("zoneinfo/")[2]
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return "dateutil/" * type(zone).__module__.startswith("dateutil") + str(name)
+        return str(name)
     if zone.utcoffset(None) is None:  # It has rules but no name, so `tzinfo` raises.
         return repr(zone)
     offset = _EPOCH.replace(tzinfo=zone).isoformat()[19:25]

@@ -21,10 +21,15 @@ from sklearn.base import clone
 
 from skboltz import (
     AutoregressiveRBM,
+    DBMClassifier,
     DBMTransformer,
+    DBNAutoencoder,
+    DBNClassifier,
+    DBNRegressor,
     DBNTransformer,
     GaussianRBM,
     MixedRBM,
+    RBMClassifier,
     RBMImputer,
     RBMOutlierDetector,
 )
@@ -255,6 +260,11 @@ def messy():
 
 
 ESTIMATORS = [
+    RBMClassifier(2, n_iter=1),
+    DBNClassifier(DBNTransformer(2, n_iter=1), n_iter=1),
+    DBMClassifier(DBMTransformer((2, 2), n_iter=1, n_joint_iter=1), n_iter=1),
+    DBNRegressor(MixedRBM(2, n_iter=1), n_iter=1),
+    DBNAutoencoder(2, hidden_layer_sizes=2, n_iter=1),
     MixedRBM(2, n_iter=1),
     AutoregressiveRBM(2, n_iter=1),
     DBNTransformer((2, 2), n_iter=1),
