@@ -8,13 +8,13 @@ takes all the mass of long documents.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from .._backend import Array
 from .._machines.state import State
+from .survey import product
 
-# Each round climbs to local maxima from so many starts, and lowers the highest few.
-_N_STARTS, _N_CLIMBS, _MAX_ROUNDS, _LOWERED_AT_ONCE = 128, 6, 60, 8
+# Each round climbs towards local maxima from so many starts, and lowers what it finds.
+_N_STARTS, _N_CLIMBS, _MAX_ROUNDS = 96, 3, 16
 # The nats by which a state may outweigh the data's usual one, at the model's length.
 _LEAD_PER_UNIT, _LEAST_LEAD = 0.25, 8.0
 _OVERSHOOT = 1.2  # The log-weight is convex, so a linear step falls short.
@@ -22,42 +22,58 @@ _OVERSHOOT = 1.2  # The log-weight is convex, so a linear step falls short.
 
 def without_spurious_modes(state: State, length: int) -> State:
     (weights,), (visible, hidden) = state.network.weights, state.network.biases
-    weights, visible = weights.astype(np.float64), visible.astype(np.float64)
-    pull = hidden[0] / length
-    centre, rates = state.offsets[1][0], state.base_rates[0] / length
+    pull, rates = hidden[0] / length, state.base_rates[0] / length
+    weights, visible, pull, rates, centre = (
+        np.array(each, np.float32)
+        for each in (weights, visible, pull, rates, state.offsets[1][0])
+    )
     allowed = max(_LEAD_PER_UNIT * len(pull), _LEAST_LEAD) / length
-    rng = np.random.default_rng(state.seed)
+    rng, usual = np.random.default_rng(state.seed), state.data_states[1]
 
-    def per_word(states: Array) -> Array:
-        found: Array = logsumexp(states @ weights.T + visible, axis=1) + states @ pull
-        return found
+    def words_and_heights(states: Array) -> tuple[Array, Array]:
+        """Get the chances of the words in each state, and its log-weight by word."""
+        states = states.astype(np.float32)
+        return _softmax(product(states, weights.T) + visible, states @ pull)
 
     for _ in range(_MAX_ROUNDS):
         # Climb from the best state for each of the likeliest words, and from chains.
-        alone = visible[0] + (weights + pull).clip(0).sum(axis=1)
-        peaks = (weights + pull)[np.argsort(-alone)[:_N_STARTS]] > 0
+        alone = visible[0] + np.maximum(weights, -pull).sum(axis=1)
+        peaks = weights[np.argsort(-alone)[:_N_STARTS]] + pull > 0
         peaks = np.vstack([peaks, rng.permutation(state.chains[1])[: _N_STARTS // 2]])
         for _ in range(_N_CLIMBS):
-            peaks = softmax(peaks @ weights.T + visible, axis=1) @ weights + pull > 0
+            peaks = product(words_and_heights(peaks)[0], weights) + pull > 0
         peaks = np.unique(peaks, axis=0)
-        ceiling, heights = (
-            np.median(per_word(state.data_states[1])) + allowed,
-            per_word(peaks),
-        )
+        ceiling = np.median(words_and_heights(usual)[1]) + allowed
+        heights = words_and_heights(peaks)[1]
         if heights.max() <= ceiling:
             break
-        for peak in peaks[np.argsort(-heights)[:_LOWERED_AT_ONCE]]:
-            # The shortest step that lowers this state, and leaves the mean one alone.
-            excess, away = max(per_word(peak[None])[0] - ceiling, 0), peak - centre
-            words = softmax(weights @ peak + visible[0]) - rates
-            step = (
-                _OVERSHOOT
-                * excess
-                * words
-                / max(words @ words, rates @ rates)
-                / max(away @ away, 1)
-            )
-            weights -= np.outer(step, away)
-            visible += step * (centre @ away)
+        peaks = peaks[np.argsort(-heights)[: np.sum(heights > ceiling)]]
+        fields, away = product(peaks, weights.T) + visible, peaks - centre
+        steps = _lowering(fields, peaks @ pull - ceiling, away, rates)
+        weights -= product(steps.T, away)
+        visible += (away @ centre) @ steps
     network = replace(state.network, weights=[weights], biases=[visible, hidden])
     return replace(state, network=network)
+
+
+def _lowering(fields: Array, offsets: Array, away: Array, rates: Array) -> Array:
+    """Find for each state the change in the words' weights that brings it down to 0.
+
+    A change lies along the state's way ``away`` from the mean one, which it leaves
+    alone. Each is the shortest that will do, after those before it.
+    """
+    steps, overlaps = np.zeros_like(fields), product(away, away.T)
+    for index, (field, overlap) in enumerate(zip(fields, overlaps, strict=True)):
+        field = field - np.einsum("i,ij", overlap[:index], steps[:index])
+        words, excess = _softmax(field, offsets[index])
+        words -= rates
+        size = max(words @ words, rates @ rates) * max(overlap[index], 1)
+        steps[index] = _OVERSHOOT * max(float(excess), 0) / size * words
+    return steps
+
+
+def _softmax(fields: Array, offsets: Array) -> tuple[Array, Array]:
+    """Also get the log of each normaliser, plus its offset."""
+    highest = fields.max(axis=-1, keepdims=True)
+    totals = (odds := np.exp(fields - highest)).sum(axis=-1, keepdims=True)
+    return odds / totals, (highest + np.log(totals))[..., 0] + offsets

@@ -66,7 +66,7 @@ def surveyed(
         members = _k_means(visible, _far_apart(visible, rng), _N_ROUNDS)
     counts = members.sum(axis=1, keepdims=True) + _PRIOR_ROWS
     clusters = [
-        np.float32((_product(members, each) + _PRIOR_ROWS * rate) / counts)
+        np.float32((product(members, each) + _PRIOR_ROWS * rate) / counts)
         for each, rate in zip(means, rates, strict=True)
     ]
     repeats = np.rint(members.mean(axis=1) * _N_CLUSTERS).clip(1).astype(int)
@@ -126,14 +126,15 @@ def _k_means(rows: Array, centres: Array, n_rounds: int) -> Array:
     depend on their number.
     """
     for _ in range(n_rounds):
-        distances = np.square(centres).sum(axis=1) - 2 * _product(rows, centres.T)
+        distances = np.square(centres).sum(axis=1) - 2 * product(rows, centres.T)
         codes = distances.argmin(axis=1)
         members: Array = np.unique(codes)[:, None] == codes
-        centres = _product(members, rows) / members.sum(axis=1, keepdims=True)
+        centres = product(members, rows) / members.sum(axis=1, keepdims=True)
     return members
 
 
-def _product(left: Array, right: Array) -> Array:
+def product(left: Array, right: Array) -> Array:
+    """Multiply on the kernels, which leave BLAS and its threads asleep."""
     ops = compiled_backend()
     out = ops.zeros(len(left), right.shape[1])
     ops.matmul(out, np.asarray(left, np.float32), np.asarray(right, np.float32))
