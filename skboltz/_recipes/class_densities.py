@@ -7,14 +7,16 @@ it is softened towards naive Bayes.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .._data.rows import Rows
 from .._machines.state import State
-from .._training.stages import Job
+from .._model.units import GroupedUnits
+from .._training.options import Options
+from .._training.stages import Balance, Job, Shrink, Stage
 from .._training.stages.on_rows import small_start
-from .likelihood import affordable_epochs
+from .likelihood import affordable_epochs, balancing_budget
 from .shallow import RBMRecipe
 from .summary import Summary
 
@@ -31,6 +33,8 @@ _MIN_COMMON_TRAVEL = 150
 _KEPT_SHARE = 0.7
 # Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
 _TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
+# Enough to grow shrunken weights back. Precise shares of modes do not help to classify.
+_GREY_BUDGET = 250_000
 
 _TEMPERED: dict[str, object] = {
     "algorithm": "pt",
@@ -68,18 +72,31 @@ def from_common(
     recipe: RBMRecipe, common: State | None, job: Job, *, softens: bool
 ) -> RBMRecipe:
     """Let a recipe start from the model of all rows, if there is one yet."""
-    kept = _TABLE_KEPT_SHARE if job.codec.reads_tables else _KEPT_SHARE
-    options = recipe.layers[0].having(
-        warns_of_collapse=False, kept_share=kept if softens else 1.0
-    )
+    options = recipe.layers[0].having(warns_of_collapse=False)
     start = small_start if common is None else partial(_start, common)
-    return replace(recipe, layers=[options], start=start)
+    recipe = replace(recipe, layers=[options], start=start)
+    return _SoftenedRecipe(**vars(recipe)) if softens else recipe
 
 
 def for_grey(recipe: RBMRecipe) -> RBMRecipe:
-    """Pixels are classified by their interactions, which a brief refit leaves weak."""
-    options = recipe.layers[0].having(balancing_effort="lean")
-    return replace(recipe, layers=[options])
+    return _GreyRecipe(**vars(recipe))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SoftenedRecipe(RBMRecipe):
+    def _corrections(self, options: Options, data: Summary) -> list[Stage]:
+        is_table = isinstance(data.units, GroupedUnits)
+        kept = _TABLE_KEPT_SHARE if is_table else _KEPT_SHARE
+        return [Shrink(options=options, kept_share=kept)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _GreyRecipe(RBMRecipe):
+    def _corrections(self, options: Options, data: Summary) -> list[Stage]:
+        """Pixels are classified by their interactions, so these must grow back."""
+        budget = balancing_budget(options, data, self.sizes, for_features=False)
+        budget = min(budget, _GREY_BUDGET)
+        return [Balance(options=options, budget=budget)] if budget else []
 
 
 def _start(common: State, rows: Rows, n_hidden: int, seed: int) -> State:

@@ -7,8 +7,10 @@ model starts to memorise rows once its travel, ``rate * updates``, passes a few 
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from .._model.units import CountUnits, GaussianUnits, GroupedUnits
+from .._training.balancing import LARGEST_BUDGET, LEAST_BUDGET
 from .._training.options import Options
 from .._training.starts import INITIAL_VARIANCE
 from .summary import Summary
@@ -17,8 +19,6 @@ from .summary import Summary
 MIN_BATCH, _MAX_BATCH, BATCHES_PER_EPOCH = 10, 64, 50
 # Fewer updates leave features near their start. Tiny data gets 4 for each value.
 MIN_UPDATES, _UPDATES_PER_VALUE = 1500, 4
-# Until then the weights are small, and chains mix.
-_MODE_UPDATES = 200
 # Tiny data may go on to the second limit, to get its updates.
 MAX_EPOCHS, MAX_TINY_EPOCHS = 200, 500
 # Ceilings on a fit's time: rows visited, and that times the number of weights.
@@ -28,6 +28,9 @@ _CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0
 
 # The rate for a total variance of 1, and the travel for each row over the variance.
 _RATE, _TRAVEL = 3.0, 10.0
+# Features gain from so many times that travel. Those of a table gain less, since its
+# coded input follows them.
+_EXCESS, _TABLE_EXCESS = 8, 2
 # On narrow data, longer training only shrinks the weights that carry the input.
 _MAX_TRAVEL_PER_UNIT = 30
 # But a category learns from its own rows alone, and needs this much travel in those.
@@ -40,6 +43,12 @@ _ADAM_SHARE, CONSTANT_SHARE, _GAUSSIAN_SHARE, _COUPLED_SHARE = 0.02, 0.4, 0.1, 0
 _DRAWN_CELLS_SHARE = 0.4
 # Rows that are mostly gaps follow the model, and hardly hold it back from running away.
 SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
+
+# Before so many updates the weights are small, and chains mix.
+_MODE_UPDATES = 200
+_SECOND = 6e10  # So many multiply-adds take about that long.
+# The share of the budget for a model that is mostly wanted for its features.
+_FEATURES_SHARE = 1 / 8
 
 
 def resolve(
@@ -70,8 +79,11 @@ def resolve(
         options = options.where_auto(batch_size=_batch_size(options, data))
         size = min(options.batch_size, math.inf if data.streaming else data.n_rows)
         rate = _sgd_rate(data, sizes, size)
-        least = min(MIN_UPDATES, _UPDATES_PER_VALUE * n_values)
+        enough = _enough_updates(data, rate)
+        least = min(enough, _UPDATES_PER_VALUE * n_values)
         n_epochs = _n_epochs(options, data, sizes[0], size, rate, least, is_coupled)
+        if is_coupled and not data.streaming:  # Even those updates could memorise.
+            rate = min(rate, _safe_travel(data) / enough)
         rate = _adapted(rate, options, data, is_coupled) / gain
         options = options.where_auto(n_iter=n_epochs, learning_rate=rate)
     if data.streaming:
@@ -80,22 +92,47 @@ def resolve(
     # scikit-learn's training is a constant rate of the user's, on values as they are.
     is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
     is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
-    is_brief = data.is_grey and options.balancing_effort == "full"
-    return with_balance(options, data).having(
-        balancing_effort="brief" if is_brief else options.balancing_effort,
+    return options.having(
         draws_grey=not (is_theirs and "schedule" in options.auto),
         restart_chance=is_scant * _SCANT_RESTART_CHANCE,
     )
 
 
-def with_balance(options: Options, data: Summary) -> Options:
-    """Balance a whole fit, unless it is too short for modes to have formed.
+def is_balanced(options: Options, data: Summary) -> bool:
+    """Say whether the modes' weights are corrected after training with these options.
 
-    Early stopping has judged the density by its likelihood, which is the better test.
+    "auto" leaves a rate of the user's alone, as the user's own algorithm, and also
+    early stopping, which has judged the density by its likelihood.
     """
+    if "balance" not in options.auto:
+        return options.balance
     n_updates = options.n_iter * math.ceil(data.n_rows / options.batch_size)
-    is_exempt = data.streaming or options.early_stopping
-    return options.where_auto(balance=n_updates >= _MODE_UPDATES and not is_exempt)
+    is_short = "n_iter" not in options.auto and n_updates < _MODE_UPDATES
+    is_exempt = data.streaming or options.early_stopping or is_short
+    return "learning_rate" in options.auto and not is_exempt
+
+
+def balancing_budget(
+    options: Options, data: Summary, sizes: Sequence[int], *, for_features: bool
+) -> int:
+    """Count the Gibbs steps of one chain that balancing may take; 0 if it is not run.
+
+    "auto" allows one for each row that training visited, and at least a second's worth
+    for each hidden layer.
+    """
+    if not is_balanced(options, data):
+        return 0
+    if "balance" not in options.auto:
+        return LARGEST_BUDGET
+    floor = _SECOND * len(sizes) / _work_of_a_step(data, sizes)
+    budget = max(options.n_iter * data.n_rows, floor)
+    budget *= _FEATURES_SHARE if for_features else 1
+    return round(min(budget, LARGEST_BUDGET)) if budget >= LEAST_BUDGET else 0
+
+
+def _work_of_a_step(data: Summary, sizes: Sequence[int]) -> int:
+    sizes = [data.n_units, *sizes]
+    return sum(map(math.prod, pairwise(sizes))) + data.units.work_per_unit * sum(sizes)
 
 
 def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:
@@ -128,6 +165,13 @@ def _safe_travel(data: Summary) -> float:
     return _TRAVEL * data.n_rows / data.variance
 
 
+def _enough_updates(data: Summary, rate: float) -> float:
+    """Give features time to form, but not to memorise a few rows of many columns."""
+    excess = _TABLE_EXCESS if isinstance(data.units, GroupedUnits) else _EXCESS
+    rate *= _GAUSSIAN_SHARE if isinstance(data.units, GaussianUnits) else 1
+    return min(MIN_UPDATES, excess * _safe_travel(data) / rate)
+
+
 def _n_epochs(
     options: Options,
     data: Summary,
@@ -157,8 +201,6 @@ def _adapted(rate: float, options: Options, data: Summary, is_coupled: bool) -> 
     """Adapt the rate of plain gradients on binary units to other ways and units."""
     is_adam = options.optimizer == "adam"
     if is_coupled:
-        if not data.streaming:  # Even the fewest updates could memorise.
-            rate = min(rate, _safe_travel(data) / MIN_UPDATES)
         rate *= _COUPLED_SHARE
     elif isinstance(data.units, GaussianUnits):
         rate *= 1 if is_adam else _GAUSSIAN_SHARE

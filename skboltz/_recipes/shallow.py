@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from .._machines.undirected import Undirected
-from .._training.stages import Job, Stage, Start, Train
+from .._training.options import Options
+from .._training.stages import Balance, Job, Stage, Start, Train, corrected
 from .._training.starts import initial_coupled_state, initial_state
 from .base import Recipe
-from .likelihood import resolve
+from .likelihood import balancing_budget, resolve
 from .memory import check_memory
 from .summary import Summary
 
@@ -18,17 +19,24 @@ class RBMRecipe(Recipe):
 
     def stages(self, data: Summary) -> list[Stage]:
         options = resolve(self.layers[0], data, self.sizes)
-        return [Train(options=options, size=self.sizes[0], start=self.start)]
+        train = Train(options=options, size=self.sizes[0], start=self.start)
+        return corrected(train, self._corrections(options, data))
 
     def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
         return self.stages(Summary.of(job, before.state if before else None))
+
+    def _corrections(self, options: Options, data: Summary) -> list[Stage]:
+        """Grey rows, such as pixels, mostly come for features."""
+        budget = balancing_budget(options, data, self.sizes, for_features=data.is_grey)
+        return [Balance(options=options, budget=budget)] if budget else []
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnrestrictedRecipe(RBMRecipe):
     def stages(self, data: Summary) -> list[Stage]:
         options = resolve(self.layers[0], data, self.sizes, is_coupled=True)
-        return [Train(options=options, size=self.sizes[0], start=initial_coupled_state)]
+        train = Train(options=options, size=self.sizes[0], start=initial_coupled_state)
+        return corrected(train, self._corrections(options, data))
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         sizes = [n_features, *self.sizes]

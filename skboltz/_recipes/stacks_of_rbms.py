@@ -9,9 +9,18 @@ from .._machines.belief import Belief
 from .._machines.undirected import Undirected
 from .._model.units import GroupedUnits
 from .._training.options import Options
-from .._training.stages import Job, Joint, Pretrain, Stage, UpDown
+from .._training.stages import (
+    Balance,
+    BalanceLayer,
+    Job,
+    Joint,
+    Pretrain,
+    Stage,
+    UpDown,
+    corrected,
+)
 from .base import START_ANEW, Recipe
-from .likelihood import MIN_UPDATES, resolve, with_balance
+from .likelihood import MIN_UPDATES, balancing_budget, resolve
 from .summary import Summary
 
 # Shares of pretraining's rate. Both start from a good model; a dream is a noisy
@@ -41,11 +50,12 @@ class StackRecipe(Recipe):
         if self.joint_rate == "auto":
             options = options.having(learning_rate=share * options.learning_rate)
         else:
-            options = options.having(learning_rate=self.joint_rate)
+            auto = options.auto - {"learning_rate"}
+            options = options.having(learning_rate=self.joint_rate, auto=auto)
             options = options.where_auto(schedule="constant")
         if not data.streaming:
             n_iter = n_iter if self.n_joint_iter == "auto" else self.n_joint_iter
-            options = with_balance(options.having(n_iter=n_iter), data)
+            options = options.having(n_iter=n_iter)
         return options.having(draws_grey=True)
 
 
@@ -61,20 +71,23 @@ class DBNRecipe(StackRecipe):
         stages: list[Stage] = []
         for layer, size in enumerate(self.sizes):
             options = resolve(self.layers[layer], below, [size], n_values=n_values)
-            # Rows are drawn from the top RBM, or given some values, the first.
-            balance = options.balance and layer in (0, top)
-            options = _with_effort(options, data).having(balance=balance)
             if not (is_tuned or (is_deeper and layer < len(rbms))):
-                stages.append(
-                    Pretrain(
-                        options=options,
-                        layer=layer,
-                        size=size,
-                        is_last=layer == top,
-                        mirrors=self.starts_as_rbm,
-                    )
+                stage = Pretrain(
+                    options=options,
+                    layer=layer,
+                    size=size,
+                    is_last=layer == top,
+                    mirrors=self.starts_as_rbm,
                 )
-            below = below.above(size, rbms[layer].state if layer < len(rbms) else None)
+                # Rows are drawn from the top RBM, or given some values, the first.
+                if layer in (0, top):
+                    stages += self._balanced(stage, layer, below, data)
+                else:
+                    stages.append(stage)
+            rows, below = (
+                below,
+                below.above(size, rbms[layer].state if layer < len(rbms) else None),
+            )
 
         # Chunks must first give the top RBM as many updates as the shortest fit.
         past = None if is_deeper else rbms[-1].state
@@ -83,8 +96,21 @@ class DBNRecipe(StackRecipe):
         if self.unties and top and (is_tuned or is_ready or not data.streaming):
             share, n_iter = _UP_DOWN_SHARE, options.n_iter
             options = self._after_pretraining(options, share, n_iter, data)
-            stages.append(UpDown(options=options))
+            stages += self._balanced(UpDown(options=options), top, rows, data)
         return stages
+
+    def _balanced(
+        self, stage: Stage, layer: int, rows: Summary, data: Summary
+    ) -> list[Stage]:
+        """Follow a stage that trains a layer on ``rows``, which stand for the data."""
+        options, sizes = stage.options, [self.sizes[layer]]
+        budget = balancing_budget(
+            options, rows, sizes, for_features=_for_features(data)
+        )
+        balance = BalanceLayer(
+            options=options, budget=budget, layer=layer, after=stage.name
+        )
+        return corrected(stage, [balance] if budget else [])
 
     def stages_for(self, job: Job, before: Belief | None) -> list[Stage]:
         if before and before.recognition:
@@ -116,7 +142,12 @@ class DBNRecipe(StackRecipe):
 class DBMRecipe(StackRecipe):
     def stages(self, data: Summary, is_new: bool = True) -> list[Stage]:
         """Pretrain the layers of a new model, and then train them jointly."""
-        return [*(self._pretraining(data) if is_new else []), self._joint(data)]
+        joint = self._joint(data)
+        options, for_features = joint.options, _for_features(data)
+        budget = balancing_budget(options, data, self.sizes, for_features=for_features)
+        balance = Balance(options=options, upper=joint.upper, budget=budget)
+        pretraining = self._pretraining(data) if is_new else []
+        return [*pretraining, *corrected(joint, [balance] if budget else [])]
 
     def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
         return self.stages(
@@ -139,16 +170,14 @@ class DBMRecipe(StackRecipe):
             restarts &= not (options.early_stopping or data.is_grey)
             options = resolve(
                 options, below, [size], n_values=n_values, gain=math.prod(gains)
-            ).having(
-                balance=False, restart_chance=restarts * _PRETRAINING_RESTART_CHANCE
-            )
+            ).having(restart_chance=restarts * _PRETRAINING_RESTART_CHANCE)
             stages.append(
                 Pretrain(options=options, layer=layer, size=size, gains=gains)
             )
             below = below.above(size)
         return stages
 
-    def _joint(self, data: Summary) -> Stage:
+    def _joint(self, data: Summary) -> Joint:
         first, *upper = self.layers
         options = resolve(first, data, self.sizes, n_values=data.n_rows * data.n_units)
         n_iter = options.n_iter
@@ -157,9 +186,9 @@ class DBMRecipe(StackRecipe):
             n_iter = math.ceil(share * n_iter)
         # Chunks give pretraining no time, so joint training does all the work.
         share = 1 if data.streaming else _JOINT_SHARE
-        is_ours = "learning_rate" in first.auto and self.joint_rate == "auto"
         options = self._after_pretraining(options, share, n_iter, data)
-        options = _with_effort(options, data).having(
+        is_ours = "learning_rate" in options.auto
+        options = options.having(
             algorithm="pt" if first.algorithm == "pt" else "pcd",
             dropout=0.0,
             restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,
@@ -167,9 +196,6 @@ class DBMRecipe(StackRecipe):
         return Joint(options=options, sizes=self.sizes, upper=upper)
 
 
-def _with_effort(options: Options, data: Summary) -> Options:
-    """A table has a better density than a deep model, which comes for its features."""
-    is_table = isinstance(data.units, GroupedUnits) and "balance" in options.auto
-    return options.having(
-        balancing_effort="brief" if data.is_grey or is_table else "full"
-    )
+def _for_features(data: Summary) -> bool:
+    """Pixels come for features, and so do tables, which have better densities."""
+    return data.is_grey or isinstance(data.units, GroupedUnits)

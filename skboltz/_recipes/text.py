@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from .._training.options import Options
-from .._training.stages import RemoveSpuriousModes, Stage
+from .._training.stages import Balance, RemoveSpuriousModes, Shrink, Stage
+from .likelihood import balancing_budget, is_balanced
 from .shallow import RBMRecipe
 from .summary import Summary
 
@@ -11,15 +12,20 @@ from .summary import Summary
 _FEW_UNITS = 64
 # Times the square of their number, this keeps many units from adding up to one mode.
 _DECAY = 8e-7
+_KEPT_SHARE = 0.7  # Of the weights that CD has trained.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextRecipe(RBMRecipe):
-    def stages(self, data: Summary) -> list[Stage]:
-        (train,) = super().stages(data)
-        if train.options.balance:
-            return [train, RemoveSpuriousModes(options=train.options)]
-        return [train]
+    def _corrections(self, options: Options, data: Summary) -> list[Stage]:
+        """CD leaves weights too large for a density; a refit would take far longer."""
+        if not is_balanced(options, data):
+            return []
+        first: Stage = Shrink(options=options, kept_share=_KEPT_SHARE, refits=False)
+        budget = balancing_budget(options, data, self.sizes, for_features=False)
+        if budget and (options.algorithm != "cd" or "balance" not in options.auto):
+            first = Balance(options=options, budget=budget)
+        return [first, RemoveSpuriousModes(options=options)]
 
 
 def text_options(estimator: object, size: int, log_counts: bool) -> Options:

@@ -3,9 +3,10 @@
 The rate that makes good features leaves deep modes, between which persistent chains do
 not move, so the modes' weights drift at will. Annealed chains need not move: their
 importance weights say what each mode weighs. Balancing maximises the likelihood as they
-estimate it; see `ProximalUpdate`.
+estimate it; see `ProximalUpdate`. Work is counted in sweeps: Gibbs steps of one chain.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -21,79 +22,99 @@ from .._inference.gibbs import resample
 from .._inference.origins import warped
 from .._machines.state import State
 from .._machines.streams import Stream
-from .learners.proximal import ProximalUpdate
+from .learners.proximal import N_GIBBS_STEPS, ProximalUpdate
 from .loop.journal import Journal
 from .options import Options
 from .survey import draw_sample, surveyed
 
 
 class _Round(NamedTuple):
-    """Fresh chains, and the steps that they serve for, as shares of the full rate."""
+    """Chains that are annealed afresh, and then carried along for some steps."""
 
     n_chains: int
+    n_annealing_steps: int
     batch_size: int
-    shares: Array | Array
-    n_annealing_steps: int = 100
+    n_steps: int
+    # The shares of the full rate that the steps fall between.
+    rates: tuple[float, float]
     # How many times as fast as usual the visible biases move.
     bias_speed: float = 1.0
 
+    @property
+    def n_sweeps(self) -> int:
+        step = N_GIBBS_STEPS * self.n_chains + _SWEEPS_PER_ROW * self.batch_size
+        return self.n_chains * self.n_annealing_steps + self.n_steps * step
 
-# The rate falls to a hundredth. The last round alone sets the weights of the modes, so
-# it has more chains, rows and steps: they leave an error of about 0.02 in a share.
-_FULL = [
-    *(_Round(256, 256, each) for each in np.split(np.linspace(1, 0.2, 90) ** 3, 6)),
-    _Round(768, 2048, np.full(3, 0.01), n_annealing_steps=400),
+    def narrowed(self, share: float) -> "_Round":
+        """Do about this share of the work, with fewer chains, rows and steps alike."""
+        chains, annealing, rows, steps = (
+            round(math.sqrt(share) * each) for each in self[:4]
+        )
+        return _Round(chains, annealing, rows, steps, self.rates, self.bias_speed)
+
+
+# Shrunken weights grow back, at a falling rate.
+_REGROWTH = [
+    _Round(128, 50, 256, 30, rates) for rates in pairwise([1.0, 0.4, 0.1, 0.008])
 ]
-# For a model that is mostly wanted for its features, which more work would not improve.
-_BRIEF = [_Round(128, 128, each) for each in np.split(np.geomspace(0.1, 0.01, 24), 3)]
-# All the steps, which grow shrunken weights back, but few chains.
-_LEAN = [each._replace(n_chains=128, batch_size=128) for each in _FULL[:-1]]
-# Restores the columns' means, and hardly moves the interactions.
-_MEANS_ONLY = [_Round(256, 512, np.geomspace(0.01, 0.001, 20), bias_speed=100)]
+# This alone sets the weights of the modes, and leaves an error of about 0.02 in each.
+_WEIGHING = _Round(768, 400, 1024, 6, (0.005, 0.005))
+# This restores the columns' means, and hardly moves the interactions.
+_MEANS_ONLY = _Round(256, 100, 512, 20, (0.01, 0.001), bias_speed=100)
+_SWEEPS_PER_ROW = 4
+_CHECK_CHAINS, _CHECK_STEPS = 192, 100
+# A whole refit, with the check before it.
+_FULL_COST = sum(each.n_sweeps for each in [*_REGROWTH, _WEIGHING]) + 30_000
+# A smaller budget would add more noise than it removes. A larger one is never needed.
+LEAST_BUDGET, LARGEST_BUDGET = _FULL_COST // 25, 3 * _FULL_COST
+
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
+_FEWEST_AT_ONCE, _ROWS_AT_HAND = 128, 2**14
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
-_CHECK = 192, 100  # Its chains and steps.
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
+# The first steps give a mode that was far too light its weight, and so its chains.
+_STEPS_BEFORE_RESAMPLING = 3
 # Errors in a column's mean: one to accept, and one that shows chains to have frozen.
 _TOLERANCE, _FROZEN = 0.05, 0.1
-# Frozen chains leave weights far too large. Shrinking keeps at most half of them, and
-# fields that differ between clusters by 5, at which a unit errs once in 150 draws.
-_MOST_KEPT, _LARGEST_FIELD = 0.5, 5.0
-_BRIEF_KEPT = 0.65  # A brief refit cannot grow them back.
-_MAX_ATTEMPTS = 3
+# Frozen chains leave weights far too large. Shrinking takes half away, and leaves
+# fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
+_SHRINKAGE, _LARGEST_FIELD = 0.5, 5.0
 
 
 def balanced(
-    ops: Backend, state: State, rows: Rows, layers: Sequence[Options], journal: Journal
+    ops: Backend,
+    state: State,
+    rows: Rows,
+    layers: Sequence[Options],
+    budget: int,
+    journal: Journal,
 ) -> State:
-    """Refit a surveyed state until its column means are the data's.
+    """Refit a surveyed state until it passes a check, or the budget is spent.
 
-    One that is sound, or whose refit a listener stops, is returned itself.
+    A small budget narrows the one refit that it allows, and a large one allows more.
+    A state that is sound, or whose refit a listener stops, is returned itself.
     """
     rng, new = Stream.BALANCING.of(state.seed, state.n_epochs), state
     ops.seed(rng)
-    effort = layers[0].balancing_effort
-    is_full = effort == "full"
-    aside = journal.for_aside("balancing", lambda same: same)
-    for attempt in range(_MAX_ATTEMPTS):
+    n_attempts, share = max(budget // _FULL_COST, 1), min(budget / _FULL_COST, 1)
+    # A check that is too noisy would pass anything, so it is narrowed less.
+    check = round(share**0.25 * _CHECK_CHAINS), round(share**0.25 * _CHECK_STEPS)
+    for _ in range(n_attempts):
         found = diagnose(
-            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [_CHECK]
+            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [check]
         )
-        is_ruined = new.shortfall(found.log_partition) > 0
-        if is_ruined or (found.likely_error > _FROZEN and (is_full or not attempt)):
-            most = _LARGEST_FIELD / _field_spread(new)
-            if effort == "brief" and not is_ruined and most >= _BRIEF_KEPT:
-                kept, rounds = _BRIEF_KEPT, _BRIEF
-            else:
-                kept, rounds = min(most, _MOST_KEPT), _FULL if is_full else _LEAN
-            new = _softened(new, kept)
-        elif found.error > _TOLERANCE and is_full and not attempt:
-            rounds = _FULL[-2:]
+        if found.likely_error > _FROZEN or new.shortfall(found.log_partition):
+            # Fewer steps grow less back, so less is taken away.
+            kept = 1 - _SHRINKAGE * share ** (1 / 6)
+            new = softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
+            rounds = [each.narrowed(share) for each in [*_REGROWTH, _WEIGHING]]
+        elif found.error > _TOLERANCE and new is state and budget > _WEIGHING.n_sweeps:
+            rounds = [_REGROWTH[-1].narrowed(share), _WEIGHING.narrowed(share)]
         else:
             break
         refit = _refit(ops, new, rows, layers, rounds, rng)
-        with aside.stage(len(rounds), lambda: new) as hooks:  # noqa: B023
+        with journal.stage(len(rounds), lambda: new) as hooks:  # noqa: B023
             for count in range(len(rounds)):
                 hooks.begin()
                 new = next(refit)
@@ -102,13 +123,13 @@ def balanced(
     return new
 
 
-def shrunk(
-    ops: Backend, state: State, rows: Rows, layers: Sequence[Options], kept: float
+def with_means_restored(
+    ops: Backend, state: State, rows: Rows, layers: Sequence[Options]
 ) -> State:
-    """Keep a share of a surveyed state's interactions, and its column means."""
+    """Refit the visible biases of a surveyed state to the columns' means."""
     rng = Stream.BALANCING.of(state.seed, state.n_epochs)
-    *_, new = _refit(ops, _softened(state, kept), rows, layers, _MEANS_ONLY, rng)
-    return new
+    ops.seed(rng)
+    return next(_refit(ops, state, rows, layers, [_MEANS_ONLY], rng))
 
 
 def _refit(
@@ -123,7 +144,7 @@ def _refit(
     rows, n_steps = _at_hand(rows, rng), layers[0].n_mean_field_steps
     rate = _RATE / np.sqrt(state.visible_variance + 16)
     state = surveyed(state, rows, n_steps, again=True)
-    most = max(_MAX_ENTRIES // rows.width, _BRIEF[0].n_chains)
+    most = max(_MAX_ENTRIES // rows.width, _FEWEST_AT_ONCE)
     for each in rounds:
         n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
         path = _path(ops, state)
@@ -133,7 +154,9 @@ def _refit(
         update = ProximalUpdate(
             ops, start, layers, rows.has_gaps, log_weights, batch_size, each.bias_speed
         )
-        for share in each.shares:
+        for step, share in enumerate(np.geomspace(*each.rates, each.n_steps)):
+            if step >= _STEPS_BEFORE_RESAMPLING:
+                update.resample_if_uneven(rng)
             update.step(rows.read(draw_sample(rows, rng, batch_size)), share * rate)
         new = update.export(state)
         # Further training goes on from draws, with as many chains as it had.
@@ -145,11 +168,10 @@ def _refit(
 
 def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:
     """Fetch enough rows of a large or distant table to draw all batches from."""
-    size = 8 * _FULL[-1].batch_size
-    if rows.storage.is_at_hand and rows.table.shape[0] <= size:
-        return rows
-    picks = draw_sample(rows, rng, size)
-    return replace(rows, table=rows.table[picks], weight=None)
+    if not rows.storage.is_at_hand or rows.table.shape[0] > _ROWS_AT_HAND:
+        picks = draw_sample(rows, rng, _ROWS_AT_HAND)
+        rows = replace(rows, table=rows.table[picks], weight=None)
+    return rows
 
 
 def _path(ops: Backend, state: State) -> Path:
@@ -177,7 +199,7 @@ def _path(ops: Backend, state: State) -> Path:
     return Path(ops, network, rates)
 
 
-def _softened(state: State, kept: float) -> State:
+def softened(state: State, kept: float) -> State:
     """Move all parameters towards those of independent units with the same means."""
     softer = state.network.converted(lambda values: kept * values)
     for units, bias, rates in zip(

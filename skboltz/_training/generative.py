@@ -12,7 +12,6 @@ from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._machines.state import State
 from .._model.network import Network
-from .balancing import balanced, shrunk
 from .learners.contrastive import Update
 from .loop.driver import Driver
 from .loop.held_out import HeldOutLikelihood
@@ -45,53 +44,24 @@ def train(
     trained = driver.run(lambda: monitor.measure() | update.respace_ladders())
 
     is_done = options.n_iter and not streaming and not journal.is_interrupted
-    warns = is_done and options.warns_of_collapse
-    # Balancing would hide the harm done by a rate that the user chose.
-    if warns and "learning_rate" not in options.auto:
+    if is_done and options.warns_of_collapse:
         monitor.warn_if_collapsed(options)
-
-    balances = options.balance and driver.is_whole
-    layers = [replace(options, balance=balances), *layers[1:]]
-    final = finish(ops, trained, rows, layers, journal, streaming)
-    if final.network is not trained.network:
-        network, offsets = final.network.copy_to(ops), map(ops.copy, final.offsets)
-        monitor = Monitor(ops, rows, network, list(offsets), n_steps, rng)
-    if warns and "learning_rate" in options.auto and not journal.is_interrupted:
-        monitor.warn_if_collapsed(options)
+    if not (journal.is_interrupted or trained.network.has_gains):
+        try:
+            trained = surveyed(trained, rows, n_steps, streaming=streaming)
+        except KeyboardInterrupt:
+            journal.note_interruption()
     data_states = monitor.data_states(N_REVERSE_CHAINS)
     if streaming and state.data_states:  # A small chunk does not replace them all.
         pairs = zip(data_states, state.data_states, strict=True)
         data_states = [np.vstack(pair)[:N_REVERSE_CHAINS].copy() for pair in pairs]
-    return replace(final, network=_regauged(final), data_states=data_states)
+    return replace(trained, network=regauged(trained), data_states=data_states)
 
 
-def _regauged(state: State) -> Network:
+def regauged(state: State) -> Network:
     if not (network := state.network).weights:
         return network
     weights, *others = network.weights
     visible, above, *rest = network.biases
     weights, above = network.units[0].regauged(weights, above, state.base_rates)
     return replace(network, weights=[weights, *others], biases=[visible, above, *rest])
-
-
-def finish(
-    ops: Backend,
-    state: State,
-    rows: Rows,
-    layers: Sequence[Options],
-    journal: Journal,
-    streaming: bool,
-) -> State:
-    """Survey a trained model and, if its options say so, balance it."""
-    if journal.is_interrupted or state.network.has_gains:
-        return state
-    options, n_steps = layers[0], layers[0].n_mean_field_steps
-    try:
-        state = surveyed(state, rows, n_steps, streaming=streaming)
-        if options.kept_share < 1:
-            return shrunk(ops, state, rows, layers, options.kept_share)
-        if options.balance:
-            return balanced(ops, state, rows, layers, journal)
-    except KeyboardInterrupt:
-        journal.note_interruption()
-    return state

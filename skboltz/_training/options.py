@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
 from .._checks import (
     check_auto_or_count,
@@ -72,8 +72,6 @@ class Options:
     auto: frozenset[str] = frozenset()
 
     # Not the user's: recipes set these.
-    kept_share: float = 1.0  # Of the interactions, when training ends.
-    balancing_effort: Literal["brief", "lean", "full"] = "full"
     draws_grey: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0
@@ -122,8 +120,11 @@ class Options:
         return {
             name: value
             for name in _CHECKS
-            if (value := getattr(self, name)) != getattr(Options, name)
-            or name in self.auto | {"batch_size", "n_iter"}
+            if name != "balance"  # That is a stage of its own.
+            and (
+                (value := getattr(self, name)) != getattr(Options, name)
+                or name in self.auto | {"batch_size", "n_iter"}
+            )
         }
 
 

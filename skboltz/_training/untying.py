@@ -1,7 +1,7 @@
 """Tuning all layers of a DBN together, by up-down."""
 
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from .._data.ordering import sample_rows
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
-from .._machines.belief import encoded
-from .._machines.state import Progress, State
+from .._machines.state import Progress
 from .._machines.streams import Stream
-from .generative import finish
 from .learners.up_down import Untied, UpDown
 from .loop.driver import Driver
 from .loop.early_stopping import refuse_chunks
@@ -59,17 +57,9 @@ def train_up_down(
             **learner.top.respace_ladders(),
         }
 
-    def with_top(top: State) -> Progress[Untied]:
-        return replace(tuned, network=replace(tuned.network, top=top))
-
     tuned, layers = driver.run(measure), [*learner.up, learner.top.network]
     means = pass_up(ops, layers, ops.copy(watched[:N_REVERSE_CHAINS]))[-2:]
     draws = Stream.DATA_STATES.of(top.seed, tuned.n_epochs)
     states = [draws.random(tuple(each.shape)) < ops.fetch(each) for each in means]
     top = replace(tuned.network.top, n_updates=tuned.n_updates, data_states=states)
-    if options.balance and driver.is_whole and not streaming:
-        above = reduce(partial(encoded, device=options.device), tuned.network.up, rows)
-        top = top.having_seen(above, add=False)
-        stage = journal.for_stage(None, with_top)
-        top = finish(ops, top, above, [options], stage, False)
-    return with_top(top)
+    return replace(tuned, network=replace(tuned.network, top=top))

@@ -10,11 +10,13 @@ from sklearn.base import clone
 
 from skboltz import (
     BernoulliRBM,
+    BoltzmannMachine,
     DBMTransformer,
     DBNClassifier,
     DBNTransformer,
     MixedRBM,
     RBMImputer,
+    ReplicatedSoftmaxRBM,
 )
 from skboltz._estimators.common.transformer import recipe_of
 from skboltz._recipes.summary import Summary
@@ -29,37 +31,67 @@ def stages(model, **data):
 @pytest.mark.parametrize(
     ("model", "names"),
     [
-        (BernoulliRBM(), [None]),
-        (DBNTransformer(), ["layer 1", "layer 2"]),
-        (DBNTransformer(fine_tune="up-down"), ["layer 1", "layer 2", "up-down"]),
-        (DBMTransformer(), ["layer 1", "layer 2", "joint"]),
-        (DBMTransformer(init="rbm"), ["layer 1", "joint"]),
+        (BernoulliRBM(), "training; balancing"),
+        (ReplicatedSoftmaxRBM(), "training; shrinking; spurious modes"),
+        (ReplicatedSoftmaxRBM(50), "training; balancing; spurious modes"),
+        (
+            DBNTransformer((64, 32, 16)),
+            "layer 1; layer 1, balancing; layer 2; layer 3; layer 3, balancing",
+        ),
+        (
+            DBNTransformer(fine_tune="up-down", learning_rate=(0.1, "auto")),
+            "layer 1; layer 2; layer 2, balancing; up-down; up-down, balancing",
+        ),
+        (DBMTransformer(), "layer 1; layer 2; joint; balancing"),
+        (DBMTransformer(init="rbm", joint_learning_rate=0.01), "layer 1; joint"),
     ],
 )
 def test_a_recipe_lists_resolved_stages(model, names):
-    found = stages(model)
-    assert [stage.name for stage in found] == names
-    for stage in found:
-        assert "auto" not in stage.shown().values()
-        assert stage.options.learning_rate > 0
-        assert stage.options.n_iter > 0
+    shown = [stage.shown() for stage in stages(model)]
+    assert [each.pop("stage") for each in shown] == names.split("; ")
+    for each in shown:
+        assert "auto" not in each.values()
+        assert all(each.values())
+
+
+def budget(model, **data):
+    return sum(stage.shown().get("budget", 0) for stage in stages(model, **data))
 
 
 @pytest.mark.parametrize(
     "option",
-    [{"n_iter": 20}, {"learning_rate": 0.1}, {"algorithm": "cd"}, {"dropout": 0.2}],
+    [{"n_iter": 20}, {"batch_size": 32}, {"algorithm": "cd"}, {"dropout": 0.2}],
     ids=repr,
 )
-def test_no_other_option_switches_balance(option):
-    assert stages(BernoulliRBM(**option))[0].options.balance
-    assert not stages(BernoulliRBM(balance=False, **option))[0].options.balance
+def test_no_option_but_the_rate_switches_balance(option):
+    assert budget(BernoulliRBM(**option))
+    assert not budget(BernoulliRBM(balance=False, **option))
+    assert not budget(BernoulliRBM(learning_rate=0.1, **option))
+    assert budget(BernoulliRBM(learning_rate=0.1, balance=True, **option))
 
 
 def test_chunks_are_balanced_only_on_request():
-    assert not stages(BernoulliRBM(), streaming=True)[0].options.balance
-    assert stages(BernoulliRBM(balance=True), streaming=True)[0].options.balance
+    assert not budget(BernoulliRBM(), streaming=True)
+    assert budget(BernoulliRBM(balance=True), streaming=True)
     with pytest.raises(ValueError, match="balance must be 'auto', True or False"):
         stages(BernoulliRBM(balance="yes"))
+
+
+def test_the_budget_follows_the_work_of_the_fit_above_a_floor():
+    short, longer, longest = (
+        budget(BernoulliRBM(n_iter=n_iter), n_units=2000) for n_iter in (2, 100, 200)
+    )
+    assert 2 * DATA.n_rows < short < longer == longest / 2 == 100 * DATA.n_rows
+    assert budget(BernoulliRBM(n_iter=2), n_units=100) > 10 * short
+
+
+@pytest.mark.parametrize("kind", [BernoulliRBM, BoltzmannMachine, DBMTransformer])
+def test_few_rows_of_many_columns_get_few_epochs(kind):
+    narrow, wide = (
+        stages(kind(), n_rows=60, n_units=size, variance=size / 4)[0].options.n_iter
+        for size in (200, 50_000)
+    )
+    assert wide < narrow / 5
 
 
 def test_a_fitted_model_shows_its_stages(small):

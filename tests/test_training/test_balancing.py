@@ -18,7 +18,15 @@ from skboltz import (
     DBNTransformer,
     GaussianRBM,
 )
-from skboltz._training import balancing, generative
+from skboltz._backend import compiled_backend
+from skboltz._data.rows import Rows
+from skboltz._estimators.common.transformer import model_of
+from skboltz._evaluation.annealing import Path
+from skboltz._training import balancing
+from skboltz._training.learners.proximal import N_GIBBS_STEPS, ProximalUpdate
+from skboltz._training.loop.journal import Journal
+from skboltz._training.options import Options
+from skboltz._training.stages import on_modes
 
 
 @pytest.fixture
@@ -30,7 +38,7 @@ def balanced(monkeypatch):
         pairs.append((state, balancing.balanced(ops, state, *others)))
         return pairs[-1][1]
 
-    monkeypatch.setattr(generative, "balanced", watched)
+    monkeypatch.setattr(on_modes, "balanced", watched)
     return pairs
 
 
@@ -123,8 +131,39 @@ def test_balance_is_an_option_of_its_own(balanced):
     assert_array_equal(stated.components_, default.components_)
 
 
+def test_a_rate_of_the_users_is_not_balanced_and_the_warning_says_how(balanced):
+    centres, X = clusters()
+    rbm = BernoulliRBM(32, learning_rate=0.5, n_iter=10, random_state=0).fit(X)
+    assert not balanced
+    with pytest.warns(ConvergenceWarning, match="poor density.*balance=True"):
+        rbm.sample(100, n_steps=100)
+    drawn = rbm.set_params(balance=True).fit(X).sample(400, n_steps=300)
+    assert_allclose(shares_near(centres, drawn), SHARES, atol=0.1)
+
+
+@pytest.mark.parametrize("share", [1 / 24, 1 / 4, 1])
+def test_balancing_keeps_near_its_budget(monkeypatch, share):
+    def counted(self, betas, n_chains):
+        sweeps.append(n_chains * (len(betas) - 1))
+        return anneal(self, betas, n_chains)
+
+    def counted_step(self, rows, rate):
+        sweeps.append(N_GIBBS_STEPS * len(self.chances))
+        step(self, rows, rate)
+
+    X, sweeps = clusters(300)[1], []
+    anneal, step = Path.anneal, ProximalUpdate.step
+    state = model_of(BernoulliRBM(16, balance=False, random_state=0).fit(X)).state
+    monkeypatch.setattr(Path, "anneal", counted)
+    monkeypatch.setattr(ProximalUpdate, "step", counted_step)
+    budget = round(share * balancing.LARGEST_BUDGET / 3)
+    ops, rows = compiled_backend(), Rows(X, X.shape[1])
+    balancing.balanced(ops, state, rows, [Options()], budget, Journal())
+    assert budget / 2 < sum(sweeps) <= budget
+
+
 def test_a_rate_that_ruins_the_fit_is_named_even_if_balancing_follows():
-    rbm = BernoulliRBM(8, learning_rate=300, n_iter=20, random_state=0)
+    rbm = BernoulliRBM(8, learning_rate=300, n_iter=20, balance=True, random_state=0)
     with pytest.warns(ConvergenceWarning, match="lower learning_rate"):
         rbm.fit(clusters(200, noise=0.1)[1])
 

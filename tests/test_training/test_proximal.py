@@ -1,5 +1,7 @@
 """The step on weighted chains, against enumeration."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from enumeration import all_states, log_marginal, random_network, two_modes
@@ -11,7 +13,7 @@ from skboltz._data.rows import Rows
 from skboltz._machines.state import State
 from skboltz._model.network import Network
 from skboltz._model.units import Batch, CoupledUnits, GaussianUnits
-from skboltz._training.balancing import balanced
+from skboltz._training.balancing import LARGEST_BUDGET, balanced
 from skboltz._training.learners.proximal import ProximalUpdate, implicit_log_shares
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
@@ -24,6 +26,11 @@ def state_of(network, X):
     chains = [np.zeros((4, size)) for size in network.sizes]
     state = State(network, 0, offsets, chains=chains, n_rows=len(X))
     return surveyed(state, Rows(X, X.shape[1]), 5)
+
+
+def fully_balanced(state, rows):
+    ops = compiled_backend()
+    return balanced(ops, state, rows, [Options()], LARGEST_BUDGET, Journal())
 
 
 def true_means(network):
@@ -80,11 +87,23 @@ def test_weighted_chains_follow_the_model_to_the_datas_means(ops, network):
     assert_allclose(true_means(state.network), X.mean(axis=0), atol=0.05)
 
 
+def test_resampling_evens_the_weights_and_keeps_the_weighted_means():
+    rng, network = np.random.default_rng(0), random_network([4, 3])
+    chains = [np.float32(rng.random((4000, size)) < 0.5) for size in network.sizes]
+    state = replace(state_of(network, chains[0]), chains=chains)
+    log_weights = chains[0] @ [3.0, -2.0, 1.0, 0.0]
+    update = ProximalUpdate(Backend(), state, [Options()], False, log_weights, 10)
+    means, heaviest = update.chances @ update.chains[0], update.chances.max()
+    update.resample_if_uneven(rng)
+    assert_allclose(update.chances @ update.chains[0], means, atol=0.02)
+    assert update.chances.max() < heaviest / 2
+
+
 def test_weight_moves_between_modes_that_no_chain_crosses():
     X = np.float32(np.repeat([[1] * 6, [0] * 6], [100, 300], axis=0))
     state, rows = state_of(two_modes(), X), Rows(X, 6)
     assert_allclose(true_means(state.network), 0.75, atol=0.01)
-    state = balanced(compiled_backend(), state, rows, [Options()], Journal())
+    state = fully_balanced(state, rows)
     assert_allclose(true_means(state.network), 0.25, atol=0.04)
 
 
@@ -99,5 +118,5 @@ def test_a_dense_mode_that_no_path_from_the_data_finds_loses_its_weight():
         return on + hidden.item() - off
 
     assert log_odds(state.network) > 20
-    state = balanced(compiled_backend(), state, Rows(X, 60), [Options()], Journal())
+    state = fully_balanced(state, Rows(X, 60))
     assert log_odds(state.network) < -4

@@ -35,7 +35,9 @@ _MAX_ITERATIONS = 30
 # next one may be longer by a factor.
 _TRUSTED, _GROWTH = 0.25, 1.5
 # With fewer, the model learns to avoid the chains' own states rather than their modes.
-_N_GIBBS_STEPS = 10
+N_GIBBS_STEPS = 10
+# Chains are resampled when their effective number falls below this share.
+_EVEN_SHARE = 0.5
 
 
 class ProximalUpdate(Update):
@@ -58,7 +60,7 @@ class ProximalUpdate(Update):
             layers[0],
             batch_size=batch_size,
             algorithm="pcd",
-            n_gibbs_steps=_N_GIBBS_STEPS,
+            n_gibbs_steps=N_GIBBS_STEPS,
             optimizer="sgd",
             momentum=0.0,
             dropout=0.0,
@@ -81,6 +83,7 @@ class ProximalUpdate(Update):
             for below, above in zip(variances, variances[2:], strict=False)
         ]
         self._speeds[0] *= bias_speed
+        self._advance = ops.scanner(self._take_gibbs_steps)
 
     @property
     def chances(self) -> Array:
@@ -89,10 +92,7 @@ class ProximalUpdate(Update):
 
     def step(self, rows: Array, rate: float) -> None:
         ops, network, size = self.ops, self.network, len(rows)
-        self._refresh_layouts()
-        resample(ops, network, self.chains, 1)
-        self._run_chains()
-        resample(ops, network, self.chains, 1, self._model)  # With exact weights.
+        self._advance(np.zeros((1, 1), np.uint8))
         self._take_batch(ops.load(rows), ops.load(np.arange(size, dtype=np.int64)))
         for offset, means in zip(self.offsets[1:], self._data[1:], strict=True):
             ops.matmul(offset, ops.copy(np.full(size, 1 / size)), means)
@@ -118,6 +118,29 @@ class ProximalUpdate(Update):
             for values, start in zip(network.parameters, old.parameters, strict=True):
                 values[...] = start
         self._log_weights, self._trusted_rate = log_weights, _GROWTH * rate
+
+    def _take_gibbs_steps(self, _: Array) -> None:
+        self._refresh_layouts()
+        resample(self.ops, self._for_chains, self.chains, 1)
+        self._run_chains()
+        # The gradient needs the means under the exact weights.
+        resample(self.ops, self.network, self.chains, 1, self._model)
+
+    def resample_if_uneven(self, rng: np.random.Generator) -> None:
+        """Copy heavy chains in place of light ones, once few carry most of the weight.
+
+        Chains are picked by the roots of their weights, and keep the other root. So a
+        mode that is light for now keeps some chains, and can still grow.
+        """
+        n_chains = len(self._log_weights)
+        if 1 / np.square(self.chances).sum() > _EVEN_SHARE * n_chains:
+            return
+        roots = self._log_weights / 2
+        edges = n_chains * np.cumsum(np.exp(_normalized(roots)))[:-1]
+        picks = np.searchsorted(edges, np.arange(n_chains) + rng.random())
+        for layer in self.chains:
+            layer[...] = self.ops.copy(self.ops.fetch(layer)[picks])
+        self._log_weights = self._log_shares = _normalized(roots[picks])
 
     def _ascend_with(self, shares: Array, rate: float) -> None:
         ops, signs, size = self.ops, self._signs, len(self._data[0])

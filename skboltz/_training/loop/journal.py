@@ -44,6 +44,8 @@ class Journal:
         self._listeners, self._stage, self._assemble = listeners, stage, assemble
         self._ancestors: list[Journal] = parent._line if parent else []
         self._is_interrupted = self._is_aside = False
+        # Whether a listener has ended a run of epochs in this part of the fit.
+        self.is_stopped = False
 
     def __getstate__(self) -> dict[str, object]:
         """Leave the listeners behind, when a class is fitted in another process."""
@@ -56,9 +58,9 @@ class Journal:
     def for_stage(self, stage: str | None, assemble: Assemble = None) -> "Journal":
         return Journal(parent=self, stage=stage, assemble=assemble)
 
-    def for_aside(self, stage: str, assemble: Assemble) -> "Journal":
+    def for_aside(self, assemble: Assemble) -> "Journal":
         """Begin a stage that listeners hear of, and that no history keeps."""
-        aside = self.for_stage(stage, assemble)
+        aside = self.for_stage(None, assemble)
         aside._is_aside = True
         return aside
 
@@ -75,6 +77,8 @@ class Journal:
             def end(figures: Figures, _: Preview = None) -> bool:
                 self._record(figures)
                 stops = [each.end(figures, preview) for each, preview in hooks]
+                for journal in self._line if any(stops) else []:
+                    journal.is_stopped = True
                 return any(stops)
 
             yield Hooks(lambda: [each.begin() for each, _ in hooks], end)

@@ -19,7 +19,7 @@ from .journal import Figures
 _MIN_ROWS, _MAX_ROWS, _ROWS_PER_SAMPLED = 64, 256, 200
 # Pseudo-likelihood costs several updates a row, so a large model of small data scores
 # only a part of the sample.
-_MIN_SCORED, _ROWS_PER_SCORED, _FREE_WORK = 4, 8, 2**19
+_MIN_SCORED, _ROWS_PER_SCORED, _FREE_WORK = 4, 128, 2**19
 
 # A unit whose mean moves by less than this across the sample is constant.
 _STILL = 1e-4

@@ -6,10 +6,13 @@ from .layerwise import Joint, Pretrain, UpDown
 from .masking import TrainMasked
 from .on_images import ImageJob, TrainFilters, TrainLowerFilters, TrainUpperFilters
 from .on_labels import LabelledJob, TrainWithLabel
-from .on_rows import RemoveSpuriousModes, Start, Train
+from .on_modes import Balance, BalanceLayer, RemoveSpuriousModes, Shrink, corrected
+from .on_rows import Start, Train
 from .unrolling import LinearJob, Unroll
 
 __all__ = [
+    "Balance",
+    "BalanceLayer",
     "FineTune",
     "ImageJob",
     "Job",
@@ -18,6 +21,7 @@ __all__ = [
     "LinearJob",
     "Pretrain",
     "RemoveSpuriousModes",
+    "Shrink",
     "Stage",
     "Start",
     "Train",
@@ -28,6 +32,7 @@ __all__ = [
     "TrainWithLabel",
     "Unroll",
     "UpDown",
+    "corrected",
     "run",
     "run_as_part",
 ]

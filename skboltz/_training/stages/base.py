@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 import numpy as np
 
@@ -64,6 +64,9 @@ class Stage(ABC):
 
     options: Options
 
+    # Whether it only improves a whole model, and so can be left out.
+    is_optional: ClassVar[bool] = False
+
     @property
     def name(self) -> str | None:
         """What histories and progress call it, unless it is all of a fit."""
@@ -81,7 +84,8 @@ def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
     """Run the stages in turn, each under its name in the journal.
 
     After Ctrl-C the named ones still run but skip their epochs, so that the work so
-    far comes out as a whole model.
+    far comes out as a whole model. Optional ones follow only training that has ended
+    by itself.
     """
     shown = [stage.shown() for stage in stages]
 
@@ -89,11 +93,14 @@ def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
         history = job.journal.history
         return replace(model, codec=job.codec, history=history, stages=shown)
 
-    model = before
+    model, is_stopped = before, False
     for stage in stages:
+        if stage.is_optional and (is_stopped or job.journal.is_interrupted):
+            continue
         journal = job.journal.for_stage(stage.name, whole)
         step = partial(stage.run, model, replace(job, journal=journal))
         model = journal.see_through(step) if stage.name else step()
+        is_stopped = journal.is_stopped
     assert model is not None
     return whole(model)
 

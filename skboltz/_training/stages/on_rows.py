@@ -1,17 +1,15 @@
 """Stages that train one network on the likelihood of rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias, cast
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from ..._data.codecs.documents import Documents
 from ..._data.rows import Rows
 from ..._machines.state import State
 from ..._machines.streams import draw_seed
 from ..._machines.undirected import Undirected
 from ..generative import train
 from ..options import Options
-from ..spurious_modes import without_spurious_modes
 from ..starts import initial_state
 from .base import Job, Stage
 
@@ -43,21 +41,6 @@ def trained(state: State, layers: Sequence[Options], job: Job) -> Undirected:
 
     journal = job.journal.for_stage(None, model)
     return model(train(state, job.rows, layers, journal, streaming=job.streaming))
-
-
-@dataclass(frozen=True, kw_only=True)
-class RemoveSpuriousModes(Stage):
-    """Rid a model of words of the modes that no document is near."""
-
-    @property
-    def name(self) -> str:
-        return "balancing"
-
-    def run(self, before: Undirected, job: Job) -> Undirected:
-        if job.journal.is_interrupted:
-            return before
-        length = cast(Documents, job.codec).length
-        return replace(before, state=without_spurious_modes(before.state, length))
 
 
 def small_start(rows: Rows, size: int, seed: int) -> State:

@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import BernoulliNB
 
 from skboltz import GenerativeBayesClassifier
-from skboltz._training import balancing
 
 
 def test_nine_distinct_rows_are_told_apart():
@@ -62,15 +61,9 @@ def test_a_warm_start_keeps_a_class_that_it_does_not_see():
     assert model.score(X[y == 2], y[y == 2]) > 0.95
 
 
-def test_the_densities_of_pixels_are_not_refitted_briefly(digits, monkeypatch):
-    lengths, refit = [], balancing._refit
-
-    def counted(ops, state, rows, layers, rounds, rng):
-        lengths.append(len(rounds))
-        return refit(ops, state, rows, layers, rounds, rng)
-
-    monkeypatch.setattr(balancing, "_refit", counted)
+def test_a_class_is_shrunk_unless_it_is_of_pixels(digits):
     X, y = (each[digits[1] < 3][::2] for each in digits)
-    X = np.kron(X.reshape(-1, 8, 8), np.ones((2, 2))).reshape(len(X), -1)
-    GenerativeBayesClassifier(random_state=0).fit(X, y)
-    assert set(lengths) == {len(balancing._LEAN)}
+    for rows, last in (X, "balancing"), (X.round(), "shrinking"):
+        model = GenerativeBayesClassifier(random_state=0).fit(rows, y)
+        stages = [each["stage"] for each in model.estimators_[0].stages_]
+        assert stages == ["training", last]
