@@ -8,13 +8,17 @@ import numpy as np
 import peers
 from common import load, race, run_sections, seconds
 from sklearn import neural_network
+from sklearn.datasets import load_digits
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from skboltz import BernoulliRBM, DBMTransformer
 from skboltz._backend import compiled_backend
 from skboltz._evaluation.annealing import Path as AnnealingPath
 from skboltz._model.network import Network
 
-N_ROWS, N_EPOCHS = 12_800, 3
+N_ROWS, N_EPOCHS, N_SEEDS = 25_600, 2, 3
 SIZES = [(256, 10), (256, 64), (500, 100), (1024, 256)]
 
 
@@ -31,27 +35,26 @@ def compare_fits(X: np.ndarray, others: dict[str, peers.Trainer]) -> None:
     BernoulliRBM(8, n_iter=1).fit(X[:100])  # Compile or load the kernels.
     rate = multiply_adds_per_second()
     for n_hidden, batch_size in SIZES:
-        options = {"batch_size": batch_size, "n_iter": N_EPOCHS, "random_state": 0}
+        options = {"batch_size": batch_size, "n_iter": N_EPOCHS}
+        options |= {"learning_rate": 0.05, "random_state": 0}
         jobs = {
-            "skboltz": partial(BernoulliRBM(n_hidden, balance=False, **options).fit, X),
+            "skboltz": partial(BernoulliRBM(n_hidden, **options).fit, X),
             "scikit-learn": partial(
                 neural_network.BernoulliRBM(n_hidden, **options).fit, X
             ),
         }
         for name, train in others.items():
             jobs[name] = partial(train, X, n_hidden, batch_size, N_EPOCHS)
-        times = race(jobs, 5)
+        times = race(jobs)
         times["floor"] = 5 * X.size * n_hidden * N_EPOCHS / rate
         ours = times.pop("skboltz")
         ratios = ", ".join(f"{name} {time / ours:.2f}x" for name, time in times.items())
-        whole = seconds(partial(BernoulliRBM(n_hidden, **options).fit, X))
-        print(f"({n_hidden}, {batch_size}): {ours:.3f} s; {ratios}", end="")
-        print(f"; with balance='auto' {whole:.1f} s", flush=True)
+        print(f"({n_hidden}, {batch_size}): {ours:.3f} s; {ratios}", flush=True)
     print(f"sgemm: {2e-9 * rate:.0f} GFLOP/s")
 
 
 def fit(folder: Path) -> None:
-    """binary float32 rows; the others' times as multiples of ours"""
+    """the same arguments on binary rows; the others' times as multiples of ours"""
     compare_fits(thresholded(folder), peers.installed())
 
 
@@ -62,16 +65,47 @@ def grey(folder: Path) -> None:
     compare_fits(X, {})
 
 
+def defaults(folder: Path) -> None:
+    """both at their defaults: seconds, and the accuracy of a linear model after them"""
+    mnist, (digits, labels) = load(folder, "mnist"), load_digits(return_X_y=True)
+    X, test = (mnist[split] / np.float32(255) for split in ("train", "test"))
+    y, y_test = mnist["train_labels"], mnist["test_labels"]
+    BernoulliRBM().fit(X[:200])  # Compile or load the kernels.
+    for name, rows, own, *held_out in (
+        ("10,000 binary", X[:10_000].round(), y[:10_000], test.round(), y_test),
+        ("2,000 grey", X[:2000], y[:2000], test, y_test),
+        (
+            "digits",
+            digits[:1500] / 16,
+            labels[:1500],
+            digits[1500:] / 16,
+            labels[1500:],
+        ),
+    ):
+        found = np.zeros((2, N_SEEDS, 2))
+        for seed in range(N_SEEDS):
+            for index, kind in enumerate([BernoulliRBM, neural_network.BernoulliRBM]):
+                taken = seconds(partial((rbm := kind(random_state=seed)).fit, rows))
+                model = make_pipeline(FrozenEstimator(rbm), LogisticRegression())
+                found[index, seed] = taken, model.fit(rows, own).score(*held_out)
+        (ours, accuracy), (theirs, their_accuracy) = found.mean(axis=1)
+        print(
+            f"{name}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x; "
+            f"accuracy {accuracy:.3f} against {their_accuracy:.3f}",
+            flush=True,
+        )
+
+
 def quality(folder: Path) -> None:
     """time to the held-out pseudo-likelihood of scikit-learn's defaults"""
-    X, held_out = thresholded(folder), thresholded(folder, "valid")
+    X, held_out = thresholded(folder)[:12_800], thresholded(folder, "valid")
     theirs = neural_network.BernoulliRBM(random_state=0)
     their_time = seconds(partial(theirs.fit, X))
     parameters = theirs.components_, theirs.intercept_visible_, theirs.intercept_hidden_
     goal = BernoulliRBM.from_parameters(*parameters).score(held_out)
     print(f"scikit-learn: {goal:.1f} in {their_time:.1f} s")
     for n_iter in range(1, 11):
-        ours = BernoulliRBM(n_iter=n_iter, balance=False, random_state=0)
+        ours = BernoulliRBM(n_iter=n_iter, random_state=0)
         time, score = seconds(partial(ours.fit, X)), ours.score(held_out)
         print(f"n_iter={n_iter}: {score:.1f} in {time:.2f} s, {their_time / time:.0f}x")
         if score >= goal:
@@ -144,4 +178,4 @@ def dbm(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [fit, grey, quality, score, ais, dbm])
+    run_sections(__doc__, [fit, grey, defaults, quality, score, ais, dbm])

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import load, run_sections
+from common import load, run_sections, seconds
+from scipy import sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
 
@@ -32,8 +33,8 @@ def fit_bayes(folder: Path, seed: int) -> tuple[float, str]:
     X, y, *test = mnist(folder)
     model = skboltz.GenerativeBayesClassifier(random_state=seed)
     with warnings.catch_warnings(record=True) as caught:
-        seconds = timeit.timeit(partial(model.fit, X, y), number=1)
-        return seconds, f"accuracy {model.score(*test):.4f}, {len(caught)} warnings"
+        taken = timeit.timeit(partial(model.fit, X, y), number=1)
+        return taken, f"accuracy {model.score(*test):.4f}, {len(caught)} warnings"
 
 
 def fit_deep(folder: Path, seed: int, name: str, data: str) -> tuple[float, str]:
@@ -66,8 +67,8 @@ def measure(folder: Path, n_seeds: int, job, *arguments: object) -> None:
         dbn.rbms_[0].free_energy(X.astype(np.float32))
         skboltz.DBMTransformer((8, 8), n_iter=1).fit(X)
     for seed in range(n_seeds):
-        seconds, note = job(folder, seed, *arguments)
-        print(*arguments, f"{seconds:.2f} s {note}", flush=True)
+        taken, note = job(folder, seed, *arguments)
+        print(*arguments, f"{taken:.2f} s {note}", flush=True)
 
 
 def bayes(folder: Path) -> None:
@@ -85,6 +86,31 @@ def tiny(folder: Path) -> None:
     """the default deep transformers on 30 rows of 3 columns"""
     for name in "DBNTransformer", "DBMTransformer":
         measure(folder, 3, fit_deep, name, "30 x 3")
+
+
+def wide(_: Path) -> None:
+    """default fits of measurements with four common factors, in seconds by shape"""
+    rng = np.random.default_rng(0)
+    tables = {}
+    for n_rows, n_columns in (2000, 20), (140, 60), (60, 500), (60, 5000):
+        common = rng.normal(size=(n_rows, 4)) @ rng.normal(size=(4, n_columns))
+        tables[f"{n_rows} x {n_columns}"] = common + rng.normal(size=common.shape)
+    for name in "MixedRBM", "DBNTransformer", "DBMTransformer", "GaussianRBM":
+        model = getattr(skboltz, name)(random_state=0)
+        model.fit(tables["140 x 60"])  # Load the kernels first.
+        times = {key: seconds(partial(model.fit, X)) for key, X in tables.items()}
+        print(
+            name, *(f"| {key}: {each:.1f}" for key, each in times.items()), flush=True
+        )
+
+
+def text(folder: Path) -> None:
+    """the default ReplicatedSoftmaxRBM on 2,000 words of 20 Newsgroups"""
+    X = sparse.load_npz(folder / "text/20news_2000/train.npz")
+    skboltz.ReplicatedSoftmaxRBM(random_state=0).fit(X[:300])  # Load the kernels first.
+    for seed in range(3):
+        model = skboltz.ReplicatedSoftmaxRBM(random_state=seed)
+        print(f"{seconds(partial(model.fit, X)):.2f} s", flush=True)
 
 
 def log_z(folder: Path) -> None:
@@ -134,4 +160,4 @@ def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [bayes, dbm, tiny, log_z, one_row, serve])
+    run_sections(__doc__, [bayes, dbm, tiny, wide, text, log_z, one_row, serve])
