@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._backend import Array
 from .._data.codecs import Mixed
 from .._data.containers.clocks import offsets
+from .._data.containers.entry import number_fields
 from .._data.containers.fields import NOUNS, Field
 from .._data.containers.libraries import Native
 from .._data.containers.readings import cells_of
@@ -82,9 +83,8 @@ def _named_fields(reader: Estimator) -> list[tuple[str, Field]]:
         getattr(reader, "feature_names_in_", plain),
         first_model(reader).codec,
     )
-    spellings = spellings_of(reader)
-    fields = [Field(x, spelling=spellings.get(place)) for place, x in enumerate(names)]
-    fields = codec.fields if isinstance(codec, Mixed) else fields
+    plain_fields = number_fields(names, spellings_of(reader))
+    fields = codec.fields if isinstance(codec, Mixed) else plain_fields
     return list(zip(map(legal_name, names), fields, strict=True))
 
 

@@ -87,7 +87,7 @@ class Mixed(Codec):
     def column_types(self) -> dict[Hashable, str]:
         found = {}
         for column, each in zip(self.columns, self.fields, strict=True):
-            entry = "number" if each.kind == "empty" else each.spelling or each.kind
+            entry = each.spelling or each.kind.replace("empty", "number")
             # Codes in an array, and the IDs of format 4, are read as numbers.
             if each.kind == "number" and isinstance(column, Categories | Identifiers):
                 entry = "category" if isinstance(column, Categories) else "identifier"

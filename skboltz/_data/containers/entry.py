@@ -1,5 +1,6 @@
 """From whatever a user passes to a `Table`, or to an array or CSR matrix of numbers."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -25,6 +26,8 @@ from .table import Table, is_table
 # numbers, also those with a missing value, or all DataFrames and arrays of objects.
 Tables: TypeAlias = Literal["none", "words", "gaps", "all"]
 
+# Among the spellings of numbers, the key for the columns that have none of their own.
+ANY_COLUMN = -1
 # These are converted block by block; anything else becomes float64 at once.
 KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
     np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
@@ -194,10 +197,14 @@ def _needs_columns(table: Table, tables: Tables) -> bool:
     return False
 
 
+def number_fields(names: Iterable[Hashable], spellings: dict[int, str]) -> list[Field]:
+    usual = spellings.get(ANY_COLUMN)
+    return [Field(x, spelling=spellings.get(i, usual)) for i, x in enumerate(names)]
+
+
 def of_numbers(table: Table, spellings: dict[int, str], reader: str = "") -> Table:
     """Read each column as numbers, even one of codes, or name one that has none."""
-    pairs = enumerate(table.columns)
-    table = table.read_as([Field(x.name, spelling=spellings.get(i)) for i, x in pairs])
+    table = table.read_as(number_fields([x.name for x in table.columns], spellings))
     for series, field in zip(table.columns, table.fields, strict=True):
         if series.times or (word := cells_of(field, series).word) is not None:
             what = "times" if series.times else f"strings, such as {brief(word)}"

@@ -47,8 +47,9 @@ class Field:
     # The zone on whose wall clock dates are counted.
     zone: str | None = None
 
-    # As in ``column_types``, and the `layout_of` each format that training dates had.
+    # As in ``column_types``. An empty column has its entry here, whatever that is.
     spelling: str | None = None
+    # The `layout_of` each format that the training dates had.
     layouts: list[str] = field(default_factory=list)
     # Years of two digits lie in the hundred from this one.
     first_year: int | None = None

@@ -93,7 +93,8 @@ def learn_columns(
         field, ends = fields[place], np.array([totals.lows[place], totals.highs[place]])
         column: Column | Dates
         if np.isnan(ends[0]) and not field.categories:
-            field, column = replace(field, kind="empty", words=[]), _empty()
+            entry, column = field.spelling or field.kind, _empty()
+            field = replace(field, kind="empty", spelling=entry, words=[])
         elif table and field.kind == "identifier":
             most = min(table.columns[place].limits[1], _N_MADE_UP)
             column = Identifiers(range=np.array([0.0, most]), **with_gap(np.ones(1), 0))
@@ -167,7 +168,7 @@ def grow_columns(
             column.n_values
         )
         if fields[place].kind == "empty":
-            fields[place] = replace(fields[place], kind="number")
+            fields[place] = replace(fields[place], kind="number", spelling=None)
     return Learned(columns, fields, X, weight)
 
 

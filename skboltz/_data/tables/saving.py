@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..containers.fields import Field, Kind
-from ..containers.formats import layout_of
 from ..containers.spelling import SPELLINGS
 from ..containers.values import Type
 from .base import Column
@@ -72,8 +71,9 @@ def _of_format_4(saved: Saved) -> Saved:
         layouts = [
             x.join([*parts, year]) for x in (*"/-. ", ". ") for year in ("%Y", "%y")
         ]
-        if layout_of(pattern) not in layouts or day_first is not None:
-            field |= {"spelling": pattern, "layouts": layouts * (day_first is not None)}
+        field["layouts"] = layouts * (day_first is not None)
+        if ("%I" in pattern) == ("%p" in pattern):  # It was made only for writing.
+            field["spelling"] = pattern
     if isinstance(dtype := field["dtype"], list) and dtype[0] == "offset":
         field["dtype"] = [f"datetime64[{dtype[1]}, {field['stored_zone']}]"]
     return field

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._backend import Array
 from ..._checks import check_flag, check_verbose
 from ..._data.codecs import Codec
-from ..._data.containers.entry import Tables
+from ..._data.containers.entry import ANY_COLUMN, Tables
+from ..._data.containers.spelling import POINT
 from ..._data.containers.stacks import flattened
 from ..._data.storage import Labels, Matrix, MatrixLike
 from ..._machines.streams import Seed, draw_seed
@@ -28,6 +29,7 @@ from .validation import (
     check_labelled_table,
     check_sample_weight,
     check_table,
+    check_types_kept,
     spellings_of,
 )
 
@@ -77,12 +79,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise AttributeError(f"{type(self).__name__} takes no tables.")
         check_is_fitted(self)
         codec, spellings = self._reading_codec(), spellings_of(self)
-        types = (codec and codec.column_types) or {
-            place: spellings.get(place, "number")
-            for place in range(self.n_features_in_)
-        }
-        names = getattr(self, "feature_names_in_", types)
-        return dict(zip(names, types.values(), strict=True))
+        plain = dict.fromkeys(range(self.n_features_in_), "number")
+        types = (codec and codec.column_types) or plain
+        entries = (spellings.get(*each) for each in enumerate(types.values()))
+        return dict(
+            zip(getattr(self, "feature_names_in_", types), entries, strict=True)
+        )
 
     def fit(
         self,
@@ -172,6 +174,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             )
         if version < 4 and ("history_" in state or "classes_" in state):
             state.setdefault("stages_", [])
+        if version < 5 and "n_features_in_" in state:  # There, 1,250 was thousands.
+            state["_spellings"] = {ANY_COLUMN: POINT}
         super().__setstate__(state)
 
     def _reading_codec(self) -> Codec | None:
@@ -218,6 +222,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self._learn(
                 Call(checked, y, weight, classes, journal, resume, streaming, shape)
             )
+            check_types_kept(self, checked)
         except BaseException:
             self.__dict__ = before  # In one step, which a second Ctrl-C cannot split.
             raise

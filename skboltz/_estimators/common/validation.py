@@ -63,7 +63,7 @@ def check_table(
         vars(estimator).pop("_spellings", None)
     if not is_kept(table, tables):
         is_new = reset and isinstance(table, Table)
-        if is_new and (spellings := number_spellings(table, tables)):
+        if is_new and (spellings := _number_spellings(estimator, table, tables)):
             vars(estimator)["_spellings"] = spellings
         checked = as_matrix(table, spellings_of(estimator), name)
         # If plain numbers get mixed units, those give back the table that they came in.
@@ -76,6 +76,20 @@ def check_table(
     if types and not is_table(table):  # For a column that X lacks.
         by_position(types, getattr(X, "columns", range(checked.shape[1])))
     return cast(Matrix, checked)
+
+
+def _number_spellings(
+    estimator: BaseEstimator, X: Table, tables: Tables
+) -> dict[int, str]:
+    try:
+        return number_spellings(X, tables)
+    except ValueError as error:
+        if hasattr(estimator, "column_types"):
+            raise
+        name = type(estimator).__name__
+        raise ValueError(
+            f"{error} MixedRBM has that option, and {name} does not."
+        ) from None
 
 
 def spellings_of(estimator: BaseEstimator) -> dict[int, str]:
@@ -99,6 +113,21 @@ def check_column_types(estimator: object) -> ColumnTypes:
         type_and_spelling(each)
     inner = check_column_types(getattr(estimator, "estimator", None))
     return {**(inner or {}), **(types or {})}
+
+
+def check_types_kept(estimator: BaseEstimator, X: Matrix) -> None:
+    """Refuse ``column_types`` that an earlier fit, or a frozen part, has overruled."""
+    if not (isinstance(X, Table) and X.types and hasattr(estimator, "column_types_")):
+        return
+    settled = list(estimator.column_types_.items())
+    for place, entry in X.types.items():
+        name, own = settled[place]
+        pairs = zip(type_and_spelling(entry), type_and_spelling(own), strict=True)
+        if any(new and old and new != old for new, old in pairs):
+            raise ValueError(
+                f"column_types has {entry!r} for column {name!r}, but an earlier fit "
+                f"has settled {own!r}. Fit a new model with that entry."
+            )
 
 
 def check_labelled_table(

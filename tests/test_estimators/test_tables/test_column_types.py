@@ -18,6 +18,7 @@ from estimators import may_be_poor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 from skboltz import (
     AutoregressiveRBM,
@@ -331,6 +332,23 @@ def test_an_outer_estimator_adds_its_types_to_those_of_its_part():
     inner = MixedRBM(2, n_iter=1, column_types={"a": "category", "b": "category"})
     imputer = RBMImputer(inner, column_types={1: "number", "c": "category"}).fit(X)
     assert list(imputer.column_types_.values()) == ["category", "number", "category"]
+
+
+def test_a_type_that_comes_too_late_is_refused():
+    X, types = table(CENTS % 3).assign(blank=None), {"blank": "date"}
+    rbm = MixedRBM(2, n_iter=1, column_types=types).partial_fit(X)
+    assert rbm.column_types_ == {"x": "number", "blank": "date"}
+    frozen = DBNClassifier(
+        FrozenEstimator(rbm), n_iter=1, column_types={"x": "category"}
+    )
+    for fit in frozen.fit, rbm.set_params(column_types={"x": "category"}).partial_fit:
+        with pytest.raises(ValueError, match=r"'category' for column 'x'.*'number'"):
+            fit(X, CENTS % 2)
+
+
+def test_a_model_that_lacks_the_option_says_so():
+    with pytest.raises(ValueError, match=r"Convert the column.*GaussianRBM does not"):
+        GaussianRBM().fit(table(["980", "1,250"]))
 
 
 def test_a_declared_identifier_is_neither_drawn_nor_saved():

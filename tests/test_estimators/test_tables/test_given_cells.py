@@ -214,3 +214,12 @@ def test_a_model_of_text_in_format_4_does_what_it_did():
     assert np.isfinite(
         rbm.log_likelihood(rbm.partial_fit(X).sample(9, n_steps=2))
     ).all()
+
+
+@pytest.mark.filterwarnings("ignore:X has values in")
+def test_a_model_of_plain_numbers_in_format_4_still_reads_thousands():
+    path = Path(__file__).parents[2] / "saved" / "GaussianRBM-real-4.pickle"
+    rbm = pickle.loads(path.read_bytes())[0]
+    X = np.tile([[1], [1250]], rbm.n_features_in_)
+    texts = np.vectorize("{:,}".format)(X)
+    assert_array_equal(rbm.free_energy(texts), rbm.free_energy(X))
