@@ -104,12 +104,15 @@ def balanced(
         found = diagnose(
             _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [check]
         )
-        if found.likely_error > _FROZEN or new.shortfall(found.log_partition):
+        is_far = found.likely_error > _FROZEN
+        is_off = found.error > _TOLERANCE and budget > _WEIGHING.n_sweeps
+        # Weights that were shrunk twice do not grow back, so that is a last resort.
+        if (is_far and new is state) or new.shortfall(found.log_partition):
             # Fewer steps grow less back, so less is taken away.
             kept = 1 - _SHRINKAGE * share ** (1 / 6)
             new = softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
             rounds = [each.narrowed(share) for each in [*_REGROWTH, _WEIGHING]]
-        elif found.error > _TOLERANCE and new is state and budget > _WEIGHING.n_sweeps:
+        elif is_far or (is_off and new is state):
             rounds = [_REGROWTH[-1].narrowed(share), _WEIGHING.narrowed(share)]
         else:
             break
