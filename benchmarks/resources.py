@@ -47,8 +47,8 @@ def csr(folder: Path) -> None:
 
     X = sparse.random_array((50_000, 20_000), density=0.002, format="csr", rng=0)
     X = (X > 0).astype(np.float32)
-    options = {"batch_size": 100, "n_iter": 1, "random_state": 0}
-    ours = BernoulliRBM(balance=False, **options).fit(X[:100])
+    options = {"batch_size": 100, "n_iter": 1, "learning_rate": 0.05, "random_state": 0}
+    ours = BernoulliRBM(**options).fit(X[:100])
     jobs = {"tenth": partial(ours.fit, X[:5000]), "all": partial(ours.fit, X)}
     tenth, whole = race(jobs, 2).values()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # As on Linux.

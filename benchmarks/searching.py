@@ -42,7 +42,7 @@ def cpu_seconds(job: Callable[[], object]) -> float:
 def compare(folder: Path, last: BaseEstimator) -> None:
     X, y, *test = mnist(folder)
     rbm = BernoulliRBM(
-        n_iter=25, batch_size=40, schedule="linear", balance=False, random_state=0
+        n_iter=25, batch_size=40, schedule="linear", random_state=0
     )
     pipeline = Pipeline([("rbm", rbm), ("last", last)])
     rounds = {"factor": 5, "min_resources": 1, "max_resources": rbm.n_iter}
@@ -73,18 +73,10 @@ def halving_logistic(folder: Path) -> None:
     compare(folder, LogisticRegression(max_iter=1000))
 
 
-def balance(folder: Path) -> None:
-    """a default fit on one fold, with and without balancing"""
-    X = mnist(folder)[0][: N_ROWS // 2]
-    for option in "auto", False:
-        rbm = BernoulliRBM(balance=option, random_state=0)
-        print(f"balance={option}: {cpu_seconds(partial(rbm.fit, X)):.1f} s")
-
-
 def memory(folder: Path) -> None:
     """five values of C, with and without a Pipeline's memory"""
     X, y, *_ = mnist(folder)
-    rbm = BernoulliRBM(balance=False, random_state=0)
+    rbm = BernoulliRBM(random_state=0)
     steps = [("rbm", rbm), ("last", LogisticRegression(max_iter=1000))]
     grid = {"last__C": [0.01, 0.1, 1, 10, 100]}
     with tempfile.TemporaryDirectory() as cache:
@@ -98,7 +90,7 @@ def depth(folder: Path) -> None:
     """one to three layers of 256 units, each depth anew or by a warm start"""
     X, y, X_test, y_test = mnist(folder)
     for warm_start in False, True:
-        dbn = DBNTransformer(warm_start=warm_start, balance=False, random_state=0)
+        dbn = DBNTransformer(warm_start=warm_start, random_state=0)
         seconds, scores = 0.0, []
         for n_layers in 1, 2, 3:
             dbn.set_params(hidden_layer_sizes=(256,) * n_layers)
@@ -109,4 +101,4 @@ def depth(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [halving_ridge, halving_logistic, balance, memory, depth])
+    run_sections(__doc__, [halving_ridge, halving_logistic, memory, depth])

@@ -107,7 +107,7 @@ def scale(_: Path) -> None:
             (np.ones(len(words), np.int32), words, ends), (n_documents, n_words)
         )
         X.sum_duplicates()
-        rbm = ReplicatedSoftmaxRBM(n_iter=1, balance=False, random_state=0)
+        rbm = ReplicatedSoftmaxRBM(n_iter=1, random_state=0)
         taken = seconds(lambda X=X, rbm=rbm: rbm.fit(X))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"{n_documents} documents: {taken:.1f} s, {peak:.2f} GB", flush=True)

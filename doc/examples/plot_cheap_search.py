@@ -28,10 +28,9 @@ folds = KFold(2, shuffle=True, random_state=0)
 
 # %%
 # Halve on epochs. All 27 candidates get one, the best six get five, and the best two
-# get 25. Features need no balancing. With the batch fixed, an epoch costs the same in
-# each round.
+# get 25. With the batch fixed, an epoch costs the same in each round.
 
-rbm = BernoulliRBM(batch_size=16, schedule="linear", balance=False, random_state=0)
+rbm = BernoulliRBM(batch_size=16, schedule="linear", random_state=0)
 pipeline = Pipeline([("rbm", rbm), ("ridge", RidgeClassifier())])
 grid = {
     "rbm__n_components": [50, 100, 200],
@@ -75,7 +74,7 @@ print(search.best_params_, f"test accuracy {search.score(X_test, y_test):.3f}")
 # the estimator and lose its layers, so this is a loop.
 
 train, valid = next(folds.split(X))
-dbn = DBNTransformer(warm_start=True, balance=False, random_state=0)
+dbn = DBNTransformer(warm_start=True, random_state=0)
 deep = Pipeline([("dbn", dbn), ("ridge", RidgeClassifier())])
 for depth in 1, 2, 3:
     dbn.set_params(hidden_layer_sizes=(100,) * depth)

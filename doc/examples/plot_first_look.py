@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skboltz import ConvolutionalRBM, MixedRBM
+from skboltz import BernoulliRBM, ConvolutionalRBM, MixedRBM
 from skboltz.plotting import FilterDisplay, SampleDisplay
 
 
@@ -36,15 +36,17 @@ def report(name, model, X, y):
 
 
 # %%
-# Images: scikit-learn's handwritten digits. The first fit also compiles the kernels.
+# Images: scikit-learn's handwritten digits. In float32, both ``fit`` and ``transform``
+# run on the compiled kernels. The first fit also compiles them.
 
 pixels, digits = load_digits(return_X_y=True)
-pixels /= 16
+pixels = np.float32(pixels / 16)
 print("Handwritten digits, 8 x 8 pixels. Logistic regression on")
 raw, _ = report("raw pixels", linear_after("passthrough"), pixels, digits)
+report("BernoulliRBM", linear_after(BernoulliRBM(random_state=0)), pixels, digits)
 pipeline = linear_after(ConvolutionalRBM(random_state=0))
 ours, on_images = report("ConvolutionalRBM", pipeline, pixels, digits)
-print(f"  The RBM removes {1 - ours / raw:.0%} of the errors.")
+print(f"  The convolutional RBM removes {1 - ours / raw:.0%} of the errors.")
 
 # %%
 # A table of parcels, generated here, with words, a date, a flag and gaps. A parcel

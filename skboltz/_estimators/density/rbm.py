@@ -80,9 +80,10 @@ class BernoulliRBM(RestrictedModel):
         weights and goes on at a third of the rate. The fourth time, it stops.
     balance : bool or "auto", default="auto"
         Whether training ends by checking the weights of the model's modes, and by
-        correcting them if need be. Samples and likelihoods need that, and features do
-        not, so False gives the fastest fit. "auto" is True in `fit`, unless that makes
-        too few updates for modes to form or stops early, and False in `partial_fit`.
+        correcting them if need be, which samples and likelihoods rely on. "auto" does
+        that in `fit`, with work in proportion to the training's. It does not after a
+        number as ``learning_rate``, early stopping or very few updates. True does it
+        in full, after any call.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted model. The schedule starts again.
     device : {"cpu", "cuda", "cuda:N", "torch-cpu"}, default="cpu"
@@ -118,8 +119,8 @@ class BernoulliRBM(RestrictedModel):
         ``hidden_activity``. Tempering adds ``swap_rate`` (the mean over neighbouring
         rungs) and ``lowest_swap_rate``; early stopping adds ``validation_score``.
     stages_ : list of dict
-        What the last call ran: its ``stage``, the values that "auto" took, and the
-        options that were not at their usual values.
+        What the last call ran: each ``stage``, the values that "auto" took, and the
+        options that were not at their usual values. Balancing has its ``budget``.
     visible_ : str
         The kind of visible units, here "bernoulli".
     random_state_ : RandomState
