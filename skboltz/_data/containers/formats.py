@@ -37,7 +37,7 @@ _ZEROS = str.maketrans("123456789", "0" * 9)
 _CLOCK = re.compile(
     r"(?<!0)(?P<time>00?:00(?::00(?:[.,]0+)?)?|(?<=T)0{6}|00?(?=\s?[AaPp]\.?[Mm]))"
     r"(?P<half>(\s?)(?i:[ap]m\b|[ap]\.m\.))?(?P<before> ?(?:GMT|UTC)?(?=Z|[-+]00))?"
-    r"(?P<offset>Z|[-+]00(?::?00)?)?(?P<after>(?: [A-Z]{3,5}\b| \([^%]*\))?)"
+    r"(?P<offset>Z|[-+]00(?::?00)?)?(?P<after>(?: [A-Z]{3,5}\b| \(.*\))?)"
 )
 _PARTS = re.compile(r"(?:%[aAbBdmyY]|[-/.,:|\sT年月日]|at|of)+")
 _ORDERS = {  # Of the numbers, where "n" has one or two digits and "b" names a month.
@@ -137,6 +137,8 @@ def _seconds_and_offset(date: dt.datetime) -> tuple[float, float]:
 @lru_cache(2**12)
 def _analysed(shape: str) -> tuple[list[str], re.Match[str] | None, str]:
     """Get the formats with "|" for the time of day, and its place and format."""
+    if re.search("[%|\n]", shape):
+        return [""] * 3, None, ""
     clock, time = _CLOCK.search(shape), ""
     if clock:
         shape = f"{shape[: clock.start()]}|{shape[clock.end() :]}"
@@ -145,7 +147,7 @@ def _analysed(shape: str) -> tuple[list[str], re.Match[str] | None, str]:
             time = time.replace("%H", "%I") + clock[3] + "%p"
         time += (clock["before"] or "") + "%z" * bool(clock["offset"]) + clock["after"]
     shape = _NAME.sub(lambda x: _NAMES[x[0].lower()][0], _ORDINAL.sub("", shape))
-    bare = re.sub("%[aA]|[|]", "", shape).replace("%B", "%b")
+    bare = re.sub("%[aA]|[|]", " ", shape).replace("%B", "%b")
     days = [""] * 3
     if core := re.search("(0|%b).*(0|%b)", bare):
         days = [shape.replace("0" * 8, "%Y%m%d")] * 3 if core[0] == "0" * 8 else days
