@@ -37,7 +37,8 @@ _DIGITS = [
 _PLAIN = re.compile(r"[-+]?(?:\d+(\.(?!\d{3}$)\d*)?|(?i:inf(?:inity)?))")
 _NEGATIVE, _NO_MARKS = {"-", "("}, str.maketrans("", "", ".,' ")
 _DURATION = re.compile(
-    r"(?:(-?\d{1,6}) days?,? \+?|(-))?(\d{1,7}):([0-5]\d)(?::(\d\d))?(\.\d+)?(?: ?([ap])m)?",
+    r"(?:(-?\d{1,6}) days?,? \+?|(-))?"
+    r"(\d{1,7}):([0-5]\d)(?::(\d\d))?(\.\d+)?(?: ?([ap])m)?",
     re.I,
 )
 # The caller's own context would round.
