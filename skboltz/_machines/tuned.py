@@ -1,8 +1,10 @@
 """A pretrained model, unrolled into perceptrons and tuned by backpropagation."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax, logsumexp
 
 from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
@@ -17,7 +19,7 @@ REACH = 3.0
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned(Model):
-    """Its output is the mean of the stack's, and its hidden layers are the first's.
+    """It averages the stack's predictions, and its hidden layers are the first's.
 
     A rectified network reads a table's code for linear models, and any other the
     visible units.
@@ -26,6 +28,7 @@ class Tuned(Model):
     state: Progress[Perceptron]
     # It supplies any top-down input.
     pretrained: EnergyBased
+    is_class: bool
 
     @property
     def upward_weights(self) -> list[Array]:
@@ -46,22 +49,34 @@ class Tuned(Model):
         return self.evaluate(self._coded(rows), build)
 
     def outputs(self, rows: Rows) -> Array:
-        """Compute the mean field of the output layers."""
+        """Compute the log of the members' mean probabilities, or their mean targets.
+
+        One overconfident member would rule a mean of the fields.
+        """
         count = self.state.network.n_members
 
         def build(ops: Backend) -> BlockFunction:
             stack, inputs = self.state.network.converted(ops.borrow), self._inputs(ops)
             members = list(map(stack.member, range(count)))
 
-            def mean(block: Array) -> Array:
+            def fields(block: Array) -> Array:
                 row = inputs(block)
-                total = sum(each.forward(ops, row)[-1] for each in members)
-                return total / count  # type: ignore[return-value]
+                found: Array = ops.xp.hstack([x.forward(ops, row)[-1] for x in members])
+                return found
 
-            return mean
+            return fields
 
         extra = 2 * sum(self.hidden_sizes)
-        return self.evaluate(self._coded(rows), build, extra_width=extra)
+        found = self.evaluate(self._coded(rows), build, extra_width=extra)
+        if count == 1:
+            return found
+        found = found.reshape(len(found), count, -1)
+        mean: Array = (
+            logsumexp(log_softmax(found, axis=2), axis=1) - math.log(count)
+            if self.is_class
+            else found.mean(axis=1)
+        )
+        return mean
 
     def inputs(self, rows: Rows, device: str) -> Rows:
         """Turn the codec's rows into those that a member reads."""

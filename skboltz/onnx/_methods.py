@@ -97,7 +97,7 @@ def predict(regressor: BaseEstimator, X: Tensor) -> Tensor:
     if (trend := trend_of(regressor)) and trend.slopes.any():
         inside = where(is_nan(X), X, X.clip(*trend.bounds))
         shift = where(is_nan(X), 0.0, X - inside) @ trend.slopes + shift
-    y = _outputs(model, inside) * targets.spans + shift
+    y = _mean_prediction(model, inside) * targets.spans + shift
     return where(are_refused(model.codec, X), np.nan, y)
 
 
@@ -105,16 +105,17 @@ def predict_proba(classifier: BaseEstimator, X: Tensor) -> Tensor:
     if isinstance(classifier, GenerativeBayesClassifier):
         return _by_bayes_rule(classifier, X)
     model = model_of(classifier)
-    return where(are_refused(model.codec, X), np.nan, softmax(_outputs(model, X)))
-
-
-def _outputs(model: Labelled | Tuned, X: Tensor) -> Tensor:
     if isinstance(model, Labelled):
-        return label_scores(model, encode(model.codec, X))
+        proba = softmax(label_scores(model, encode(model.codec, X)))
+    else:
+        proba = _mean_prediction(model, X)
+    return where(are_refused(model.codec, X), np.nan, proba)
+
+
+def _mean_prediction(model: Tuned, X: Tensor) -> Tensor:
     stack, inputs = model.state.network, tuned_inputs(model, X)
-    first, *others = (
-        forward(stack.member(index), *inputs)[-1] for index in range(stack.n_members)
-    )
+    fields = [forward(stack.member(k), *inputs)[-1] for k in range(stack.n_members)]
+    first, *others = map(softmax, fields) if model.is_class else fields
     return sum(others, first) / stack.n_members
 
 

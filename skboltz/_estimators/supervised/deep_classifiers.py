@@ -26,7 +26,7 @@ class DBNClassifier(Classifier, FineTuned):
         is and never changed. None is a `DBNTransformer` that is not balanced; for a
         table it has two layers of 128 units, each trained for three epochs.
     n_networks : int or "auto", default="auto"
-        How many tuned networks are averaged, in the field of their output layers.
+        How many networks are tuned; their predictions are averaged.
         With early stopping each holds out one of that many folds. "auto" is then 5 on
         small data, such as a table of up to 20,000 rows; otherwise it is 1.
     learning_rate : float or "auto", default="auto"

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -94,7 +94,9 @@ class FineTuned(Transformer):
         stack = first.stacked_on(list(map(first.having, self._other_networks)))
         fields = self._model_fields(pretrained.codec, biases[0])
         state = Progress(stack, **self._progress)
-        return Tuned(state=state, pretrained=pretrained, **fields)
+        return Tuned(
+            state=state, pretrained=pretrained, is_class=is_classifier(self), **fields
+        )
 
     def __skboltz_hold__(self, model: Tuned) -> None:
         super().__skboltz_hold__(model)

@@ -89,7 +89,12 @@ class FineTune(Stage):
 
         def model(first: Perceptron, *others: Perceptron) -> Tuned:
             state = Progress(first.stacked_on(others), seed)
-            return Tuned(state=state, pretrained=pretrained, **job.fields())
+            return Tuned(
+                state=state,
+                pretrained=pretrained,
+                is_class=job.targets.is_class,
+                **job.fields(),
+            )
 
         if not job.codec.reads_tables:
             return model(*[network] * self.n_networks)
