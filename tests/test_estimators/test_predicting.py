@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
+from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from skboltz import (
@@ -15,6 +16,7 @@ from skboltz import (
     DBNClassifier,
     DBNRegressor,
     DBNTransformer,
+    GenerativeBayesClassifier,
     MixedRBM,
     RBMClassifier,
 )
@@ -208,3 +210,39 @@ def test_nan_marks_any_missing_label(spell):
     assert len(model.classes_) == 3
     assert model.score(X, hidden) > 0.95
     assert model.score(X, model.classes_[y]) > 0.9
+
+
+@pytest.mark.parametrize("classes_are_clusters", [True, False])
+def test_the_labels_decide_whether_em_runs(classes_are_clusters):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    clusters = y if classes_are_clusters else rng.integers(2, size=2000)
+    X = rng.normal(size=(2000, 20)) + 0.7 * clusters[:, None]
+    X[:, 0] += 2 * y
+    hidden = np.where(np.arange(1000) < 60, y[:1000], -1)
+    density = GaussianMixture(
+        covariance_type="full" if classes_are_clusters else "diag"
+    )
+    model = GenerativeBayesClassifier(density, unlabeled=-1, random_state=0)
+    alone, helped = (
+        (
+            model.score(X[1000:], y[1000:]),
+            log_loss(y[1000:], model.predict_proba(X[1000:])),
+        )
+        for count in (60, 1000)
+        if model.fit(X[:count], hidden[:count])
+    )
+    assert helped[1] < alone[1]
+    if classes_are_clusters:
+        assert helped[0] > alone[0] + 0.03
+    else:
+        assert helped[0] == alone[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [DBNClassifier, DBNRegressor, GenerativeBayesClassifier]
+)
+def test_an_option_of_the_default_estimator_asks_for_an_estimator(kind):
+    with pytest.raises(ValueError, match="Pass an estimator"):
+        kind().set_params(estimator__n_iter=3)
+    model = kind().set_params(estimator=MixedRBM(), estimator__n_iter=3)
+    assert model.estimator.n_iter == 3

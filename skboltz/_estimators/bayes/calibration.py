@@ -10,13 +10,18 @@ from ..._backend import Array
 # on the common log-temperature, on each class's difference from it, and on offsets.
 _COMMON_PULL, _CLASS_PULL, _OFFSET_PULL = 0.1, 10.0, 1.0
 # A log-posterior below this is as good as impossible.
-_FLOOR = -1e6
+FLOOR = -1e6
 _COOLING_STEPS = 4
 
 
 def calibrated(temperatures: Array, offsets: Array, log_posterior: Array) -> Array:
     mended: Array = log_softmax(log_posterior / temperatures + offsets, axis=1)
     return mended
+
+
+def prior_offsets(prior: Array, temperature: float) -> Array:
+    """Get the offsets that leave the priors as they were before this temperature."""
+    return (1 - 1 / temperature) * np.log(np.where(prior > 0, prior, 1))
 
 
 def hold_out_by_class(codes: Array, n_classes: int, fraction: float) -> Array:
@@ -39,10 +44,10 @@ def fit_calibration(
     n_classes, weight = len(prior), np.ones(len(codes)) if weight is None else weight
     weight = weight * prior[codes] / np.bincount(codes, weight)[codes]
     weight *= len(codes) / max(weight.sum(), np.finfo(float).tiny)
-    scores = np.maximum(log_posterior, _FLOOR)
+    scores = np.maximum(log_posterior, FLOOR)
     # Starting where the scores are mild keeps the gradient from vanishing.
     start = np.zeros(2 * n_classes + 1)
-    start[0] = np.log1p(np.median(-scores[scores > _FLOOR]))
+    start[0] = np.log1p(np.median(-scores[scores > FLOOR]))
     found = minimize(loss, start, (scores, codes, weight), "L-BFGS-B", jac=True).x
     return np.exp(found[0] + found[1 : n_classes + 1]), found[n_classes + 1 :]
 
@@ -71,7 +76,7 @@ def balancing_offsets(
 ) -> Array:
     """Find the offsets with which each class gets its prior's share of the rows."""
     used = prior > 0
-    scores = np.maximum(log_posterior[:, used], _FLOOR)
+    scores = np.maximum(log_posterior[:, used], FLOOR)
     wanted = prior[used] / prior.sum()
 
     def mismatch(offsets: Array, scores: Array) -> tuple[float, Array]:

@@ -1,8 +1,9 @@
 """The generative Bayes classifier."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs import Codec
 from ..._data.codecs.by_class import coding_by_class
+from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
 from ..._data.rows import stack_blocks
 from ..._data.storage import Labels, Matrix, MatrixLike
@@ -33,10 +35,12 @@ from ..common.validation import check_table
 from ..density.base import DensityModel
 from ..density.restricted import RBMS
 from ..supervised.base import Classifier
+from ..supervised.labels import Mark
 from .calibration import calibrated, hold_out_by_class
 from .default_densities import DefaultDensities
 from .densities import BoltzmannDensities, Densities, check_density, sample_density
 from .mixture import Mixture, warn_of_flaws
+from .semi_supervised import Verdict, cross_validated
 
 _N_JUDGED_ROWS = 4000
 
@@ -77,12 +81,16 @@ class GenerativeBayesClassifier(Classifier):
         with many features, and an error in a log Z shifts a whole class.
     validation_fraction : float, default=0.1
         The share of each class to hold out for that; at least one row, and never all.
-    unlabeled : int or str, default=None
+    unlabeled : int, str or NaN, default=None
         The label, usually -1, of rows that have none. They join by EM: each round
-        shares them out by the posterior, and trains the densities further. With
-        None, -1 is a class like any other.
+        shares them out by the posterior, and trains the densities further. NaN stands
+        for any missing label. With None, -1 is a class like any other.
     n_em_iter : int, default=10
-        The most rounds of EM. Each costs about as much as a fit on all rows.
+        The most rounds of EM. Each costs about as much as a fit on all rows. Given 20
+        labels or more, `fit` runs only as many rounds as clearly help in a
+        cross-validation on those, which may be none.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted densities, if they are this package's.
         A class that has no rows this time keeps its density and its share.
@@ -108,8 +116,9 @@ class GenerativeBayesClassifier(Classifier):
         The density of each class; it takes X in the input's units.
     temperatures_, offsets_ : ndarray of shape (n_classes,)
         With ``calibrate``, p(y | x) is the softmax of plain Bayes' log-posterior
-        divided by the first, plus the second. EM also sets them, if log Z needs
-        annealing: to 1, and to what gives each class its prior's share of the rows.
+        divided by the first, plus the second. With unlabelled rows, that
+        cross-validation sets one temperature for all classes. The offsets then keep
+        the priors, or if log Z needs annealing, each class's share of those rows.
     history_ : list of dict
         The densities' histories, with ``stage`` set to "class" and the label.
     input_range_ : ndarray of shape (2, n_features) or None
@@ -120,6 +129,8 @@ class GenerativeBayesClassifier(Classifier):
         The kind of visible units, if the model is one of this package's.
     random_state_ : RandomState
         The stream that `sample` uses.
+    column_types_ : dict
+        What each column holds, as on `MixedRBM`.
     n_features_in_ : int
         Number of input columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -140,8 +151,9 @@ class GenerativeBayesClassifier(Classifier):
     priors: ArrayLike | None = None
     calibrate: bool = False
     validation_fraction: float = 0.1
-    unlabeled: int | str | None = None
+    unlabeled: Mark = None
     n_em_iter: int = 10
+    column_types: ColumnTypes = None
     warm_start: bool = False
     n_jobs: int | None = None
     device: str = "cpu"
@@ -369,15 +381,21 @@ class GenerativeBayesClassifier(Classifier):
         unknown = np.flatnonzero((own == n_classes) & (n_rounds > 0))
 
         def finish() -> None:
+            verdict = Verdict(1)
             if len(unknown) and not journal.is_interrupted:
-                rounds = 1 if streaming else n_rounds
-                mixture.run_em(own, unknown, weight, rounds, journal, streaming)
+                if not streaming:
+                    verdict = cross_validated(
+                        start, own, unknown, weight, n_rounds, journal
+                    )
+                rounds = mixture.em_rounds(own, unknown, weight, journal, streaming)
+                list(islice(rounds, verdict.n_rounds))
             if streaming or journal.is_interrupted:  # log Z waits until it is needed.
                 return
             if len(held_out):
                 found = mixture.calibration(held_out, codes, weight)
-            elif len(unknown) and not mixture.is_exact:
-                found = mixture.balance(unknown, weight)
+            elif len(unknown):
+                mixture.normalize(run_lengths.DEFAULT.shortest_annealing)
+                found = mixture.cooled(verdict.temperature, unknown, weight)
             else:
                 rows = np.random.default_rng(0).permutation(np.flatnonzero(own >= 0))
                 judged = np.sort(rows[:_N_JUDGED_ROWS])
@@ -388,6 +406,7 @@ class GenerativeBayesClassifier(Classifier):
         if is_new and not streaming:
             prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
             journal.see_through(partial(prepare, mixture.models[0], own >= 0, stage))
+        start = replace(mixture)
         mixture.train(partial(np.equal, own), journal, streaming)
         journal.see_through(finish)
         self.estimators_ = mixture.models

@@ -1,11 +1,12 @@
 """A Bayes classifier's densities as one mixture over a table: Bayes' rule, and EM."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logsumexp
 from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -18,7 +19,7 @@ from ..._machines.flaws import warn_of_flaw
 from ..._training.loop.journal import Journal
 from ..common.transformer import model_of
 from ..density.base import DensityModel
-from .calibration import balancing_offsets, fit_calibration
+from .calibration import balancing_offsets, calibrated, fit_calibration, prior_offsets
 from .densities import Densities
 
 # EM leaves a row out of a class that has less of it, and ends when so few rows move.
@@ -65,7 +66,7 @@ class Mixture:
         self.normalize(None)
         return None
 
-    @property
+    @cached_property
     def is_exact(self) -> bool:
         return (
             self.densities.log_partition(
@@ -119,33 +120,39 @@ class Mixture:
             found = fit_the_rest()
         self.models = [found.get(*each) for each in enumerate(self.models)]
 
-    def run_em(
+    def posterior_beside(
+        self, unknown: Array, weight: Array | None, index: Array
+    ) -> Array:
+        """Compute log p(y | x) for some rows, while EM shares out the ``unknown``.
+
+        Errors in an annealed log Z would let one class swallow the others. So it gives
+        way to the values at which each class gets its prior's share of the unknown.
+        """
+        if self.is_exact:
+            return self._rough_posterior(index)
+        scores = self.posterior(unknown, 0.0)
+        offsets = balancing_offsets(scores, self.prior, _at(weight, unknown))
+        scores = scores if index is unknown else self.posterior(index, 0.0)
+        return calibrated(np.ones(len(offsets)), offsets, scores)
+
+    def em_rounds(
         self,
         codes: Array,
         unknown: Array,
         weight: Array | None,
-        n_rounds: int,
         journal: Journal,
-        streaming: bool,
-    ) -> None:
-        """Share the ``unknown`` rows out and train further, round after round.
-
-        Errors in an annealed log Z would let one class swallow the others. So it
-        gives way to the values at which each class gets its prior's share of the rows.
-        """
-        balances, before = not streaming and not self.is_exact, np.array(np.inf)
-        for count in range(1, n_rounds + 1):
+        streaming: bool = False,
+    ) -> Iterator[int]:
+        """Share the ``unknown`` rows out and train further, until they settle."""
+        before = np.array(np.inf)
+        for number in count(1):
             if journal.is_interrupted:
                 return
-            log_z = (
-                0.0
-                if balances
-                else self.log_partitions(run_lengths.DEFAULT.shortest_annealing)
+            shares = np.exp(
+                self._rough_posterior(unknown)
+                if streaming  # A chunk need not have the classes' usual shares.
+                else self.posterior_beside(unknown, weight, unknown)
             )
-            scores = self.posterior(unknown, log_z)
-            if balances:
-                scores += balancing_offsets(scores, self.prior, _at(weight, unknown))
-            shares = softmax(scores, axis=1)
             if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
                 return
             before = shares
@@ -153,7 +160,8 @@ class Mixture:
                 self.models[0], shares * (shares > _LEAST_SHARE)
             )
             members = partial(_members, codes, unknown, shares)
-            self.train(members, journal.for_stage(f"EM round {count}"), streaming)
+            self.train(members, journal.for_stage(f"EM round {number}"), streaming)
+            yield number
 
     def calibration(
         self, held_out: Array, codes: Array, weight: Array | None
@@ -164,11 +172,15 @@ class Mixture:
             plain, codes[held_out], _at(weight, held_out), self.prior
         )
 
-    def balance(self, unknown: Array, weight: Array | None) -> tuple[Array, Array]:
-        """Find those with which each class gets its prior's share of some rows."""
-        plain = self._rough_posterior(unknown)
-        offsets = balancing_offsets(plain, self.prior, _at(weight, unknown))
-        return np.ones(len(offsets)), offsets
+    def cooled(
+        self, temperature: float, unknown: Array, weight: Array | None
+    ) -> tuple[Array, Array]:
+        """Find those for one temperature; log Z is as in `posterior_beside`."""
+        offsets = prior_offsets(self.prior, temperature)
+        if not self.is_exact:
+            scores = self._rough_posterior(unknown) / temperature
+            offsets = balancing_offsets(scores, self.prior, _at(weight, unknown))
+        return np.full(len(offsets), temperature), offsets
 
     def _normalizers(self, n_steps: int | None) -> list[LogPartition]:
         return [self.densities.log_partition(each, n_steps) for each in self.in_use]
