@@ -45,7 +45,9 @@ _N_NETWORKS, _MOST_SHARED_ROWS, _MOST_SHARED_WORK = 5, 20_000, 5e8
 _MANY_PIXELS, _PIXEL_DROPOUT = 64, 0.2
 
 # A table's labels hang on what single columns say, which longer pretraining blurs.
-_TABLE_PRETRAINING = {"hidden_layer_sizes": (128, 128), "n_iter": 3}
+_TABLE_EPOCHS = 3
+# A regressor takes several times a classifier's epochs, and gains little by more units.
+_CLASSIFIER_SIZES, _REGRESSOR_SIZES = (128, 128), (64, 64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +88,12 @@ def supervised_options(estimator: object) -> Options:
     return options.having(auto=options.auto | auto)
 
 
-def default_pretraining(kind: type[Codec]) -> dict[str, object]:
+def default_pretraining(kind: type[Codec], is_class: bool) -> dict[str, object]:
     """Get the options of the default estimator. Nothing is drawn from it."""
-    return {"balance": False} | (_TABLE_PRETRAINING if kind.reads_tables else {})
+    if not kind.reads_tables:
+        return {"balance": False}
+    sizes = _CLASSIFIER_SIZES if is_class else _REGRESSOR_SIZES
+    return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": _TABLE_EPOCHS}
 
 
 def fine_tuning(

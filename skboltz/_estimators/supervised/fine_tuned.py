@@ -130,7 +130,7 @@ class FineTuned(Transformer):
             inner = self.estimator_
         elif (inner := self._template()) is None:
             kind = recipe_of(inner := self._kinds[0]()).kind_for(call.X, call.weight)
-            inner.set_params(**default_pretraining(kind))
+            inner.set_params(**default_pretraining(kind, targets.is_class))
         # Refuse what fine-tuning cannot hold, before pretraining takes its time.
         sizes = [self.n_features_in_, *recipe_of(inner).sizes, targets.table.shape[1]]
         n_weights = sum(map(math.prod, pairwise(sizes)))

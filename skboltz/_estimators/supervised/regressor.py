@@ -35,7 +35,8 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):  # type: ignore
     estimator, n_networks, learning_rate, batch_size, n_iter, optimizer, momentum, \
 schedule, l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
 n_iter_no_change, column_types, warm_start, device, verbose, random_state
-        As on `DBNClassifier`, with the same defaults.
+        As on `DBNClassifier`, with the same defaults. But the default estimator for a
+        table has layers of 64 units.
 
     Attributes
     ----------

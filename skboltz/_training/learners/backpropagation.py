@@ -21,6 +21,9 @@ Net = TypeVar("Net", Perceptron, Autoencoder)
 
 # A gate is one number for a whole column, so its gradient is the less noisy.
 _GATE_SPEED = 5.0
+# An L1 penalty, over the number of rows, shuts the gates of columns that say nothing.
+# On few rows it would shut them all, so it rises no further.
+_GATE_PENALTY, _FEWEST_ROWS = 10.0, 1000
 
 
 class _ChainRule(Learner, Generic[Net]):
@@ -31,11 +34,13 @@ class _ChainRule(Learner, Generic[Net]):
         self.optimizer = Optimizer(ops, options, state.running_sums)
         self._gates = {id(each) for part in self._parts for each in part.gates}
         free = self._gates | {id(each) for part in self._parts for each in part.biases}
-        self._rules: dict[int, StepRule] = {
-            id(values): self.optimizer.rule(f"parameter {index}", values, 0, decay)
-            for index, values in enumerate(self.parameters)
-            for decay in [0 if id(values) in free else options.l2_decay]
-        }
+        penalty = _GATE_PENALTY / max(state.n_rows, _FEWEST_ROWS)
+        self._rules: dict[int, StepRule] = {}
+        for index, values in enumerate(self.parameters):
+            l1 = penalty if id(values) in self._gates else 0
+            l2 = 0 if id(values) in free else options.l2_decay
+            rule = self.optimizer.rule(f"parameter {index}", values, l1, l2)
+            self._rules[id(values)] = rule
 
     @property
     def _parts(self) -> Sequence[Perceptron]:
