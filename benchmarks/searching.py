@@ -41,9 +41,7 @@ def cpu_seconds(job: Callable[[], object]) -> float:
 
 def compare(folder: Path, last: BaseEstimator) -> None:
     X, y, *test = mnist(folder)
-    rbm = BernoulliRBM(
-        n_iter=25, batch_size=40, schedule="linear", random_state=0
-    )
+    rbm = BernoulliRBM(n_iter=25, batch_size=40, schedule="linear", random_state=0)
     pipeline = Pipeline([("rbm", rbm), ("last", last)])
     rounds = {"factor": 5, "min_resources": 1, "max_resources": rbm.n_iter}
     searches = {

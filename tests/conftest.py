@@ -39,7 +39,7 @@ def short_runs(monkeypatch):
 def brief_defaults(monkeypatch, short_runs):
     """Let default fits end after two epochs, for tests of what a default chooses."""
     monkeypatch.setattr("skboltz._recipes.likelihood._MAX_VISITS", 1)
-    monkeypatch.setattr("skboltz._recipes.likelihood._SECOND", 0)
+    monkeypatch.setattr("skboltz._recipes.likelihood._LEAST_WORK", 0)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -34,7 +34,7 @@ _KEPT_SHARE = 0.7
 # Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
 _TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
 # Enough to grow shrunken weights back. Precise shares of modes do not help to classify.
-_GREY_BUDGET = 250_000
+_GREY_BUDGET = 500_000
 
 _TEMPERED: dict[str, object] = {
     "algorithm": "pt",

@@ -46,7 +46,9 @@ SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
 
 # Before so many updates the weights are small, and chains mix.
 _MODE_UPDATES = 200
-_SECOND = 6e10  # So many multiply-adds take about that long.
+# The budget for balancing is for two refits. At its floor, in multiply-adds, each takes
+# about a second.
+_STEPS_PER_VISIT, _LEAST_WORK = 1.5, 8e10
 # The share of the budget for a model that is mostly wanted for its features.
 _FEATURES_SHARE = 1 / 8
 
@@ -113,19 +115,24 @@ def is_balanced(options: Options, data: Summary) -> bool:
 
 
 def balancing_budget(
-    options: Options, data: Summary, sizes: Sequence[int], *, for_features: bool
+    options: Options,
+    data: Summary,
+    sizes: Sequence[int],
+    *,
+    for_features: bool,
+    depth: int = 1,
 ) -> int:
     """Count the Gibbs steps of one chain that balancing may take; 0 if it is not run.
 
-    "auto" allows one for each row that training visited, and at least a second's worth
-    for each hidden layer.
+    "auto" follows the rows that training visited, above a floor for each of the
+    model's ``depth`` hidden layers. ``sizes`` are those of the layers to balance.
     """
     if not is_balanced(options, data):
         return 0
     if "balance" not in options.auto:
         return LARGEST_BUDGET
-    floor = _SECOND * len(sizes) / _work_of_a_step(data, sizes)
-    budget = max(options.n_iter * data.n_rows, floor)
+    floor = _LEAST_WORK * depth / _work_of_a_step(data, sizes)
+    budget = max(_STEPS_PER_VISIT * options.n_iter * data.n_rows, floor)
     budget *= _FEATURES_SHARE if for_features else 1
     return round(min(budget, LARGEST_BUDGET)) if budget >= LEAST_BUDGET else 0
 

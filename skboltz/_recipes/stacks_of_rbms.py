@@ -58,6 +58,15 @@ class StackRecipe(Recipe):
             options = options.having(n_iter=n_iter)
         return options.having(draws_grey=True)
 
+    def _budget(
+        self, options: Options, rows: Summary, sizes: list[int], data: Summary
+    ) -> int:
+        """Pixels come for features, and so do tables, which have better densities."""
+        for_features = data.is_grey or isinstance(data.units, GroupedUnits)
+        return balancing_budget(
+            options, rows, sizes, for_features=for_features, depth=len(self.sizes)
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class DBNRecipe(StackRecipe):
@@ -103,10 +112,8 @@ class DBNRecipe(StackRecipe):
         self, stage: Stage, layer: int, rows: Summary, data: Summary
     ) -> list[Stage]:
         """Follow a stage that trains a layer on ``rows``, which stand for the data."""
-        options, sizes = stage.options, [self.sizes[layer]]
-        budget = balancing_budget(
-            options, rows, sizes, for_features=_for_features(data)
-        )
+        options = stage.options
+        budget = self._budget(options, rows, [self.sizes[layer]], data)
         balance = BalanceLayer(
             options=options, budget=budget, layer=layer, after=stage.name
         )
@@ -143,8 +150,8 @@ class DBMRecipe(StackRecipe):
     def stages(self, data: Summary, is_new: bool = True) -> list[Stage]:
         """Pretrain the layers of a new model, and then train them jointly."""
         joint = self._joint(data)
-        options, for_features = joint.options, _for_features(data)
-        budget = balancing_budget(options, data, self.sizes, for_features=for_features)
+        options = joint.options
+        budget = self._budget(options, data, self.sizes, data)
         balance = Balance(options=options, upper=joint.upper, budget=budget)
         pretraining = self._pretraining(data) if is_new else []
         return [*pretraining, *corrected(joint, [balance] if budget else [])]
@@ -194,8 +201,3 @@ class DBMRecipe(StackRecipe):
             restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,
         )
         return Joint(options=options, sizes=self.sizes, upper=upper)
-
-
-def _for_features(data: Summary) -> bool:
-    """Pixels come for features, and so do tables, which have better densities."""
-    return data.is_grey or isinstance(data.units, GroupedUnits)

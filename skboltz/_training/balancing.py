@@ -35,7 +35,7 @@ class _Round(NamedTuple):
     n_annealing_steps: int
     batch_size: int
     n_steps: int
-    # The shares of the full rate that the steps fall between.
+    # The first and the last share of the full rate, whose cube root falls evenly.
     rates: tuple[float, float]
     # How many times as fast as usual the visible biases move.
     bias_speed: float = 1.0
@@ -52,31 +52,43 @@ class _Round(NamedTuple):
         )
         return _Round(chains, annealing, rows, steps, self.rates, self.bias_speed)
 
+    def shares(self, n_steps: int) -> Array:
+        first, last = np.cbrt(self.rates)
+        shares: Array = np.linspace(first, last, n_steps) ** 3
+        return shares
 
-# Shrunken weights grow back, at a falling rate.
-_REGROWTH = [
-    _Round(128, 50, 256, 30, rates) for rates in pairwise([1.0, 0.4, 0.1, 0.008])
-]
+    def split(self, n_parts: int) -> list["_Round"]:
+        """Divide the steps, and those of annealing, among several sets of chains."""
+        part = self._replace(
+            n_annealing_steps=self.n_annealing_steps // n_parts,
+            n_steps=round(self.n_steps / n_parts),
+        )
+        ends = pairwise(self.shares(n_parts + 1))
+        return [part._replace(rates=each) for each in ends]
+
+
+# Shrunken weights grow back. That is split into rounds, since a mode can grow where
+# there is no chain, and only fresh ones find it.
+_REGROWTH, _N_ROUNDS = _Round(128, 300, 256, 90, (1.0, 0.008)), 10
 # This alone sets the weights of the modes, and leaves an error of about 0.02 in each.
 _WEIGHING = _Round(768, 400, 1024, 6, (0.005, 0.005))
 # This restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = _Round(256, 100, 512, 20, (0.01, 0.001), bias_speed=100)
-_SWEEPS_PER_ROW = 4
+_SWEEPS_PER_ROW, _N_ATTEMPTS = 4, 2
 _CHECK_CHAINS, _CHECK_STEPS = 192, 100
 # A whole refit, with the check before it.
-_FULL_COST = sum(each.n_sweeps for each in [*_REGROWTH, _WEIGHING]) + 30_000
+_FULL_COST = _REGROWTH.n_sweeps + _WEIGHING.n_sweeps + 30_000
 # A smaller budget would add more noise than it removes. A larger one is never needed.
-LEAST_BUDGET, LARGEST_BUDGET = _FULL_COST // 25, 3 * _FULL_COST
+LEAST_BUDGET, LARGEST_BUDGET = _N_ATTEMPTS * _FULL_COST // 40, _N_ATTEMPTS * _FULL_COST
 
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
 _FEWEST_AT_ONCE, _ROWS_AT_HAND = 128, 2**14
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
-# The first steps give a mode that was far too light its weight, and so its chains.
-_STEPS_BEFORE_RESAMPLING = 3
-# Errors in a column's mean: one to accept, and one that shows chains to have frozen.
-_TOLERANCE, _FROZEN = 0.05, 0.1
+# Errors in a column's mean: one to accept, one that shows chains to have frozen, and
+# one that is worth a second refit.
+_TOLERANCE, _FROZEN, _FAR = 0.05, 0.1, 0.15
 # Frozen chains leave weights far too large. Shrinking takes half away, and leaves
 # fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
 _SHRINKAGE, _LARGEST_FIELD = 0.5, 5.0
@@ -92,28 +104,32 @@ def balanced(
 ) -> State:
     """Refit a surveyed state until it passes a check, or the budget is spent.
 
-    A small budget narrows the one refit that it allows, and a large one allows more.
+    The budget is for two refits, and a small one narrows them. Few states need both.
     A state that is sound, or whose refit a listener stops, is returned itself.
     """
     rng, new = Stream.BALANCING.of(state.seed, state.n_epochs), state
     ops.seed(rng)
-    n_attempts, share = max(budget // _FULL_COST, 1), min(budget / _FULL_COST, 1)
+    share = min(budget / LARGEST_BUDGET, 1)
     # A check that is too noisy would pass anything, so it is narrowed less.
     check = round(share**0.25 * _CHECK_CHAINS), round(share**0.25 * _CHECK_STEPS)
-    for _ in range(n_attempts):
+    regrowth = _REGROWTH.narrowed(share).split(round(share**0.25 * _N_ROUNDS))
+    weighing = _WEIGHING.narrowed(share)
+    for _ in range(_N_ATTEMPTS):
         found = diagnose(
             _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [check]
         )
-        is_far = found.likely_error > _FROZEN
-        is_off = found.error > _TOLERANCE and budget > _WEIGHING.n_sweeps
-        # Weights that were shrunk twice do not grow back, so that is a last resort.
-        if (is_far and new is state) or new.shortfall(found.log_partition):
+        if new is state:
+            is_frozen = found.likely_error > _FROZEN
+            is_off = found.error > _TOLERANCE
+        else:  # Weights that were shrunk twice do not grow back: it is a last resort.
+            is_frozen, is_off = found.sure_error > _FROZEN, found.likely_error > _FAR
+        if is_frozen or new.shortfall(found.log_partition):
             # Fewer steps grow less back, so less is taken away.
             kept = 1 - _SHRINKAGE * share ** (1 / 6)
             new = softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
-            rounds = [each.narrowed(share) for each in [*_REGROWTH, _WEIGHING]]
-        elif is_far or (is_off and new is state):
-            rounds = [_REGROWTH[-1].narrowed(share), _WEIGHING.narrowed(share)]
+            rounds = [*regrowth, weighing]
+        elif is_off and share > 1 / 2:  # Fewer chains would add as large an error.
+            rounds = [*regrowth[-2:], weighing]
         else:
             break
         refit = _refit(ops, new, rows, layers, rounds, rng)
@@ -148,7 +164,7 @@ def _refit(
     rate = _RATE / np.sqrt(state.visible_variance + 16)
     state = surveyed(state, rows, n_steps, again=True)
     most = max(_MAX_ENTRIES // rows.width, _FEWEST_AT_ONCE)
-    for each in rounds:
+    for count, each in enumerate(rounds, start=1):
         n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
         path = _path(ops, state)
         betas = warped(np.linspace(0, 1, each.n_annealing_steps + 1), path.rates)
@@ -157,16 +173,16 @@ def _refit(
         update = ProximalUpdate(
             ops, start, layers, rows.has_gaps, log_weights, batch_size, each.bias_speed
         )
-        for step, share in enumerate(np.geomspace(*each.rates, each.n_steps)):
-            if step >= _STEPS_BEFORE_RESAMPLING:
-                update.resample_if_uneven(rng)
+        for share in each.shares(each.n_steps):
             update.step(rows.read(draw_sample(rows, rng, batch_size)), share * rate)
         new = update.export(state)
         # Further training goes on from draws, with as many chains as it had.
         picks = rng.choice(n_chains, len(state.chains[0]), p=update.chances)
         chains = [layer[picks] for layer in new.chains]
         state = replace(state, network=new.network, offsets=new.offsets, chains=chains)
-        yield (state := surveyed(state, rows, n_steps, again=True))
+        if count >= len(rounds) - 1:  # Only the last round needs precise origins.
+            state = surveyed(state, rows, n_steps, again=True)
+        yield state
 
 
 def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:

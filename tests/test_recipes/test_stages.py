@@ -20,6 +20,7 @@ from skboltz import (
 )
 from skboltz._estimators.common.transformer import recipe_of
 from skboltz._recipes.summary import Summary
+from skboltz._training.balancing import LARGEST_BUDGET
 
 DATA = Summary(n_rows=5000, n_units=100, variance=20)
 
@@ -79,10 +80,10 @@ def test_chunks_are_balanced_only_on_request():
 
 def test_the_budget_follows_the_work_of_the_fit_above_a_floor():
     short, longer, longest = (
-        budget(BernoulliRBM(n_iter=n_iter), n_units=2000) for n_iter in (2, 100, 200)
+        budget(BernoulliRBM(n_iter=n_iter), n_units=2000) for n_iter in (2, 50, 100)
     )
-    assert 2 * DATA.n_rows < short < longer == longest / 2 == 100 * DATA.n_rows
-    assert budget(BernoulliRBM(n_iter=2), n_units=100) > 10 * short
+    assert 3 * DATA.n_rows < short < longer == longest / 2 == 75 * DATA.n_rows
+    assert budget(BernoulliRBM(n_iter=2), n_units=100) == LARGEST_BUDGET > short
 
 
 @pytest.mark.parametrize("kind", [BernoulliRBM, BoltzmannMachine, DBMTransformer])

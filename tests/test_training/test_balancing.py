@@ -156,10 +156,10 @@ def test_balancing_keeps_near_its_budget(monkeypatch, share):
     state = model_of(BernoulliRBM(16, balance=False, random_state=0).fit(X)).state
     monkeypatch.setattr(Path, "anneal", counted)
     monkeypatch.setattr(ProximalUpdate, "step", counted_step)
-    budget = round(share * balancing.LARGEST_BUDGET / 3)
+    budget = round(share * balancing.LARGEST_BUDGET)
     ops, rows = compiled_backend(), Rows(X, X.shape[1])
     balancing.balanced(ops, state, rows, [Options()], budget, Journal())
-    assert budget / 2 < sum(sweeps) <= budget
+    assert budget / 4 < sum(sweeps) <= budget
 
 
 def test_a_rate_that_ruins_the_fit_is_named_even_if_balancing_follows():
