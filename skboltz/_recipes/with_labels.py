@@ -105,8 +105,9 @@ def fine_tuning(
     """List what follows the stages of the pretrained model.
 
     Scarce labels are soon fitted. Plain gradients then fade, and leave the pretrained
-    weights alone, whereas Adam's steps keep their length. A table's network gains too
-    little from pretraining for that to pay.
+    weights alone, whereas Adam's steps keep their length. So they need no stop, for
+    which the labels could not be spared. A table's network gains too little from
+    pretraining for that to pay.
     """
     n_rows, is_table, pretrained = max(len(job.rows), 1), job.codec.reads_tables, before
     if isinstance(pretrained, Tuned):
@@ -119,15 +120,18 @@ def fine_tuning(
         n_networks = count
     n_weights = sum(each.size for each in pretrained.unrolled().parameters)
     n_weights += pretrained.hidden_sizes[-1] * job.targets.table.shape[1]
-    options = _with_stopping(options, job, 1 if n_networks == "auto" else n_networks)
+    is_gentle = job.targets.is_class and "learning_rate" in options.auto
+    is_gentle &= n_rows < _SCARCE_LABELS * pretrained.bottom.n_rows
+    optimizer = "sgd" if is_gentle and not (job.streaming or is_table) else "adam"
+    if optimizer == "adam" or "optimizer" not in options.auto:
+        options = _with_stopping(
+            options, job, 1 if n_networks == "auto" else n_networks
+        )
     if n_networks == "auto":
         is_small = n_rows <= _MOST_SHARED_ROWS
         is_small &= is_table or n_rows * n_weights <= _MOST_SHARED_WORK
         shares = options.early_stopping and is_small and _n_judges(job) >= _N_NETWORKS
         n_networks = _N_NETWORKS if shares else 1
-    is_gentle = job.targets.is_class and "learning_rate" in options.auto
-    is_gentle &= n_rows < _SCARCE_LABELS * pretrained.bottom.n_rows
-    optimizer = "sgd" if is_gentle and not (job.streaming or is_table) else "adam"
     options = _resolved(options, job, n_rows, n_networks * n_weights, optimizer)
     return [FineTune(options=options, n_networks=n_networks)]
 

@@ -123,6 +123,14 @@ def test_only_pixels_are_dropped_by_default(small):
         assert tuning(RBMClassifier(4).fit(rows, y))["input_dropout"] == expected
 
 
+@pytest.mark.usefixtures("brief_defaults")
+def test_plain_gradients_spare_no_scarce_label(digits):
+    X, y = digits[0][:400], np.where(np.arange(400) < 30, digits[1][:400], -1)
+    model = DBNClassifier(DBNTransformer(8, n_iter=1), unlabeled=-1)
+    assert not tuning(model.fit(X, y))["early_stopping"]
+    assert tuning(model.set_params(optimizer="adam").fit(X, y))["early_stopping"]
+
+
 def test_every_member_starts_from_the_frozen_estimator():
     X, y = noisy(100, 3)
     dbn = DBNTransformer((8, 6), n_iter=5, random_state=0).fit(X)

@@ -57,7 +57,8 @@ class DBNClassifier(Classifier, FineTuned):
     early_stopping : bool or "auto", default="auto"
         Whether each network holds labelled rows out of fine-tuning, and keeps the
         running average of its weights that has the least loss on them. "auto" does so
-        in `fit`, if ``n_iter`` is "auto" and there are ten rows to hold out.
+        in `fit`, if ``n_iter`` is "auto" and there are ten rows to hold out, unless
+        ``optimizer="auto"`` has become "sgd".
     validation_fraction : float, default=0.1
         The share of each class that a single network holds out.
     n_iter_no_change : int or "auto", default="auto"
