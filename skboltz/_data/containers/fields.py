@@ -71,6 +71,8 @@ class Field:
     # The decimal mark and the format that text is written with.
     mark: str = "."
     pattern: str = "{}"
+    # The texts of 0 and 1, if flags are stored as text.
+    flags: list[str] = field(default_factory=list)
 
     @classmethod
     def loaded(cls, saved: dict[str, Any]) -> Self:
@@ -191,8 +193,9 @@ class Field:
         for extreme in self.extremes:
             for place in np.flatnonzero(_is_near(cells, extreme)):
                 numbers[place] = extreme
-        as_flags = self.type == "flag" and set(numbers) <= {0, 1}
-        return list(map(bool, numbers)) if as_flags else numbers
+        if self.type == "flag" and set(numbers) <= {0, 1}:
+            return [(self.flags or [False, True])[int(each)] for each in numbers]
+        return numbers
 
     def _dates(self, cells: Array) -> list[Any]:
         dates: list[dt.datetime] = self._times(cells, "us").tolist()

@@ -103,15 +103,21 @@ def stored_as(field: Field, series: Series) -> Field:
     elif series.type and field.kind != "number" and series.is_missing.all():
         return field  # Missing values alone say nothing about a column's type.
     if series.type:
-        return replace(field, type=series.type, unit=series.times and field.unit)
+        unit = series.times and field.unit
+        return replace(field, type=series.type, unit=unit, flags=[])
     values = [series.distinct[each] for each in series.judged[0]]
-    values = values or [each for each in series.distinct if isinstance(each, str)]
+    if not values and any(isinstance(each, str) for each in series.distinct):
+        values = [*field.flags] or [
+            ""
+        ]  # Only marks, such as "?", show that it is text.
     types = [type_of(each) or "text" for each in values]
-    type = _commonest(types) or field.type
+    flags = spelling.flag_texts(values) if field.kind == "number" else []
+    type = "flag" if flags else _commonest(types) or field.type
     type = "float" if type == "integer" and "float" in types else type
     powers = [x.as_tuple().exponent for x in values if isinstance(x, Decimal)]
     decimals = max((-x for x in powers if isinstance(x, int)), default=field.decimals)
     field = replace(field, type=type, unit=None, extremes=[], decimals=max(decimals, 0))
+    field = replace(field, flags=flags if values else field.flags)
     if field.kind not in ("number", "date"):
         return field
     readings, places = readings_of(field, series), _texts(field, series)

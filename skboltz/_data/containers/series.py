@@ -82,7 +82,7 @@ class Series:
     def limits(self) -> tuple[float, float]:
         """The least and greatest number that its dtype can hold."""
         if self.number_type != "integer":
-            return (0, 1) if self.number_type == "flag" else (-np.inf, np.inf)
+            return -np.inf, np.inf
         dtype = (
             self.native.dtype if self.library.name == "numpy" else self._narwhals.dtype
         )

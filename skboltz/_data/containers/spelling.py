@@ -15,7 +15,9 @@ MISSING |= {r"\N", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VA
 # These may be answers, but say nothing about a column's type.
 MARKS = {"NA", "na", "Na", "N.A.", "n.a.", "N/a", "None", "NONE", "Null", "0000-00-00"}
 MARKS |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "."}
-FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
+# These are flags in any column, and "yes" and "no" only in one of numbers.
+_BOOLEANS = {"true": 1, "false": 0}
+FLAGS = _BOOLEANS | {"yes": 1, "no": 0}
 # The spellings of the readings that `numbers` and `durations` give.
 POINT, COMMA = "1,234.5", "1.234,5"
 SPELLINGS = {"number": (POINT, COMMA), "duration": ("%H:%M", "%M:%S")}
@@ -57,7 +59,7 @@ def is_blank(value: object) -> bool:
 def key_of(value: object) -> str:
     """Spell a category without its letter case, its padding or its type."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
-    if text in ("true", "false"):
+    if text in _BOOLEANS:
         return str(FLAGS[text])
     if type_of(value) in NUMBERS or _DIGITS[0].fullmatch(text.removeprefix("-")):
         with suppress(ArithmeticError):
@@ -76,7 +78,7 @@ def numbers(text: str) -> tuple[float, ...]:
     if plain := _PLAIN.fullmatch(text):  # This is only quicker.
         return (size := float(text)), nan if plain[1] else size
     if not (amount := _amount(text)):
-        return nan, nan
+        return (_BOOLEANS.get(text.strip().lower(), nan),) * 2
     sign = "" if _NEGATIVE.isdisjoint(amount.group("sign", "inner", "last")) else "-"
     found = [nan, nan]
     for place, pattern in enumerate(_DIGITS):
@@ -99,6 +101,16 @@ def amount_pattern(texts: Iterable[str]) -> str:
     return max(
         (f"{x['before']}{{}}{x['after']}" for x in amounts), key=len, default="{}"
     )
+
+
+def flag_texts(values: Iterable[object]) -> list[str]:
+    """Spell 0 and 1 as these values do, if they are all flags in text."""
+    texts = [each.strip() if isinstance(each, str) else "" for each in values]
+    if not (texts and all(each.lower() in FLAGS for each in texts)):
+        return []
+    case = str.upper if texts[0].isupper() else str.title
+    pair = ["false", "true"] if texts[0].lower() in _BOOLEANS else ["no", "yes"]
+    return pair if texts[0].islower() else list(map(case, pair))
 
 
 def durations(text: str) -> tuple[float, float]:

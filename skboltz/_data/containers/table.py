@@ -151,9 +151,11 @@ def _with_given(values: Values, field: Field, series: Series, cells: Array) -> V
 
 def _held(series: Series, field: Field, cells: Array) -> Array:
     """Round cells to what a column can hold."""
-    if field.kind != "number" or series.number_type not in ("integer", "flag"):
+    is_flag = field.type == "flag"
+    if field.kind != "number" or not (is_flag or series.number_type == "integer"):
         return cells
-    return np.where(cells >= WORD, cells, np.rint(cells).clip(*series.limits))
+    whole = np.rint(cells).clip(*((0, 1) if is_flag else series.limits))
+    return np.where(cells >= WORD, cells, whole)
 
 
 def _as_spelled_in(series: Series, field: Field) -> Field:

@@ -1,7 +1,7 @@
 """The imputer of missing values."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -126,6 +126,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
 
     # The fields of `Ratings`, which then stands in the place of ``estimator_``.
     _ratings = cast(dict[str, Any] | None, None)
+    # What `set_output` has chosen, which scikit-learn has no public way to ask for.
+    _output = cast(str | None, None)
 
     @property
     def visible_(self) -> str:
@@ -165,10 +167,24 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         if len(names):
             flags = _missing(checked)[:, self.indicator_.features_]
         filled = with_flags(self._like(X, checked, filled), kept, flags, names)
-        own = getattr(self, "_sklearn_output_config", {})  # It has no public getter.
-        return in_library(
-            filled, own.get("transform", get_config()["transform_output"])
-        )
+        return in_library(filled, self._output or get_config()["transform_output"])
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the container that `transform` returns.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            A DataFrame of another library is converted with its dtypes. None leaves
+            the choice as it is.
+
+        Returns
+        -------
+        self : RBMImputer
+        """
+        super().set_output(transform=transform)
+        self._output = transform or self._output
+        return self
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Get the names of the columns that `transform` keeps, and of any flags.
@@ -189,6 +205,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         super().__setstate__(
             {"indicator_": None} | state if "history_" in state else state
         )
+
+    def __sklearn_clone__(self) -> Self:
+        new: Self = super().__sklearn_clone__()
+        return new.set_output(transform=self._output) if self._output else new
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -29,6 +29,7 @@ from skboltz import (
     DBNRegressor,
     DBNTransformer,
     GaussianRBM,
+    GenerativeBayesClassifier,
     MixedRBM,
     RBMClassifier,
     RBMImputer,
@@ -262,6 +263,7 @@ def messy():
 
 ESTIMATORS = [
     RBMClassifier(2, n_iter=1),
+    GenerativeBayesClassifier(MixedRBM(2, n_iter=1)),
     DBNClassifier(DBNTransformer(2, n_iter=1), n_iter=1),
     DBMClassifier(DBMTransformer((2, 2), n_iter=1, n_joint_iter=1), n_iter=1),
     DBNRegressor(MixedRBM(2, n_iter=1), n_iter=1),

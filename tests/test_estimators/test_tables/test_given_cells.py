@@ -14,6 +14,7 @@ from made_up_tables import as_saved
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 
 from skboltz import (
@@ -191,7 +192,9 @@ def test_set_output_keeps_the_dtypes_of_another_library(make, output):
     X = make({"pet": ["cat", "dog", None] * 9, "kg": [4.5, None, 20] * 9})
     with config_context(transform_output=output):
         by_config = quick().fit_transform(X)
-    for filled in by_config, quick().set_output(transform=output).fit_transform(X):
+    own = quick().set_output(transform=output).set_output()
+    copies = clone(own), pickle.loads(pickle.dumps(own))
+    for filled in by_config, *(each.fit_transform(X) for each in (own, *copies)):
         assert type(filled).__module__.startswith(output)
         assert filled["kg"].to_numpy().dtype == float
         assert list(filled["pet"][:2]) == ["cat", "dog"]

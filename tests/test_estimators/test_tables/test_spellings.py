@@ -54,14 +54,30 @@ SPELLINGS = [
 def test_a_column_of_text_is_its_values(name, spell, gap):
     saved = X.assign(**{name: [gap if pd.isna(x) else spell(x) for x in X[name]]})
     rbm = fitted(saved)
-    clean = fitted(X, column_types={} if name == "member" else rbm.column_types_)
+    clean = fitted(X, column_types=rbm.column_types_)
     assert_allclose(clean.transform(saved), clean.transform(X), atol=1e-9)
     assert_allclose(rbm.transform(X), rbm.transform(saved), atol=1e-9)
-    if name != "member":  # As text, flags are two categories.
-        assert_allclose(rbm.transform(saved), clean.transform(X), atol=1e-9)
-    if name != "member" and gap != "NA":  # That is one more category to draw.
+    assert_allclose(rbm.transform(saved), clean.transform(X), atol=1e-9)
+    if gap != "NA":  # That is one more category to draw.
         drawn = (each.transform(each.sample(20, n_steps=2)) for each in (rbm, clean))
         assert_allclose(*drawn, atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("case", [str.lower, str.upper, str.title])
+def test_true_and_false_in_text_are_a_flag(case, make):
+    flags = [True, False, True, None] * 9
+    clean = make({"x": flags})
+    saved = make({"x": [None if each is None else case(str(each)) for each in flags]})
+    rbm, texts = fitted(saved), {case("true"), case("false")}
+    assert rbm.column_types_ == {"x": "number"}
+    assert_array_equal(rbm.visible_names_, fitted(clean).visible_names_)
+    assert_array_equal(rbm.transform(saved), fitted(clean).transform(clean))
+    assert {x for x in rbm.sample(40, n_steps=2)["x"] if not pd.isna(x)} == texts
+    for model in MixedRBM(2, n_iter=1), GaussianRBM(2, n_iter=1):
+        imputer = RBMImputer(model).fit(saved)
+        assert set(imputer.transform(saved)["x"]) == texts
+        assert set(map(str, imputer.transform(clean)["x"])) == {"True", "False"}
 
 
 def test_fills_are_spelled_as_their_column_is():
