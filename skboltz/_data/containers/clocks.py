@@ -1,7 +1,8 @@
 """Times as seconds. A date is counted on the wall clock of its column's zone."""
 
 import datetime as dt
-import re
+from contextlib import suppress
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,7 +11,6 @@ from ..._backend import Array
 
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
-_OFFSET = re.compile(r"(?:UTC)?([-+])(\d\d):?(\d\d)")
 # Zones change their offsets on the quarter of an hour.
 _QUARTER = 900
 # Python's dates end a day beyond these, in the years 1 and 9999.
@@ -21,11 +21,9 @@ def seconds(times: Array) -> Array:
     """Convert NumPy's dates or durations of any unit, which may be far from 1970."""
     if np.datetime_data(times.dtype)[0] in "YM":
         times = times.astype(f"{times.dtype.kind}8[s]")
-    ticks = times.astype(np.int64)
-    tick = np.ones(1, times.dtype.str.replace("M8", "m8"))
-    per_second = float((np.timedelta64(1, "s") / tick)[0])
-    found = ticks / per_second if per_second >= 1 else ticks * round(1 / per_second)
-    return np.where(np.isnat(times), np.nan, found)
+    origin = np.zeros((), f"{times.dtype.kind}8[s]")
+    found: Array = (times - origin) / np.timedelta64(1, "s")
+    return found
 
 
 def seconds_of(value: object) -> float:
@@ -89,7 +87,7 @@ def _offset(time: float, zone: dt.tzinfo, is_local: bool) -> float:
 
 
 def tzinfo(zone: str) -> dt.tzinfo:
-    if found := _OFFSET.fullmatch(zone):
-        offset = dt.timedelta(hours=int(found[2]), minutes=int(found[3]))
-        return dt.timezone(-offset if found[1] == "-" else offset)
-    return dt.UTC if zone == "UTC" else ZoneInfo(zone.removeprefix("dateutil/"))
+    with suppress(ValueError):
+        offset = zone.removeprefix("UTC") or "Z"
+        return cast(dt.tzinfo, dt.datetime.strptime(offset, "%z").tzinfo)
+    return ZoneInfo(zone.removeprefix("dateutil/"))

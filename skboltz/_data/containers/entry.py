@@ -1,6 +1,7 @@
 """From whatever a user passes to a `Table`, or to an array or CSR matrix of numbers."""
 
 from collections.abc import Hashable, Iterable
+from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -11,7 +12,7 @@ from sklearn.utils import check_array
 
 from ..._messages import warn
 from ..shards import is_dask
-from ..storage import Matrix, MatrixLike, storage_of
+from ..storage import storage_of
 from .column_types import ColumnTypes, are_numbers, type_and_spelling
 from .fields import Field
 from .inference import is_identifier, spelled
@@ -116,14 +117,19 @@ def rows_of(given: Native) -> Native:
     return given if is_frame(given) or np.ndim(given) != 1 else np.asarray(given)[None]
 
 
-def header_of(X: MatrixLike) -> object:
+def header_of(X: Native) -> object:
     """Get what scikit-learn can take the names of X's columns from, if it has any."""
     if is_dask(X) and is_dask_frame(X):
         return one_row(X)
     if not is_frame(X):
         return None
     is_old = sklearn.__version__.startswith(("1.7", "1.8"))
-    return _Header(X) if is_old and not nw.dependencies.is_pandas_dataframe(X) else X
+    if not is_old or nw.dependencies.is_pandas_dataframe(X):
+        return X
+    # Before 1.9, scikit-learn finds names by a protocol that polars has dropped.
+    frame = nw.from_native(X, eager_only=True)
+    names = SimpleNamespace(column_names=lambda: frame.columns)
+    return SimpleNamespace(__dataframe__=lambda: names, shape=frame.shape)
 
 
 def one_row(X: Native, of_gaps: bool = False) -> Native:
@@ -136,32 +142,6 @@ def one_row(X: Native, of_gaps: bool = False) -> Native:
         return pd.DataFrame(None, [0], X.columns, object)
     is_single = all(each == np.float32 for each in X.dtypes)
     return pd.DataFrame(0, [0], X.columns, np.float32 if is_single else np.float64)
-
-
-def as_numbers(X: Matrix) -> Matrix | None:
-    """Read a table of plain numbers as an array; None stands for any other table."""
-    if not is_table(X):
-        return X
-    if _needs_columns(X, "words"):
-        return None
-    return of_numbers(X, number_spellings(X, "words"))[:]
-
-
-class _Header:
-    """Before 1.9, scikit-learn finds names by a protocol that polars has dropped."""
-
-    def __init__(self, X: Native) -> None:
-        self._names: list[str] = nw.from_native(X).columns
-        self.shape: tuple[int, int] = X.shape
-
-    def __dataframe__(self) -> "_Header":
-        return self
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def column_names(self) -> list[str]:
-        return self._names
 
 
 def _with_columns(X: Native) -> Native:

@@ -59,7 +59,7 @@ class Field:
     is_strict: bool = False
 
     type: Type = "float"
-    # As its library describes it, with any order that Arrow keeps outside the dtype.
+    # As its library describes it, and its categories, which Arrow keeps outside it.
     dtype: Plain = None
     order: list[Plain] = field(default_factory=list)
     # The unit of a dtype of times, the zone of stored dates, the places of decimals.
@@ -194,7 +194,7 @@ class Field:
             for place in np.flatnonzero(_is_near(cells, extreme)):
                 numbers[place] = extreme
         if self.type == "flag" and set(numbers) <= {0, 1}:
-            return [(self.flags or [False, True])[int(each)] for each in numbers]
+            return [self.flags[int(x)] if self.flags else bool(x) for x in numbers]
         return numbers
 
     def _dates(self, cells: Array) -> list[Any]:

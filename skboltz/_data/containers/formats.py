@@ -31,6 +31,8 @@ _NAME = re.compile(
     rf"(?<![a-z])(?:{'|'.join(map(re.escape, _NAMES))})(?![a-z])", re.I | re.A
 )
 _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+# `fromisoformat` alone would find a time in "2020-01-01-0001", and 10:00 in "10.30".
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|.\d\d:|[T ]\d+(?:$|[-+Z])|[T ]\d{6})")
 
 # The following match shapes: texts in which every digit is 0.
 _ZEROS = str.maketrans("123456789", "0" * 9)
@@ -77,12 +79,16 @@ def date_reader(format: str | None) -> Callable[[str], tuple[float, ...]]:
     """
     # `strptime` is slow, but a column has far fewer days and times of day than both.
     parse = cache(_parsed)
+    is_compact = format and format.replace("%", "").isalpha()
+    n_digits = len(format.replace("%Y", "YYYY")) if format and is_compact else 0
 
     def read(text: str) -> tuple[float, ...]:
         text = text.strip()
-        if format and (found := _parsed(text, format))[0] == found[0]:
+        # What has been an integer has lost any zeros in front.
+        whole = text.zfill(n_digits) if text.isdigit() else text
+        if format and (found := _parsed(whole, format))[0] == found[0]:
             return found[0], found[0], *found, "%y" in format
-        if text[4:8:3] == "--":
+        if _ISO.match(text):
             with suppress(ValueError):
                 found = _seconds_and_offset(dt.datetime.fromisoformat(text))
                 return found[0], found[0], *found, False

@@ -63,8 +63,10 @@ def spelled(field: Field, series: Series) -> Field:
     """Choose the spelling that reads the most values, unless the field has one."""
     readings, places = readings_of(field, series), _texts(field, series)
     declared = [layout_of(field.spelling)] if field.spelling else []
-    if not places:
-        return field
+    if not places:  # Integers have two-digit years only by a declared format.
+        return _with_century(
+            field, readings.numbers[readings.is_short], is_declared=True
+        )
     table, options = readings.table, np.array(list(map(readings.spellings, places)))
     layouts = [set(map(layout_of, each)) for each in options.T.tolist()]
     best = np.arange(len(layouts))
@@ -103,21 +105,18 @@ def stored_as(field: Field, series: Series) -> Field:
     elif series.type and field.kind != "number" and series.is_missing.all():
         return field  # Missing values alone say nothing about a column's type.
     if series.type:
-        unit = series.times and field.unit
-        return replace(field, type=series.type, unit=unit, flags=[])
+        field = replace(field, type=series.type, flags=[])
+        return field if series.times else replace(field, unit=None)
     values = [series.distinct[each] for each in series.judged[0]]
-    if not values and any(isinstance(each, str) for each in series.distinct):
-        values = [*field.flags] or [
-            ""
-        ]  # Only marks, such as "?", show that it is text.
+    values = values or [each for each in series.distinct if isinstance(each, str)]
     types = [type_of(each) or "text" for each in values]
-    flags = spelling.flag_texts(values) if field.kind == "number" else []
+    flags = spelling.flag_texts(values, field.flags) if field.kind == "number" else []
     type = "flag" if flags else _commonest(types) or field.type
     type = "float" if type == "integer" and "float" in types else type
     powers = [x.as_tuple().exponent for x in values if isinstance(x, Decimal)]
     decimals = max((-x for x in powers if isinstance(x, int)), default=field.decimals)
-    field = replace(field, type=type, unit=None, extremes=[], decimals=max(decimals, 0))
-    field = replace(field, flags=flags if values else field.flags)
+    field = replace(field, type=type, unit=None, extremes=[], flags=flags)
+    field = replace(field, decimals=max(decimals, 0))
     if field.kind not in ("number", "date"):
         return field
     readings, places = readings_of(field, series), _texts(field, series)

@@ -43,24 +43,13 @@ class Library:
             return None
         return series.to_numpy(), getattr(series.dtype, "time_zone", None)
 
-    def floats(self, column: Native) -> Array:
-        """Round integers or flags to floats, with NaN for nulls."""
-        return np.asarray(column, float)
-
     def declared(self, column: Native) -> list[object] | None:
         """List the categories that the dtype declares, if it is a categorical one."""
         return None
 
-    def order(self, column: Native) -> list[object]:
-        """List the ordered categories that the dtype itself does not hold."""
-        return []
-
-    def dtype(self, column: Native) -> Native:
-        return column.dtype
-
-    def described(self, dtype: Native) -> Plain:
-        """Describe a dtype as plain data, from which `restored` makes it again."""
-        return str(dtype) if dtype.kind in "iuf" else None
+    def described(self, column: Native) -> Plain:
+        """Describe its dtype as plain data, from which `restored` makes it again."""
+        return str(column.dtype) if column.dtype.kind in "iuf" else None
 
     def restored(self, described: Any) -> Native:
         return np.dtype(described)
@@ -86,9 +75,6 @@ class Pandas(Library):
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
 
-    def floats(self, column: "pd.Series") -> Array:
-        return super().floats(column.to_numpy(float, na_value=np.nan))
-
     def times(self, column: "pd.Series") -> tuple[Array, str | None] | None:
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
@@ -100,13 +86,10 @@ class Pandas(Library):
             return ARROW.declared(inner)
         return list(column.dtype.categories) if column.dtype == "category" else None
 
-    def order(self, column: "pd.Series") -> list[object]:
-        return [] if (inner := self._in_arrow(column)) is None else ARROW.order(inner)
-
-    def described(self, dtype: Native) -> Plain:
-        if hasattr(dtype, "pyarrow_dtype"):
-            return ["arrow", ARROW.described(dtype.pyarrow_dtype)]
-        if zone := getattr(dtype, "tz", None):
+    def described(self, column: Native) -> Plain:
+        if (inner := self._in_arrow(column)) is not None:
+            return ["arrow", ARROW.described(inner)]
+        if zone := getattr(dtype := column.dtype, "tz", None):
             return [f"datetime64[{dtype.unit}, {zone_name(zone)}]"]
         if dtype.name == "string":
             return [f"string[{dtype.storage}]"]
@@ -115,8 +98,12 @@ class Pandas(Library):
         if dtype.name != "category":
             return [str(dtype)]
         declared = list(map(plain, dtype.categories))
-        inner = self.described(dtype.categories.dtype)
-        return ["category", bool(dtype.ordered), inner, declared]
+        return [
+            "category",
+            bool(dtype.ordered),
+            self.described(dtype.categories),
+            declared,
+        ]
 
     def restored(self, described: Any) -> Native:
         import pandas as pd
@@ -184,20 +171,19 @@ class Polars(Library):
         codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
         return codes.fill_null(-1).to_numpy(), distinct.to_list()
 
-    def floats(self, column: "pl.Series") -> Array:
-        return super().floats(column.cast(float))
-
     def declared(self, column: "pl.Series") -> list[object] | None:
         dtype = nw.from_native(column, series_only=True).dtype
         is_categorical = dtype in (nw.Categorical, nw.Enum)
         return list(getattr(dtype, "categories", [])) if is_categorical else None
 
-    def described(self, dtype: "pl.DataType") -> Plain:
+    def described(self, column: "pl.Series") -> Plain:
         import polars as pl
 
-        if dtype == pl.Object:
+        if column.dtype == pl.Object:
             return None
-        empty: bytes = pl.Series("", [], dtype).to_frame().write_ipc(None).getvalue()
+        empty: bytes = (
+            pl.DataFrame(schema={"": column.dtype}).write_ipc(None).getvalue()
+        )
         return empty
 
     def restored(self, described: Any) -> Native:
@@ -244,20 +230,16 @@ class Arrow(Library):
         return super().factorize(super().column(column.to_pylist(), None))
 
     def declared(self, column: "pa.ChunkedArray") -> list[object] | None:
-        return self.order(column) if hasattr(column.type, "index_type") else None
-
-    def order(self, column: "pa.ChunkedArray") -> list[object]:
-        chunks = column.chunks if getattr(column.type, "ordered", False) else []
+        if not hasattr(column.type, "index_type"):
+            return None
+        chunks = column.chunks if column.type.ordered else []
         values = (x for each in chunks for x in each.dictionary.drop_null().to_pylist())
         return list(dict.fromkeys(values))
 
-    def dtype(self, column: "pa.ChunkedArray") -> "pa.DataType":
-        return column.type
-
-    def described(self, dtype: "pa.DataType") -> Plain:
+    def described(self, column: "pa.ChunkedArray") -> Plain:
         import pyarrow as pa
 
-        return bytes(pa.schema([("", dtype)]).serialize())
+        return bytes(pa.schema([("", column.type)]).serialize())
 
     def restored(self, described: Any) -> "pa.DataType":
         import pyarrow as pa

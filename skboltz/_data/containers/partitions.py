@@ -48,14 +48,15 @@ class ShardedTable(Storage):
         import dask
         import pandas as pd
 
-        parts = zip(self._parts, pairwise(self._edges), strict=True)
+        spans = zip(self._parts, pairwise(self._edges), strict=True)
         taken = [
             part.take(index[(start <= index) & (index < stop)] - start)
-            for part, (start, stop) in parts
+            for part, (start, stop) in spans
         ]
-        columns = zip(*(each.items() for each in dask.compute(*taken)), strict=True)
-        joined = {each[0][0]: _joined([x for _, x in each]) for each in columns}
-        return Table(pd.DataFrame(joined), self._types)
+        parts = dask.compute(*taken)
+        # Each partition may have categories of its own, which `concat` would drop.
+        dtypes = dict.fromkeys(parts[0].select_dtypes("category"), "category")
+        return Table(pd.concat(parts, ignore_index=True).astype(dtypes), self._types)
 
 
 def is_dask_frame(X: Native) -> bool:
@@ -98,12 +99,3 @@ def sharded(X: Native, types: ColumnTypes) -> Native:
 def _from_pydata_sparse(block: Native) -> Native:
     """SciPy's matrices can leave out only zeros, so any other fill is written out."""
     return block.asformat("coo").tocsr() if block.fill_value == 0 else block.todense()
-
-
-def _joined(parts: list[Native]) -> Native:
-    """Each partition may have categories of its own."""
-    import pandas as pd
-
-    joined = pd.concat(parts, ignore_index=True)
-    is_lost = parts[0].dtype == "category" and joined.dtype != "category"
-    return joined.astype("category") if is_lost else joined

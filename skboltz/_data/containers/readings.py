@@ -39,8 +39,6 @@ class Readings:
 
     def __init__(self, values: Sequence[Any], kind: Kind, format: str | None = None):
         self.values, self._kind = values, kind
-        # An integer has lost any zeros in front.
-        self._n_digits = len(format.replace("%Y", "YYYY")) if format else 0
         read = self._read_text = spelling.READERS.get(kind) or date_reader(format)
         rows = (read(x) if isinstance(x, str) else self._parsed(x) for x in values)
         found = np.fromiter(chain.from_iterable(rows), float).reshape(len(values), -1)
@@ -79,7 +77,7 @@ class Readings:
     def _parsed(self, value: Any) -> tuple[float, ...]:
         own, found, offset = KINDS.get(type_of(value)), np.nan, None
         if (own, self._kind) == ("number", "date"):
-            return self._read_text(spelling.key_of(value).zfill(self._n_digits))
+            return self._read_text(spelling.key_of(value))
         if own == self._kind and not spelling.is_missing(value):
             found = float(value) if own == "number" else seconds_of(value)
             offset = value.utcoffset() if hasattr(value, "utcoffset") else None
@@ -139,7 +137,7 @@ def _chosen(field: Field, readings: Readings) -> Array:
         amounts = list(map(str, compress(values, readings.is_read)))
         symbols = spelling.symbols([field.symbol, *amounts])
         if "%" in symbols and any(
-            re.fullmatch(r"0?[.,]0*[1-9]\d*", x) for x in amounts
+            re.fullmatch(r"[-+]?0?[.,]0*[1-9]\d*", x) for x in amounts
         ):
             symbols.append("fractions")
         if len(symbols) > 1:

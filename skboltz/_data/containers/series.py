@@ -55,10 +55,10 @@ class Series:
         if isinstance(self.native, np.ndarray):
             return self.native
         series = self._narwhals
-        is_plain = self.number_type == "float" or not series.null_count()
-        if is_plain and series.dtype not in (nw.Int128, nw.UInt128):
-            return series.to_numpy()
-        return self.library.floats(series.to_native())
+        has_null_flags = self.number_type == "flag" and series.null_count()
+        if has_null_flags or series.dtype in (nw.Int128, nw.UInt128):
+            series = series.cast(nw.Float64)
+        return series.to_numpy()
 
     @cached_property
     def is_missing(self) -> Array:

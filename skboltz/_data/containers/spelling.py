@@ -3,7 +3,7 @@
 import decimal
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf, nan
 
@@ -30,17 +30,17 @@ _AMOUNT = re.compile(
     rf"(?P<after>(?: ?{_SYMBOL})?)(?P<last>[-)]?)"
 )
 # For each decimal mark: digits, perhaps in groups, and then perhaps a fraction.
+# Only India has groups of two, and it puts commas between them.
 _DIGITS = [
-    re.compile(
-        rf"(\d*|[1-9]\d?\d?(?:[{other}' ]\d\d\d?)*[{other}' ]\d{{3}})(?:[{mark}](\d*))?"
-    )
-    for mark, other in (".,", ",.")
+    re.compile(r"(\d*|[1-9]\d?\d?(?:,\d\d)*(?:[,' ]\d{3})+)(?:\.(\d*))?"),
+    re.compile(r"(\d*|[1-9]\d?\d?(?:[.' ]\d{3})+)(?:,(\d*))?"),
 ]
 _PLAIN = re.compile(r"[-+]?(?:\d+(\.(?!\d{3}$)\d*)?|(?i:inf(?:inity)?))")
-_NEGATIVE, _NO_MARKS = {"-", "("}, str.maketrans("", "", ".,' ")
+_SIGN_MARKS = {"": "", "+": "", "-": "-", "()": "-"}
+_NO_MARKS = str.maketrans("", "", ".,' ")
 _DURATION = re.compile(
     r"(?:(-?\d{1,6}) days?,? \+?|(-))?"
-    r"(\d{1,7}):([0-5]\d)(?::(\d\d))?(\.\d+)?(?: ?([ap])m)?",
+    r"(\d{1,7}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?(?: ?([ap])\.?m\.?)?",
     re.I,
 )
 # The caller's own context would round.
@@ -79,10 +79,10 @@ def numbers(text: str) -> tuple[float, ...]:
         return (size := float(text)), nan if plain[1] else size
     if not (amount := _amount(text)):
         return (_BOOLEANS.get(text.strip().lower(), nan),) * 2
-    sign = "" if _NEGATIVE.isdisjoint(amount.group("sign", "inner", "last")) else "-"
+    sign = _SIGN_MARKS.get("".join(amount.group("sign", "inner", "last")))
     found = [nan, nan]
     for place, pattern in enumerate(_DIGITS):
-        if digits := pattern.fullmatch(amount["digits"]):
+        if sign is not None and (digits := pattern.fullmatch(amount["digits"])):
             whole, fraction = digits[1].translate(_NO_MARKS), digits[2] or 0
             found[place] = float(f"{sign}0{whole}.{fraction}{amount['power']}")
     return tuple(found)
@@ -103,14 +103,15 @@ def amount_pattern(texts: Iterable[str]) -> str:
     )
 
 
-def flag_texts(values: Iterable[object]) -> list[str]:
-    """Spell 0 and 1 as these values do, if they are all flags in text."""
-    texts = [each.strip() if isinstance(each, str) else "" for each in values]
-    if not (texts and all(each.lower() in FLAGS for each in texts)):
+def flag_texts(values: Sequence[object], usual: list[str]) -> list[str]:
+    """Spell 0 and 1 as these values do, unless some are parsed or have digits."""
+    texts = [each.strip() for each in values if isinstance(each, str)]
+    if len(texts) < len(values) or re.search(r"\d", "".join(texts)):
         return []
-    case = str.upper if texts[0].isupper() else str.title
-    pair = ["false", "true"] if texts[0].lower() in _BOOLEANS else ["no", "yes"]
-    return pair if texts[0].islower() else list(map(case, pair))
+    if not (flag := next((x for x in texts if x.lower() in _BOOLEANS), None)):
+        return usual
+    case = str.upper if flag.isupper() else str.lower if flag.islower() else str.title
+    return [case("false"), case("true")]
 
 
 def durations(text: str) -> tuple[float, float]:
@@ -130,5 +131,7 @@ READERS = {"number": numbers, "duration": durations}
 
 
 def _amount(text: str) -> re.Match[str] | None:
+    if not text.isascii() and any(x.isdigit() and not x.isdecimal() for x in text):
+        return None  # NFKC would make 102 of "10²".
     text = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
     return _AMOUNT.fullmatch(text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))

@@ -228,8 +228,8 @@ def _field(
 
 def _stored(field: Field, series: Series) -> Field:
     """Note what it takes to write values exactly as this column has them."""
-    dtype = series.library.described(series.library.dtype(series.native))
-    order = list(map(plain, series.library.order(series.native)))
+    dtype = series.library.described(series.native)
+    order = list(map(plain, series.declared or []))
     return replace(field, dtype=dtype, order=order, extremes=series.extremes)
 
 

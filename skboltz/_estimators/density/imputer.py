@@ -16,9 +16,9 @@ from ..._backend import Array
 from ..._checks import check_flag
 from ..._data.codecs import Codec
 from ..._data.containers.column_types import ColumnTypes
-from ..._data.containers.entry import Tables, as_numbers, of_numbers, opened
+from ..._data.containers.entry import Tables, as_matrix, is_kept, of_numbers, opened
 from ..._data.containers.series import is_frame
-from ..._data.containers.table import Table
+from ..._data.containers.table import Table, is_table
 from ..._data.rows import Rows
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._data.tables.output import in_library, with_fills, with_flags
@@ -266,8 +266,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
                 raise ValueError(f"estimator has changed its kind. {START_ANEW}")
             return self._learn_ratings(call)
         if self.estimator is None and not (call.resume or call.streaming):
-            numbers = as_numbers(call.X)
-            if numbers is not None and filling.are_ratings(numbers, call.weight):
+            numbers = call.X
+            if is_table(numbers) and not is_kept(numbers, "words"):
+                numbers = as_matrix(numbers, spellings_of(self), type(self).__name__)
+            if not is_table(numbers) and filling.are_ratings(numbers, call.weight):
                 return self._learn_ratings(replace(call, X=numbers))
         self.__dict__.pop("_ratings", None)
         return self._learn_density(call)

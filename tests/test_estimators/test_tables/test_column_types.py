@@ -119,9 +119,13 @@ def test_a_format_of_the_users_own_is_read_and_written():
         assert drawn.between(DAYS.min(), DAYS.max()).all()
 
 
-@pytest.mark.parametrize(("format", "entry"), [("%d%m%Y",) * 2, ("%Y%m%d", "date")])
+@pytest.mark.parametrize(
+    ("format", "entry"), [("%d%m%Y",) * 2, ("%d%m%y",) * 2, ("%Y%m%d", "date")]
+)
 def test_integers_can_be_declared_to_be_dates(format, entry):
-    assert_allclose(features(DAYS.strftime(format).astype(int), entry), features(DAYS))
+    integers = DAYS.strftime(format).astype(int)
+    for values in integers, integers.astype(str):
+        assert_allclose(features(values, entry), features(DAYS))
 
 
 def test_years_that_fill_a_century_are_those_of_a_spreadsheet():
@@ -202,8 +206,9 @@ def test_later_text_that_is_in_doubt_is_refused_and_shown(known, later):
 def test_two_units_are_refused():
     with pytest.raises(ValueError, match=r"Column 'x'.*in \$ and in ¥"):
         fitted(["$100", "¥100"])
-    with pytest.raises(ValueError, match=r"Column 'x'.*in % and in fractions"):
-        fitted(["37%", "0.58"])
+    for fraction in "0.58", "-0.58":
+        with pytest.raises(ValueError, match=r"Column 'x'.*in % and in fractions"):
+            fitted(["37%", fraction])
     with pytest.raises(ValueError, match=r"Column 'x'.*in \$ and in €"):
         fitted(["$100", "50"]).transform(table(["100 EUR"]))
 

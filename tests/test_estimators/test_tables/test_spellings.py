@@ -74,8 +74,9 @@ def test_true_and_false_in_text_are_a_flag(case, make):
     assert_array_equal(rbm.visible_names_, fitted(clean).visible_names_)
     assert_array_equal(rbm.transform(saved), fitted(clean).transform(clean))
     assert {x for x in rbm.sample(40, n_steps=2)["x"] if not pd.isna(x)} == texts
-    for model in MixedRBM(2, n_iter=1), GaussianRBM(2, n_iter=1):
-        imputer = RBMImputer(model).fit(saved)
+    mixed = RBMImputer(MixedRBM(2, n_iter=1)).fit(saved)
+    assert mixed.transform(make({"x": ["?"]}))["x"][0] in texts
+    for imputer in mixed, RBMImputer(GaussianRBM(2, n_iter=1)).fit(saved):
         assert set(imputer.transform(saved)["x"]) == texts
         assert set(map(str, imputer.transform(clean)["x"])) == {"True", "False"}
 
@@ -111,6 +112,8 @@ def test_fills_are_spelled_as_their_column_is():
         (["52:49.5", "1:02:10"], pd.to_timedelta([3169.5, 3730], "s").tolist()),
         (["13 02 2020", "03 04 2020"], [dt.date(2020, 2, 13), dt.date(2020, 4, 3)]),
         (["12:30 AM", "1:05 pm"], [dt.time(0, 30), dt.time(13, 5)]),
+        (["9:30 a.m.", "5:00 p.m."], [dt.time(9, 30), dt.time(17)]),
+        (["12,34,567.5", "1,23,456"], [1234567.5, 123456]),
         (["EUR 5.25", "EUR 7.50-"], [5.25, -7.5]),
         (["980", "1,200", "7.5"], [980, 1200, 7.5]),
         (["980", "1.200", "1.350.000"], [980, 1200, 1350000]),
@@ -153,6 +156,11 @@ def test_a_model_of_numbers_reads_numbers_in_text():
         ["May 2020|10:30", "%d 20200131", "May\n20200131"],
         ["May", "June", "July"],
         ["1.2.3", "1.2.4", "2.0.1"],
+        ["10²", "10³", "10⁴"],
+        ["1)", "2)", "3)"],
+        ["10.10.100", "10.20.100", "10.30.100"],
+        ["2020-01-01-0001", "2020-01-01-0002", "2020-01-02-0001"],
+        ["2020-01-01 10.30", "2020-01-01 10.45", "2020-01-01 11.15"],
         ["1990-1999", "2000-2009", "2010-2019"],
     ],
 )
