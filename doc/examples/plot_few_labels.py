@@ -25,7 +25,9 @@ X_train, X_test, y_train, y_test = train_test_split(
     X / 16, y, test_size=0.4, stratify=y, random_state=0
 )
 models = {
-    "GenerativeBayesClassifier": GenerativeBayesClassifier(BernoulliRBM(8, n_iter=40)),
+    "GenerativeBayesClassifier": GenerativeBayesClassifier(
+        BernoulliRBM(8, n_iter=40), n_em_iter=3
+    ),
     "RBMClassifier": RBMClassifier(100, generative_weight=0.3),
     "DBNClassifier": DBNClassifier(DBNTransformer((128, 64))),
 }
