@@ -69,7 +69,7 @@ class _Round(NamedTuple):
 
 # Shrunken weights grow back. That is split into rounds, since a mode can grow where
 # there is no chain, and only fresh ones find it.
-_REGROWTH, _N_ROUNDS = _Round(128, 300, 256, 90, (1.0, 0.008)), 10
+_REGROWTH, _N_ROUNDS = _Round(128, 300, 256, 90, (1.0, 0.008)), 6
 # This alone sets the weights of the modes, and leaves an error of about 0.02 in each.
 _WEIGHING = _Round(768, 400, 1024, 6, (0.005, 0.005))
 # This restores the columns' means, and hardly moves the interactions.
@@ -86,9 +86,12 @@ _FEWEST_AT_ONCE, _ROWS_AT_HAND = 128, 2**14
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 # As in training, the full rate is this over the root of the data's total variance.
 _RATE = 3.0
-# Errors in a column's mean: one to accept, one that shows chains to have frozen, and
-# one that is worth a second refit.
-_TOLERANCE, _FROZEN, _FAR = 0.05, 0.1, 0.15
+# The first steps give a mode that was far too light its weight, and so its chains.
+_STEPS_BEFORE_RESAMPLING = 3
+# Errors in a column's mean: one to accept, and one that shows chains to have frozen.
+_TOLERANCE, _FROZEN = 0.05, 0.1
+# The same after a refit. Weights that are shrunk twice do not grow back.
+_SECOND_TOLERANCE, _STILL_FROZEN = 0.15, 0.5
 # Frozen chains leave weights far too large. Shrinking takes half away, and leaves
 # fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
 _SHRINKAGE, _LARGEST_FIELD = 0.5, 5.0
@@ -112,7 +115,7 @@ def balanced(
     share = min(budget / LARGEST_BUDGET, 1)
     # A check that is too noisy would pass anything, so it is narrowed less.
     check = round(share**0.25 * _CHECK_CHAINS), round(share**0.25 * _CHECK_STEPS)
-    regrowth = _REGROWTH.narrowed(share).split(round(share**0.25 * _N_ROUNDS))
+    regrowth = _REGROWTH.narrowed(share).split(math.ceil(share**0.25 * _N_ROUNDS))
     weighing = _WEIGHING.narrowed(share)
     for _ in range(_N_ATTEMPTS):
         found = diagnose(
@@ -120,16 +123,18 @@ def balanced(
         )
         if new is state:
             is_frozen = found.likely_error > _FROZEN
-            is_off = found.error > _TOLERANCE
-        else:  # Weights that were shrunk twice do not grow back: it is a last resort.
-            is_frozen, is_off = found.sure_error > _FROZEN, found.likely_error > _FAR
+            # Fewer chains would leave as large an error as this.
+            is_off = found.error > _TOLERANCE and share > 1 / 2
+        else:
+            is_frozen = found.sure_error > _STILL_FROZEN
+            is_off = found.likely_error > _SECOND_TOLERANCE
         if is_frozen or new.shortfall(found.log_partition):
             # Fewer steps grow less back, so less is taken away.
             kept = 1 - _SHRINKAGE * share ** (1 / 6)
             new = softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
             rounds = [*regrowth, weighing]
-        elif is_off and share > 1 / 2:  # Fewer chains would add as large an error.
-            rounds = [*regrowth[-2:], weighing]
+        elif is_off:
+            rounds = [regrowth[-1], weighing]
         else:
             break
         refit = _refit(ops, new, rows, layers, rounds, rng)
@@ -164,7 +169,7 @@ def _refit(
     rate = _RATE / np.sqrt(state.visible_variance + 16)
     state = surveyed(state, rows, n_steps, again=True)
     most = max(_MAX_ENTRIES // rows.width, _FEWEST_AT_ONCE)
-    for count, each in enumerate(rounds, start=1):
+    for each in rounds:
         n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
         path = _path(ops, state)
         betas = warped(np.linspace(0, 1, each.n_annealing_steps + 1), path.rates)
@@ -173,16 +178,16 @@ def _refit(
         update = ProximalUpdate(
             ops, start, layers, rows.has_gaps, log_weights, batch_size, each.bias_speed
         )
-        for share in each.shares(each.n_steps):
+        for step, share in enumerate(each.shares(each.n_steps)):
+            if step >= _STEPS_BEFORE_RESAMPLING:
+                update.resample_if_uneven(rng)
             update.step(rows.read(draw_sample(rows, rng, batch_size)), share * rate)
         new = update.export(state)
         # Further training goes on from draws, with as many chains as it had.
         picks = rng.choice(n_chains, len(state.chains[0]), p=update.chances)
         chains = [layer[picks] for layer in new.chains]
         state = replace(state, network=new.network, offsets=new.offsets, chains=chains)
-        if count >= len(rounds) - 1:  # Only the last round needs precise origins.
-            state = surveyed(state, rows, n_steps, again=True)
-        yield state
+        yield (state := surveyed(state, rows, n_steps, again=True))
 
 
 def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:

@@ -1,5 +1,7 @@
 """The step on weighted chains, against enumeration."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from enumeration import all_states, log_marginal, random_network, two_modes
@@ -83,6 +85,18 @@ def test_weighted_chains_follow_the_model_to_the_datas_means(ops, network):
     state = update.export(state)
     assert abs(true_means(network) - X.mean(axis=0)).max() > 0.2
     assert_allclose(true_means(state.network), X.mean(axis=0), atol=0.05)
+
+
+def test_resampling_evens_the_weights_and_keeps_the_weighted_means():
+    rng, network = np.random.default_rng(0), random_network([4, 3])
+    chains = [np.float32(rng.random((4000, size)) < 0.5) for size in network.sizes]
+    state = replace(state_of(network, chains[0]), chains=chains)
+    log_weights = chains[0] @ [3.0, -2.0, 1.0, 0.0]
+    update = ProximalUpdate(Backend(), state, [Options()], False, log_weights, 10)
+    means, heaviest = update.chances @ update.chains[0], update.chances.max()
+    update.resample_if_uneven(rng)
+    assert_allclose(update.chances @ update.chains[0], means, atol=0.02)
+    assert update.chances.max() < heaviest / 2
 
 
 def test_weight_moves_between_modes_that_no_chain_crosses():

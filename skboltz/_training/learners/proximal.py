@@ -36,6 +36,8 @@ _MAX_ITERATIONS = 30
 _TRUSTED, _GROWTH = 0.25, 1.5
 # With fewer, the model learns to avoid the chains' own states rather than their modes.
 N_GIBBS_STEPS = 10
+# Chains are resampled when their effective number falls below this share.
+_EVEN_SHARE = 0.5
 
 
 class ProximalUpdate(Update):
@@ -123,6 +125,22 @@ class ProximalUpdate(Update):
         self._run_chains()
         # The gradient needs the means under the exact weights.
         resample(self.ops, self.network, self.chains, 1, self._model)
+
+    def resample_if_uneven(self, rng: np.random.Generator) -> None:
+        """Copy heavy chains in place of light ones, once few carry most of the weight.
+
+        Chains are picked by the roots of their weights, and keep the other root. So a
+        mode that is light for now keeps some chains, and can still grow.
+        """
+        n_chains = len(self._log_weights)
+        if 1 / np.square(self.chances).sum() > _EVEN_SHARE * n_chains:
+            return
+        roots = self._log_weights / 2
+        edges = n_chains * np.cumsum(np.exp(_normalized(roots)))[:-1]
+        picks = np.searchsorted(edges, np.arange(n_chains) + rng.random())
+        for layer in self.chains:
+            layer[...] = self.ops.copy(self.ops.fetch(layer)[picks])
+        self._log_weights = self._log_shares = _normalized(roots[picks])
 
     def _ascend_with(self, shares: Array, rate: float) -> None:
         ops, signs, size = self.ops, self._signs, len(self._data[0])
