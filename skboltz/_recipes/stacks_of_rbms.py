@@ -115,7 +115,11 @@ class DBNRecipe(StackRecipe):
         options = stage.options
         budget = self._budget(options, rows, [self.sizes[layer]], data)
         balance = BalanceLayer(
-            options=options, budget=budget, layer=layer, after=stage.name
+            options=options,
+            budget=budget,
+            layer=layer,
+            after=stage.name,
+            is_last=layer == len(self.sizes) - 1,
         )
         return corrected(stage, [balance] if budget else [])
 

@@ -173,6 +173,13 @@ def test_chunks_are_not_balanced(balanced):
     assert not balanced
 
 
+def test_a_chunk_is_balanced_on_request():
+    centres, X = clusters()
+    rbm = BernoulliRBM(16, learning_rate=0.5, balance=True, random_state=0)
+    drawn = rbm.partial_fit(X).sample(400, n_steps=300)
+    assert_allclose(shares_near(centres, drawn), SHARES, atol=0.1)
+
+
 def test_balancing_is_seeded_and_adds_no_epochs(balanced):
     X = clusters(300)[1]
     first, second = (BernoulliRBM(16, random_state=0).fit(X) for _ in range(2))

@@ -33,6 +33,8 @@ class Correction(Stage):
 
     # The options of a DBM's layers over the first.
     upper: Sequence[Options] = ()
+    # Whether the model has all its layers by then, so that callbacks may look at it.
+    is_last: bool = True
 
     is_optional = True
 
@@ -48,13 +50,17 @@ class Correction(Stage):
         if job.journal.is_interrupted:
             return whole(before)
         ops, rows = backend_at_hand(np.float32, self.options.device), job.rows
-        state = self._refit(ops, before.state, rows, job.journal.for_aside(model))
+        journal = job.journal.for_aside(model if self.is_last else None)
+        start = before.state
+        if not start.clusters:  # Training on chunks finds none.
+            start = surveyed(start, rows, before.n_mean_field)
+        state = self._refit(ops, start, rows, journal)
         network, offsets = state.network.copy_to(ops), map(ops.copy, state.offsets)
         ops.seed(rng := Stream.DATA_STATES.of(state.seed, state.n_epochs))
         monitor = Monitor(ops, rows, network, list(offsets), before.n_mean_field, rng)
         if self.options.warns_of_collapse and not job.streaming:
             monitor.warn_if_collapsed(self.options)
-        if state is before.state:
+        if state is start:
             return whole(before)
         # Reverse AIS starts next to the rows, as the new network sees them.
         data_states = monitor.data_states(N_REVERSE_CHAINS)
@@ -105,7 +111,7 @@ class BalanceLayer(Balance):
             return dbn
         encode = partial(encoded, device=self.options.device)
         rows = reduce(encode, dbn.up[: self.layer], job.rows)
-        if dbn.recognition:  # Up-down has moved the layer below.
+        if dbn.recognition and not job.streaming:  # Up-down has moved the layer below.
             state = surveyed(rbm.state.having_seen(rows, add=False), rows, 1)
             rbm = replace(rbm, state=state)
         return self._corrected(rbm, replace(job, rows=rows), stacked)
