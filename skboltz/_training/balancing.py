@@ -133,8 +133,9 @@ def balanced(
             kept = 1 - _SHRINKAGE * share ** (1 / 6)
             new = softened(new, min(kept, _LARGEST_FIELD / _field_spread(new)))
             rounds = [*regrowth, weighing]
-        elif is_off:
-            rounds = [regrowth[-1], weighing]
+        elif is_off:  # With nothing to grow back, there is room for more chains.
+            last = regrowth[-1]._replace(n_chains=weighing.n_chains // 2)
+            rounds = [last, weighing]
         else:
             break
         refit = _refit(ops, new, rows, layers, rounds, rng)
