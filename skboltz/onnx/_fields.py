@@ -143,7 +143,7 @@ def _decimals(text: Tensor) -> Tensor:
     power = where(has_one, exponent, np.array("0", object)).cast(DOUBLE)
     # With a 1 in front, the size of the digits tells how many they are.
     marked = joined("1", fraction).cast(DOUBLE)
-    power -= (marked >= 10.0 ** np.arange(1, 100)).cast(DOUBLE).sum()
+    power -= (marked >= 10.0 ** np.arange(1, 100)).cast(DOUBLE).sum(1)
     digits = joined(whole, fraction).cast(DOUBLE)
     scale = look_up(10.0 ** np.arange(200), abs(power))
     return where(power < 0, digits / scale, digits * scale)
@@ -171,7 +171,7 @@ def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:
         months.equals(np.arange(1, 13)).cast(DOUBLE),
         month_starts(years, 13),
     )
-    first, after = ((is_month * starts.take(np.arange(12) + x)).sum() for x in (0, 1))
+    first, after = ((is_month * starts.take(np.arange(12) + x)).sum(1) for x in (0, 1))
     is_date = (years >= 1000) & (years < 10_000) & (days >= 1) & (first + days <= after)
     is_date &= (hours < 24) & (minutes < 60) & (seconds < 60)
     found = DAY * (first + days - 1) + 3600 * hours + 60 * minutes + seconds
@@ -239,4 +239,4 @@ def _which(text: Tensor, patterns: Sequence[str]) -> Tensor:
         _matches(text, [x for index, x in enumerate(patterns, 1) if index & power])
         for power in powers
     ]
-    return (hstack(bits).cast(DOUBLE) * (powers * bool(patterns))).sum()
+    return (hstack(bits).cast(DOUBLE) * (powers * bool(patterns))).sum(1)
