@@ -42,7 +42,7 @@ READERS: dict[str, Callable[[bytes, str], object]] = {
 
 
 def clean_table(folder: Path) -> Frame:
-    """Take 1,500 customers, and add gaps, the day of signing and the last visit."""
+    """Take 1,500 customers, and add NaN, the day of signing and the last visit."""
     X = pd.read_csv(folder / "tables/telco_churn.csv.gz", nrows=1500, na_values=" ")
     X, rng = X.drop(columns="target"), np.random.default_rng(0)
     days = pd.to_timedelta(30 * X.tenure + rng.integers(30, size=len(X)), "D")
@@ -117,7 +117,7 @@ def ways_of_saving(X: Frame) -> dict[str, tuple[Frame, dict[str, object]]]:
         "all quoted": {"quoting": csv.QUOTE_ALL},
         "Windows": {"lineterminator": "\r\n", "encoding": "utf-8-sig"},
         **{
-            f"gaps as {x!r}": {"na_rep": x}
+            f"missing values as {x!r}": {"na_rep": x}
             for x in ["?", " ", "NA", "N/A", "NULL", "nan", r"\N", "#N/A"]
         },
     }

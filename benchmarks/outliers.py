@@ -1,7 +1,7 @@
 """Finding odd rows and odd cells in raw tables, beside scikit-learn's detectors.
 
 The tables are those of tables.py, with at most 3,000 rows and without their label. The
-peers get one-hot categories, and standardised numbers whose gaps hold the mean.
+peers get one-hot categories, and standardised numbers with the mean for NaN.
 """
 
 import warnings

@@ -106,7 +106,7 @@ def by_ours(train: Frame, n_rows: int) -> Frame:
 
 
 def peers(folder: Path) -> None:
-    """the peers at their defaults, on tables with no gaps; they need pandas 2"""
+    """the peers at their defaults, on complete tables; they need pandas 2"""
     for draw in by_arfpy, by_synthpop, by_ours:
 
         def measure(train: Frame, test: Frame, draw: Callable = draw) -> Figures:

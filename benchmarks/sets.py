@@ -14,7 +14,7 @@ def table_names(folder: Path) -> list[str]:
 
 
 def one_hot_table(folder: Path, name: str, n_rows: int) -> tuple[np.ndarray, ...]:
-    """Shuffle a table and code it: numbers by quantiles, and a gap as a level."""
+    """Shuffle a table and code it: numbers by quantiles, and NaN as a level."""
     table = pd.read_csv(folder / f"tables/{name}.csv.gz", low_memory=False)
     table = table.sample(min(n_rows, len(table)), random_state=0)
     y = pd.factorize(table.pop("target"), sort=True)[0]

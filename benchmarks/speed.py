@@ -58,7 +58,7 @@ def fit(folder: Path) -> None:
     compare_fits(thresholded(folder), peers.installed())
 
 
-def grey(folder: Path) -> None:
+def continuous(folder: Path) -> None:
     """the same on grey levels, in float32 and then in float64"""
     X = load(folder, "mnist")["train"][:N_ROWS] / 255
     compare_fits(X.astype(np.float32), {})
@@ -131,7 +131,7 @@ def numpy_ais(
     """The same annealing in plain float32 NumPy, without the constant term."""
     rng, (weights,) = np.random.default_rng(0), rbm.weights
     bases = [np.log(each / (1 - each)) for each in rates]
-    gaps = [bias - base for bias, base in zip(rbm.biases, bases, strict=True)]
+    missing = [bias - base for bias, base in zip(rbm.biases, bases, strict=True)]
 
     def draw(field: np.ndarray) -> np.ndarray:
         chance = 1 / (1 + np.exp(-field))
@@ -140,10 +140,10 @@ def numpy_ais(
     visible, hidden = (draw(np.repeat(base, n_chains, axis=0)) for base in bases)
     total = np.zeros(n_chains)
     for old, new in itertools.pairwise(betas.tolist()):
-        field = hidden @ weights.T + gaps[0]
-        total += (new - old) * (np.vecdot(visible, field) + hidden @ gaps[1][0])
+        field = hidden @ weights.T + missing[0]
+        total += (new - old) * (np.vecdot(visible, field) + hidden @ missing[1][0])
         visible = draw(bases[0] + new * field)
-        hidden = draw(bases[1] + new * (visible @ weights + gaps[1]))
+        hidden = draw(bases[1] + new * (visible @ weights + missing[1]))
     return total
 
 
@@ -178,4 +178,4 @@ def dbm(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [fit, grey, defaults, quality, score, ais, dbm])
+    run_sections(__doc__, [fit, continuous, defaults, quality, score, ais, dbm])

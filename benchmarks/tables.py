@@ -1,4 +1,4 @@
-"""Raw tables: features, the Bayes classifier and filled gaps.
+"""Raw tables: features, the Bayes classifier and filled missing values.
 
 Supply ``tables/NAME.csv.gz``, with the label in ``target``, and
 ``tables/categorical.json``, which lists each table's categorical columns. Every model
@@ -33,7 +33,7 @@ from skboltz import (
     RBMImputer,
 )
 
-N_ROWS, GAP_SHARE, LEFT_OUT = 6000, 0.2, {"anneal", "letter"}
+N_ROWS, MISSING_SHARE, LEFT_OUT = 6000, 0.2, {"anneal", "letter"}
 FOR_PEERS = "car", "cmc", "credit_g", "phoneme", "segment", "vehicle"
 Figures = dict[str, float]
 Frame = pd.DataFrame
@@ -68,7 +68,7 @@ def report(
 
 
 def by_hand(numbers: object = None) -> object:
-    """One-hot categories, and scaled numbers whose gaps hold the mean."""
+    """One-hot categories, and scaled numbers whose missing values hold the mean."""
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     return make_column_transformer(
         (one_hot, make_column_selector(dtype_include="category")),
@@ -128,13 +128,13 @@ def bayes(folder: Path) -> None:
     report(folder, measure, n_folds=1, names=("letter",))
 
 
-def gaps(folder: Path, with_miceforest: bool = False) -> None:
+def missing(folder: Path, with_miceforest: bool = False) -> None:
     """Wrong categories, and squared error over variance, with 20% of all missing."""
 
     def measure(train: Frame, test: Frame) -> Figures:
         true = inputs(pd.concat([train, test], ignore_index=True))
         hidden = true.notna() & (
-            np.random.default_rng(0).random(true.shape) < GAP_SHARE
+            np.random.default_rng(0).random(true.shape) < MISSING_SHARE
         )
         X, n_train = true.mask(hidden), len(train)
         words = true.select_dtypes("category").columns
@@ -195,8 +195,8 @@ def by_miceforest(X: Frame) -> Frame:
 
 
 def miceforest(folder: Path) -> None:
-    """As gaps, on six tables and beside miceforest, which needs pandas 2."""
-    gaps(folder, with_miceforest=True)
+    """As missing values, on six tables and beside miceforest, which needs pandas 2."""
+    missing(folder, with_miceforest=True)
 
 
 def cost(folder: Path) -> None:
@@ -213,4 +213,4 @@ def cost(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [features, bayes, gaps, miceforest, cost])
+    run_sections(__doc__, [features, bayes, missing, miceforest, cost])

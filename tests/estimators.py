@@ -126,7 +126,7 @@ def counts_words(model):
     return kind_of(model) == "counts"
 
 
-def takes_gaps(model):
+def takes_missing(model):
     """Say whether a new fit takes NaN, if only by choosing mixed units."""
     return get_tags(model).input_tags.allow_nan
 
@@ -204,10 +204,10 @@ def dense(X):
     return X.toarray() if hasattr(X, "toarray") else np.asarray(X)
 
 
-def with_gaps(X):
+def with_missing(X):
     X = X.toarray() if hasattr(X, "toarray") else X.copy()
-    gaps = np.random.default_rng(99).random(X.shape) < 0.15
-    return X.mask(gaps) if hasattr(X, "mask") else np.where(gaps, np.nan, X)
+    missing = np.random.default_rng(99).random(X.shape) < 0.15
+    return X.mask(missing) if hasattr(X, "mask") else np.where(missing, np.nan, X)
 
 
 def drawn(model, n_samples=4, **options):
@@ -229,7 +229,7 @@ def drawn(model, n_samples=4, **options):
 
 def output(model, X):
     if is_imputer(model):
-        return model.transform(with_gaps(X))
+        return model.transform(with_missing(X))
     names = "predict_joint_log_proba", "predict_log_proba", "predict", "transform"
     return next(getattr(model, name) for name in names if hasattr(model, name))(X)
 

@@ -160,4 +160,4 @@ def with_each_kind(kind):
 def no_diagnosis(monkeypatch):
     """Its chains would take longer than the fits."""
     for module in "belief", "undirected":
-        monkeypatch.setattr(f"skboltz._machines.{module}.find_flaw", lambda *_: None)
+        monkeypatch.setattr(f"skboltz._machines.{module}.find_misfit", lambda *_: None)

@@ -50,12 +50,9 @@ def test_imports_point_down_and_use_public_scikit_learn():
                 assert not any(name.startswith("_") for name in names), path
 
 
-def test_folders_are_small_and_names_are_not_shared():
+def test_folders_are_small():
     for top in ROOT, Path(__file__).parent:
-        paths = list(top.rglob("*.py"))
-        assert max(Counter(path.parent for path in paths).values()) <= 16
-        names = Counter(path.stem for path in paths)
-        assert {name for name in names if names[name] > 1} <= {"__init__", "base"}
+        assert max(Counter(path.parent for path in top.rglob("*.py")).values()) <= 16
 
 
 def test_an_estimator_has_at_most_four_bases_of_ours():

@@ -50,7 +50,7 @@ pytestmark = MARKS
 
 
 def raw_table():
-    """Make training rows of every kind of column, and later ones with gaps and news."""
+    """Make training rows of every kind of column, and later ones with new values."""
     X, y = customers(3 * N_ROWS)
     rng, count = np.random.default_rng(0), len(X)
     minutes = pd.to_timedelta(rng.integers(60 * 24 * 300, size=count), "min")
@@ -105,7 +105,7 @@ def test_other_containers(library):
 @pytest.mark.parametrize(
     "estimator", [MixedRBM(4, **QUICK), RBMImputer(AutoregressiveRBM(4, **QUICK))]
 )
-def test_a_stream_with_spare_units(estimator):
+def test_a_stream_with_reserved_units(estimator):
     X, later = rows_for("mixed")
     model = clone(estimator).partial_fit(X[:20]).partial_fit(X[20:])
     assert_served_alike(model, later)

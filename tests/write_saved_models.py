@@ -13,7 +13,7 @@ from estimators import (
     is_imputer,
     methods,
     name_of,
-    with_gaps,
+    with_missing,
 )
 from sklearn.base import clone
 
@@ -31,7 +31,7 @@ if __name__ == "__main__":
             model = clone(template)
             options = [x for x in model.get_params() if x.endswith("optimizer")]
             model.set_params(**dict.fromkeys(options, "adam")).fit(X, y)
-            rows = with_gaps(X[:4]) if is_imputer(model) else X[:4]
+            rows = with_missing(X[:4]) if is_imputer(model) else X[:4]
             expected = {
                 method.__name__: (rows, method(rows))
                 for method in methods(model)

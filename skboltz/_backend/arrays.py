@@ -372,10 +372,10 @@ class Backend:
         """Raise the entries that are under ``floor`` to it."""
         values[...] = values.clip(floor)
 
-    def find_gaps(self, gaps: Array, values: Array) -> None:
-        """Mark the NaN in ``values`` with 1 in ``gaps``, and replace them by 0."""
-        gaps[...] = missing = self.xp.isnan(values)
-        values[...] = self.xp.where(missing, 0, values)
+    def find_missing(self, missing: Array, values: Array) -> None:
+        """Mark the NaN in ``values`` with 1 in ``missing``, and replace them by 0."""
+        missing[...] = is_missing = self.xp.isnan(values)
+        values[...] = self.xp.where(is_missing, 0, values)
 
     def activate_in_turn(
         self,

@@ -25,7 +25,7 @@ class LinearCode:
     """The codec's units as they are, unless it reads tables.
 
     Bins would lose the digits of a table's numbers. So there the standardised numbers
-    come first; then the flags of their gaps and of sentinels such as -9999, in whose
+    come first; then the flags of their NaN and of sentinels such as -9999, in whose
     place the number is 0; and then the units of the other columns.
     """
 
@@ -34,7 +34,7 @@ class LinearCode:
     # decoded, the ones that have only whole numbers.
     numbers: Array
     whole: Array
-    # Each flag's column, and the value that it marks, which is NaN for a gap.
+    # Each flag's column, and the value that it marks, which is NaN for a missing value.
     flagged: Array
     marks: Array
     # Of the numbers, as on `Standard`.
@@ -60,7 +60,9 @@ class LinearCode:
         moments, whole = self.moments, self.whole
         for cells, weight in _cells(rows) if len(self.numbers) else ():
             whole = whole[~(cells[:, whole] % 1 > 0).any(axis=0)]
-            moments = column_moments(self._split(cells)[0], weight, moments, gaps=True)
+            moments = column_moments(
+                self._split(cells)[0], weight, moments, allow_missing=True
+            )
         return replace(self, whole=whole, moments=moments)
 
     def saved(self) -> dict[str, Array | None]:
@@ -169,16 +171,16 @@ def _cells(rows: Rows) -> Iterator[tuple[Array, Array | None]]:
 
 
 def _find_marks(rows: Rows) -> tuple[Array, Array]:
-    """List each column's gap, least and greatest value, and say which need a flag."""
+    """List each column's NaN, least and greatest value, and say which need a flag."""
     # The least two distinct values, of the cells and of their negatives.
     least = np.full((2, 2, rows.table.shape[1]), np.nan)
-    has_gaps = np.zeros(rows.table.shape[1], bool)
+    has_missing = np.zeros(rows.table.shape[1], bool)
     for cells, _ in _cells(rows):
-        has_gaps |= np.isnan(cells).any(axis=0)
+        has_missing |= np.isnan(cells).any(axis=0)
         values = np.concatenate([least, np.stack([cells, -cells], axis=1)])
         least[0] = np.fmin.reduce(values)
         least[1] = np.fmin.reduce(np.where(values > least[0], values, np.nan))
     spans = -least[0, ::-1] - least[1]
     is_sentinel = (spans > 0) & (least[1] - least[0] > _APART * spans)
     marks = [np.full_like(least[0, 0], np.nan), least[0, 0], -least[0, 1]]
-    return np.array(marks), np.vstack([has_gaps, is_sentinel])
+    return np.array(marks), np.vstack([has_missing, is_sentinel])

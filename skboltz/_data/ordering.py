@@ -10,7 +10,7 @@ from .._backend import Array
 from .rows import Rows
 from .storage import WINDOW_ENTRIES
 
-_MAX_WINDOW_ROWS, _N_GREY_ROWS = 2**21, 64
+_MAX_WINDOW_ROWS, _N_PROBED_ROWS = 2**21, 64
 
 
 def sample_rows(rows: Rows, rng: np.random.Generator, size: int) -> Array:
@@ -20,10 +20,10 @@ def sample_rows(rows: Rows, rng: np.random.Generator, size: int) -> Array:
     return np.sort(rng.choice(pool, size, replace=False))
 
 
-def is_grey(rows: Rows) -> bool:
+def is_continuous(rows: Rows) -> bool:
     """Say whether rows are no states of their units, and so have no probability."""
-    picks = sample_rows(rows, np.random.default_rng(0), _N_GREY_ROWS)
-    return rows.units.are_grey(rows.read(picks))
+    picks = sample_rows(rows, np.random.default_rng(0), _N_PROBED_ROWS)
+    return rows.units.are_continuous(rows.read(picks))
 
 
 def draw_order(

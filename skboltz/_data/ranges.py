@@ -13,9 +13,9 @@ from .storage import Block, Matrix, map_parts
 LARGEST = 1e150
 
 
-def value_range(X: Matrix, gaps: bool = False) -> tuple[float, float]:
-    """Find the least and greatest value. Refuse infinity, and NaN unless ``gaps``."""
-    parts = map_parts(lambda part, _: _extremes(part, gaps), X)
+def value_range(X: Matrix, allow_missing: bool = False) -> tuple[float, float]:
+    """Find the least and greatest value. Refuse infinity, and NaN unless allowed."""
+    parts = map_parts(lambda part, _: _extremes(part, allow_missing), X)
     extremes = [value for part in parts for value in part]
     if any(map(math.isnan, extremes)):
         raise ValueError(
@@ -61,12 +61,12 @@ def _stored_values(X: Block) -> list[Array]:
     return [values[part] for part in blocks(*values.shape)]
 
 
-def _extremes(X: Block, gaps: bool) -> list[float]:
+def _extremes(X: Block, allow_missing: bool) -> list[float]:
     # The size of a sparse matrix counts only what it stores.
     has_unstored_zeros = X.size < X.shape[0] * X.shape[1]
     extremes = [0.0] if has_unstored_zeros else []
     for values in _stored_values(X):
-        if gaps:
+        if allow_missing:
             values = values[~np.isnan(values)]
         if values.size:
             extremes += float(values.min()), float(values.max())

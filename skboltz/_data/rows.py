@@ -45,7 +45,7 @@ class Rows:
         return int(np.count_nonzero(self.weight))
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return self.observed_share < 1
 
     @property
@@ -230,7 +230,7 @@ def _sums(rows: Rows) -> Array:
         return sums
 
     for block, weight in rows.weighted_blocks(np.float32):
-        if rows.has_gaps:
+        if rows.has_missing:
             totals -= column_sums(np.isnan(block), weight)
             block = np.nan_to_num(block)
         sums += column_sums(block, weight)

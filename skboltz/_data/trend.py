@@ -77,7 +77,7 @@ class Trend(NamedTuple):
         """Get the nearest cells inside the bounds, if any are outside, and the rest."""
         slopes, bounds = self.slopes, self.bounds
         if not is_table(cells.table):  # Clipping would hide infinity.
-            value_range(cells.table, gaps=True)
+            value_range(cells.table, allow_missing=True)
 
         def beyond(block: Array) -> Array:
             rest: Array = np.nan_to_num(block - block.clip(*bounds)) @ slopes

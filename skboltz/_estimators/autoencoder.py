@@ -15,7 +15,7 @@ from .._data.rows import Rows
 from .._machines.state import Progress
 from .._machines.unrolled import Unrolled
 from .._model.perceptron import Autoencoder, Perceptron
-from .._recipes.compression import AutoencoderRecipe, in_linear_code
+from .._recipes.autoencoder import AutoencoderRecipe, in_linear_code
 from .._recipes.visible import check_visible
 from .._training.options import Options
 from .common.base import Call
@@ -134,7 +134,7 @@ n_features_in_, feature_names_in_
         X_original : {ndarray, DataFrame} of shape (n_samples, n_features)
             In the input's units; for word counts, the scaled counts of a document of
             the usual length. With mixed units it is the kind of table that `fit` had,
-            with the likeliest categories, and a gap where one is likelier than not.
+            with the likeliest categories, and NaN where that is likelier than not.
         """
         model: Unrolled = model_of(self)
         value_range(X := check_hidden_table(X, self._n_features_out))

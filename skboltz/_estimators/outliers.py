@@ -24,7 +24,7 @@ from .._data.tables.learning import sampled
 from .._machines.density import Density
 from .._machines.streams import Seed, new_streams
 from .._machines.surprise import oddness, surprise
-from .._recipes.orders import DETECTOR_OPTIONS, smooth_options
+from .._recipes.autoregressive import DETECTOR_OPTIONS, smooth_options
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
 from .common.parts import new_part, trained_part

@@ -1,6 +1,6 @@
 """An RBM's means and draws for the visible units that a row leaves open.
 
-A few discrete gaps are enumerated. Otherwise short chains start in the clusters that
+A few missing flags are enumerated. Otherwise short chains start in the clusters that
 suit the row. If they disagree, the conditional has modes, and annealing weighs them.
 No row's mean depends on another row.
 """
@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from .._backend import Array, Backend
 from .._inference import run_lengths
-from .._inference.gibbs import fill_with_means, step_in_gaps
+from .._inference.gibbs import clamped_step, fill_with_means
 from .._inference.mean_field import hidden_means
 from .._inference.origins import warped
 from .._model.network import Network, free_energy
@@ -23,7 +23,7 @@ from .annealing import Path
 
 MAX_LISTED_BITS, _LISTED_ENTRIES = 10, 2**20
 _BURN_IN, _N_AVERAGED, _MEAN_FIELD_STEPS = 8, 24, 50
-# Chains disagree if their means make up this share of all the variance in the gaps, or
+# Chains disagree if their means make up this share of the missing cells' variance, or
 # lie this far apart in one. Mean-field may miss their average by the last.
 _SHARE_BETWEEN, _FAR_APART, _MEAN_FIELD_ERROR = 0.4, 0.9, 0.35
 _ANNEALED_CHAINS, _ANNEALING_STEPS, _RAREST_HIDDEN = 256, 32, 0.02
@@ -36,12 +36,12 @@ def impute(ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws) ->
 
     ``rates`` has the visible means of all the data, and then of each cluster.
     """
-    filled, n_gaps = np.array(rows), np.isnan(rows).sum(axis=1)
-    units, is_listed = rbm.units[0], n_gaps == 0
-    for count in np.unique(n_gaps[~is_listed]).tolist():
+    filled, n_missing = np.array(rows), np.isnan(rows).sum(axis=1)
+    units, is_listed = rbm.units[0], n_missing == 0
+    for count in np.unique(n_missing[~is_listed]).tolist():
         if (bits := units.bits(count)) > MAX_LISTED_BITS:
             break
-        index = np.flatnonzero(n_gaps == count)
+        index = np.flatnonzero(n_missing == count)
         states, is_listed[index] = units.states(count, np.arange(round(2**bits))), True
         n_parts = -(-len(index) * len(states) * sum(rbm.sizes) // _LISTED_ENTRIES)
         for part in np.array_split(index, min(n_parts, len(index))):
@@ -54,13 +54,13 @@ def impute(ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws) ->
 def _enumerated(
     ops: Backend, rbm: Network, rows: Array, states: Array, rng: Draws
 ) -> Array:
-    """Go through all fills of rows that have the same number of gaps."""
-    gaps = np.isnan(rows)
+    """Go through all fills of rows that have the same number of missing values."""
+    missing = np.isnan(rows)
     whole = np.repeat(rows, len(states), axis=0)
     whole[np.isnan(whole)] = np.tile(states.ravel(), len(rows))
     energies = free_energy(ops, rbm, ops.copy(whole)).reshape(len(rows), -1)
     filled = np.array(rows)
-    filled[gaps] = _mean_or_draw(-energies, states, rng).ravel()
+    filled[missing] = _mean_or_draw(-energies, states, rng).ravel()
     return filled
 
 
@@ -77,7 +77,7 @@ def _mean_or_draw(log_weights: Array, states: Array, rng: Draws) -> Array:
 def _from_chains(
     ops: Backend, rbm: Network, rows: Array, rates: Array, rng: Draws
 ) -> Array:
-    clamp, parts = Clamp.from_gaps(ops, rows), np.unique(rates, axis=0)
+    clamp, parts = Clamp.from_missing(ops, rows), np.unique(rates, axis=0)
     fits = [rbm.units[0].independent_log_likelihood(rows, each[None]) for each in parts]
     ranks = np.argsort(-np.array(fits), axis=0, kind="stable")
     starts = ranks[np.arange(run_lengths.DEFAULT.n_filling_chains) % len(parts)]
@@ -90,7 +90,7 @@ def _from_chains(
         if is_smooth:  # Where it holds, it has no noise.
             has_modes |= abs(states[0] - filled).max(axis=1) > _MEAN_FIELD_ERROR
         if rng is not None:
-            scan = ops.scanner(lambda _: step_in_gaps(ops, rbm, states, clamp))
+            scan = ops.scanner(lambda _: clamped_step(ops, rbm, states, clamp))
             scan(np.zeros((run_lengths.DEFAULT.filling, 1)))
         filled = states[0]
 
@@ -140,12 +140,12 @@ def _compare_chains(
 def _annealed(
     ops: Backend, rbm: Network, row: Array, rates: Array
 ) -> tuple[Array, Array, Array]:
-    """Anneal chains to the RBM over a row's gaps; return log-weights, means, states."""
-    gaps = np.isnan(row)
+    """Anneal chains to the RBM of a row's NaN; return log-weights, means, states."""
+    missing = np.isnan(row)
     bias = rbm.field_above(ops, ops.copy(np.nan_to_num(row)))
-    units = [rbm.units[0].selected(np.flatnonzero(gaps)), rbm.units[1]]
-    given = Network([rbm.weights[0][gaps]], [rbm.biases[0][:, gaps], bias], units)
-    given, rates = given.fixed_on(ops), rates[:, gaps]
+    units = [rbm.units[0].selected(np.flatnonzero(missing)), rbm.units[1]]
+    given = Network([rbm.weights[0][missing]], [rbm.biases[0][:, missing], bias], units)
+    given, rates = given.fixed_on(ops), rates[:, missing]
     (hidden,) = hidden_means(ops, given, ops.copy(rates))
     origins = [rates, hidden.clip(_RAREST_HIDDEN, 1 - _RAREST_HIDDEN)]
     betas = warped(np.linspace(0, 1, _ANNEALING_STEPS + 1), origins)

@@ -25,7 +25,7 @@ def resample(
         units.activate(ops, field, mean=mean, sample=state if draws else None)
 
 
-def step_in_gaps(
+def clamped_step(
     ops: Backend, rbm: Network, states: list[Array], clamp: Clamp, draws: bool = True
 ) -> None:
     """Update the hidden units, and then the visible ones that are free."""
@@ -41,7 +41,7 @@ def fill_with_means(
     ops.multiply_add(visible, start, clamp.free, clamp.values)
     hidden = ops.zeros(len(visible), rbm.sizes[1])
     for _ in range(n_steps):
-        step_in_gaps(ops, rbm, [visible, hidden], clamp, draws=False)
+        clamped_step(ops, rbm, [visible, hidden], clamp, draws=False)
 
 
 def sample_above(ops: Backend, rbm: Network, visible: Array) -> Array:

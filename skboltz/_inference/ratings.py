@@ -1,7 +1,7 @@
 """A model of sparse ratings, whose work grows with the observed cells alone.
 
 It is an RBM with Gaussian units on both sides, which is factor analysis: a cell is its
-column's weights times the row's hidden units, plus noise. A gap is a visible unit that
+column's weights times the row's hidden units, plus noise. A NaN is a visible unit that
 the row does not have (Salakhutdinov, Mnih and Hinton 2007). Most columns have few
 values, so the weights keep a normal distribution too (Ilin and Raiko 2010).
 """

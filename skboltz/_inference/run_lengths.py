@@ -16,7 +16,7 @@ class RunLengths:
     held_out: int = 300
     # As in the estimators' own `sample`.
     sampling: int = 1000
-    # The chains that look for the modes of a row's gaps, and the steps of a draw.
+    # The chains that look for the modes of missing values, and the steps of a draw.
     n_filling_chains: int = 8
     filling: int = 200
     # The chains and steps of a first diagnosis, which most models pass.

@@ -78,7 +78,7 @@ def _warm_ladders(
     """Return ladders that have run for ``n_steps``, and the function to run them on."""
     clamp = None
     if given is not None:
-        clamp = Clamp.from_gaps(ops, np.tile(given, (len(betas), 1)))
+        clamp = Clamp.from_missing(ops, np.tile(given, (len(betas), 1)))
     chains = TemperedChains(ops, network, rates, len(betas) * n_ladders, clamp)
     ladders = Ladders(ops, chains, betas)
     scan = ops.scanner(lambda _: ladders.sweep())

@@ -19,7 +19,7 @@ from .._model.perceptron import Perceptron
 from .._model.units import BinaryUnits
 from .base import BlockFunction, LayersFunction
 from .density import EnergyBased, Way
-from .flaws import find_flaw
+from .misfit import find_misfit
 from .state import State
 from .undirected import Undirected
 
@@ -75,12 +75,12 @@ class Belief(EnergyBased):
         top = replace(top, device=self.device, show_annealing=self.show_annealing)
         return top.log_partition(way, rows)
 
-    def flaw(self, conditional: bool = False) -> str | None:
+    def misfit(self, conditional: bool = False) -> str | None:
         first, top = self.rbms[0], self.rbms[-1]
         if conditional:
-            return first.flaw()
+            return first.misfit()
         descent = [each.flipped() for each in self.down[-2::-1]]
-        return find_flaw(self.backend, top.state, top.cache, descent, first.state)
+        return find_misfit(self.backend, top.state, top.cache, descent, first.state)
 
     def draw(
         self,

@@ -15,11 +15,11 @@ from .._data.containers.table import Table
 from .._data.rows import Rows
 from .._data.tables.conditions import Condition
 from .._evaluation import bounds
-from .._evaluation.gaps import sum_out_gaps
+from .._evaluation.missing import sum_out_missing
 from .._evaluation.partition import LogPartition
 from .._model.perceptron import Perceptron
 from .base import BlockFunction, Model
-from .flaws import find_flaw_of_draws
+from .misfit import find_misfit_of_draws
 from .state import State
 from .streams import Seed
 
@@ -65,11 +65,11 @@ class Density(Model):
     ) -> Array:
         """Draw visible states; the last three arguments are those of `DrawStates`."""
 
-    def flaw(self, conditional: bool = False) -> str | None:
+    def misfit(self, conditional: bool = False) -> str | None:
         """Describe what is wrong with the density, or with the one behind ``given``."""
         return None
 
-    def flaw_of_draws(self, states: Array) -> str | None:
+    def misfit_of_draws(self, states: Array) -> str | None:
         return None
 
     def normalizer(self, n_steps: int | None = None) -> LogPartition:
@@ -89,19 +89,21 @@ class Density(Model):
         given: Table | Array | None = None,
         conditions: Sequence[Condition] = (),
     ) -> tuple[Array, str | None]:
-        """Draw decoded rows, in whose units ``given`` is too, and describe any flaw."""
-        flaws = [self.flaw(given is not None)]
+        """Draw decoded rows, in whose units ``given`` is too, and name any misfit."""
+        misfits = [self.misfit(given is not None)]
 
         def draw(n_rows: int, coded: Array | None, evidence: Array | None) -> Array:
             states = self.states(rng, n_steps, n_rows, coded, evidence)
-            if given is None and len(flaws) == 1:
-                flaws.append(self.flaw_of_draws(states[:_N_JUDGED_DRAWS]))
+            if given is None and len(misfits) == 1:
+                misfits.append(self.misfit_of_draws(states[:_N_JUDGED_DRAWS]))
             return states
 
         X, n_wrong = draw_cells(self.codec, draw, n_samples, rng, given, conditions)
         if n_wrong:
-            flaws.append(f"{n_wrong} of its draws break a rule that all its data keeps")
-        return X, next(filter(None, flaws), None)
+            misfits.append(
+                f"{n_wrong} of its draws break a rule that all its data keeps"
+            )
+        return X, next(filter(None, misfits), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +148,7 @@ class EnergyBased(Density):
         density = self.log_numerators(rows)
         units, owners = rows.units, self.codec.owners
         for places, visible in self.codec.incomplete(rows):
-            density[places] = sum_out_gaps(
+            density[places] = sum_out_missing(
                 lambda whole: self.log_numerators(Rows(whole, len(owners))),
                 units,
                 owners,
@@ -183,5 +185,5 @@ class EnergyBased(Density):
         self.draw(ops, states, n_steps, given, bias)
         return states
 
-    def flaw_of_draws(self, states: Array) -> str | None:
-        return find_flaw_of_draws(self.bottom, states)
+    def misfit_of_draws(self, states: Array) -> str | None:
+        return find_misfit_of_draws(self.bottom, states)

@@ -1,4 +1,4 @@
-"""Filling the gaps in a table from a model of its rows."""
+"""Filling the missing values in a table from a model of its rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,11 +16,11 @@ from .._data.rows import Rows, blocks, float_type
 from .._data.storage import Block, Matrix
 from .._inference.ratings import Ratings
 from .autoregressive import Autoregressive
-from .flaws import warn_of_flaw
+from .misfit import warn_of_misfit
 from .undirected import Undirected
 
 
-def fill_gaps(
+def fill_missing(
     rbm: Undirected | Autoregressive,
     X: Any,
     empty: Array,
@@ -30,7 +30,7 @@ def fill_gaps(
 
     Return it with X as the codec read it, whose cells it holds.
     """
-    codec, rows = rbm.codec, rbm.codec.encode(X, gaps=True)
+    codec, rows = rbm.codec, rbm.codec.encode(X, allow_missing=True)
 
     def guess(given: Array) -> Array:
         block = replace(rows, table=given).read(slice(None))
@@ -43,7 +43,7 @@ def fill_gaps(
     width = 8 * (rows.n_features + sum(rbm.hidden_sizes))
     filled, has_filled = _with_guesses(cells, float_type(X), empty, guess, width)
     if has_filled:
-        warn_of_flaw(rbm.flaw(), "The imputer's estimator")
+        warn_of_misfit(rbm.misfit(), "The imputer's estimator")
     return filled, cells
 
 
@@ -61,7 +61,7 @@ def fill_ratings(
 def _with_guesses(
     X: Any, dtype: DTypeLike, empty: Array, guess: Callable[[Array], Array], width: int
 ) -> tuple[Block, bool]:
-    """Fill a copy of X in blocks of rows, and say whether it had any gap."""
+    """Fill a copy of X in blocks of rows, and say whether it had any missing value."""
     plain, has_filled = Rows(X, X.shape[1]), False
     if sparse.issparse(X):
         filled = X.astype(dtype)

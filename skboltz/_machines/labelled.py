@@ -13,7 +13,7 @@ from .._inference.label_posterior import LabelPosterior, log_marginal
 from .._inference.sampling import draw_rows
 from .._model.network import Network
 from .base import BlockFunction, LayersFunction
-from .flaws import find_flaw_of_classes
+from .misfit import find_misfit_of_classes
 from .undirected import Undirected
 
 
@@ -65,7 +65,7 @@ class Labelled(Undirected):
     def sample_classes(
         self, codes: Array, rng: np.random.Generator, n_steps: int
     ) -> tuple[Any, str | None]:
-        """Draw a row of each class in ``codes``; also describe any flaw of p(x | y)."""
+        """Draw a row of each class in ``codes``; also name any misfit of p(x | y)."""
         ops, rbm = self.backend(), self.network.bottom()
         ops.seed(rng)
         by_class: list[Network] = [  # A fixed label only shifts the hidden biases.
@@ -84,8 +84,8 @@ class Labelled(Undirected):
             X[codes == code] = draw_cells(self.codec, partial(draw, code), count, rng)[
                 0
             ]
-        flaw = find_flaw_of_classes(ops, self.state, by_class, self.shares)
-        return self.codec.present(X), flaw
+        misfit = find_misfit_of_classes(ops, self.state, by_class, self.shares)
+        return self.codec.present(X), misfit
 
 
 def class_shares(counts: Array) -> Array:

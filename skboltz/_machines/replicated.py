@@ -15,7 +15,7 @@ from .._evaluation.lengths import Curve, anneal_lengths, enumerate_lengths
 from .._evaluation.partition import is_quick_to_enumerate
 from .._inference.sampling import draw_rows
 from .density import Way
-from .flaws import digest
+from .misfit import digest
 from .streams import Stream, draw_seed
 from .undirected import Undirected, warn_of_unreliable
 

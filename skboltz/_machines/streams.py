@@ -16,7 +16,7 @@ class Stream(Enum):
     LOG_PARTITION = 2
     HELD_OUT = 3
     DATA_STATES = 4
-    SURVEY = 5
+    ROW_STATISTICS = 5
     BALANCING = 6
     DIAGNOSIS = 7
 

@@ -23,7 +23,7 @@ from .._model.network import Network, free_energy
 from .._model.perceptron import Perceptron
 from .base import BlockFunction, LayersFunction
 from .density import EnergyBased, Way
-from .flaws import Cache, digest, find_flaw
+from .misfit import Cache, digest, find_misfit
 from .state import State
 from .streams import Stream, draw_seed
 
@@ -130,8 +130,8 @@ class Undirected(EnergyBased):
         network = replace(self.network, biases=[visible + bias, *hidden]).fixed_on(ops)
         return impute(ops, network, rows, state.path_rates()[0], rng)
 
-    def flaw(self, conditional: bool = False) -> str | None:
-        return find_flaw(self.backend, self.state, self.cache)
+    def misfit(self, conditional: bool = False) -> str | None:
+        return find_misfit(self.backend, self.state, self.cache)
 
     def unrolled(self) -> Perceptron:
         weights, biases = self.network.weights, self.network.biases[1:]

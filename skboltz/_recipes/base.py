@@ -47,7 +47,7 @@ class Recipe(ABC):
         journal: Journal,
         streaming: bool = False,
         *,
-        gaps: bool = False,
+        allow_missing: bool = False,
         chosen: bool = False,
     ) -> Job:
         """Refuse what cannot be trained, and code the table; see `Codec.learn`."""
@@ -55,18 +55,24 @@ class Recipe(ABC):
         streams = streams_for(before, self.random_state)
         if before is not None:
             self.check_kept(before)
-            codec, rows = before.codec.extend(X, weight, gaps=gaps, streaming=streaming)
+            codec, rows = before.codec.extend(
+                X, weight, allow_missing=allow_missing, streaming=streaming
+            )
             return Job(rows, codec, before.dtype, journal, streaming, *streams)
-        kind = self.kind_for(X, weight, gaps)
-        how = {"gaps": gaps, "chosen": chosen or not self.codec, "streaming": streaming}
+        kind = self.kind_for(X, weight, allow_missing)
+        how = {
+            "allow_missing": allow_missing,
+            "chosen": chosen or not self.codec,
+            "streaming": streaming,
+        }
         codec, rows = kind.learn(X, weight, **how, **self.codec_options)
         self.check_memory(rows.n_features)
         return Job(rows, codec, float_type(X), journal, streaming, *streams)
 
     def kind_for(
-        self, X: Matrix, weight: Array | None, gaps: bool = False
+        self, X: Matrix, weight: Array | None, allow_missing: bool = False
     ) -> type[Codec]:
-        return self.codec or choose_visible(X, weight, gaps=gaps)
+        return self.codec or choose_visible(X, weight, allow_missing=allow_missing)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         check_memory([n_features, *self.sizes], self.layers[0], n_models)

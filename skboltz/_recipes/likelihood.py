@@ -1,8 +1,8 @@
 """What "auto" stands for when a network is trained on the likelihood of rows.
 
 The data's total variance is its natural scale: gradients grow with it, and a
-model starts to memorise rows once its travel, ``rate * updates``, passes a few times
-``n_rows / variance``.
+model starts to memorise rows once its training time, ``rate * updates``, passes a few
+times ``n_rows / variance``.
 """
 
 import math
@@ -26,23 +26,23 @@ _MAX_VISITS, _MAX_WORK = 2e6, 1e12
 # Early stopping judges by likelihood, which needs many chains that keep up.
 _CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0.35
 
-# The rate for a total variance of 1, and the travel for each row over the variance.
-_RATE, _TRAVEL = 3.0, 10.0
-# Features gain from so many times that travel. Those of a table gain less, since its
+# The rate for a total variance of 1, and the time for each row over the variance.
+_RATE, _TIME_PER_ROW = 3.0, 10.0
+# Features gain from so many times that time. Those of a table gain less, since its
 # coded input follows them.
 _EXCESS, _TABLE_EXCESS = 8, 2
 # On narrow data, longer training only shrinks the weights that carry the input.
-_MAX_TRAVEL_PER_UNIT = 30
-# But a category learns from its own rows alone, and needs this much travel in those.
+_MAX_TIME_PER_UNIT = 30
+# But a category learns from its own rows alone, and needs this much time in those.
 # One that is rarer than the second is not waited for.
-_CATEGORY_TRAVEL, _RAREST = 100, 0.02
+_CATEGORY_TIME, _RAREST = 100, 0.02
 # Shares of that rate. Adam's steps are normalised; a rate that never falls must be
 # lower than one that does; Gaussian means have no bound; weights inside a layer learn
 # sooner than those between layers; and drawn categories are a noisy teacher.
 _ADAM_SHARE, CONSTANT_SHARE, _GAUSSIAN_SHARE, _COUPLED_SHARE = 0.02, 0.4, 0.1, 0.3
 _DRAWN_CELLS_SHARE = 0.4
-# Rows that are mostly gaps follow the model, and hardly hold it back from running away.
-SCANT_SHARE, _SCANT_RESTART_CHANCE = 0.5, 0.1
+# Mostly missing rows follow the model, and hardly hold it back from running away.
+MIN_OBSERVED_SHARE, _MOSTLY_MISSING_RESTART_CHANCE = 0.5, 0.1
 
 # Before so many updates the weights are small, and chains mix.
 _MODE_UPDATES = 200
@@ -85,18 +85,18 @@ def resolve(
         least = min(enough, _UPDATES_PER_VALUE * n_values)
         n_epochs = _n_epochs(options, data, sizes[0], size, rate, least, is_coupled)
         if is_coupled and not data.streaming:  # Even those updates could memorise.
-            rate = min(rate, _safe_travel(data) / enough)
+            rate = min(rate, _safe_training_time(data) / enough)
         rate = _adapted(rate, options, data, is_coupled) / gain
         options = options.where_auto(n_iter=n_epochs, learning_rate=rate)
     if data.streaming:
         options = options.having(n_iter=1)
 
     # scikit-learn's training is a constant rate of the user's, on values as they are.
-    is_theirs = has_own_rate and options.optimizer == "sgd" and not is_coupled
-    is_scant = data.observed_share < SCANT_SHARE and not has_own_rate
+    follows_sklearn = has_own_rate and options.optimizer == "sgd" and not is_coupled
+    is_mostly_missing = data.observed_share < MIN_OBSERVED_SHARE and not has_own_rate
     return options.having(
-        draws_grey=not (is_theirs and "schedule" in options.auto),
-        restart_chance=is_scant * _SCANT_RESTART_CHANCE,
+        binarizes=not (follows_sklearn and "schedule" in options.auto),
+        restart_chance=is_mostly_missing * _MOSTLY_MISSING_RESTART_CHANCE,
     )
 
 
@@ -149,8 +149,8 @@ def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:
 
 
 def _batch_size(options: Options, data: Summary) -> int:
-    is_theirs = "learning_rate" not in options.auto and options.optimizer == "sgd"
-    if data.streaming or is_theirs:
+    follows_sklearn = "learning_rate" not in options.auto and options.optimizer == "sgd"
+    if data.streaming or follows_sklearn:
         return MIN_BATCH
     if options.early_stopping:
         return min(max(data.n_rows // _CAREFUL_BATCHES, MIN_BATCH), _CAREFUL_BATCH)
@@ -168,15 +168,15 @@ def _sgd_rate(data: Summary, sizes: Sequence[int], batch_size: float) -> float:
     return float(_RATE * calm * width / math.sqrt(variance + 16))
 
 
-def _safe_travel(data: Summary) -> float:
-    return _TRAVEL * data.n_rows / data.variance
+def _safe_training_time(data: Summary) -> float:
+    return _TIME_PER_ROW * data.n_rows / data.variance
 
 
 def _enough_updates(data: Summary, rate: float) -> float:
     """Give features time to form, but not to memorise a few rows of many columns."""
     excess = _TABLE_EXCESS if isinstance(data.units, GroupedUnits) else _EXCESS
     rate *= _GAUSSIAN_SHARE if isinstance(data.units, GaussianUnits) else 1
-    return min(MIN_UPDATES, excess * _safe_travel(data) / rate)
+    return min(MIN_UPDATES, excess * _safe_training_time(data) / rate)
 
 
 def _n_epochs(
@@ -188,14 +188,16 @@ def _n_epochs(
     fewest_updates: float,
     is_coupled: bool,
 ) -> int:
-    travel = _safe_travel(data)
+    training_time = _safe_training_time(data)
     if not is_coupled:
-        needed = _CATEGORY_TRAVEL / max(data.rarest, _RAREST) * (data.rarest < 1)
-        travel = min(travel, max(_MAX_TRAVEL_PER_UNIT * data.n_units, needed))
+        needed = _CATEGORY_TIME / max(data.rarest, _RAREST) * (data.rarest < 1)
+        training_time = min(
+            training_time, max(_MAX_TIME_PER_UNIT * data.n_units, needed)
+        )
     # Only the observed values teach the model anything.
     epochs_per_update = batch_size / data.n_rows / data.observed_share
     fewest = fewest_updates * epochs_per_update
-    wanted = max(travel / rate * epochs_per_update, fewest)
+    wanted = max(training_time / rate * epochs_per_update, fewest)
     ceiling = max(MAX_EPOCHS, min(fewest, MAX_TINY_EPOCHS))
     # With early stopping, held-out rows will say when it is enough.
     wanted = ceiling if options.early_stopping else min(wanted, ceiling)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from .._backend import Array
-from .._data.ordering import is_grey
+from .._data.ordering import is_continuous
 from .._machines.state import State, total_variance
 from .._model.units import BinaryUnits, GroupedUnits, Units
 from .._training.stages import Job
@@ -26,7 +26,7 @@ class Summary:
     streaming: bool = False
     observed_share: float = 1.0
     # Whether the input has values between its units' states, as pixels do.
-    is_grey: bool = False
+    is_continuous: bool = False
     # The share of the rows that a table's rarest category has.
     rarest: float = 1.0
 
@@ -47,7 +47,7 @@ class Summary:
             units=rows.units,
             streaming=job.streaming,
             observed_share=rows.observed_share,
-            is_grey=is_grey(rows),
+            is_continuous=is_continuous(rows),
             rarest=_rarest_category(rows.units, rates[0]),
         )
 

@@ -25,26 +25,26 @@ def check_visible(value: object) -> type[Codec] | None:
 
 
 def choose_visible(
-    X: Matrix, weight: Array | None, *, gaps: bool = False
+    X: Matrix, weight: Array | None, *, allow_missing: bool = False
 ) -> type[Codec]:
-    """Choose the units for X, in which NaN is a value unless they are to fill ``gaps``.
+    """Choose the units for X, in which NaN is a value unless ``allow_missing``.
 
     A column fits a binary unit if it has two values, or is a pixel in [0, 1]. Any
     other needs mixed units, under which each column is coded by what it holds.
     """
-    if is_table(X) or (not gaps and _has_nan(X)):
+    if is_table(X) or (not allow_missing and _has_nan(X)):
         return Mixed
-    low, high = value_range(X, gaps)
+    low, high = value_range(X, allow_missing)
     all_are_unit = low >= -SLACK and high <= 1 + SLACK
     if all_are_unit and X.shape[1] > _MOST_COLUMNS:
         return UnitInterval
     lows, highs = column_ranges(X, weight)
     n_inner, n_values = _count_inner_and_all(X, weight, lows, highs)
-    is_unit, is_grey = (lows >= -SLACK) & (highs <= 1 + SLACK), n_inner > 0
-    are_pixels = n_inner.sum() <= (1 - _SHARE_AT_ENDS) * n_values[is_grey].sum()
+    is_unit, is_continuous = (lows >= -SLACK) & (highs <= 1 + SLACK), n_inner > 0
+    are_pixels = n_inner.sum() <= (1 - _SHARE_AT_ENDS) * n_values[is_continuous].sum()
     # In two rows any column has two values, so that says nothing.
-    is_flag = (lows < highs) & ~is_grey & (X.shape[0] > 2)
-    n_unfit = np.sum(~is_flag & ~(is_unit & (are_pixels | ~is_grey)))
+    is_flag = (lows < highs) & ~is_continuous & (X.shape[0] > 2)
+    n_unfit = np.sum(~is_flag & ~(is_unit & (are_pixels | ~is_continuous)))
     if 0 < n_unfit <= _MOST_BINNED_COLUMNS and len(lows) <= _MOST_COLUMNS:
         return Mixed
     if all_are_unit or not n_unfit:

@@ -25,7 +25,7 @@ from .._machines.streams import Stream
 from .learners.proximal import N_GIBBS_STEPS, ProximalUpdate
 from .loop.journal import Journal
 from .options import Options
-from .survey import draw_sample, surveyed
+from .row_statistics import draw_sample, with_row_statistics
 
 
 class _Round(NamedTuple):
@@ -105,7 +105,7 @@ def balanced(
     budget: int,
     journal: Journal,
 ) -> State:
-    """Refit a surveyed state until it passes a check, or the budget is spent.
+    """Refit a state until it passes a check, or the budget is spent.
 
     The budget is for two refits, and a small one narrows them. Few states need both.
     A state that is sound, or whose refit a listener stops, is returned itself.
@@ -151,7 +151,7 @@ def balanced(
 def with_means_restored(
     ops: Backend, state: State, rows: Rows, layers: Sequence[Options]
 ) -> State:
-    """Refit the visible biases of a surveyed state to the columns' means."""
+    """Refit the visible biases of a state with row statistics to the columns' means."""
     rng = Stream.BALANCING.of(state.seed, state.n_epochs)
     ops.seed(rng)
     return next(_refit(ops, state, rows, layers, [_MEANS_ONLY], rng))
@@ -168,7 +168,7 @@ def _refit(
     """Yield the state after each round. Only the penalties of the options count."""
     rows, n_steps = _at_hand(rows, rng), layers[0].n_mean_field_steps
     rate = _RATE / np.sqrt(state.visible_variance + 16)
-    state = surveyed(state, rows, n_steps, again=True)
+    state = with_row_statistics(state, rows, n_steps, again=True)
     most = max(_MAX_ENTRIES // rows.width, _FEWEST_AT_ONCE)
     for each in rounds:
         n_chains, batch_size = min(each.n_chains, most), min(each.batch_size, most)
@@ -177,7 +177,13 @@ def _refit(
         log_weights, _, chains = path.anneal(betas, n_chains)
         start = replace(state, chains=list(map(ops.fetch, chains)))
         update = ProximalUpdate(
-            ops, start, layers, rows.has_gaps, log_weights, batch_size, each.bias_speed
+            ops,
+            start,
+            layers,
+            rows.has_missing,
+            log_weights,
+            batch_size,
+            each.bias_speed,
         )
         for step, share in enumerate(each.shares(each.n_steps)):
             if step >= _STEPS_BEFORE_RESAMPLING:
@@ -188,7 +194,7 @@ def _refit(
         picks = rng.choice(n_chains, len(state.chains[0]), p=update.chances)
         chains = [layer[picks] for layer in new.chains]
         state = replace(state, network=new.network, offsets=new.offsets, chains=chains)
-        yield (state := surveyed(state, rows, n_steps, again=True))
+        yield (state := with_row_statistics(state, rows, n_steps, again=True))
 
 
 def _at_hand(rows: Rows, rng: np.random.Generator) -> Rows:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from .._backend import Backend
-from .._data.ordering import is_grey
+from .._data.ordering import is_continuous
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._machines.state import State
@@ -18,7 +18,7 @@ from .loop.held_out import HeldOutLikelihood
 from .loop.journal import Journal
 from .loop.monitor import Monitor
 from .options import Options
-from .survey import surveyed
+from .row_statistics import with_row_statistics
 
 
 def train(
@@ -32,9 +32,16 @@ def train(
 ) -> State:
     """Train for ``n_iter`` epochs with resolved options, and return the new state."""
     options, state = layers[0], replace(state, lead=None)
-    gaps, grey = rows.has_gaps, not options.draws_grey and is_grey(rows)
+    missing, continuous = (
+        rows.has_missing,
+        not options.binarizes and is_continuous(rows),
+    )
     make_update = partial(
-        Update, state=state, layers=layers, has_gaps=gaps, stays_grey=grey
+        Update,
+        state=state,
+        layers=layers,
+        has_missing=missing,
+        stays_continuous=continuous,
     )
     driver = Driver(state, make_update, rows, options, journal, streaming, ops)
     ops, update, rng = driver.ops, driver.learner, driver.rng
@@ -48,7 +55,7 @@ def train(
         monitor.warn_if_collapsed(options)
     if not (journal.is_interrupted or trained.network.has_gains):
         try:
-            trained = surveyed(trained, rows, n_steps, streaming=streaming)
+            trained = with_row_statistics(trained, rows, n_steps, streaming=streaming)
         except KeyboardInterrupt:
             journal.note_interruption()
     data_states = monitor.data_states(N_REVERSE_CHAINS)

@@ -72,7 +72,7 @@ class Options:
     auto: frozenset[str] = frozenset()
 
     # Not the user's: recipes set these.
-    draws_grey: bool = True
+    binarizes: bool = True
     warns_of_collapse: bool = True
     restart_chance: float = 0.0
     n_warm_up: int = 1  # The first updates, over which the rate rises to its value.

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._backend import Array
 from .._machines.state import State
-from .survey import product
+from .row_statistics import product
 
 # Each round climbs towards local maxima from so many starts, and lowers what it finds.
 _N_STARTS, _N_CLIMBS, _MAX_ROUNDS = 96, 3, 16

@@ -1,7 +1,7 @@
 """Variational Bayes for `Ratings`: exact steps, with no rate and no penalty to choose.
 
 The columns' weights have one normal prior, which is learned from them. Its mean is what
-all columns share, such as a generous rater, and it shrinks spare hidden units to 0.
+all columns share, such as a generous rater, and it shrinks unused hidden units to 0.
 """
 
 from dataclasses import replace

@@ -118,10 +118,10 @@ class Chain:
 
 
 def log_likelihood(model: Autoregressive, states: Tensor) -> Tensor:
-    """Score states as `log_density` does, to which a column of no values is a gap."""
+    """Score states as `log_density` does, to which a column of no values is missing."""
     is_empty = np.array([not each.n_used for each in model.codec.parts])
-    gaps = np.array([each.n_values for each in model.codec.parts], float)
-    return Chain(model).log_likelihood(where(is_empty, gaps, states), model.orders)
+    missing = np.array([each.n_values for each in model.codec.parts], float)
+    return Chain(model).log_likelihood(where(is_empty, missing, states), model.orders)
 
 
 def oddness(model: Autoregressive, X: Tensor) -> Tensor:

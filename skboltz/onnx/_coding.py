@@ -20,11 +20,13 @@ def encode(codec: Codec, X: Tensor, **how: bool) -> Tensor:
     return coded
 
 
-def are_refused(codec: Codec, X: Tensor, gaps: bool = False) -> Tensor:
+def are_refused(codec: Codec, X: Tensor, allow_missing: bool = False) -> Tensor:
     """Mark the rows for which the codec would raise an error."""
     lowest = 0 if isinstance(codec, Documents) else -LARGEST
     is_valid = (lowest <= X) & (X <= LARGEST)
-    return (~(is_valid | is_nan(X) if gaps or codec.reads_tables else is_valid)).any()
+    return (
+        ~(is_valid | is_nan(X) if allow_missing or codec.reads_tables else is_valid)
+    ).any()
 
 
 def in_linear_code(linear: LinearCode, X: Tensor, smooth: Tensor) -> Tensor:

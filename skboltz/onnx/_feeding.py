@@ -35,7 +35,7 @@ def input_types(model: BaseEstimator) -> list[tuple[str, TensorType]]:
     -------
     initial_types : list of (str, type)
         For ``skl2onnx.to_onnx``. Text is a string, and numbers, flags and times are
-        float64, so that any column can have gaps.
+        float64, so that any column can have missing values.
     """
     return [
         (name, (StringTensorType if needs_text(field) else DoubleTensorType)([None, 1]))

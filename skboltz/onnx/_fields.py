@@ -56,12 +56,12 @@ def categories_of_text(field: Field, places: Iterable[int], text: Tensor) -> Ten
         if field.place(word) == place:
             is_unique = counts[spelling.key_of(word)] == 1
             patterns[place] = _any_spelling(word) if is_unique else re.escape(word)
-    gaps = [x for x in sorted({*spelling.MISSING, "NA"}) if np.isnan(field.place(x))]
+    missing = [x for x in sorted({*spelling.MISSING, "NA"}) if np.isnan(field.place(x))]
     # That is what onnxruntime makes of None.
-    gaps += ["None"] * (field.place("None") == UNLISTED)
+    missing += ["None"] * (field.place("None") == UNLISTED)
     cells = np.array([UNLISTED, *patterns], float)
     found = look_up(cells, _which(text, list(patterns.values())))
-    return where(_matches(text, map(re.escape, gaps)), np.nan, found)
+    return where(_matches(text, map(re.escape, missing)), np.nan, found)
 
 
 def numeric_values(field: Field) -> list[int | float | None]:
@@ -151,8 +151,8 @@ def _decimals(text: Tensor) -> Tensor:
 
 def names_of_text(text: Tensor) -> Tensor:
     """Of an identifier it is only known whether there is one."""
-    gaps = map(re.escape, sorted({*spelling.MISSING, "None"}))
-    return where(_matches(text, gaps), np.nan, 0.0)
+    missing = map(re.escape, sorted({*spelling.MISSING, "None"}))
+    return where(_matches(text, missing), np.nan, 0.0)
 
 
 def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:

@@ -73,7 +73,7 @@ def imputed(imputer: RBMImputer, inputs: Inputs) -> list[Tensor]:
         method = _by_network if isinstance(model, Autoregressive) else _by_listing
         values = where(is_empty, 0.0, method(model, where(is_empty, np.nan, X)))
         filled = where(is_nan(X), values, X)
-        return where(are_refused(codec, X, gaps=True), np.nan, filled)
+        return where(are_refused(codec, X, allow_missing=True), np.nan, filled)
 
     cells = inputs.cells(codec)
     filled, kept = on_any_rows(fill, cells, len(is_empty)), kept_columns(imputer)
@@ -111,16 +111,16 @@ def _spelled(codec: Mixed, place: int, cells: Tensor, is_text: bool) -> Tensor:
 
 
 def _by_listing(rbm: Undirected, given: Tensor) -> Tensor:
-    """As in `fill_gaps`, for an RBM whose rows can all be listed."""
+    """As in `fill_missing`, for an RBM whose rows can all be listed."""
     codec, n_features = rbm.codec, len(rbm.codec.spans)
     if codec.reads_tables or codec.units.bits(n_features) > MAX_LISTED_BITS:
         raise NotImplementedError(
-            "it fills gaps from chains of random draws, unless its estimator is an "
+            "it fills from chains of random draws, unless its estimator is an "
             f"AutoregressiveRBM, or a BernoulliRBM of at most {MAX_LISTED_BITS} columns"
         )
 
     def mean_of_fills(row: Tensor) -> Tensor:
-        # Each fill of the row's gaps comes up equally often.
+        # Each fill of the row's missing values comes up equally often.
         whole = where(is_nan(row), all_states(n_features), row)
         return (softmax(log_numerator(rbm, whole).reshape(1, -1)) @ whole).reshape(-1)
 
@@ -133,7 +133,7 @@ def _by_listing(rbm: Undirected, given: Tensor) -> Tensor:
 
 
 def _by_network(model: Autoregressive, given: Tensor) -> Tensor:
-    """As in `fill_gaps`: one pass, and then a guess for each column."""
+    """As in `fill_missing`: one pass, and then a guess for each column."""
     codec, chain = model.codec, Chain(model)
     for field in codec.fields:
         if field.kind == "date":

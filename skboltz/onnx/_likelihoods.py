@@ -34,7 +34,7 @@ def log_numerator(model: EnergyBased, visible: Tensor) -> Tensor:
     """Score coded rows, as a column. In a table, unknown cells have NaN as units."""
     score = partial(listed(_NUMERATORS, model), model)
     if model.codec.reads_tables:
-        return _with_gaps_summed_out(score, model, visible)
+        return _with_missing_summed_out(score, model, visible)
     return score(visible)
 
 
@@ -109,20 +109,20 @@ def _harmony(network: Network, states: Sequence[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
-def _with_gaps_summed_out(
+def _with_missing_summed_out(
     score: Callable[[Tensor], Tensor], model: EnergyBased, visible: Tensor
 ) -> Tensor:
-    """As in `sum_out_gaps`. The loop visits only the columns that have any."""
-    groups, are_gaps = cast(GroupedUnits, model.codec.units).groups, is_nan(visible)
-    rows = where(are_gaps, model.bottom.base_rates, visible)
-    gaps = are_gaps.take(groups.edges[:-1]).cast(DOUBLE)
-    columns = apply("NonZero", gaps.any(0)).take(1, axis=0)
+    """As in `sum_out_missing`. The loop visits only the columns that have any."""
+    groups, are_missing = cast(GroupedUnits, model.codec.units).groups, is_nan(visible)
+    rows = where(are_missing, model.bottom.base_rates, visible)
+    missing = are_missing.take(groups.edges[:-1]).cast(DOUBLE)
+    columns = apply("NonZero", missing.any(0)).take(1, axis=0)
 
     def sum_out(
-        index: Tensor, columns: Tensor, gaps: Tensor, *before: Tensor
+        index: Tensor, columns: Tensor, missing: Tensor, *before: Tensor
     ) -> list[Tensor]:
         column = columns.take(index).cast(INTEGER)
-        picks = apply("NonZero", gaps.take(column) >= 1).reshape(-1, 1)
+        picks = apply("NonZero", missing.take(column) >= 1).reshape(-1, 1)
         rows, entropy = (apply("GatherND", each, picks) for each in before[:2])
         size = apply("Gather", groups.sizes, column)
         chosen = apply("Range", 0, size, 1).cast(DOUBLE).reshape(-1, 1)
@@ -136,10 +136,10 @@ def _with_gaps_summed_out(
         total = (chances * scores).sum() + entropy
         new = where(is_own, chances @ states, rows), entropy, total
         pairs = zip(before, new, strict=True)
-        return [columns, gaps, *(apply("ScatterND", a, picks, b) for a, b in pairs)]
+        return [columns, missing, *(apply("ScatterND", a, picks, b) for a, b in pairs)]
 
     total = score(rows)
-    start = columns.cast(DOUBLE), gaps, rows, 0 * total, total
+    start = columns.cast(DOUBLE), missing, rows, 0 * total, total
     return repeat(apply("Size", columns), sum_out, *start)[-1]
 
 

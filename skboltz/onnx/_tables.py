@@ -51,8 +51,8 @@ def states_of(codec: Mixed, cells: Tensor) -> Tensor:
     if any(x.n_words for x in parts):
         firsts = np.array([x.n_values - 1 for x in parts], float)
         found = where(_are_words(parts, cells), firsts + cells / WORD, found)
-    for_a_gap = np.concatenate([x.states(np.array([np.nan])) for x in parts])
-    return where(is_nan(cells), for_a_gap.astype(float), found)
+    when_missing = np.concatenate([x.states(np.array([np.nan])) for x in parts])
+    return where(is_nan(cells), when_missing.astype(float), found)
 
 
 def table_units(

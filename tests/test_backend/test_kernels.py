@@ -190,18 +190,18 @@ def test_activate_in_turn(rows, columns, draws):
 
 
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
-def test_gaussian_units_floors_and_gaps(rows, columns):
+def test_gaussian_units_floors_and_missing_values(rows, columns):
     def compute(ops, rng):
         field = noise(ops, rng, rows, columns)
         precision = ops.copy(0.5 + rng.random(columns))
-        mean, gaps = ops.zeros(rows, columns), ops.zeros(rows, columns)
+        mean, missing = ops.zeros(rows, columns), ops.zeros(rows, columns)
         for gain in 1.0, ops.copy(rng.random((rows, 1))), 0.0:
             ops.activate_gaussian(field, precision, gain, mean=mean, sample=field)
             yield from (mean.copy(), field.copy())
         ops.maximum(mean, 0.1)
         field[field < 0] = np.nan
-        ops.find_gaps(gaps, field)
-        yield from (mean, field, gaps)
+        ops.find_missing(missing, field)
+        yield from (mean, field, missing)
 
     assert_backends_agree(compute)
 

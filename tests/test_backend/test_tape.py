@@ -13,7 +13,7 @@ from estimators import (
     is_imputer,
     name_of,
     set_training,
-    with_gaps,
+    with_missing,
 )
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -62,7 +62,7 @@ def trained_on(digits, monkeypatch):
         set_training(model, learning_rate=0.02)
         monkeypatch.setattr(driver, "backend_for", lambda *_: make_backend())
         monkeypatch.setattr(driver.Driver, "run", recorded)
-        model.fit(with_gaps(X) if is_imputer(model) else X, y)
+        model.fit(with_missing(X) if is_imputer(model) else X, y)
         return found
 
     return fit
@@ -136,7 +136,7 @@ def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):
 
 
 def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
-    operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_gaps_kernel
+    operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_missing_kernel
     tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
     with pytest.raises(ValueError, match=r"frame holds 13 operands.* has 14"):
         tape.Tape().record(kernel, operands * 14, n_tasks=1, work=1)

@@ -239,7 +239,7 @@ def test_pydata_sparse_blocks_on_a_cluster(client, few_rounds, small):
 
 
 @pytest.mark.slow
-def test_pydata_sparse_images_and_gaps(small):
+def test_pydata_sparse_images_and_missing_values(small):
     X = np.where(small[0] > 0.9, np.nan, small[0])
     imputer = RBMImputer(BernoulliRBM(4, n_iter=1), random_state=0).fit(X)
     lazy = da.from_array(pydata.COO.from_numpy(X[:4], fill_value=np.nan), (2, 32))

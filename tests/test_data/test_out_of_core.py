@@ -63,7 +63,7 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr("skboltz._data.codecs.patches._N_PATCHES", 4000)
     monkeypatch.setattr("skboltz._data.images._ENTRIES_AT_ONCE", 2**14)
-    for module in "_data.rows", "_training.loop.passes", "_training.survey":
+    for module in "_data.rows", "_training.loop.passes", "_training.row_statistics":
         monkeypatch.setattr(f"skboltz.{module}.BLOCK_ENTRIES", 2**14)
     X = (np.random.default_rng(0).random((12_000, 128)) < 0.1).astype(float)
     y, stored = np.arange(12_000) % 2, on_disk(X, tmp_path)

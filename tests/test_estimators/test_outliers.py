@@ -74,7 +74,7 @@ def test_the_odd_cell_is_found(detector, change):
     )
 
 
-def test_a_usual_gap_is_neither_odd_nor_more_normal(detector):
+def test_a_usual_missing_value_is_neither_odd_nor_more_normal(detector):
     whole = NEW.dropna()
     shift = detector.score_samples(whole.assign(age=np.nan)) - detector.score_samples(
         whole

@@ -124,7 +124,7 @@ def test_only_pixels_are_dropped_by_default(small):
 
 
 @pytest.mark.usefixtures("brief_defaults")
-def test_plain_gradients_spare_no_scarce_label(digits):
+def test_plain_gradients_reserved_no_scarce_label(digits):
     X, y = digits[0][:400], np.where(np.arange(400) < 30, digits[1][:400], -1)
     model = DBNClassifier(DBNTransformer(8, n_iter=1), unlabeled=-1)
     assert not tuning(model.fit(X, y))["early_stopping"]

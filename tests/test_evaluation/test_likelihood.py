@@ -56,11 +56,11 @@ networks = pytest.mark.parametrize("network", NETWORKS.values(), ids=NETWORKS)
 def test_exact_partition_and_likelihood(network):
     model, truth = model_of(network), pytest.approx(enumeration.log_partition(network))
     assert model.log_partition() == (truth, 0, np.inf, "exact", truth, 0)
-    gap = log_marginal(network) - model.log_likelihood(all_states(network.sizes[0]))
+    missing = log_marginal(network) - model.log_likelihood(all_states(network.sizes[0]))
     if len(network.sizes) <= 2:
-        assert_allclose(gap, 0, atol=1e-9)
+        assert_allclose(missing, 0, atol=1e-9)
     else:
-        assert 0 < gap.min() < gap.max() < 0.5
+        assert 0 < missing.min() < missing.max() < 0.5
 
 
 def test_free_energy_and_pseudo_likelihood():
@@ -117,8 +117,8 @@ def test_a_deep_model_can_start_at_the_likelihood_of_its_rbm(digits, deep, untra
 
 def test_mean_field_bounds_a_larger_unrestricted_machine():
     network = random_network([3, 11], scale=0.4, coupled=True)
-    gap = log_marginal(network) - model_of(network).log_likelihood(all_states(3))
-    assert 0 < gap.min() < gap.max() < 0.5
+    missing = log_marginal(network) - model_of(network).log_likelihood(all_states(3))
+    assert 0 < missing.min() < missing.max() < 0.5
 
 
 @pytest.mark.parametrize("deep", [DBNTransformer, DBMTransformer])

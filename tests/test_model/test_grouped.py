@@ -18,7 +18,7 @@ from skboltz._model.units import BinaryUnits, GroupedUnits
 
 pytestmark = may_be_poor
 
-# Two categories, and three bins with a gap that hangs from the second.
+# Two categories, and three bins with a missing value that hangs from the second.
 UNITS = GroupedUnits(
     groups=Groups(np.bool_([1, 0, 1, 0, 0, 0]), np.r_[0, 0, 0, 1, 1, 2])
 )
@@ -112,7 +112,7 @@ def test_draws_follow_the_likelihood(rbm, monkeypatch):
     assert chisquare(counts[fits], expected).pvalue > 1e-4
 
 
-def test_a_gap_that_has_no_state_is_summed_out(rbm):
+def test_a_missing_value_that_has_no_state_is_summed_out(rbm):
     chances, row = np.exp(rbm.log_likelihood(ROWS)), {"count": [1.0]}
     one, two = (
         np.exp(rbm.log_likelihood(pd.DataFrame({"pet": [None], **row, "flag": [flag]})))

@@ -91,11 +91,11 @@ def test_cd1_compares_the_data_with_one_gibbs_step_from_it(ops):
     assert_allclose(one_update(ops, rbm, algorithm="cd")[0][0], expected, atol=NOISE)
 
 
-def test_grey_values_are_probabilities(ops):
-    rbm, grey = random_network([4, 3], scale=2), np.array([[0.2, 0.5, 0.9, 0.4]])
-    chance = np.where(all_states(4), grey, 1 - grey).prod(axis=1)
+def test_continuous_values_are_probabilities(ops):
+    rbm, continuous = random_network([4, 3], scale=2), np.array([[0.2, 0.5, 0.9, 0.4]])
+    chance = np.where(all_states(4), continuous, 1 - continuous).prod(axis=1)
     expected = finite_differences(lambda network: chance @ log_marginal(network), rbm)
-    assert_all_close(one_update(ops, rbm, grey)[0], expected)
+    assert_all_close(one_update(ops, rbm, continuous)[0], expected)
 
 
 def test_centred_update_is_the_gradient_of_the_centred_model(ops):

@@ -17,7 +17,7 @@ from skboltz._training.balancing import LARGEST_BUDGET, balanced
 from skboltz._training.learners.proximal import ProximalUpdate, implicit_log_shares
 from skboltz._training.loop.journal import Journal
 from skboltz._training.options import Options
-from skboltz._training.survey import surveyed
+from skboltz._training.row_statistics import with_row_statistics
 
 
 def state_of(network, X):
@@ -25,7 +25,7 @@ def state_of(network, X):
     offsets += [np.full((1, size), 0.5) for size in network.sizes[1:]]
     chains = [np.zeros((4, size)) for size in network.sizes]
     state = State(network, 0, offsets, chains=chains, n_rows=len(X))
-    return surveyed(state, Rows(X, X.shape[1]), 5)
+    return with_row_statistics(state, Rows(X, X.shape[1]), 5)
 
 
 def fully_balanced(state, rows):

@@ -134,21 +134,21 @@ class CompiledBackend(Backend):
             factors = [factor(a, (rows, depth)), factor(b, (depth, columns))]
             is_upward, settings = b.strides[1] == FLOAT_BYTES, []
         is_halved = rows > 1 and is_upward and self._is_halved(depth)
-        spare = self.zeros(rows, columns) if is_halved else None
+        buffer = self.zeros(rows, columns) if is_halved else None
         start = None if add is None else rows_or_row(add, out.shape)
-        n_parts = 1 if spare is None else 2
+        n_parts = 1 if buffer is None else 2
         by_columns = self._by_units or rows < _MIN_ROWS_PER_TASK * self._n_threads
         limit = -(-columns // PANEL) if by_columns else rows
         self._call(
             kernel,
-            [output(out), *factors, start, spare, *settings],
+            [output(out), *factors, start, buffer, *settings],
             n_tasks=n_parts * min(limit, max(1, self._n_threads // n_parts)),
             work=work,
             scratch_floats=room(rows, depth),
             by_columns=by_columns,
         )
-        if spare is not None:
-            self.multiply_add(out, out, 1.0, spare)
+        if buffer is not None:
+            self.multiply_add(out, out, 1.0, buffer)
 
     def matmul_each(
         self,
@@ -355,9 +355,11 @@ class CompiledBackend(Backend):
         operands = [output(values), broadcast(floor, (1, 1))]
         self._call_elementwise(elementwise.maximum_kernel, operands, values, _COPY_WORK)
 
-    def find_gaps(self, gaps: Array, values: Array) -> None:
-        operands = [output(gaps), output(values, gaps.shape)]
-        self._call_elementwise(elementwise.find_gaps_kernel, operands, gaps, _COPY_WORK)
+    def find_missing(self, missing: Array, values: Array) -> None:
+        operands = [output(missing), output(values, missing.shape)]
+        self._call_elementwise(
+            elementwise.find_missing_kernel, operands, missing, _COPY_WORK
+        )
 
     def draw(self, out: Array, probability: Array) -> None:
         operands = [output(out), rows_or_row(probability, out.shape)]

@@ -51,7 +51,7 @@ class Codec(ABC):
         X: Matrix,
         weight: Weight,
         *,
-        gaps: bool = False,
+        allow_missing: bool = False,
         chosen: bool = False,
         **options: object,
     ) -> tuple[Self, Rows]:
@@ -66,10 +66,10 @@ class Codec(ABC):
         self,
         X: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
-        """Check and code later data. NaN is refused unless it may have ``gaps``."""
+        """Check and code later data. NaN is refused unless ``allow_missing``."""
 
     def cells_of(self, X: Matrix) -> Matrix:
         """Do the first half of `encode`, which leaves a number for each value."""
@@ -84,10 +84,10 @@ class Codec(ABC):
         return np.ones(self.input_range.shape[1], bool)
 
     def extend(
-        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Take in more training data; return the codec for it and the coded rows."""
-        return self, self.encode(X, weight, gaps=gaps, training=True)
+        return self, self.encode(X, weight, allow_missing=allow_missing, training=True)
 
     @classmethod
     def identity(cls, n_features: int) -> Self:
@@ -130,7 +130,7 @@ class Codec(ABC):
 
     @property
     def filling_bias(self) -> Array | float:
-        """What to add to the visible biases, so that a drawn value is never a gap."""
+        """What to add to the visible biases, so that a drawn value is never missing."""
         return 0.0
 
     def saved(self) -> dict[str, Any]:
@@ -197,8 +197,8 @@ class Codec(ABC):
         return codec, new if new.any() else None
 
 
-def unseen_columns(X: Matrix, weight: Weight, gaps: bool) -> Array | None:
-    if not gaps:
+def unseen_columns(X: Matrix, weight: Weight, allow_missing: bool) -> Array | None:
+    if not allow_missing:
         return None
     unseen: Array = Rows(X, X.shape[1], weight=weight).observed_counts() == 0
     return unseen if unseen.any() else None

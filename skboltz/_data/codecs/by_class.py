@@ -80,7 +80,9 @@ def coding_by_class(
     if codec.name == Standard.name:
         return OwnCoding(X, weight)
     if isinstance(codec, Codec) and options.get("training"):
-        return SharedCoding(*codec.extend(X, weight, gaps=False, streaming=True))
+        return SharedCoding(
+            *codec.extend(X, weight, allow_missing=False, streaming=True)
+        )
     if isinstance(codec, Codec):
         return SharedCoding(codec, codec.encode(X, weight))
     return SharedCoding(*codec.learn(X, weight, **options))

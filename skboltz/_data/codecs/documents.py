@@ -37,10 +37,15 @@ class Documents(Codec):
 
     @classmethod
     def learn(
-        cls, X: Matrix, weight: Weight, *, gaps: bool = False, **options: object
+        cls,
+        X: Matrix,
+        weight: Weight,
+        *,
+        allow_missing: bool = False,
+        **options: object,
     ) -> tuple[Self, Rows]:
         log_counts = bool(options.get("log_counts", True))
-        sizes = _sizes(check_counts(X, gaps), log_counts)
+        sizes = _sizes(check_counts(X, allow_missing), log_counts)
         sizes = sizes[(sizes > 0) & (True if weight is None else weight > 0)]
         length = np.clip(np.median(sizes) if len(sizes) else 0, _SHORTEST, _LONGEST)
         ends = cls.identity(X.shape[1]).input_range
@@ -51,11 +56,11 @@ class Documents(Codec):
         self,
         X: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
         """An empty document says nothing, so it is hidden from training."""
-        check_counts(X, gaps)
+        check_counts(X, allow_missing)
         scale = partial(_scaled, self.length, self.log_counts)
         if sparse.issparse(X):
             rows = Rows(scale(X), X.shape[1], None, weight, self.units)
@@ -66,11 +71,11 @@ class Documents(Codec):
         return rows.only(has_words) if len(rows.only(has_words)) else rows
 
 
-def check_counts(X: Matrix, gaps: bool = False) -> Matrix:
-    if gaps:
+def check_counts(X: Matrix, allow_missing: bool = False) -> Matrix:
+    if allow_missing:
         raise ValueError(
-            "Word counts cannot have gaps or given values, since the length of such a "
-            "document is not known."
+            "Word counts cannot hold missing or given values, since the length "
+            "of such a document is not known."
         )
     if (low := value_range(X)[0]) < 0:
         raise ValueError(

@@ -31,7 +31,11 @@ def draw_cells(
     conditions: Sequence[Condition] = (),
 ) -> tuple[Array, int]:
     """Draw rows in the input's units; also count those that break a relation."""
-    coded = None if given is None else codec.encode(given, gaps=True).read(slice(None))
+    coded = (
+        None
+        if given is None
+        else codec.encode(given, allow_missing=True).read(slice(None))
+    )
     fixed = np.full((1, len(codec.spans)), np.nan) if given is None else given[:]
     if not isinstance(codec, Mixed):
         cells = codec.draw(draw_states(n_rows, coded, None), rng)

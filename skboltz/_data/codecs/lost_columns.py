@@ -20,7 +20,7 @@ _BUSY, _BUSY_IF_FINE, _GREY_LEVEL = 0.5, 0.05, 1 / 256
 # Stretched to [0, 1], it must lie this far from its median on average, to gain by it.
 _SPREAD = 0.03
 # Other columns carry a faint one if so many of them leave this much unexplained.
-_MAX_WITNESSES, _UNEXPLAINED, _TINY = 64, 0.5, 1e-7
+_MAX_PREDICTORS, _UNEXPLAINED, _TINY = 64, 0.5, 1e-7
 # A column's bulk leaves out this share at each end, and is crushed at this size.
 _TAIL, _CRUSHED = 0.05, 1 / 30
 # Counts have long tails, so a bulk whose middle half is one value must be smaller.
@@ -82,8 +82,8 @@ def faint_columns(X: Matrix, weight: Weight) -> Array:
 
 def _follow_the_others(sample: Array, faint: Array, spreads: Array) -> Array:
     """Tell a unit that is seldom on, which repeats what the livelier ones say."""
-    n_witnesses = min(_MAX_WITNESSES, len(sample) // 4)
-    others = np.setdiff1d(np.argsort(-spreads)[:n_witnesses], faint)
+    n_predictors = min(_MAX_PREDICTORS, len(sample) // 4)
+    others = np.setdiff1d(np.argsort(-spreads)[:n_predictors], faint)
     odds = sample[:, np.r_[others, faint]].clip(1e-40, 1 - _TINY)
     odds = np.log(odds / (1 - odds))
     known, wanted = np.split(odds - odds.mean(axis=0), [len(others)], axis=1)

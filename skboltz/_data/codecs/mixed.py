@@ -96,31 +96,33 @@ class Mixed(Codec):
 
     @property
     def filling_bias(self) -> Array:
-        is_gap = [np.r_[[0] * x.n_values, np.isnan(x.other_cells)] for x in self.parts]
-        return np.where(np.concatenate(is_gap), _BARRED, 0)
+        is_missing = [
+            np.r_[[0] * x.n_values, np.isnan(x.other_cells)] for x in self.parts
+        ]
+        return np.where(np.concatenate(is_missing), _BARRED, 0)
 
     @classmethod
     def learn(
-        cls, X: Matrix, weight: Weight, *, gaps: bool = False, **options: Any
+        cls, X: Matrix, weight: Weight, *, allow_missing: bool = False, **options: Any
     ) -> tuple[Self, Rows]:
         if not is_table(X):
-            value_range(X, gaps=True)
+            value_range(X, allow_missing=True)
         options.pop("chosen", None)
-        found = learn_columns(X, weight, gaps=gaps, **options)
+        found = learn_columns(X, weight, allow_missing=allow_missing, **options)
         codec = cls._of(found, X.library.name if is_table(X) else None)
         if is_table(found.cells):
             warn_of_words(found.cells)
         codec = replace(codec, relations=_relations_of(found))
-        return codec, codec.rows_of(found.cells, found.weight, gaps)
+        return codec, codec.rows_of(found.cells, found.weight, allow_missing)
 
     def extend(
-        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         codec = self
-        if any(part.n_spare for part in self.parts):
+        if any(part.n_reserved for part in self.parts):
             found = grow_columns(self._checked(X), weight, self.columns, self.fields)
             codec = self._of(found, self.library)
-        rows = codec.encode(X, weight, gaps, training=True)
+        rows = codec.encode(X, weight, allow_missing, training=True)
         cells = Rows(rows.table, len(self.columns), weight=weight)
         return replace(codec, relations=upheld(self.relations, cells)), rows
 
@@ -128,10 +130,10 @@ class Mixed(Codec):
         self,
         X: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
-        return self.encode_cells(self.cells_of(X), weight, gaps, training)
+        return self.encode_cells(self.cells_of(X), weight, allow_missing, training)
 
     @property
     def is_ordered(self) -> Array:
@@ -147,7 +149,7 @@ class Mixed(Codec):
         self,
         cells: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
         if is_table(cells):
@@ -155,7 +157,7 @@ class Mixed(Codec):
         index = sampled(cells, weight, _N_JUDGED_ROWS)
         sample = Rows(cells, len(self.columns)).read(index, np.float64)
         warn_if_lost(self.columns, self.fields, sample, training)
-        return self.rows_of(cells, weight, gaps)
+        return self.rows_of(cells, weight, allow_missing)
 
     def read_given(self, given: Table | Array) -> Table:
         """Read the values that draws are to have."""
@@ -199,7 +201,7 @@ class Mixed(Codec):
         return volumes
 
     def decode(self, values: Array) -> Array:
-        """Guess each cell. It is a gap if that is likelier than not."""
+        """Guess each cell. It is missing if that is likelier than not."""
         return self._cells(values, None)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
@@ -213,7 +215,7 @@ class Mixed(Codec):
         filled[:, are_ids] = given[:, are_ids]
 
     def translated(self, cells: Array, source: Codec) -> Array:
-        """Renumber another codec's categories as this one does; names become gaps."""
+        """Renumber another codec's categories as this one does; names become NaN."""
         cells = cells.copy()
         for place, theirs in enumerate(
             source.fields if isinstance(source, Mixed) else ()
@@ -276,7 +278,7 @@ class Mixed(Codec):
         """An array is its own cells, unless some of its numbers name categories."""
         if is_table(X):
             return X
-        value_range(X, gaps=True)
+        value_range(X, allow_missing=True)
         if all(each.kind in ("number", "empty") for each in self.fields):
             return X
         if not storage_of(X).is_at_hand:
@@ -285,9 +287,11 @@ class Mixed(Codec):
             )
         return Table(Rows(X, X.shape[1]).read(slice(None), X.dtype))
 
-    def rows_of(self, cells: Matrix, weight: Weight, gaps: bool) -> Rows:
+    def rows_of(self, cells: Matrix, weight: Weight, allow_missing: bool) -> Rows:
         """Code what has been read already."""
-        coder = Coder(self.columns, leaves_unknown=gaps, leaves_gaps=gaps)
+        coder = Coder(
+            self.columns, leaves_unknown=allow_missing, leaves_missing=allow_missing
+        )
         return Rows(cells, len(self.owners), coder, weight, self.units)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:

@@ -82,7 +82,11 @@ class Patches(Codec):
         return replace(codec, centre=centre, whitening=axes * gains @ axes.T)
 
     def encode(
-        self, X: Any, weight: Weight = None, gaps: bool = False, training: bool = False
+        self,
+        X: Any,
+        weight: Weight = None,
+        allow_missing: bool = False,
+        training: bool = False,
     ) -> Rows:
         (low, high), images = value_range(X), self.unchecked(X, weight)
         count = min(len(images), _N_COMPARED, _MOST_VALUES // 8 // X.shape[1] + 1)

@@ -56,36 +56,42 @@ class Standard(Codec):
         X: Matrix,
         weight: Weight,
         *,
-        gaps: bool = False,
+        allow_missing: bool = False,
         chosen: bool = False,
         **options: object,
     ) -> tuple[Self, Rows]:
-        codec = cls.of_moments(checked_moments(X, weight, gaps=gaps))
-        codec = replace(codec, unseen=unseen_columns(X, weight, gaps))
+        codec = cls.of_moments(checked_moments(X, weight, allow_missing=allow_missing))
+        codec = replace(codec, unseen=unseen_columns(X, weight, allow_missing))
         return codec, codec.unchecked(X, weight)
 
     def extend(
-        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Let a chunk refine all columns, and a warm start only the unseen ones."""
         codec, new = self._having_seen(X, weight)
         if self.moments is not None and streaming:
-            moments = checked_moments(X, weight, self.moments, gaps=gaps)
+            moments = checked_moments(
+                X, weight, self.moments, allow_missing=allow_missing
+            )
             codec = replace(self.of_moments(moments), unseen=codec.unseen)
             return codec, codec.unchecked(X, weight)
         if self.moments is not None and new is not None:
-            moments = np.where(new, column_moments(X, weight, gaps=True), self.moments)
+            moments = np.where(
+                new, column_moments(X, weight, allow_missing=True), self.moments
+            )
             codec = replace(self.of_moments(moments), unseen=codec.unseen)
-        return codec, codec.encode(X, weight, gaps=gaps, training=True)
+        return codec, codec.encode(
+            X, weight, allow_missing=allow_missing, training=True
+        )
 
     def encode(
         self,
         X: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
-        (low, high), rows = value_range(X, gaps), self.unchecked(X, weight)
+        (low, high), rows = value_range(X, allow_missing), self.unchecked(X, weight)
         n_sampled = min(_N_SAMPLED, 2**20 // X.shape[1] + 1)
         sample = rows.read(np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled)))
         mean, reach = self.input_range[0], np.array([-self.spans, self.spans])
@@ -107,10 +113,14 @@ class Standard(Codec):
 
 
 def checked_moments(
-    X: Matrix, weight: Weight, before: Array | None = None, *, gaps: bool = False
+    X: Matrix,
+    weight: Weight,
+    before: Array | None = None,
+    *,
+    allow_missing: bool = False,
 ) -> Array:
     """Get `column_moments`, and warn of values that alone make up a variance."""
-    own = column_moments(X, weight, gaps=gaps)
+    own = column_moments(X, weight, allow_missing=allow_missing)
     crushed, bulks = crushed_columns(X, weight, _WIDTH * np.sqrt(own[3]))
     if len(crushed):
         warn_of_outliers(crushed, bulks, *column_ranges(X, weight))
@@ -118,10 +128,14 @@ def checked_moments(
 
 
 def column_moments(
-    X: Matrix, weight: Weight, before: Array | None = None, *, gaps: bool = False
+    X: Matrix,
+    weight: Weight,
+    before: Array | None = None,
+    *,
+    allow_missing: bool = False,
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
-    value_range(X, gaps)
+    value_range(X, allow_missing)
     parts = map_parts(_part_moments, X, weight)
     return reduce(_merged, parts if before is None else [before, *parts])
 

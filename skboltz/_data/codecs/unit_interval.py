@@ -9,7 +9,7 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..._model.units import BinaryUnits
-from ..ordering import is_grey
+from ..ordering import is_continuous
 from ..ranges import (
     column_ranges,
     count_values,
@@ -50,13 +50,13 @@ _ADVICE = "Scale X to [0, 1] yourself to choose the map and silence this warning
 
 @dataclass(frozen=True)
 class UnitInterval(Codec):
-    is_grey: bool = True
+    is_continuous: bool = True
 
     name = "bernoulli"
 
     @property
     def has_only_flags(self) -> bool:
-        return not self.is_grey
+        return not self.is_continuous
 
     @property
     def units(self) -> BinaryUnits:
@@ -68,11 +68,11 @@ class UnitInterval(Codec):
         X: Matrix,
         weight: Weight,
         *,
-        gaps: bool = False,
+        allow_missing: bool = False,
         chosen: bool = False,
         **options: object,
     ) -> tuple[Self, Rows]:
-        low, high = value_range(X, gaps)
+        low, high = value_range(X, allow_missing)
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
         if not _is_unit(X, low, high):
             lows, highs = column_ranges(X, weight)
@@ -87,17 +87,17 @@ class UnitInterval(Codec):
                     "little for binary units to notice. The range of each such column "
                     f"is mapped to [0, 1], {_EVERYWHERE}. {_ADVICE}"
                 )
-        codec = cls(ends, unseen_columns(X, weight, gaps))
+        codec = cls(ends, unseen_columns(X, weight, allow_missing))
         rows = _rows(X, codec, weight, outside)
-        return replace(codec, is_grey=is_grey(rows)), rows
+        return replace(codec, is_continuous=is_continuous(rows)), rows
 
     def extend(
-        self, X: Matrix, weight: Weight, *, gaps: bool, streaming: bool
+        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
     ) -> tuple[Self, Rows]:
         """Give a range to the columns that have their first values in X."""
         (codec, new), ends = self._having_seen(X, weight), self.input_range
         if new is not None:
-            value_range(X, gaps=True)
+            value_range(X, allow_missing=True)
             lows, highs = column_ranges(X, weight)
             if _is_shared(ends):  # Like the other ratings or pixels, if it fits in.
                 (low, high), spans = ends[:, 0], highs - lows
@@ -105,20 +105,22 @@ class UnitInterval(Codec):
                 new = new & ((lows < low) | (highs > high) | is_narrow)
             ends = np.where(new, _own_ranges(lows, highs), ends)
             codec = replace(codec, input_range=ends)
-        return codec, codec.encode(X, weight, gaps=gaps, training=True)
+        return codec, codec.encode(
+            X, weight, allow_missing=allow_missing, training=True
+        )
 
     def encode(
         self,
         X: Matrix,
         weight: Weight = None,
-        gaps: bool = False,
+        allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
         """Clip what falls outside."""
-        (low, high), ends = value_range(X, gaps), self.input_range
+        (low, high), ends = value_range(X, allow_missing), self.input_range
         if low >= 0 and high <= 1 and self.is_identity:
             return Rows(X, X.shape[1], weight=weight)
-        if _is_in_other_units(X, weight, ends, low, high, gaps):
+        if _is_in_other_units(X, weight, ends, low, high, allow_missing):
             warn(
                 f"X has values in [{low:g}, {high:g}], but the model was fitted on "
                 f"values in [{ends[0].min():g}, {ends[1].max():g}]. Scale X as the "
@@ -169,7 +171,12 @@ def _range_to_map(
 
 
 def _is_in_other_units(
-    X: Matrix, weight: Weight, input_map: Array, low: float, high: float, gaps: bool
+    X: Matrix,
+    weight: Weight,
+    input_map: Array,
+    low: float,
+    high: float,
+    allow_missing: bool,
 ) -> bool:
     fitted_low, fitted_high = input_map[0].min(), input_map[1].max()
     margin = _FAR * (fitted_high - fitted_low)
@@ -178,7 +185,7 @@ def _is_in_other_units(
         n_far = count_values(X, lambda values: (values < floor) | (values > ceiling))
         return n_far > _FAR_SHARE * count_values(X, np.asarray)
     is_tiny = fitted_high >= _WIDE and low >= 0 and high <= 1
-    if is_tiny and gaps:  # The wide columns may be the ones that are missing.
+    if is_tiny and allow_missing:  # The wide columns may be the ones that are missing.
         is_tiny = not np.isnan(sample_of(X, weight)[0][:, input_map[1] >= _WIDE]).all()
     return is_tiny and has_fractions(X)
 

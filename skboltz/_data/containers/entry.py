@@ -25,7 +25,7 @@ from .table import Table, is_table
 
 # Which inputs an estimator reads as tables: none, those that have something other than
 # numbers, also those with a missing value, or all DataFrames and arrays of objects.
-Tables: TypeAlias = Literal["none", "words", "gaps", "all"]
+Tables: TypeAlias = Literal["none", "words", "missing", "all"]
 
 # Among the spellings of numbers, the key for the columns that have none of their own.
 ANY_COLUMN = -1
@@ -132,13 +132,13 @@ def header_of(X: Native) -> object:
     return SimpleNamespace(__dataframe__=lambda: names, shape=frame.shape)
 
 
-def one_row(X: Native, of_gaps: bool = False) -> Native:
+def one_row(X: Native, all_missing: bool = False) -> Native:
     """Make a row of zeros that stands for a Dask collection."""
     if not is_dask_frame(X):
         return np.zeros((1, X.shape[1]), X.dtype)
     import pandas as pd  # A Dask DataFrame has brought it.
 
-    if of_gaps:
+    if all_missing:
         return pd.DataFrame(None, [0], X.columns, object)
     is_single = all(each == np.float32 for each in X.dtypes)
     return pd.DataFrame(0, [0], X.columns, np.float32 if is_single else np.float64)
@@ -171,8 +171,8 @@ def _needs_columns(table: Table, tables: Tables) -> bool:
         cells = cells_of(field, series)
         if index not in table.types and is_identifier(series, field, table.shape[1]):
             return True
-        has_gaps = tables == "gaps" and np.isnan(cells.at(slice(None))).any()
-        if has_gaps or cells.word is not None:
+        has_missing = tables == "missing" and np.isnan(cells.at(slice(None))).any()
+        if has_missing or cells.word is not None:
             return True
     return False
 

@@ -211,8 +211,8 @@ def _of_numbers(series: Series, numbers: Array, values: Iterable[object] = ()) -
         format, years = COMPACT[: size - 2], numbers / 10 ** (size - 4)
         dates = numbers[(_YEARS[0] <= years) & (years <= _YEARS[1])].tolist()
         # A few others, such as 0 or 99999999, may stand for no date.
-        n_spared = _FEW_WORDS * (len(dates) > _FEWEST_NUMBERS)
-        is_near = dates and len(numbers) - len(dates) <= n_spared
+        n_excused = _FEW_WORDS * (len(dates) > _FEWEST_NUMBERS)
+        is_near = dates and len(numbers) - len(dates) <= n_excused
         if is_near and Readings(dates, "date", format).is_read.all():
             codes, entry = [f"{dates[0]:.0f}"], format
     if not codes:

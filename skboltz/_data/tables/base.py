@@ -19,32 +19,34 @@ _TINY = 1e-30
 class Column(ABC):
     """Each state has a unit. Fields are plain data, which any format can save."""
 
-    # Each state's share of the training rows. The last is the gap's, if it has a state.
+    # Each state's share of the training rows. The missing state, if any, is last.
     shares: Array
-    has_gap: bool
+    has_missing: bool
     # So many states before it are those of words among numbers, and so many before
     # those are kept for values that later chunks may bring.
     n_words: int = 0
-    n_spare: int = 0
+    n_reserved: int = 0
     # The state of a word such as "NA", which a missing cell takes if it has none.
     stand_in: int = UNKNOWN
 
     @property
     def n_values(self) -> int:
-        """The number of states other than words and the gap."""
-        return len(self.shares) - self.has_gap - self.n_words
+        """The number of states other than words and the missing state."""
+        return len(self.shares) - self.has_missing - self.n_words
 
     @property
     def other_cells(self) -> Array:
         """The cell of each state after the values."""
-        return np.append(WORD * np.arange(1, self.n_words + 1), [np.nan] * self.has_gap)
+        return np.append(
+            WORD * np.arange(1, self.n_words + 1), [np.nan] * self.has_missing
+        )
 
     def without_words(self, cells: Array) -> Array:
         return np.where(cells >= WORD, np.nan, cells) if self.n_words else cells
 
     @property
     def n_used(self) -> int:
-        return self.n_values - self.n_spare
+        return self.n_values - self.n_reserved
 
     @property
     def parts(self) -> list["Column"]:
@@ -66,15 +68,15 @@ class Column(ABC):
 
     @abstractmethod
     def log_density(self, cells: Array) -> Array:
-        """Get the log-density of each cell given its state; 0 for a gap."""
+        """Get the log-density of each cell given its state; 0 for a missing value."""
 
     @abstractmethod
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        """Draw a cell in each of these states, none of which is the gap."""
+        """Draw a cell in each of these states, none of which is the missing state."""
 
     @abstractmethod
     def guess(self, chances: Array) -> Array:
-        """Find the best cell for each row of probabilities, which leave the gap out."""
+        """Find the best cell for each row of probabilities of the values alone."""
 
     @abstractmethod
     def labels(self, show: Callable[[float], object]) -> list[str]:
@@ -107,7 +109,7 @@ class Column(ABC):
         if self.n_words:
             cells = self.other_cells[others.argmax(axis=1)]
         if self.n_used and is_known.any():
-            # A spare state, which is seldom drawn, stands for the commonest.
+            # A reserved state, which is seldom drawn, stands for the commonest.
             used = used[is_known] + _TINY * self.shares[: self.n_used]
             cells[is_known] = (
                 self.draw(used.argmax(axis=1), rng)
@@ -117,25 +119,25 @@ class Column(ABC):
         return cells
 
     def unit_labels(self, show: Callable[[float], object]) -> list[str]:
-        spare = [f"spare{index}" for index in range(self.n_spare)]
+        reserved = [f"reserved{index}" for index in range(self.n_reserved)]
         others = (
             str(show(x)) if x == x else "missing" for x in self.other_cells.tolist()
         )
-        return [*self.labels(show), *spare, *others]
+        return [*self.labels(show), *reserved, *others]
 
     def grown(self, cells: Array, weights: Array) -> Self:
-        """Give spare states to the new values among these cells."""
+        """Give reserved states to the new values among these cells."""
         return self
 
     def widened(self, n_values: int) -> Self:
-        """Add spare states, up to this many values."""
+        """Add reserved states, up to this many values."""
         n_new = max(n_values - self.n_values, 0)
         shares = np.insert(self.shares, self.n_values, np.zeros(n_new))
-        return replace(self, shares=shares, n_spare=self.n_spare + n_new)
+        return replace(self, shares=shares, n_reserved=self.n_reserved + n_new)
 
     def states(self, cells: Array) -> Array:
-        gap = len(self.shares) - 1 if self.has_gap else self.stand_in
-        states = np.where(np.isnan(cells), gap, self._states(cells))
+        missing = len(self.shares) - 1 if self.has_missing else self.stand_in
+        states = np.where(np.isnan(cells), missing, self._states(cells))
         for state, cell in enumerate(self.other_cells[: self.n_words], self.n_values):
             states[cells == cell] = state
         return states
@@ -174,11 +176,11 @@ def pick(weights: Array, first: Array, last: Array, rng: np.random.Generator) ->
 
 class Shares(TypedDict):
     shares: Array
-    has_gap: bool
+    has_missing: bool
 
 
-def with_gap(masses: Array, gap_mass: float) -> Shares:
-    """Get the fields of a `Column`. One that has no value has a state for the gap."""
-    has_gap = bool(gap_mass or not len(masses))
-    masses = np.r_[masses, [gap_mass or 1] * has_gap]
-    return {"shares": masses / masses.sum(), "has_gap": has_gap}
+def with_missing(masses: Array, missing_mass: float) -> Shares:
+    """Get the fields of a `Column`. One that has no value has the missing state."""
+    has_missing = bool(missing_mass or not len(masses))
+    masses = np.r_[masses, [missing_mass or 1] * has_missing]
+    return {"shares": masses / masses.sum(), "has_missing": has_missing}

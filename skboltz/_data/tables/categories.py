@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..._backend import Array
-from .base import UNKNOWN, Column, pick, with_gap
+from .base import UNKNOWN, Column, pick, with_missing
 
 # Infrequent levels that are remembered, to be drawn.
 MAX_LISTED = 1000
@@ -28,7 +28,7 @@ class Categories(Column):
         levels: Array,
         counts: Array,
         masses: Array,
-        gap_mass: float,
+        missing_mass: float,
         most: int,
         unlisted_mass: float = 0,
     ) -> Self:
@@ -45,26 +45,28 @@ class Categories(Column):
             masses[listed], np.delete(masses, listed).sum() + unlisted_mass
         )
         others = [masses[n_own:].sum()] * (n_own < len(levels))
-        fields = with_gap(np.r_[masses[:n_own], others], gap_mass)
+        fields = with_missing(np.r_[masses[:n_own], others], missing_mass)
         return cls(levels=levels[listed], masses=masses, n_own=n_own, **fields)
 
     @classmethod
-    def of_cells(cls, cells: Array, weights: Array, gap_mass: float, most: int) -> Self:
+    def of_cells(
+        cls, cells: Array, weights: Array, missing_mass: float, most: int
+    ) -> Self:
         levels, codes, counts = np.unique(cells, False, True, True)
         masses = np.bincount(codes, weights, len(levels))
-        return cls.learn(levels, counts, masses, gap_mass, most)
+        return cls.learn(levels, counts, masses, missing_mass, most)
 
     def grown(self, cells: Array, weights: Array) -> Self:
-        """Give spare states to the heaviest new levels among these cells."""
+        """Give reserved states to the heaviest new levels among these cells."""
         is_new = ~np.isin(cells, self.levels)
-        if not (self.n_spare and is_new.any()):
+        if not (self.n_reserved and is_new.any()):
             return self
         levels, codes = np.unique(cells[is_new], return_inverse=True)
         masses = np.bincount(codes, weights[is_new])
-        taken = np.sort(np.argsort(-masses, kind="stable")[: self.n_spare])
+        taken = np.sort(np.argsort(-masses, kind="stable")[: self.n_reserved])
         levels = np.r_[self.levels, levels[taken]]
         masses = np.r_[self.masses[:-1], masses[taken]]
-        odds = self.has_gap and self.shares[-1] / (1 - self.shares[-1])
+        odds = self.has_missing and self.shares[-1] / (1 - self.shares[-1])
         grown = self.learn(levels, masses, masses, odds * masses.sum(), self.n_values)
         return grown.widened(self.n_values)
 

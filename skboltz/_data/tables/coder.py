@@ -15,9 +15,9 @@ class Coder:
     """A cell that has no state gets its column's means, so that it says nothing."""
 
     columns: Sequence[Column | Dates]
-    # Whether such a cell is NaN instead, and whether every gap is.
+    # Whether such a cell is NaN instead, and whether every missing value is.
     leaves_unknown: bool = False
-    leaves_gaps: bool = False
+    leaves_missing: bool = False
     # Whether units are smooth, and whether the code for linear models follows them.
     is_smooth: bool = False
     passes_through: bool = False
@@ -35,7 +35,7 @@ class Coder:
                 else part.units(states)
             )
             is_open = states == UNKNOWN
-            if self.leaves_gaps and part.n_used and len(part.shares) > 1:
+            if self.leaves_missing and part.n_used and len(part.shares) > 1:
                 is_open |= np.isnan(cells)
             if is_open.any():
                 is_left = self.leaves_unknown and part.n_used

@@ -1,8 +1,8 @@
 """A column of dates, as its place in time and its parts in the calendar.
 
-A moment is its year, month, weekday and hour, and then one of that month's days and
+A timestamp is its year, month, weekday and hour, and then one of that month's days and
 the seconds past the hour. No two parts overlap, so every state of the units is some
-moment, and the density is normalised. Dates that span under two years count weeks in
+timestamp, and the density is normalised. Dates that span under two years count weeks in
 place of years and months, and those that span under two weeks count days.
 """
 
@@ -46,7 +46,7 @@ class Dates:
 
     @classmethod
     def learn(
-        cls, cells: Array, weights: Array, gap_mass: float, n_bins: int
+        cls, cells: Array, weights: Array, missing_mass: float, n_bins: int
     ) -> Self | Numbers:
         """Few dates, or those of one day, have only their place in time."""
         values, counts = np.unique(cells, return_counts=True)
@@ -58,7 +58,7 @@ class Dates:
         span = 0 if is_few else np.ptp(histogram(usual, masses, n_bins).core) / DAY
         cycle = next((x for x, days in _LEAST_DAYS.items() if span >= days), None)
         if cycle is None:
-            return Numbers.learn(cells, weights, gap_mass, n_bins)
+            return Numbers.learn(cells, weights, missing_mass, n_bins)
 
         day_masses = np.bincount(_calendar(usual)[2], masses, len(_MONTHS_WITH_DAY))
         is_monthly = cycle == "year" and np.count_nonzero(day_masses) <= _FEW_DAYS
@@ -74,7 +74,7 @@ class Dates:
             sentinels=sentinels,
             range=np.array([usual.min(), usual.max()]),
         )
-        place = Numbers.learn(dates._cells(cells)[cycle], weights, gap_mass, n_bins)
+        place = Numbers.learn(dates._cells(cells)[cycle], weights, missing_mass, n_bins)
         found = dates._cells(usual)
         parts: dict[str, Column] = {
             cycle: replace(place, core=place.core + np.array([-0.5, 0.5])),
@@ -120,9 +120,9 @@ class Dates:
         return self.joined(found, rng)
 
     def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
-        """Make moments of their parts; what those leave open is drawn, or central."""
+        """Make timestamps of their parts; what is left open is drawn, or central."""
         found = dict(zip(self.part_names, parts, strict=True))
-        is_gap, count = np.isnan(found[self.cycle]), len(parts[0])
+        is_missing, count = np.isnan(found[self.cycle]), len(parts[0])
         for name, part in self.named_parts.items():
             if name not in found:
                 found[name] = (
@@ -135,15 +135,15 @@ class Dates:
             found[self.cycle],
             rng.random(count) if rng else np.full(count, 0.5),
         )
-        cells, (low, high) = self._moments(found, luck), self.range
+        cells, (low, high) = self._timestamps(found, luck), self.range
         # The first and last cycles are not whole, but their neighbours have each part.
         found[self.cycle] = place + (cells < low) - (cells > high)
-        cells = self._moments(found, luck).clip(low, high)
+        cells = self._timestamps(found, luck).clip(low, high)
         for sentinel, own in zip(
             self.sentinels, self._cells(self.sentinels)[self.cycle], strict=True
         ):
             cells[place == own] = sentinel
-        return np.where(is_gap, np.nan, cells)
+        return np.where(is_missing, np.nan, cells)
 
     def log_density(self, cells: Array) -> Array:
         """Get the log-density of each cell, per second, given its parts' states."""
@@ -168,7 +168,7 @@ class Dates:
 
     @property
     def edges(self) -> Array:
-        """The moments between the bins of its place in time."""
+        """The timestamps between the bins of its place in time."""
         place = self.named_parts[self.cycle]
         assert isinstance(place, Numbers)
         return self._start(np.ceil(place.edges))
@@ -181,18 +181,18 @@ class Dates:
         return labels
 
     def _cells(self, cells: Array) -> dict[str, Array]:
-        """Find all parts. A gap has none, and a sentinel only its place in time."""
-        is_gap, cells = np.isnan(cells), np.nan_to_num(cells)
+        """Find all parts. NaN has none, and a sentinel only its place in time."""
+        is_missing, cells = np.isnan(cells), np.nan_to_num(cells)
         days, clock = np.divmod(cells, DAY)
         weeks, weekdays = np.divmod(days - MONDAY, 7)
         years, months, _ = _calendar(cells)
         hours = clock / 3600 if self.has_exact_hours else clock // 3600
         seconds = np.zeros(len(cells)) if self.has_exact_hours else clock % 3600
         parts = {"month": months, "weekday": weekdays, "hour": hours, "second": seconds}
-        is_open = is_gap | np.isin(cells, self.sentinels)
+        is_open = is_missing | np.isin(cells, self.sentinels)
         found = {name: np.where(is_open, np.nan, each) for name, each in parts.items()}
         place = {"year": years, "week": weeks, "day": days}[self.cycle]
-        return found | {self.cycle: np.where(is_gap, np.nan, place)}
+        return found | {self.cycle: np.where(is_missing, np.nan, place)}
 
     def _start(self, places: Array) -> Array:
         if self.cycle == "year":
@@ -210,7 +210,7 @@ class Dates:
             weights *= (days - MONDAY) % 7 == found["weekday"][:, None]
         return days, weights
 
-    def _moments(self, found: dict[str, Array], luck: Array) -> Array:
+    def _timestamps(self, found: dict[str, Array], luck: Array) -> Array:
         if self.cycle == "year":
             days, weights = self._days(found)
             totals = weights.cumsum(axis=1)
@@ -220,8 +220,8 @@ class Dates:
         else:
             starts = self._start(found[self.cycle]) + DAY * found.get("weekday", 0)
         clock = (3600 * found["hour"]).round(6) + found["second"]
-        moments: Array = starts + clock
-        return moments
+        timestamps: Array = starts + clock
+        return timestamps
 
 
 def _calendar(cells: Array) -> tuple[Array, Array, Array]:

@@ -20,7 +20,7 @@ from ..containers.table import Table, is_table
 from ..containers.values import plain
 from ..rows import Rows, Weight
 from ..storage import Matrix, map_parts
-from .base import UNKNOWN, Column, with_gap
+from .base import UNKNOWN, Column, with_missing
 from .categories import MAX_LISTED, Categories, Identifiers
 from .dates import Dates
 from .numbers import Numbers
@@ -47,8 +47,8 @@ class _Totals:
 
     lows: Array
     highs: Array
-    # The weight of each column's gaps, outside the rows that have nothing else.
-    gap_masses: Array
+    # The weight of each column's missing values, outside the empty rows.
+    missing_masses: Array
     is_empty: Array
     # For each column of codes: rows of a level, its count and its weight.
     levels: dict[int, Array]
@@ -58,13 +58,13 @@ def learn_columns(
     X: Matrix,
     weight: Weight,
     *,
-    gaps: bool,
+    allow_missing: bool,
     streaming: bool = False,
     categorical_features: object = "from_dtype",
     n_bins: int = 16,
     max_categories: int = 50,
 ) -> Learned:
-    """With ``gaps``, NaN is a value that is not known; otherwise it is a state."""
+    """With ``allow_missing``, NaN is an unknown value; otherwise it is a state."""
     index, source, table = sampled(X, weight), X, None
     if is_table(X):
         table, its_weight = _at_hand(X, weight, index)
@@ -81,12 +81,15 @@ def learn_columns(
     weights = np.ones(X.shape[0]) if weight is None else weight.astype(float)
     weights = weights / weights[weights > 0].mean()
     totals = _totals(X, weights, np.flatnonzero(marks), fields)
-    gap_masses = totals.gap_masses + weights[totals.is_empty].sum()
-    # Rows with nothing in them are a file's blank lines, if a column has no other gaps.
-    if len(fields) > 2 and not gaps and _are_blank_lines(totals, weights):
+    missing_masses = totals.missing_masses + weights[totals.is_empty].sum()
+    # Empty rows are a file's blank lines, if a column is complete without them.
+    if len(fields) > 2 and not allow_missing and _are_blank_lines(totals, weights):
         weight = ~totals.is_empty if weight is None else weight * ~totals.is_empty
-        gap_masses = totals.gap_masses
-    gap_masses, share = gap_masses * (not gaps), weights[index].sum() / weights.sum()
+        missing_masses = totals.missing_masses
+    missing_masses, share = (
+        missing_masses * (not allow_missing),
+        weights[index].sum() / weights.sum(),
+    )
 
     columns: list[Column | Dates] = []
     for place, cells in enumerate(Rows(X, len(fields)).read(index, np.float64).T):
@@ -97,9 +100,11 @@ def learn_columns(
             field = replace(field, kind="empty", spelling=entry, words=[])
         elif table and field.kind == "identifier":
             most = min(table.columns[place].limits[1], _N_MADE_UP)
-            column = Identifiers(range=np.array([0.0, most]), **with_gap(np.ones(1), 0))
+            column = Identifiers(
+                range=np.array([0.0, most]), **with_missing(np.ones(1), 0)
+            )
         elif place in totals.levels:
-            found = totals.levels[place], gap_masses[place], max_categories
+            found = totals.levels[place], missing_masses[place], max_categories
             field, column = _names(field, *found)
             if column.infrequent_share > 0.5 and not (table and place in table.types):
                 warn(
@@ -109,9 +114,9 @@ def learn_columns(
                     f"free text, {field.advice('identifier')}."
                 )
         else:
-            own, gap_mass = weights[index], gap_masses[place] * share
+            own, missing_mass = weights[index], missing_masses[place] * share
             field, column = _quantities(
-                field, cells, own, ends, share, gap_mass, n_bins
+                field, cells, own, ends, share, missing_mass, n_bins
             )
         fields[place] = field
         columns.append(column)
@@ -129,12 +134,12 @@ def grow_columns(
     columns: Sequence[Column | Dates],
     fields: Sequence[Field],
 ) -> Learned:
-    """Give spare states to the new values of a later chunk."""
+    """Give reserved states to the new values of a later chunk."""
     index, columns, fields = sampled(X, weight), list(columns), list(fields)
     roomy = {
         place: column
         for place, column in enumerate(columns)
-        if isinstance(column, Column) and column.n_spare
+        if isinstance(column, Column) and column.n_reserved
     }
     if is_table(X):
         table, its_weight = _at_hand(X, weight, index)
@@ -148,7 +153,7 @@ def grow_columns(
                 found = _categories(series, its_weight, MAX_LISTED)
                 new = [each for each in found if not field.place(each) >= 0]
                 field = replace(
-                    field, categories=field.categories + new[: column.n_spare]
+                    field, categories=field.categories + new[: column.n_reserved]
                 )
             fields[place] = field
         X = X.read_as(fields)
@@ -255,7 +260,7 @@ def _quantities(
     weights: Array,
     ends: Array,
     share: float,
-    gap_mass: float,
+    missing_mass: float,
     n_bins: int,
 ) -> tuple[Field, Column | Dates]:
     """Learn numbers or times from a sample, which has ``share`` of the weight."""
@@ -264,12 +269,12 @@ def _quantities(
     known = np.r_[cells[is_known], missed]
     masses = np.r_[weights[is_known], [share] * len(missed)]
     if field.kind == "date":
-        dates = Dates.learn(known, masses, gap_mass, n_bins)
+        dates = Dates.learn(known, masses, missing_mass, n_bins)
         first, last = years_of(dates.range).tolist()
         if field.first_year is None and last - first < 100:
             field = replace(field, first_year=(first + last + 1) // 2 - 50)
         return field, dates
-    numbers = Numbers.learn(known, masses, gap_mass, n_bins)
+    numbers = Numbers.learn(known, masses, missing_mass, n_bins)
     words = WORD * np.arange(1, len(field.words) + 1)
     masses = np.maximum(weights @ (cells[:, None] == words), share)
     if field.words:
@@ -287,9 +292,9 @@ def _totals(X: Matrix, weights: Array, coded: Array, fields: list[Field]) -> _To
         assert weights is not None
         for block, _ in Rows(part, part.shape[1]).weighted_blocks(np.float64):
             own, first = weights[first : first + len(block)], first + len(block)
-            is_gap = np.isnan(block)
-            is_empty = is_gap.all(axis=1)
-            gap_masses = (own * ~is_empty) @ is_gap
+            is_missing = np.isnan(block)
+            is_empty = is_missing.all(axis=1)
+            missing_masses = (own * ~is_empty) @ is_missing
             block, own = (block, own) if own.all() else (block[own > 0], own[own > 0])
             numbers = (
                 np.where(block < limits, block, np.nan)
@@ -298,16 +303,16 @@ def _totals(X: Matrix, weights: Array, coded: Array, fields: list[Field]) -> _To
             )
             ends = [each.reduce(numbers, initial=np.nan) for each in (np.fmin, np.fmax)]
             levels = [_by_level(block[:, x], np.ones(len(own)), own) for x in coded]
-            found.append((*ends, gap_masses, is_empty, levels))
+            found.append((*ends, missing_masses, is_empty, levels))
         return found
 
     blocks = [each for part in map_parts(on_part, X, weights) for each in part]
-    lows, highs, gap_masses, is_empty, levels = zip(*blocks, strict=True)
+    lows, highs, missing_masses, is_empty, levels = zip(*blocks, strict=True)
     merged = (_by_level(*np.hstack(each)) for each in zip(*levels, strict=True))
     return _Totals(
         np.fmin.reduce(lows),
         np.fmax.reduce(highs),
-        np.sum(gap_masses, axis=0),
+        np.sum(missing_masses, axis=0),
         np.concatenate(is_empty),
         dict(zip(coded.tolist(), merged, strict=True)),
     )
@@ -323,7 +328,7 @@ def _by_level(cells: Array, counts: Array, masses: Array) -> Array:
 
 def _are_blank_lines(totals: _Totals, weights: Array) -> bool:
     masses = np.bincount(totals.is_empty, weights, 2)
-    return bool(masses.all() and not totals.gap_masses.all())
+    return bool(masses.all() and not totals.missing_masses.all())
 
 
 def _empty() -> Categories:
@@ -331,7 +336,7 @@ def _empty() -> Categories:
 
 
 def _names(
-    field: Field, found: Array, gap_mass: float, most: int
+    field: Field, found: Array, missing_mass: float, most: int
 ) -> tuple[Field, Categories]:
     """Learn categories, and keep only the names that are needed."""
     levels, counts, masses = found
@@ -339,21 +344,23 @@ def _names(
         places, size = levels.astype(int) + 1, len(field.categories) + 1
         counts, masses = (np.bincount(places, each, size) for each in (counts, masses))
         levels, rest = np.arange(size - 1.0), masses[0]
-        column = Categories.learn(levels, counts[1:], masses[1:], gap_mass, most, rest)
+        column = Categories.learn(
+            levels, counts[1:], masses[1:], missing_mass, most, rest
+        )
         names = [field.categories[each] for each in column.levels.astype(int)]
         field = replace(field, categories=names)
         # pandas reads "NA" as missing, and other readers do not.
         state = names.index("NA") if "NA" in names[: column.n_own] else UNKNOWN
         column = replace(column, levels=levels[: len(names)], stand_in=state)
     else:
-        column = Categories.learn(levels, counts, masses, gap_mass, most)
+        column = Categories.learn(levels, counts, masses, missing_mass, most)
     return field, column
 
 
 def _with_room(
     column: Column | Dates, n_rows: int, n_bins: int, max_categories: int
 ) -> Column | Dates:
-    """A network cannot grow, so a column with few values so far gets spare states."""
+    """A network cannot grow, so a column with few values gets reserved states."""
     if not isinstance(column, Categories | Numbers) or column.n_words:
         return column
     is_telling = n_rows >= _TELLING_ROWS and column.n_values > 1

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..._backend import Array
-from .base import Column, pick, with_gap
+from .base import Column, pick, with_missing
 from .histogram import Histogram, histogram
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
@@ -47,7 +47,9 @@ class Numbers(Column):
     spread: float
 
     @classmethod
-    def learn(cls, cells: Array, weights: Array, gap_mass: float, n_bins: int) -> Self:
+    def learn(
+        cls, cells: Array, weights: Array, missing_mass: float, n_bins: int
+    ) -> Self:
         found = histogram(cells, weights, n_bins)
         firsts = _first_pieces(_claims(found), ~np.isnan(found.spikes), n_bins)
         masses = np.add.reduceat(found.masses, firsts)
@@ -60,7 +62,7 @@ class Numbers(Column):
             centres=found.core[0] + centres,
             spread=float(np.sqrt(variance)),
             **found._asdict(),
-            **with_gap(masses, gap_mass),
+            **with_missing(masses, missing_mass),
         )
 
     def with_words(self, masses: Array) -> Self:
@@ -97,7 +99,7 @@ class Numbers(Column):
 
     @property
     def back(self) -> Array:
-        """Words and the gap hang from the median, so that a rare one looks ordinary."""
+        """Words and NaN hang from the median, so that a rare one looks ordinary."""
         others = np.arange(self.n_values, len(self.shares)) - self._median
         return np.array([0, *[1] * (self.n_values - 1), *others], np.int64)
 
@@ -110,7 +112,7 @@ class Numbers(Column):
         """Learn the bins anew, from these cells and from draws for the old ones."""
         n_old, is_known = self.masses.sum(), np.isin(cells, self.spikes).all()
         is_settled = n_old > _SETTLING_ROWS and np.isnan(self.spikes).any()
-        if is_known or is_settled or not self.n_spare:
+        if is_known or is_settled or not self.n_reserved:
             return self
         counts = np.ceil(self.masses * min(1, _SETTLING_ROWS / n_old)).astype(int)
         pieces = np.repeat(np.arange(len(counts)), counts)
@@ -120,7 +122,7 @@ class Numbers(Column):
             np.r_[old, cells],
             np.r_[(self.masses / counts)[pieces], weights],
         )
-        odds = self.has_gap and self.shares[-1] / (1 - self.shares[-1])
+        odds = self.has_missing and self.shares[-1] / (1 - self.shares[-1])
         grown = self.learn(cells, weights, odds * weights.sum(), self.n_values)
         return grown.widened(self.n_values)
 

@@ -33,7 +33,7 @@ Kind: TypeAlias = Literal["lookup", "order", "sum", "product", "private"]
 class Relation(TypedDict):
     """What the cells of ``column`` must be, given those of the ``sources``.
 
-    It says nothing about a row that has a gap in any of them.
+    It says nothing about a row that has a missing value in any of them.
 
     - lookup: for each of the source's ``keys``, one of the ``values``.
     - order: not below the source.
@@ -56,7 +56,7 @@ def find_relations(rows: Rows, kinds: Sequence[str]) -> list[Relation]:
         return []
     index = sampled(rows.table, rows.weight, _N_SEARCHED // len(kinds))
     cells = np.random.default_rng(0).permutation(rows.read(index, np.float64))
-    numbers, named, moments, durations = (
+    numbers, named, timestamps, durations = (
         np.flatnonzero(np.equal(kinds, kind))
         for kind in ("number", "category", "date", "duration")
     )
@@ -67,7 +67,7 @@ def find_relations(rows: Rows, kinds: Sequence[str]) -> list[Relation]:
         *sorted(totals, key=lambda each: np.nanmean(abs(cells[:, each["column"]]))),
         *(
             each
-            for group in (numbers, moments, durations)
+            for group in (numbers, timestamps, durations)
             for each in _orders(cells, group)
         ),
     ]

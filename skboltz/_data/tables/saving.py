@@ -25,6 +25,7 @@ _KINDS_OF_FORMAT_3: dict[str, tuple[Kind, Type]] = {
     "zoned": ("date", "datetime"),
     "duration": ("duration", "duration"),
 }
+_NAMES_OF_FORMAT_4 = {"has_gap": "has_missing", "n_spare": "n_reserved"}
 # Its parser put a year of two digits within 50 of the current one, which was 2026.
 _FIRST_YEAR_OF_FORMAT_4 = 1976
 
@@ -53,7 +54,7 @@ def _column(saved: Saved) -> Column:
     kind = (
         Categories if "levels" in saved else Numbers if "ends" in saved else Identifiers
     )
-    return kind(**saved)
+    return kind(**{_NAMES_OF_FORMAT_4.get(key, key): saved[key] for key in saved})
 
 
 def _of_format_4(saved: Saved) -> Saved:

@@ -24,7 +24,7 @@ from ..._data.rows import stack_blocks
 from ..._data.storage import Labels, Matrix, MatrixLike
 from ..._inference import run_lengths
 from ..._machines.streams import Seed, new_streams
-from ..._recipes.class_densities import n_hidden
+from ..._recipes.bayes import n_hidden
 from ..._recipes.visible import choose_visible
 from ..._training.loop.journal import Figures
 from ..common.base import Call
@@ -39,7 +39,7 @@ from ..supervised.labels import Mark
 from .calibration import calibrated, hold_out_by_class
 from .default_densities import DefaultDensities
 from .densities import BoltzmannDensities, Densities, check_density, sample_density
-from .mixture import Mixture, warn_of_flaws
+from .mixture import Mixture, warn_of_misfits
 from .semi_supervised import Verdict, cross_validated
 
 _N_JUDGED_ROWS = 4000
@@ -237,7 +237,7 @@ class GenerativeBayesClassifier(Classifier):
                     f"No row of class {self.classes_[code]} has been seen."
                 )
             X[codes == code] = sample_density(self.estimators_[code], count, rng)
-        warn_of_flaws(self.estimators_, self.classes_, np.bincount(codes))
+        warn_of_misfits(self.estimators_, self.classes_, np.bincount(codes))
         codec = self._fitted_codec()
         return codec.present(X) if codec else X, self.classes_[codes]
 
@@ -250,7 +250,7 @@ class GenerativeBayesClassifier(Classifier):
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted and (codec := self._fitted_codec()):
             return tables_for(codec)
-        return "gaps" if self.estimator is None else tables_of(self.estimator)
+        return "missing" if self.estimator is None else tables_of(self.estimator)
 
     def __skboltz_annealing__(self) -> int | None:
         """Get the length of the annealing behind `predict`; None is the default."""
@@ -287,7 +287,7 @@ class GenerativeBayesClassifier(Classifier):
         mixture = self._mixture(X, None)
         mixture.densities.check(mixture.in_use)
         log_z = mixture.log_partitions(n_steps)
-        warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
+        warn_of_misfits(self.estimators_, self.classes_, mixture.prior)
         width = 8 * len(self.classes_)  # logsumexp makes several copies of its input.
         return stack_blocks(
             lambda part: function(mixture, part, log_z), X.shape[0], width
@@ -405,17 +405,19 @@ class GenerativeBayesClassifier(Classifier):
 
         if is_new and not streaming:
             prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
-            journal.see_through(partial(prepare, mixture.models[0], own >= 0, stage))
+            journal.run_to_completion(
+                partial(prepare, mixture.models[0], own >= 0, stage)
+            )
         start = replace(mixture)
         mixture.train(partial(np.equal, own), journal, streaming)
-        journal.see_through(finish)
+        journal.run_to_completion(finish)
         self.estimators_ = mixture.models
         self.history_, self.stages_ = (
             self._by_class("history_"),
             self._by_class("stages_"),
         )
         if not (streaming or journal.is_interrupted):
-            warn_of_flaws(self.estimators_, self.classes_, mixture.prior)
+            warn_of_misfits(self.estimators_, self.classes_, mixture.prior)
 
     def _by_class(self, name: str) -> list[Figures]:
         """Join the densities' histories, or their stages."""

@@ -15,7 +15,7 @@ from ..._data.storage import storage_of
 from ..._evaluation.annealing import doubt
 from ..._evaluation.partition import LogPartition
 from ..._inference import run_lengths
-from ..._machines.flaws import warn_of_flaw
+from ..._machines.misfit import warn_of_misfit
 from ..._training.loop.journal import Journal
 from ..common.transformer import model_of
 from ..density.base import DensityModel
@@ -115,7 +115,7 @@ class Mixture:
             return fitted | returned
 
         if self.densities.can_stop_half_way:
-            found = journal.see_through(fit_the_rest)
+            found = journal.run_to_completion(fit_the_rest)
         else:
             found = fit_the_rest()
         self.models = [found.get(*each) for each in enumerate(self.models)]
@@ -192,18 +192,20 @@ class Mixture:
         )
 
 
-def warn_of_flaws(models: Sequence[BaseEstimator], labels: Array, used: Array) -> None:
+def warn_of_misfits(
+    models: Sequence[BaseEstimator], labels: Array, used: Array
+) -> None:
     """Warn once, whichever of the ``used`` classes have a wrong density."""
-    flaws = {
-        str(labels[code]): flaw
+    misfits = {
+        str(labels[code]): misfit
         for code in np.flatnonzero(used).tolist()
         if isinstance(models[code], DensityModel)
-        and (flaw := model_of(models[code]).flaw())
+        and (misfit := model_of(models[code]).misfit())
     }
-    if flaws:
-        first, *others = flaws
+    if misfits:
+        first, *others = misfits
         rest = f", like that of {', '.join(others)}," if others else ""
-        warn_of_flaw(flaws[first], f"The estimator of class {first}{rest}")
+        warn_of_misfit(misfits[first], f"The estimator of class {first}{rest}")
 
 
 def _moved_share(log_posterior: Array, errors: Array) -> float:
@@ -237,5 +239,5 @@ def _fit_class(
 def _normalized(density: BaseEstimator, n_steps: int | None) -> BaseEstimator:
     if isinstance(density, DensityModel) and density.__sklearn_is_fitted__():
         model_of(density).normalizer(n_steps)
-        model_of(density).flaw()
+        model_of(density).misfit()
     return density

@@ -99,7 +99,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             For binary units, values in [0, 1]; any other range is mapped to that, with
             a warning. For Gaussian units, any real values. For mixed units, a table of
-            numbers, categories, times and gaps. An imputer takes NaN with any units.
+            numbers, categories, times and NaN. An imputer takes NaN with any units.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None

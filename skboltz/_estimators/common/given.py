@@ -14,7 +14,7 @@ from .validation import check_given
 def split_conditions(
     estimator: BaseEstimator, given: object, codec: Codec
 ) -> tuple[object, list[Condition]]:
-    """Take the sets and ranges out of a dict, and leave gaps in their places."""
+    """Take the sets and ranges out of a dict, and leave NaN in their places."""
     if not isinstance(given, Mapping):
         return given, []
     values, conditions = dict(given), []
@@ -46,7 +46,7 @@ def _condition(
         row: Array = check_given(estimator, {name: value}, codec, 1)[:]
         if np.isnan(row[0, column]):
             raise ValueError(
-                f"given has {value!r}, a gap, among the values of {name!r}."
+                f"given has {value!r}, a missing value, among the values of {name!r}."
             )
         return float(row[0, column])
 

@@ -34,13 +34,13 @@ def lazy_on_dask(method: Method) -> Method:
 
         check_is_fitted(self)
         refuse_a_stack(self, X := as_fitted(self, X))
-        takes_gaps = self.__skboltz_tables__(fitted=True) != "none"
-        if not is_dask_frame(X) or not (takes_gaps or has_only_numbers(X)):
+        takes_missing = self.__skboltz_tables__(fitted=True) != "none"
+        if not is_dask_frame(X) or not (takes_missing or has_only_numbers(X)):
             X = in_whole_rows(X)
         with warnings.catch_warnings():
             # One row shows the result's shape, and leaves any log Z in the cache.
             warnings.filterwarnings("ignore", "X has values in")
-            empty: Native = method(self, one_row(X, takes_gaps), **options)[:0]
+            empty: Native = method(self, one_row(X, takes_missing), **options)[:0]
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)

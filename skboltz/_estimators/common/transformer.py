@@ -116,6 +116,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             if state.pop("_is_real", False):
                 codec = {"name": "gaussian", "moments": moments}
             state["_codec"] = codec
+        if "is_grey" in state.get("_codec", ()):  # Format 4.
+            codec = dict(state["_codec"])
+            codec["is_continuous"] = codec.pop("is_grey")
+            state = state | {"_codec": codec}
         super().__setstate__(state)
 
     def _reading_codec(self) -> Codec:
@@ -212,7 +216,7 @@ def model_of(estimator: Transformer) -> Any:
 
 def tables_for(kind: type[Codec] | Codec | None) -> Tables:
     """None is a kind that is left to the data."""
-    return "gaps" if kind is None else "all" if kind.reads_tables else "none"
+    return "missing" if kind is None else "all" if kind.reads_tables else "none"
 
 
 def tables_of(estimator: object, *, fitted: bool = False) -> Tables:

@@ -68,7 +68,10 @@ def check_table(
         checked = as_matrix(table, spellings_of(estimator), name)
         # If plain numbers get mixed units, those give back the table that they came in.
         is_open = is_new and tables != "none" and (is_frame(X) or spellings)
-        if is_open and choose_visible(checked, None, gaps=tables == "words") is Mixed:
+        if (
+            is_open
+            and choose_visible(checked, None, allow_missing=tables == "words") is Mixed
+        ):
             checked = table
     if header is None:
         stand_in = np.broadcast_to(0.0, checked.shape)

@@ -13,7 +13,7 @@ from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import Seed
 from ..._model.conditioner import Conditioner
-from ..._recipes.orders import AutoregressiveRecipe, autoregressive_options
+from ..._recipes.autoregressive import AutoregressiveRecipe, autoregressive_options
 from ..common.table_options import TableOptions
 from .base import DensityModel
 

@@ -17,7 +17,7 @@ from ..._data.codecs import UnitInterval
 from ..._data.storage import Block, Labels, MatrixLike
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density, EnergyBased, Way
-from ..._machines.flaws import warn_of_flaw
+from ..._machines.misfit import warn_of_misfit
 from ..._machines.state import State
 from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
@@ -138,7 +138,7 @@ class DensityModel(Transformer):
         if log_partition is not None:
             log_partition = check_finite(log_partition, "log_partition")
         model, rows = read(self, X)
-        warn_of_flaw(model.flaw())
+        warn_of_misfit(model.misfit())
         density: Array = model.log_density(rows, log_partition)
         return density
 
@@ -224,8 +224,8 @@ default=None
             given = check_given(self, given, model.codec, n_samples)
             n_samples = max(n_samples, given.shape[0])
         rng = self._sampling_stream(random_state)
-        X, flaw = model.sample(n_samples, rng, n_steps, given, conditions)
-        warn_of_flaw(flaw)
+        X, misfit = model.sample(n_samples, rng, n_steps, given, conditions)
+        warn_of_misfit(misfit)
         return model.codec.present(X, given)
 
     def _hidden_means(self, model: Any, features: Block) -> Block:

@@ -9,7 +9,7 @@ from ..._backend import Array
 from ..._checks import check_sizes
 from ..._data.codecs.patches import Patches
 from ..._machines.convolutional import Convolutional, ConvolutionalStack, Maps
-from ..._recipes.filters import FilterStackRecipe, usual_widths
+from ..._recipes.convolutional import FilterStackRecipe, usual_widths
 from ..._training.options import LAYER_OPTIONS, Options
 from ..common.transformer import holding, model_of, recipe_of
 from .convolutional_rbm import ConvolutionalRBM, ImageModel

@@ -15,7 +15,7 @@ from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
 from ..._recipes.base import START_ANEW
-from ..._recipes.filters import FilterRecipe, usual_width
+from ..._recipes.convolutional import FilterRecipe, usual_width
 from ..._training.options import Options
 from ..._training.stages import ImageJob
 from ..common.base import Call

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._checks import check_mean_field_steps
 from ..._machines.undirected import Undirected
-from ..._recipes.stacks_of_rbms import DBMRecipe
+from ..._recipes.deep import DBMRecipe
 from .deep import DeepModel
 
 
@@ -43,7 +43,7 @@ class DBMTransformer(DeepModel):
         Sweeps of mean-field updates, in training and in `transform`; at most 10,000.
     n_joint_iter : int or "auto", default="auto"
         Epochs of joint training. "auto" is the first layer's ``n_iter`` if that is
-        a number, and otherwise half of what it resolves to; for grey rows, a tenth.
+        a number, and otherwise half of what it resolves to; for pixels, a tenth.
     joint_learning_rate : float or "auto", default="auto"
         The rate of joint training. "auto" is a fiftieth of what an RBM would use.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \

@@ -9,7 +9,7 @@ from ..._checks import check_choice
 from ..._machines.belief import Belief
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._recipes.stacks_of_rbms import DBNRecipe
+from ..._recipes.deep import DBNRecipe
 from ..._training.options import LAYER_OPTIONS
 from ..common.transformer import holding, model_of, recipe_of
 from .deep import DeepModel

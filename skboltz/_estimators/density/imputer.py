@@ -23,10 +23,10 @@ from ..._data.rows import Rows
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._data.tables.output import in_library, with_fills, with_flags
 from ..._inference.ratings import Ratings, observed_rows
-from ..._machines.imputation import fill_gaps, fill_ratings
+from ..._machines.imputation import fill_missing, fill_ratings
 from ..._machines.streams import Seed, new_streams
 from ..._messages import warn
-from ..._recipes import filling
+from ..._recipes import imputer
 from ..._recipes.base import START_ANEW
 from ..._recipes.visible import choose_visible
 from ..._training import variational
@@ -53,13 +53,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         The model, which is cloned. None is an `AutoregressiveRBM` where
         ``visible="auto"`` would choose mixed units, and otherwise the RBM of the units
         that it would choose. The first chunk of `partial_fit` settles that. But `fit`
-        gives ratings, which are mostly gaps and have 3 to 21 values in all, a model
+        gives ratings, which are mostly missing and have 3 to 21 values in all, a model
         with linear hidden units, whose work grows with the observed cells.
     sample_posterior : bool, default=False
         Whether to fill with random draws, new in each call, for multiple imputation.
         By default the fill is the conditional mean; mixed units give the likeliest
         category, and a mean that the column can hold. An RBM finds it exactly for up to
-        10 binary gaps in a row, and otherwise from chains with fixed random numbers.
+        10 missing flags in a row, and otherwise from chains with fixed random numbers.
     keep_empty_features : bool, default=False
         Whether columns with no observed value in training are kept, and filled with
         0. By default `transform` drops them, with a warning.
@@ -156,7 +156,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         if self._ratings:
             filled = fill_ratings(Ratings(**self._ratings), checked, empty, rng)
         else:
-            filled, checked = fill_gaps(model_of(self.estimator_), checked, empty, rng)
+            filled, checked = fill_missing(
+                model_of(self.estimator_), checked, empty, rng
+            )
         if not (kept := self._kept_columns()).all():
             warn(
                 "Skipping features without any observed values: "
@@ -269,7 +271,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             numbers = call.X
             if is_table(numbers) and not is_kept(numbers, "words"):
                 numbers = as_matrix(numbers, spellings_of(self), type(self).__name__)
-            if not is_table(numbers) and filling.are_ratings(numbers, call.weight):
+            if not is_table(numbers) and imputer.are_ratings(numbers, call.weight):
                 return self._learn_ratings(replace(call, X=numbers))
         self.__dict__.pop("_ratings", None)
         return self._learn_density(call)
@@ -281,8 +283,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             model, counts = Ratings(**self._ratings), counts + self.n_observed_
         else:
             self.random_state_, rng = new_streams(self.random_state)
-            model = variational.started(observed, weight, filling.N_RATING_UNITS, rng)
-        n_iter = 1 if call.streaming else filling.N_RATING_SWEEPS
+            model = variational.started(observed, weight, imputer.N_RATING_UNITS, rng)
+        n_iter = 1 if call.streaming else imputer.N_RATING_SWEEPS
         model = variational.trained(
             model, observed, weight, n_iter, call.journal, call.streaming
         )
@@ -302,7 +304,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             rbm = new_part(self, self._template(call), rng)
         before, work = model_of(rbm) if resume else None, (call.journal, call.streaming)
         job = recipe_of(rbm).job(
-            before, X, call.weight, *work, gaps=True, chosen=is_default
+            before, X, call.weight, *work, allow_missing=True, chosen=is_default
         )
 
         table = Rows(job.rows.table, X.shape[1], weight=call.weight)
@@ -317,18 +319,18 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         share = float(max(counts.mean(), 0.5 / X.shape[1]) / len(table))
         job = replace(job, rows=replace(job.rows, observed_share=share))
         if is_default and not (resume or job.codec.reads_tables):
-            rbm.set_params(**filling.rbm_options(job))
-        recipe = filling.for_gaps(recipe_of(rbm), job)
+            rbm.set_params(**imputer.rbm_options(job))
+        recipe = imputer.for_missing(recipe_of(rbm), job)
         self.estimator_ = trained_part(rbm, recipe, before, job, X)
         self.n_iter_, self.history_ = self.estimator_.n_iter_, self.estimator_.history_
         self.stages_ = self.estimator_.stages_
 
     def _template(self, call: Call) -> DensityModel:
         if self.estimator is None:
-            kind = choose_visible(call.X, call.weight, gaps=True)
+            kind = choose_visible(call.X, call.weight, allow_missing=True)
             if not kind.reads_tables:
                 return RBMS[kind.name]()
-            options = {} if call.streaming else filling.table_options(call.X.shape[0])
+            options = {} if call.streaming else imputer.table_options(call.X.shape[0])
             model: DensityModel = AutoregressiveRBM().set_params(**options)
             return model
         if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
@@ -348,6 +350,6 @@ def _warn_if_absent_looks_missing(X: sparse.csr_array) -> None:
     if X.nnz < X.shape[0] * X.shape[1] / 2 and X.data.max(initial=0) > 1:
         warn(
             "X is sparse and holds no NaN. Its absent entries count as zeros that were "
-            "observed, so they will not be filled. If they are gaps, as in a matrix of "
+            "observed, so they will not be filled. If they are missing, as in sparse "
             "ratings, mark them: X = X.toarray().astype(float); X[X == 0] = np.nan."
         )

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from ..._data.containers.column_types import ColumnTypes
-from ..._recipes.shallow import RBMRecipe
+from ..._recipes.rbm import RBMRecipe
 from ..common.table_options import TableOptions
 from .restricted import RestrictedModel
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedRBM(TableOptions, RestrictedModel):
-    """Restricted Boltzmann machine for a table of numbers, categories, dates and gaps.
+    """Restricted Boltzmann machine for a raw table of numbers, categories and dates.
 
     It takes a pandas, polars or pyarrow table, or an array, as it comes. A category is
     a one-of-K unit. A number is one of a few bins, which are running sums of units, so
     that neighbours share their strength; a value that many rows have keeps a bin of its
-    own. A date also has its month, weekday and hour. In a column that had gaps in
-    training, a gap is one more state.
+    own. A date also has its month, weekday and hour. If a column had missing values
+    in training, NaN is one more state.
 
     `sample`, `gibbs` and `inverse_transform` return the kind of table that `fit` got.
     Likelihoods are densities in the input's units, and `score_samples` is

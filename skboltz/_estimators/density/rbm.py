@@ -189,7 +189,7 @@ class BernoulliRBM(RestrictedModel):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to score. A grey value x is compared with 1 - x.
+            Rows to score. A continuous value x is compared with 1 - x.
 
         Returns
         -------

@@ -19,11 +19,11 @@ from ..._data.rows import Rows
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Way
-from ..._machines.flaws import warn_of_flaw
+from ..._machines.misfit import warn_of_misfit
 from ..._machines.replicated import Replicated
 from ..._machines.streams import Seed
 from ..._recipes.base import START_ANEW
-from ..._recipes.text import TextRecipe, text_options
+from ..._recipes.replicated_softmax import TextRecipe, text_options
 from ..._training.options import Options
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
@@ -228,7 +228,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         sizes = check_count(n_samples, "n_samples"), check_count(n_steps, "n_steps")
         length = self.length_ if length is None else check_count(length, "length")
         X = model.documents(*sizes, length, self._sampling_stream(random_state))
-        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        warn_of_misfit(model.misfit(), remedy=model.remedy)
         return X
 
     def __sklearn_tags__(self) -> Tags:
@@ -274,7 +274,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         """Get log p of each document as a sequence, its length, and its log-orders."""
         model: Replicated = model_of(self)
         scores, lengths, orders = model.sequence_scores(self._counts(X))
-        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        warn_of_misfit(model.misfit(), remedy=model.remedy)
         if log_partition is None:
             return scores - model.checked_curve().estimates(lengths), lengths, orders
         given = check_array(

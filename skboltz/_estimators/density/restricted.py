@@ -15,7 +15,7 @@ from ..._machines.streams import Seed, draw_seed, new_streams
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._recipes.shallow import RBMRecipe
+from ..._recipes.rbm import RBMRecipe
 from ..._training.options import Options
 from ..._training.starts import adopted_state
 from ..common.lazy import lazy_on_dask

@@ -10,7 +10,7 @@ from ..._data.codecs import UnitInterval
 from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.units import CoupledUnits
-from ..._recipes.shallow import UnrestrictedRecipe
+from ..._recipes.rbm import UnrestrictedRecipe
 from ..._training.options import Options
 from .base import DensityModel
 

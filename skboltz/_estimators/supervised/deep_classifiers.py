@@ -53,7 +53,7 @@ class DBNClassifier(Classifier, FineTuned):
         The chance that a hidden unit is silenced for one row of an update.
     input_dropout : float or "auto", default="auto"
         The same for an input. "auto" is 0.2 if a classifier stops early on 64 or more
-        columns of grey values, such as pixels, and otherwise 0.
+        columns of continuous values, such as pixels, and otherwise 0.
     early_stopping : bool or "auto", default="auto"
         Whether each network holds labelled rows out of fine-tuning, and keeps the
         running average of its weights that has the least loss on them. "auto" does so

@@ -27,7 +27,7 @@ from ..._messages import warn
 from ..._model.perceptron import Perceptron
 from ..._recipes.base import START_ANEW
 from ..._recipes.memory import check_memory
-from ..._recipes.with_labels import default_pretraining, fine_tuning, supervised_options
+from ..._recipes.supervised import default_pretraining, fine_tuning, supervised_options
 from ..._training.options import Options
 from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
@@ -81,7 +81,7 @@ class FineTuned(Transformer):
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted:
             return tables_of(self.estimator_, fitted=True)
-        return "gaps" if self.estimator is None else tables_of(self.estimator)
+        return "missing" if self.estimator is None else tables_of(self.estimator)
 
     def __skboltz_recipe__(self) -> Options:
         return supervised_options(self)
@@ -164,13 +164,13 @@ class FineTuned(Transformer):
         self.stages_ = [*stages, *self.stages_]
 
     def _later_rows(self, call: Call) -> Rows:
-        """Code more rows. A table's spare units are given to its new values."""
+        """Code more rows. A table's reserved units are given to its new values."""
         pretrained = model_of(self.estimator_)
         old: Codec = pretrained.codec
         if not old.reads_tables:
             return old.encode(call.X, call.weight, training=True)
         codec, rows = old.extend(
-            call.X, call.weight, gaps=False, streaming=call.streaming
+            call.X, call.weight, allow_missing=False, streaming=call.streaming
         )
         if codec is not old:
             self.estimator_: Any = holding(

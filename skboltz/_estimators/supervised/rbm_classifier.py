@@ -13,14 +13,14 @@ from ..._checks import (
 )
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.storage import Labels, MatrixLike
-from ..._machines.flaws import warn_of_flaw
 from ..._machines.labelled import Labelled
+from ..._machines.misfit import warn_of_misfit
 from ..._machines.state import State
 from ..._machines.streams import Seed
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
+from ..._recipes.supervised import LabelledRBMRecipe, supervised_options
 from ..._recipes.visible import check_visible
-from ..._recipes.with_labels import LabelledRBMRecipe, supervised_options
 from ..._training.stages import LabelledJob
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
@@ -154,7 +154,7 @@ visible_, column_types_
             If the model is a poor density, or its log Z is unreliable.
         """
         model, rows = read(self, X)
-        warn_of_flaw(model.flaw(), remedy=model.remedy)
+        warn_of_misfit(model.misfit(), remedy=model.remedy)
         density: Array = model.log_density(rows)
         return density
 
@@ -196,8 +196,8 @@ visible_, column_types_
         model, rng = model_of(self), self._sampling_stream(random_state)
         n_steps = check_count(n_steps, "n_steps")
         codes = self._codes_to_draw(n_samples, y, model.shares, rng)
-        X, flaw = model.sample_classes(codes, rng, n_steps)
-        warn_of_flaw(flaw, remedy=model.remedy)
+        X, misfit = model.sample_classes(codes, rng, n_steps)
+        warn_of_misfit(misfit, remedy=model.remedy)
         return X, self.classes_[codes]
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ class Clamp(NamedTuple):
     values: Array
 
     @classmethod
-    def from_gaps(cls, ops: Backend, rows: Array) -> "Clamp":
+    def from_missing(cls, ops: Backend, rows: Array) -> "Clamp":
         """Leave the NaN of NumPy rows free."""
         return cls(ops.copy(np.isnan(rows)), ops.copy(np.nan_to_num(rows)))
 
@@ -54,7 +54,7 @@ class Units(ABC):
     can_be_hidden: ClassVar[bool] = False
     # Whether their states are all 0 or 1.
     are_flags: ClassVar[bool] = False
-    # Whether mean-field finds a gap's mean, wherever it starts, if there is one mode.
+    # Whether mean-field finds a missing value's mean from any start, given one mode.
     fills_by_mean_field: ClassVar[bool] = False
     # For units of variance 1: what brings an error in a mean to the scale of a
     # probability, and how much farther apart than the rows their first features lie.
@@ -91,7 +91,7 @@ class Units(ABC):
 
     def draw_alike(self, means: Array, rng: np.random.Generator) -> None:
         """Turn means into draws, in place, with the same noise for each row."""
-        raise TypeError(f"{type(self).__name__} cannot fill gaps.")
+        raise TypeError(f"{type(self).__name__} cannot fill missing values.")
 
     def activate_alike(
         self, ops: Backend, field: Array, mean: Array, rng: np.random.Generator
@@ -114,7 +114,7 @@ class Units(ABC):
     def observe(self, ops: Backend, states: Array) -> None:  # noqa: B027
         """Turn data into states, in place."""
 
-    def are_grey(self, rows: Array) -> bool:
+    def are_continuous(self, rows: Array) -> bool:
         """Say whether rows lie between the states, and so have no probability."""
         return False
 

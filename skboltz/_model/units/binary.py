@@ -9,7 +9,7 @@ from ..._backend import Array, Backend, Out, compiled_backend
 from .base import RUINED_ERROR, Units
 
 _COMMON_ODDS = 3.0  # A rate of 0.05.
-_RAREST, _GREY_SHARE = 1e-4, 0.01
+_RAREST, _CONTINUOUS_SHARE = 1e-4, 0.01
 _RUINED_SCORE = 3.0
 
 
@@ -56,11 +56,11 @@ class BinaryUnits(Units):
         return digits
 
     def observe(self, ops: Backend, states: Array) -> None:
-        """Take a grey value as a probability."""
+        """Take a continuous value as a probability."""
         ops.draw(states, states)
 
-    def are_grey(self, rows: Array) -> bool:
-        return bool(np.mean((rows > 0) & (rows < 1)) > _GREY_SHARE)
+    def are_continuous(self, rows: Array) -> bool:
+        return bool(np.mean((rows > 0) & (rows < 1)) > _CONTINUOUS_SHARE)
 
     def log_normalizer(self, ops: Backend, field: Array) -> Array:
         total = ops.zeros(len(field), 1)

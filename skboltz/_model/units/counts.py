@@ -43,7 +43,7 @@ class CountUnits(Units):
         total: Array = self.length * entr(means / self.length).sum(axis=1)
         return total
 
-    def are_grey(self, rows: Array) -> bool:
+    def are_continuous(self, rows: Array) -> bool:
         return True
 
     def is_ruined(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..._backend import Anchor, Array, Backend
-from ..._inference.gibbs import fill_with_means, resample, step_in_gaps
+from ..._inference.gibbs import clamped_step, fill_with_means, resample
 from ..._inference.mean_field import settle
 from ..._inference.origins import warped
 from ..._inference.tempering import Ladders, TemperedChains
@@ -22,7 +22,7 @@ from .dropout import draw_kept
 # How far a hidden layer's offset moves towards a batch's mean.
 _OFFSET_RATE = 0.01
 # Steps of mean-field, and then of Gibbs sampling, for missing values.
-_GAP_STEPS = 2
+_CLAMPED_STEPS = 2
 # Fewer products with one state each would not pay for rounding the weights.
 _MIN_QUANTIZED_ROWS = 8
 
@@ -34,7 +34,7 @@ class Update(Learner):
     The gradient is a signed sum over those rows, and so a single product.
     ``layers`` has options for each hidden layer; the first also sets what they share.
     ``n_extra`` rows before the offset have no sign, and are a subclass's to use.
-    ``stays_grey`` says that the rows are taken as they are, and are not all 0 or 1.
+    ``stays_continuous`` says that the rows are not all 0 or 1, and are not binarised.
     """
 
     def __init__(
@@ -42,19 +42,19 @@ class Update(Learner):
         ops: Backend,
         state: State,
         layers: Sequence[Options],
-        has_gaps: bool = False,
+        has_missing: bool = False,
         n_extra: int = 0,
-        stays_grey: bool = False,
+        stays_continuous: bool = False,
         n_chains: int | None = None,
     ) -> None:
-        self.ops, self._layers, self._has_gaps = ops, layers, has_gaps
+        self.ops, self._layers, self._has_missing = ops, layers, has_missing
         self._options = options = layers[0]
         self.network = network = state.network.copy_to(ops)
         size = options.batch_size
         n_chains = n_chains or size
         is_light = options.algorithm != "pt" and options.n_gibbs_steps <= 2
         self.by_units = network.is_restricted and is_light
-        self._lay_out(takes_flags=not (stays_grey or n_extra))
+        self._lay_out(takes_flags=not (stays_continuous or n_extra))
 
         n_rows = size + n_chains + n_extra + 1
         self._tables = network.new_states(ops, n_rows)
@@ -166,9 +166,9 @@ class Update(Learner):
         """Put the rows, and the hidden means given them, into the tables."""
         ops, data = self.ops, self._data
         ops.take(data[0], source, batch)
-        if self._has_gaps:
-            self._observe_with_gaps()
-        elif self._options.draws_grey:
+        if self._has_missing:
+            self._observe_incomplete()
+        elif self._options.binarizes:
             self.network.units[0].observe(ops, data[0])
         n_steps = self._options.n_mean_field_steps
         settle(ops, self._for_data, data, self.offsets, n_steps)
@@ -198,16 +198,16 @@ class Update(Learner):
         for layout in self._layouts:
             layout.refresh()
 
-    def _observe_with_gaps(self) -> None:
+    def _observe_incomplete(self) -> None:
         """Draw an RBM's missing values, given the rest of their rows."""
         ops, rbm, (visible, _) = self.ops, self.network, self._data
         clamp = Clamp(ops.zeros(*visible.shape), ops.zeros(*visible.shape))
-        ops.find_gaps(clamp.free, visible)
+        ops.find_missing(clamp.free, visible)
         rbm.units[0].observe(ops, visible)
         ops.multiply_add(clamp.values, visible, 1.0)
-        fill_with_means(ops, rbm, visible, clamp, self.offsets[0], _GAP_STEPS)
-        for _ in range(_GAP_STEPS):
-            step_in_gaps(ops, rbm, self._data, clamp)
+        fill_with_means(ops, rbm, visible, clamp, self.offsets[0], _CLAMPED_STEPS)
+        for _ in range(_CLAMPED_STEPS):
+            clamped_step(ops, rbm, self._data, clamp)
 
     def _run_chains(self) -> None:
         ops, network, kept = self.ops, self._for_chains, self._draw_dropout_mask()

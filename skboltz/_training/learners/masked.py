@@ -78,16 +78,16 @@ class MaskedUpdate(Learner):
         self, source: Array, batch: Array, rate: Array, *labels: Array
     ) -> None:
         ops, network = self.ops, self.network
-        rows, gaps, hidden, seen = (
+        rows, missing, hidden, seen = (
             ops.zeros(len(batch), network.centre.shape[1]) for _ in range(4)
         )
         ops.take(rows, source, batch)
-        ops.find_gaps(gaps, rows)
-        ops.multiply_add(seen, gaps, -1.0, 1.0)
+        ops.find_missing(missing, rows)
+        ops.multiply_add(seen, missing, -1.0, 1.0)
         ops.draw_groups(hidden, self._chances, self.units.groups)
         ops.multiply_add(hidden, hidden, seen)
         ops.multiply_add(seen, hidden, -1.0, seen)
-        centred = gaps
+        centred = missing
         ops.multiply_add(centred, network.centre, -1.0, rows)
         ops.multiply_add(centred, centred, seen)
 

@@ -51,7 +51,7 @@ class ProximalUpdate(Update):
         ops: Backend,
         state: State,
         layers: Sequence[Options],
-        has_gaps: bool,
+        has_missing: bool,
         log_weights: Array,
         batch_size: int,
         bias_speed: float = 1.0,
@@ -65,13 +65,13 @@ class ProximalUpdate(Update):
             momentum=0.0,
             dropout=0.0,
             center=True,
-            draws_grey=True,
+            binarizes=True,
             restart_chance=0.0,
         )
         n_chains = len(log_weights)
         layers = [plain, *layers[1:]]
         super().__init__(
-            ops, state, layers, has_gaps, stays_grey=True, n_chains=n_chains
+            ops, state, layers, has_missing, stays_continuous=True, n_chains=n_chains
         )
         self._log_weights, self._log_shares = log_weights, np.zeros(n_chains)
         self._trusted_rate = np.inf

@@ -39,7 +39,7 @@ class HeldOutLikelihood:
     def __init__(
         self, update: Update, state: State, options: Options, held_out: Rows
     ) -> None:
-        if held_out.has_gaps:
+        if held_out.has_missing:
             raise ValueError(
                 "early_stopping cannot score rows that have missing values."
             )

@@ -101,7 +101,7 @@ class Journal:
             raise KeyboardInterrupt
         self._line[-1]._is_interrupted = True
 
-    def see_through(self, stage: Callable[[], Result]) -> Result:
+    def run_to_completion(self, stage: Callable[[], Result]) -> Result:
         """Run a stage, and after Ctrl-C once more, when it will skip the training."""
         try:
             return stage()

@@ -99,7 +99,7 @@ def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
             continue
         journal = job.journal.for_stage(stage.name, whole)
         step = partial(stage.run, model, replace(job, journal=journal))
-        model = journal.see_through(step) if stage.name else step()
+        model = journal.run_to_completion(step) if stage.name else step()
         is_stopped = journal.is_stopped
     assert model is not None
     return whole(model)

@@ -12,9 +12,9 @@ from ..._machines.labelled import Labelled, class_shares
 from ..._machines.state import State
 from ..._machines.streams import draw_seed
 from ..learners.hybrid import HybridUpdate
+from ..row_statistics import with_label_statistics
 from ..starts import initial_labelled_state
 from ..supervised import train_on_labels
-from ..survey import surveyed_with_label
 from .base import Job, Stage
 
 
@@ -69,4 +69,6 @@ class TrainWithLabel(Stage):
             streaming=job.streaming,
             unlabelled=job.all_rows and rows.only(known.labels == n_classes),
         )
-        return model(job.journal.see_through(partial(surveyed_with_label, state, rows)))
+        return model(
+            job.journal.run_to_completion(partial(with_label_statistics, state, rows))
+        )

@@ -22,8 +22,8 @@ from ..generative import regauged
 from ..loop.journal import Journal
 from ..loop.monitor import Monitor
 from ..options import Options
+from ..row_statistics import with_row_statistics
 from ..spurious_modes import without_spurious_modes
-from ..survey import surveyed
 from .base import Job, Stage
 
 
@@ -53,7 +53,7 @@ class Correction(Stage):
         journal = job.journal.for_aside(model if self.is_last else None)
         start = before.state
         if not start.clusters:  # Training on chunks finds none.
-            start = surveyed(start, rows, before.n_mean_field)
+            start = with_row_statistics(start, rows, before.n_mean_field)
         state = self._refit(ops, start, rows, journal)
         network, offsets = state.network.copy_to(ops), map(ops.copy, state.offsets)
         ops.seed(rng := Stream.DATA_STATES.of(state.seed, state.n_epochs))
@@ -112,7 +112,7 @@ class BalanceLayer(Balance):
         encode = partial(encoded, device=self.options.device)
         rows = reduce(encode, dbn.up[: self.layer], job.rows)
         if dbn.recognition and not job.streaming:  # Up-down has moved the layer below.
-            state = surveyed(rbm.state.having_seen(rows, add=False), rows, 1)
+            state = with_row_statistics(rbm.state.having_seen(rows, add=False), rows, 1)
             rbm = replace(rbm, state=state)
         return self._corrected(rbm, replace(job, rows=rows), stacked)
 
@@ -136,7 +136,7 @@ class Shrink(Correction):
         state = softened(state, self.kept_share)
         if self.refits:
             return with_means_restored(ops, state, rows, [self.options])
-        return surveyed(state, rows, 1, again=True)
+        return with_row_statistics(state, rows, 1, again=True)
 
 
 @dataclass(frozen=True, kw_only=True)

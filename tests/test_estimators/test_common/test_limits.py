@@ -13,7 +13,7 @@ from estimators import (
     is_mixed,
     methods,
     output,
-    takes_gaps,
+    takes_missing,
 )
 from llvmlite import binding, ir
 from numpy.testing import assert_allclose, assert_array_equal
@@ -139,7 +139,7 @@ def test_other_estimators_refuse_masked_values(model, small):
         with pytest.raises(ValueError, match="y has masked"):
             model.fit(X, masked(y))
     refusing = [] if is_imputer(model) or is_mixed(model) else methods(model)
-    for method in refusing + [lambda X: model.fit(X, y)] * (not takes_gaps(model)):
+    for method in refusing + [lambda X: model.fit(X, y)] * (not takes_missing(model)):
         with pytest.raises(ValueError, match=r"masked.*RBMImputer"):
             method(masked(X))
 

@@ -104,7 +104,9 @@ def test_any_table_and_options(model, values, container, options, in_chunks):
                 model, "priors"
             ):  # A class may have no rows.
                 result = result[:, model.class_count_ > 0]
-            if method.__name__ == "gibbs" and is_mixed(model):  # It may draw a gap.
+            if method.__name__ == "gibbs" and is_mixed(
+                model
+            ):  # It may draw a missing value.
                 result = np.nan_to_num(result.astype(float))
             assert np.isfinite(result).all(), method
     assert_array_equal(dense(X), dense(kept))

@@ -24,7 +24,7 @@ from estimators import (
     name_of,
     output,
     set_training,
-    takes_gaps,
+    takes_missing,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -136,16 +136,16 @@ def test_every_method_refuses_bad_values_and_loses_nothing(model, small):
     X, y = pd.DataFrame(small[0][:, 20:28]).add_prefix("pixel"), small[1]
     before = output(model.fit(X, y), X)
     for spoil, message in SPOILERS:
-        bad, is_gap = spoil(X), message.startswith("NaN")
-        suits_a_table = is_gap or message == "string"
-        if (is_gap and is_imputer(model)) or (suits_a_table and is_mixed(model)):
+        bad, is_missing = spoil(X), message.startswith("NaN")
+        suits_a_table = is_missing or message == "string"
+        if (is_missing and is_imputer(model)) or (suits_a_table and is_mixed(model)):
             continue
         for method in methods(model):
             with pytest.raises(ValueError, match=message):
                 method(bad)
         with pytest.raises(ValueError, match=message):
             feed(model, bad, y[: len(bad)])
-        if is_imputer(model) or not (suits_a_table and takes_gaps(model)):
+        if is_imputer(model) or not (suits_a_table and takes_missing(model)):
             with pytest.raises(ValueError, match=message):
                 model.fit(bad.iloc[:, 1:], y[: len(bad)])
         assert_array_equal(output(model, X), before)

@@ -8,7 +8,7 @@ from enumeration import (
     model_of,
     random_network,
 )
-from estimators import with_gaps
+from estimators import with_missing
 from modal_data import clusters
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -46,7 +46,7 @@ def test_means_and_draws_follow_the_conditional():
     assert not np.array_equal(first, second)
 
 
-def test_training_on_gaps_does_not_bias_the_model():
+def test_training_on_missing_values_does_not_bias_the_model():
     rng, truth = np.random.default_rng(0), random_network([5, 2], scale=2)
     chance = np.exp(log_marginal(truth))
     X = rng.choice(all_states(5), 5000, p=chance)
@@ -67,7 +67,7 @@ def test_training_on_gaps_does_not_bias_the_model():
 )
 @pytest.mark.slow
 def test_defaults_are_clearly_better_than_the_mean(X, kind):
-    holed, scale = with_gaps(X), np.maximum(X.std(axis=0), 0.2 * (X.max() == 1))
+    holed, scale = with_missing(X), np.maximum(X.std(axis=0), 0.2 * (X.max() == 1))
     imputer = RBMImputer(random_state=0)
     ours, mean = (
         np.mean(((each.fit(holed[::2]).transform(holed[1::2]) - X[1::2]) / scale) ** 2)
@@ -82,7 +82,7 @@ def test_defaults_are_clearly_better_than_the_mean(X, kind):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.usefixtures("short_runs")
 def test_observed_values_never_change(small, kind, sample_posterior, dtype):
-    X = with_gaps(small[0] / 1.1).astype(dtype)
+    X = with_missing(small[0] / 1.1).astype(dtype)
     kept, seen = X.copy(), ~np.isnan(X)
     filled = quick(kind, sample_posterior=sample_posterior).fit_transform(X)
     assert filled.dtype == dtype
@@ -94,7 +94,7 @@ def test_observed_values_never_change(small, kind, sample_posterior, dtype):
 @KINDS
 @pytest.mark.usefixtures("short_runs")
 def test_containers_and_single_rows_give_the_same_fill(small, kind):
-    X = with_gaps(small[0])
+    X = with_missing(small[0])
     imputer = quick(kind)
     expected = imputer.fit_transform(X)
     assert_array_equal([imputer.transform([row])[0] for row in X[:5]], expected[:5])
@@ -109,7 +109,7 @@ def test_containers_and_single_rows_give_the_same_fill(small, kind):
 @pytest.mark.parametrize("keep", [False, True])
 @pytest.mark.versions
 def test_empty_rows_and_columns_go_as_in_scikit_learn(small, kind, keep):
-    X = pd.DataFrame(with_gaps(small[0])).add_prefix("pixel")
+    X = pd.DataFrame(with_missing(small[0])).add_prefix("pixel")
     X.index += 100
     X.iloc[0] = X["pixel20"] = np.nan
     ours, theirs = (
@@ -134,7 +134,7 @@ def test_dropping_a_column_warns_until_a_chunk_fills_it():
 @pytest.mark.slow
 def test_draws_spread_as_the_errors_do():
     X = StandardScaler().fit_transform(load_wine().data)
-    holed, imputer = with_gaps(X), RBMImputer(sample_posterior=True, random_state=0)
+    holed, imputer = with_missing(X), RBMImputer(sample_posterior=True, random_state=0)
     imputer.fit(holed[::2])
     draws = np.array([imputer.transform(holed[1::2]) for _ in range(20)])
     errors = np.mean((draws.mean(axis=0) - X[1::2]) ** 2)
@@ -146,7 +146,7 @@ def test_what_it_cannot_train_is_refused(small):
     with pytest.raises(TypeError, match="GaussianRBM or MixedRBM"):
         RBMImputer(DBNTransformer()).fit(small[0])
     with pytest.raises(ValueError, match="missing values"):
-        RBMImputer(BernoulliRBM(early_stopping=True)).fit(with_gaps(small[0]))
+        RBMImputer(BernoulliRBM(early_stopping=True)).fit(with_missing(small[0]))
 
 
 def test_default_fills_are_the_conditional_means_of_a_model_with_modes():

@@ -17,12 +17,12 @@ rng = np.random.RandomState(0)
 STARS = 3.5 + rng.normal(0, 0.5, (400, 1)) + rng.normal(0, 0.4, 60)
 STARS += 0.4 * rng.normal(size=(400, 2)) @ rng.normal(size=(2, 60))
 STARS = rng.normal(STARS, 0.4).round().clip(1, 5)
-IS_GAP = rng.random(STARS.shape) < 0.75
-X = np.where(IS_GAP, np.nan, STARS)
+IS_MISSING = rng.random(STARS.shape) < 0.75
+X = np.where(IS_MISSING, np.nan, STARS)
 
 
 def error(imputer, rows=slice(None)):
-    return np.mean((imputer.transform(X[rows]) - STARS[rows])[IS_GAP[rows]] ** 2)
+    return np.mean((imputer.transform(X[rows]) - STARS[rows])[IS_MISSING[rows]] ** 2)
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +45,16 @@ def test_sure_weights_give_the_conditional_of_their_gaussian():
 
 def test_means_are_on_the_scale_and_far_better_than_the_columns(imputer):
     filled = imputer.transform(X)
-    assert_array_equal(filled[~IS_GAP], X[~IS_GAP])
+    assert_array_equal(filled[~IS_MISSING], X[~IS_MISSING])
     assert (filled.min(), filled.max()) == (1, 5)
     assert error(imputer) < 0.45 * error(SimpleImputer().fit(X))
 
 
 def test_draws_are_ratings_that_spread_as_the_errors_do():
     imputer = RBMImputer(sample_posterior=True, random_state=0).fit(X)
-    draws = np.array([imputer.transform(X)[IS_GAP] for _ in range(20)])
+    draws = np.array([imputer.transform(X)[IS_MISSING] for _ in range(20)])
     assert set(draws.ravel()) == {1, 2, 3, 4, 5}
-    errors = np.mean((draws.mean(axis=0) - STARS[IS_GAP]) ** 2)
+    errors = np.mean((draws.mean(axis=0) - STARS[IS_MISSING]) ** 2)
     assert draws.var(axis=0).mean() == pytest.approx(errors, rel=0.25)
 
 

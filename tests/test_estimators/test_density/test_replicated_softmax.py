@@ -167,7 +167,7 @@ def test_other_models_take_counts(model):
 
 @pytest.mark.parametrize(
     ("outer", "reason"),
-    [(GenerativeBayesClassifier, "each length"), (RBMImputer, "gaps")],
+    [(GenerativeBayesClassifier, "each length"), (RBMImputer, "missing")],
 )
 def test_what_cannot_use_it_says_why(outer, reason):
     with pytest.raises(ValueError, match=reason):

@@ -37,7 +37,7 @@ ARROW = [
 
 
 def arrow_column(rng, dtype):
-    """Draw from a pool with repeats, over all of the dtype's digits, with gaps."""
+    """Draw from a pool with repeats, over all of the dtype's digits, and with NaN."""
     if pa.types.is_dictionary(dtype):
         return arrow_column(rng, dtype.value_type).dictionary_encode().cast(dtype)
     small, size = rng.integers(1, 10**5, 25), 25
@@ -57,9 +57,9 @@ def arrow_column(rng, dtype):
     else:
         pool = [True, False] if dtype == pa.bool_() else ["a", "A", "1.1", "1.10", "é"]
     picks = rng.integers(len(pool), size=N_ROWS)
-    is_gap = rng.random(N_ROWS) < 0.15
+    is_missing = rng.random(N_ROWS) < 0.15
     return pa.array(
-        [None if x else pool[i] for i, x in zip(picks, is_gap, strict=True)], dtype
+        [None if x else pool[i] for i, x in zip(picks, is_missing, strict=True)], dtype
     )
 
 

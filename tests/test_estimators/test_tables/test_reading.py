@@ -68,7 +68,7 @@ def test_the_same_values_give_the_same_model_and_come_back_alike(name):
 
 
 @pytest.mark.parametrize("name", STORES)
-def test_the_imputer_changes_only_the_gaps(name):
+def test_the_imputer_changes_only_the_missing_values(name):
     holed = X.convert_dtypes()
     for index, column in enumerate(["job", "size", "joined", "wait", "score"]):
         holed.loc[index::7, column] = None
@@ -126,9 +126,9 @@ def test_later_categories_are_found_by_value():
         {"job": pd.CategoricalDtype(["x", "retired", "nurse", "clerk"])}
     )
     assert_array_equal(rbm.transform(shuffled), rbm.transform(X))
-    new, gap = X[:3].assign(job="pilot"), X[:3].assign(job=None)
-    assert_array_equal(rbm.transform(new), rbm.transform(gap))
-    assert (rbm.log_likelihood(new) < rbm.log_likelihood(gap) - 3).all()
+    new, missing = X[:3].assign(job="pilot"), X[:3].assign(job=None)
+    assert_array_equal(rbm.transform(new), rbm.transform(missing))
+    assert (rbm.log_likelihood(new) < rbm.log_likelihood(missing) - 3).all()
     rbm.partial_fit(pd.concat([X, new]))
     with pytest.warns(UserWarning, match="column 'job'.*first fit"):
         rbm.partial_fit(new)
@@ -166,7 +166,7 @@ def test_bad_options_are_named(name, value):
         fitted(X, **{name: value})
 
 
-def test_gaps_of_any_kind_work_and_can_predict():
+def test_missing_values_of_any_kind_work_and_can_predict():
     table = X.assign(empty=None, score=X.score.mask(y == 1)).astype(object)
     table.iloc[0], table.iloc[1], table.iloc[2] = None, pd.NA, pd.NaT
     rbm = fitted(table)

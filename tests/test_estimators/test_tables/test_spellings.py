@@ -50,15 +50,15 @@ SPELLINGS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "spell", "gap"), SPELLINGS)
-def test_a_column_of_text_is_its_values(name, spell, gap):
-    saved = X.assign(**{name: [gap if pd.isna(x) else spell(x) for x in X[name]]})
+@pytest.mark.parametrize(("name", "spell", "missing"), SPELLINGS)
+def test_a_column_of_text_is_its_values(name, spell, missing):
+    saved = X.assign(**{name: [missing if pd.isna(x) else spell(x) for x in X[name]]})
     rbm = fitted(saved)
     clean = fitted(X, column_types=rbm.column_types_)
     assert_allclose(clean.transform(saved), clean.transform(X), atol=1e-9)
     assert_allclose(rbm.transform(X), rbm.transform(saved), atol=1e-9)
     assert_allclose(rbm.transform(saved), clean.transform(X), atol=1e-9)
-    if gap != "NA":  # That is one more category to draw.
+    if missing != "NA":  # That is one more category to draw.
         drawn = (each.transform(each.sample(20, n_steps=2)) for each in (rbm, clean))
         assert_allclose(*drawn, atol=1e-9)
 
@@ -125,7 +125,7 @@ def test_a_column_settles_what_one_value_leaves_open(texts, values):
     assert_array_equal(fitted(text).input_range_, fitted(clean).input_range_)
 
 
-def test_a_row_of_gaps_is_filled_with_values_of_the_right_types():
+def test_a_row_of_missing_values_is_filled_with_values_of_the_right_types():
     imputer = RBMImputer(MixedRBM(2, n_iter=1)).fit(X)
     filled = imputer.transform(pd.DataFrame(np.nan, [0], X.columns))
     assert X.joined.min() < filled.joined[0] < X.joined.max()

@@ -165,14 +165,14 @@ def maximum_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
             values[j] = floor if values[j] < floor else values[j]
 
 
-def find_gaps_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+def find_missing_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     out, source = operand(frame, 0), operand(frame, 1)
     top, bottom, left, size = portion(frame, out, task, n_tasks)
     for i in range(top, bottom):
-        gaps, values = cells(out, i, left), cells(source, i, left)
+        missing, values = cells(out, i, left), cells(source, i, left)
         for j in range(size):
             is_missing = math.isnan(values[j])
-            gaps[j] = _ONE if is_missing else _ZERO
+            missing[j] = _ONE if is_missing else _ZERO
             values[j] = _ZERO if is_missing else values[j]
 
 

@@ -52,15 +52,15 @@ def own_part(
     frame: int, task: int, n_tasks: int
 ) -> tuple[Matrix, Matrix, int, int, int, int]:
     """Get a task's block of the result and of the start, its corner and its depths."""
-    out, start, spare = operand(frame, 0), operand(frame, 3), operand(frame, 4)
+    out, start, buffer = operand(frame, 0), operand(frame, 3), operand(frame, 4)
     first, depth = 0, operand(frame, 1).columns
-    if spare.address != 0:
-        # The second half of the tasks sums the second half of the depth into `spare`.
+    if buffer.address != 0:
+        # The second half of the tasks sums the second half of the depth into `buffer`.
         n_tasks //= 2
         half, task = task // n_tasks, task % n_tasks
         first, depth = share_panels(depth, half, 2)
         if half:
-            out, start = spare, block(start, 0, 0, 0, 0)
+            out, start = buffer, block(start, 0, 0, 0, 0)
     top, bottom, left, columns = portion(frame, out, task, n_tasks)
     out = block(out, top, left, bottom - top, columns)
     return out, block(start, top, left, bottom - top, columns), top, left, first, depth

@@ -81,8 +81,8 @@ def quantize_tile(
     up: Matrix, down: Matrix, weights: Matrix, top: int, left: int, scratch: int
 ) -> None:
     """Copy a square of side `TILE` into both tables."""
-    spare, flipped = reserve(scratch, TILE, TILE, TILE)
-    tile = whole(block(weights, top, left, TILE, TILE), spare)
+    buffer, flipped = reserve(scratch, TILE, TILE, TILE)
+    tile = whole(block(weights, top, left, TILE, TILE), buffer)
     entries = place(up, top, left)
     for i in range(LANES):
         a0, a1 = _in_steps(tile, i, 0), _in_steps(tile, i, 1)
@@ -100,10 +100,10 @@ def quantize_tile(
 def quantize_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     """Fill a table, with the finest steps at which no run can overflow."""
     table, values = operand(frame, 0), operand(frame, 1)
-    spare, _ = reserve(scratch, values.rows, TILE, TILE)
+    buffer, _ = reserve(scratch, values.rows, TILE, TILE)
     first, size = share_panels(values.columns, task, n_tasks)
     for left in range(first, first + size, TILE):
-        strip = whole(block(values, 0, left, values.rows, TILE), spare)
+        strip = whole(block(values, 0, left, values.rows, TILE), buffer)
         low, high = _step_for(strip, 0), _step_for(strip, 1)
         steps = table.address + left // PANEL * table.row_stride
         store(steps + left % PANEL * FLOAT_BYTES, low)
@@ -117,13 +117,13 @@ def quantize_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -
 
 
 @helper
-def whole(part: Matrix, spare: Matrix) -> Matrix:
-    """Get a part that an edge has cut short in the shape of ``spare``, with zeros."""
-    if part.rows == spare.rows and part.columns == spare.columns:
+def whole(part: Matrix, buffer: Matrix) -> Matrix:
+    """Get a part that an edge has cut short in the shape of ``buffer``, with zeros."""
+    if part.rows == buffer.rows and part.columns == buffer.columns:
         return part
-    clear(spare)
-    pack(spare, part)
-    return spare
+    clear(buffer)
+    pack(buffer, part)
+    return buffer
 
 
 @helper

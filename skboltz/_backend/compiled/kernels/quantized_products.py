@@ -52,12 +52,12 @@ class Lists(NamedTuple):
     """For each row of a left factor, the columns of its ones and of its other values.
 
     These are addresses: of all lists one after another, of where each ends, and of two
-    panels of spare memory.
+    panels of scratch memory.
     """
 
     columns: int
     ends: int
-    spare: int
+    buffer: int
 
 
 def quantized_matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
@@ -86,10 +86,10 @@ def scratch_size(rows: int, depth: int) -> int:
 @helper
 def list_columns(a: Matrix, scratch: int) -> Lists:
     """List up to `TILE` rows of a column-major matrix."""
-    spare, scratch = reserve(scratch, a.columns, TILE, TILE)
+    buffer, scratch = reserve(scratch, a.columns, TILE, TILE)
     codes, scratch = reserve(scratch, -(-a.columns // LANES), TILE, TILE)
     fractions, scratch = reserve(scratch, 1, 1, padded(a.columns))
-    n_fractions = _code_ones(codes, fractions.address, whole(transposed(a), spare))
+    n_fractions = _code_ones(codes, fractions.address, whole(transposed(a), buffer))
     lists, count = _new_lists(a.rows, scratch), 0
     for i in range(a.rows):
         begin = count
@@ -108,7 +108,7 @@ def sum_lists(
     out: Matrix, a: Matrix, table: Matrix, start: Matrix, lists: Lists
 ) -> None:
     """Compute ``start + a @ table``; a ``start`` with no columns counts as zero."""
-    zeros, narrow = reserve(lists.spare, 1, PANEL, PANEL)
+    zeros, narrow = reserve(lists.buffer, 1, PANEL, PANEL)
     clear(zeros)
     for left in range(0, out.columns, PANEL):
         steps, size = at(table, left // PANEL, 0), min(PANEL, out.columns - left)
@@ -158,10 +158,10 @@ def sum_row(
 
 @helper
 def _new_lists(n_rows: int, scratch: int) -> Lists:
-    spare, scratch = reserve(scratch, 2, PANEL, PANEL)
+    buffer, scratch = reserve(scratch, 2, PANEL, PANEL)
     ends, scratch = reserve(scratch, 1, 1, padded(2 * n_rows + 1))
     indices(ends.address)[0] = 0
-    return Lists(scratch, ends.address, spare.address)
+    return Lists(scratch, ends.address, buffer.address)
 
 
 @helper

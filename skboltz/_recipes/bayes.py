@@ -17,7 +17,7 @@ from .._training.options import Options
 from .._training.stages import Balance, Job, Shrink, Stage
 from .._training.stages.on_rows import small_start
 from .likelihood import affordable_epochs, balancing_budget
-from .shallow import RBMRecipe
+from .rbm import RBMRecipe
 from .summary import Summary
 
 # The smallest size is quick to normalise exactly.
@@ -25,16 +25,16 @@ _FEATURES_PER_UNIT, _ROWS_PER_UNIT, _UNITS_PER_CLASS = 4, 30, 2
 _MIN_UNITS, _MAX_UNITS = 16, 200
 _MAX_BATCH, _MIN_UPDATES, _MAX_EPOCHS = 32, 800, 100
 _RATE, _DECAY = 1.5, 3.0
-# A model travels (rate times updates) by its rows over the data's variance, times a
+# The training time (rate times updates) is the rows over the data's variance, times a
 # factor that grows with them. A tiny class counts some more, to get away at all.
 _EXTRA_ROWS, _ROWS_PER_FACTOR, _MAX_FACTOR = 10, 1000, 10
-_MIN_COMMON_TRAVEL = 150
+_MIN_COMMON_TIME = 150
 # Interactions are less sure than means, so each class gives up a part of them.
 _KEPT_SHARE = 0.7
-# Tables travel farther, but less so as pairs of columns, which agree by chance, abound.
+# Tables train longer, but less so as pairs of columns, which agree by chance, abound.
 _TABLE_FACTOR, _FEW_COLUMNS, _TABLE_KEPT_SHARE = 12, 16, 0.8
 # Enough to grow shrunken weights back. Precise shares of modes do not help to classify.
-_GREY_BUDGET = 500_000
+_CONTINUOUS_BUDGET = 500_000
 
 _TEMPERED: dict[str, object] = {
     "algorithm": "pt",
@@ -57,7 +57,7 @@ def n_hidden(
 
 def common_options(job: Job) -> dict[str, object]:
     """Get the estimator's options for the model of all rows."""
-    options = _travelling(Summary.of(job, None), 1, _MIN_COMMON_TRAVEL)
+    options = _options_for_time(Summary.of(job, None), 1, _MIN_COMMON_TIME)
     return options | {"l2_decay": _DECAY / len(job.rows)}
 
 
@@ -65,7 +65,9 @@ def class_options(job: Job) -> dict[str, object]:
     if job.streaming:
         return _TEMPERED | {"learning_rate": "auto", "batch_size": "auto"}
     factor = _TABLE_FACTOR * min(_FEW_COLUMNS / len(job.codec.spans), 1) ** 2
-    return _travelling(Summary.of(job, None), max(factor * job.codec.reads_tables, 1))
+    return _options_for_time(
+        Summary.of(job, None), max(factor * job.codec.reads_tables, 1)
+    )
 
 
 def from_common(
@@ -78,8 +80,8 @@ def from_common(
     return _SoftenedRecipe(**vars(recipe)) if softens else recipe
 
 
-def for_grey(recipe: RBMRecipe) -> RBMRecipe:
-    return _GreyRecipe(**vars(recipe))
+def for_continuous(recipe: RBMRecipe) -> RBMRecipe:
+    return _ContinuousRecipe(**vars(recipe))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +93,11 @@ class _SoftenedRecipe(RBMRecipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _GreyRecipe(RBMRecipe):
+class _ContinuousRecipe(RBMRecipe):
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
         """Pixels are classified by their interactions, so these must grow back."""
         budget = balancing_budget(options, data, self.sizes, for_features=False)
-        budget = min(budget, _GREY_BUDGET)
+        budget = min(budget, _CONTINUOUS_BUDGET)
         return [Balance(options=options, budget=budget)] if budget else []
 
 
@@ -104,16 +106,18 @@ def _start(common: State, rows: Rows, n_hidden: int, seed: int) -> State:
     return state.having_seen(rows, add=False)
 
 
-def _travelling(data: Summary, factor: float, least: float = 0) -> dict[str, object]:
+def _options_for_time(
+    data: Summary, factor: float, least: float = 0
+) -> dict[str, object]:
     n_rows, variance = data.n_rows, max(data.variance, 1)
     factor *= min(max(n_rows / _ROWS_PER_FACTOR, 1), _MAX_FACTOR)
-    travel = max(factor * (n_rows + _EXTRA_ROWS) / variance, least)
+    training_time = max(factor * (n_rows + _EXTRA_ROWS) / variance, least)
     # The schedule halves the mean rate.
     highest, size = _RATE / math.sqrt(variance + 16), min(n_rows, _MAX_BATCH)
-    n_updates, per_epoch = max(2 * travel / highest, _MIN_UPDATES), n_rows / size
+    n_updates, per_epoch = max(2 * training_time / highest, _MIN_UPDATES), n_rows / size
     n_iter = affordable_epochs(min(n_updates / per_epoch, _MAX_EPOCHS), n_rows, 1)
     return _TEMPERED | {
-        "learning_rate": min(highest, 2 * travel / (n_iter * per_epoch)),
+        "learning_rate": min(highest, 2 * training_time / (n_iter * per_epoch)),
         "batch_size": _MAX_BATCH,
         "n_iter": n_iter,
         "schedule": "cosine",

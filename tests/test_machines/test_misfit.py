@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from estimators import with_gaps
+from estimators import with_missing
 from modal_data import clusters
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
@@ -18,7 +18,7 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
-from skboltz._machines import flaws
+from skboltz._machines import misfit
 from skboltz._machines.undirected import Undirected
 
 X = clusters(600, 20)[1]
@@ -52,12 +52,12 @@ def test_features_are_quiet_and_the_density_is_not(model):
     for each in model, pickle.loads(pickle.dumps(model)):
         assert "learning_rate" in warning_of(each.log_likelihood, X)
         warning_of(each.sample, 5, n_steps=10)
-    warning_of(model.sample, given=with_gaps(X[:5]), n_steps=10)
+    warning_of(model.sample, given=with_missing(X[:5]), n_steps=10)
 
 
 def test_samples_that_are_far_off_are_a_sign_of_their_own(monkeypatch):
     rbm = BernoulliRBM(12, **FROZEN_CHAINS).fit(X)
-    monkeypatch.setattr(Undirected, "flaw", lambda *_: None)
+    monkeypatch.setattr(Undirected, "misfit", lambda *_: None)
     assert "mean of column" in warning_of(rbm.sample, 300, n_steps=50)
 
 
@@ -82,7 +82,7 @@ def test_gaussian_units_that_are_worse_than_independent_columns():
     assert "worse than independent columns" in warning_of(rbm.score, table)
 
 
-def test_a_loose_bound_alone_is_no_flaw():
+def test_a_loose_bound_alone_is_no_misfit():
     flips = np.random.default_rng(0).random((1000, 10)) < 0.5
     dbn = DBNTransformer((64, 16), n_iter=2, random_state=0).fit(flips)
     assert dbn.log_likelihood(flips).mean() < 10 * np.log(0.5) - 0.75
@@ -91,7 +91,7 @@ def test_a_loose_bound_alone_is_no_flaw():
 def test_the_imputer_warns_only_if_it_fills():
     imputer = RBMImputer(BernoulliRBM(12, **FROZEN_CHAINS)).fit(X)
     imputer.transform(X)
-    assert "imputer's estimator" in warning_of(imputer.transform, with_gaps(X))
+    assert "imputer's estimator" in warning_of(imputer.transform, with_missing(X))
 
 
 def test_the_bayes_classifier_warns_once_for_all_classes():
@@ -114,7 +114,7 @@ def test_an_rbm_classifier_warns_where_it_is_a_density():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_digest_follows_edits_in_place_and_hashes_weights_once(dtype, monkeypatch):
     weights = np.random.default_rng(0).normal(size=(300, 40)).astype(dtype)
-    names = [flaws.digest([weights])]
+    names = [misfit.digest([weights])]
     for place, values in [
         ((7, 3), weights[7, 3] + 1e-3),
         ([0, 1], weights[[1, 0]]),
@@ -123,14 +123,16 @@ def test_a_digest_follows_edits_in_place_and_hashes_weights_once(dtype, monkeypa
         ((1, 0), 0),
     ]:
         weights[place] = values
-        names.append(flaws.digest([weights]))
-        assert names[-1] == flaws._hash([weights])  # The keys in saved models.
+        names.append(misfit.digest([weights]))
+        assert names[-1] == misfit._hash([weights])  # The keys in saved models.
     assert len(set(names)) == len(names)
 
-    weights[0, 0], sizes, original = 0, [], flaws._hash
-    name = flaws.digest([weights])
+    weights[0, 0], sizes, original = 0, [], misfit._hash
+    name = misfit.digest([weights])
     monkeypatch.setattr(
-        flaws, "_hash", lambda arrays: sizes.append(arrays[0].size) or original(arrays)
+        misfit,
+        "_hash",
+        lambda arrays: sizes.append(arrays[0].size) or original(arrays),
     )
-    assert flaws.digest([weights]) == name
+    assert misfit.digest([weights]) == name
     assert sizes == [40]

@@ -27,8 +27,8 @@ from .summary import Summary
 # teacher, and a DBM's chains mix slowly.
 _UP_DOWN_SHARE, _JOINT_SHARE = 0.1, 0.02
 # Joint epochs, as a share of pretraining's. They cost ten times as much, and add to the
-# likelihood but hardly to the features, which grey rows mostly come for.
-_JOINT_EPOCHS, _GREY_JOINT_EPOCHS = 1 / 2, 1 / 10
+# likelihood but hardly to the features, which continuous rows mostly come for.
+_JOINT_EPOCHS, _CONTINUOUS_JOINT_EPOCHS = 1 / 2, 1 / 10
 # Mean-field can run away into a mode that no chain has found, and the features with
 # it. So now and then a DBM's chain starts again at a row.
 _RESTART_CHANCE = 0.005
@@ -56,13 +56,13 @@ class StackRecipe(Recipe):
         if not data.streaming:
             n_iter = n_iter if self.n_joint_iter == "auto" else self.n_joint_iter
             options = options.having(n_iter=n_iter)
-        return options.having(draws_grey=True)
+        return options.having(binarizes=True)
 
     def _budget(
         self, options: Options, rows: Summary, sizes: list[int], data: Summary
     ) -> int:
         """Pixels come for features, and so do tables, which have better densities."""
-        for_features = data.is_grey or isinstance(data.units, GroupedUnits)
+        for_features = data.is_continuous or isinstance(data.units, GroupedUnits)
         return balancing_budget(
             options, rows, sizes, for_features=for_features, depth=len(self.sizes)
         )
@@ -178,7 +178,7 @@ class DBMRecipe(StackRecipe):
             if options.algorithm == "pt" and depth > 1:  # Gains cannot be tempered.
                 options = options.having(algorithm="pcd")
             restarts = "learning_rate" in options.auto
-            restarts &= not (options.early_stopping or data.is_grey)
+            restarts &= not (options.early_stopping or data.is_continuous)
             options = resolve(
                 options, below, [size], n_values=n_values, gain=math.prod(gains)
             ).having(restart_chance=restarts * _PRETRAINING_RESTART_CHANCE)
@@ -193,7 +193,7 @@ class DBMRecipe(StackRecipe):
         options = resolve(first, data, self.sizes, n_values=data.n_rows * data.n_units)
         n_iter = options.n_iter
         if "n_iter" in first.auto:
-            share = _GREY_JOINT_EPOCHS if data.is_grey else _JOINT_EPOCHS
+            share = _CONTINUOUS_JOINT_EPOCHS if data.is_continuous else _JOINT_EPOCHS
             n_iter = math.ceil(share * n_iter)
         # Chunks give pretraining no time, so joint training does all the work.
         share = 1 if data.streaming else _JOINT_SHARE

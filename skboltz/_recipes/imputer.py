@@ -1,4 +1,4 @@
-"""What the imputer's fit does: it trains a density, on rows that have gaps."""
+"""What the imputer's fit does: it trains a density, on incomplete rows."""
 
 import math
 from dataclasses import replace
@@ -11,22 +11,22 @@ from .._data.rows import Rows
 from .._data.storage import Matrix
 from .._training.stages import Job
 from .._training.stages.on_rows import small_start
+from .autoregressive import FEWEST_ROWS, smooth_options
 from .base import Recipe
-from .likelihood import SCANT_SHARE
-from .orders import FEWEST_ROWS, smooth_options
-from .shallow import RBMRecipe
+from .likelihood import MIN_OBSERVED_SHARE
+from .rbm import RBMRecipe
 
-# Ratings are mostly gaps, and all columns together have from 3 to so many values.
+# Ratings are mostly missing, and all columns together have from 3 to so many values.
 _MOST_LEVELS = 21
-# Spare hidden units shrink to 0, and further sweeps move the error by under 1%.
+# Unused hidden units shrink to 0, and further sweeps move the error by under 1%.
 N_RATING_UNITS, N_RATING_SWEEPS = 16, 50
-_SCANT_DECAY = 5.0  # Over the number of rows.
+_MOSTLY_MISSING_DECAY = 5.0  # Over the number of rows.
 # On fewer rows the usual network is too sure of itself: its draws spread too little.
 _FEW_ROWS, _FEW_ROWS_DECAY = 500, 20
 
 
 def are_ratings(X: Matrix, weight: Array | None) -> bool:
-    if 1 - count_values(X, np.isnan) / math.prod(X.shape) >= SCANT_SHARE:
+    if 1 - count_values(X, np.isnan) / math.prod(X.shape) >= MIN_OBSERVED_SHARE:
         return False
     levels, rows = np.zeros(0), Rows(X, X.shape[1], weight=weight)
     for block, _ in rows.weighted_blocks(np.float64):
@@ -44,17 +44,21 @@ def table_options(n_rows: int) -> dict[str, object]:
 
 
 def rbm_options(job: Job) -> dict[str, object]:
-    is_scant = job.rows.observed_share < SCANT_SHARE and not job.streaming
-    return {"l2_decay": is_scant * _SCANT_DECAY / len(job.rows)}
+    is_mostly_missing = (
+        job.rows.observed_share < MIN_OBSERVED_SHARE and not job.streaming
+    )
+    return {"l2_decay": is_mostly_missing * _MOSTLY_MISSING_DECAY / len(job.rows)}
 
 
-def for_gaps(recipe: Recipe, job: Job) -> Recipe:
+def for_missing(recipe: Recipe, job: Job) -> Recipe:
     """From an RBM's large weights, a drawn value would hardly leave its first guess.
 
     Only mean-field finds its way from there, and only if it has enough values.
     """
     rows = job.rows
-    is_sure = rows.units.fills_by_mean_field and rows.observed_share >= SCANT_SHARE
+    is_sure = (
+        rows.units.fills_by_mean_field and rows.observed_share >= MIN_OBSERVED_SHARE
+    )
     if is_sure or not isinstance(recipe, RBMRecipe):
         return recipe
     return replace(recipe, start=small_start)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .._training.options import Options
 from .._training.stages import Balance, RemoveSpuriousModes, Shrink, Stage
 from .likelihood import balancing_budget, is_balanced
-from .shallow import RBMRecipe
+from .rbm import RBMRecipe
 from .summary import Summary
 
 # So few units are meant as a density, and more of them for features.

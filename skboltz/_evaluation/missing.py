@@ -10,7 +10,7 @@ from .._data.rows import blocks
 from .._model.units import Units
 
 
-def sum_out_gaps(
+def sum_out_missing(
     numerator: Callable[[Array], Array],
     units: Units,
     owners: Array,
@@ -20,13 +20,13 @@ def sum_out_gaps(
     """Sum ``exp(numerator)`` over the states of the columns whose units are NaN.
 
     Each such column in turn is enumerated, with the others at their means so far. For
-    an RBM that is exact with one gap, and a lower bound with more.
+    an RBM that is exact with one missing value, and a lower bound with more.
     """
-    gaps = np.isnan(rows)
-    rows, (total, entropy) = np.where(gaps, means, rows), np.zeros((2, len(rows)))
-    for column in np.unique(owners[gaps.any(axis=0)]):
+    missing = np.isnan(rows)
+    rows, (total, entropy) = np.where(missing, means, rows), np.zeros((2, len(rows)))
+    for column in np.unique(owners[missing.any(axis=0)]):
         own = np.flatnonzero(owners == column)
-        part, index = units.selected(own), np.flatnonzero(gaps[:, own[0]])
+        part, index = units.selected(own), np.flatnonzero(missing[:, own[0]])
         states = part.states(len(own), np.arange(round(2 ** part.bits(len(own)))))
         for block in blocks(len(index), len(states) * rows.shape[1]):
             picks = index[block]

@@ -22,7 +22,7 @@ _PRIOR_ROWS = 2
 _MIN_JUDGED_ROWS = 32  # Fewer say too little about the likelihood.
 
 
-def surveyed(
+def with_row_statistics(
     state: State,
     rows: Rows,
     n_mean_field: int,
@@ -38,7 +38,7 @@ def surveyed(
     state = replace(state, lead=None)
     if streaming and len(rows) < _MIN_JUDGED_ROWS:
         return state
-    ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
+    ops, rng = compiled_backend(), Stream.ROW_STATISTICS.of(state.seed)
     ops.seed(rng)
     size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), _MAX_ROWS)
     size = rows.storage.affordable(size, _MAX_FETCHED_ROWS)
@@ -54,9 +54,9 @@ def surveyed(
     means = [visible, *hidden_means(ops, network, visible, offsets, n_mean_field)]
     rates = [each[:1] for each in state.path_rates()]
     state = replace(state, spreads=[float(each.var(0).sum()) for each in means[1:]])
-    if rows.has_gaps:
+    if rows.has_missing:
         state = replace(state, mean_uncertainty=np.isnan(sample).mean(axis=0) / 2)
-    if is_tight(network) and not rows.has_gaps:
+    if is_tight(network) and not rows.has_missing:
         state = _with_lead(state, visible, undirected_bound(ops, network, means))
     if streaming:
         return state
@@ -73,11 +73,11 @@ def surveyed(
     return replace(state, clusters=[each.repeat(repeats, axis=0) for each in clusters])
 
 
-def surveyed_with_label(state: State, rows: Rows) -> State:
+def with_label_statistics(state: State, rows: Rows) -> State:
     """Renew ``lead`` and ``data_states`` of a network that has a label on top."""
     if len(rows) < _MIN_JUDGED_ROWS:
         return replace(state, lead=None)
-    ops, rng = compiled_backend(), Stream.SURVEY.of(state.seed)
+    ops, rng = compiled_backend(), Stream.ROW_STATISTICS.of(state.seed)
     ops.seed(rng)
     network = state.network.copy_to(ops)
     visible = ops.copy(rows.read(rng.permutation(sample_rows(rows, rng, _MIN_ROWS))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.codecs import Codec
 from .._data.folds import in_dealing_order
-from .._data.ordering import is_grey
+from .._data.ordering import is_continuous
 from .._machines.density import EnergyBased
 from .._machines.labelled import Labelled
 from .._machines.tuned import Tuned
@@ -192,4 +192,4 @@ def _resolved(
 
 def _classifies_pixels(job: LabelledJob) -> bool:
     is_wide = job.rows.n_features >= _MANY_PIXELS and not job.codec.reads_tables
-    return job.targets.is_class and is_wide and is_grey(job.rows)
+    return job.targets.is_class and is_wide and is_continuous(job.rows)

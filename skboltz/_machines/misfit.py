@@ -38,7 +38,7 @@ _DIGESTS: dict[str, str] = {}
 _MAX_DIGESTS = 4096
 
 
-def find_flaw(
+def find_misfit(
     make_backend: Callable[[], Backend],
     state: State,
     cache: Cache,
@@ -73,7 +73,7 @@ def find_flaw(
     return _wrong_mean(found)
 
 
-def find_flaw_of_classes(
+def find_misfit_of_classes(
     ops: Backend, state: State, rbms: Sequence[Network], shares: Array
 ) -> str | None:
     """Describe what is wrong with the RBMs that a state has for each fixed label."""
@@ -88,7 +88,7 @@ def find_flaw_of_classes(
     return _wrong_mean(found)
 
 
-def find_flaw_of_draws(seen: State, drawn: Array) -> str | None:
+def find_misfit_of_draws(seen: State, drawn: Array) -> str | None:
     """Describe what is wrong with free samples, as states of the visible units."""
     if not seen.n_rows:
         return None
@@ -98,11 +98,11 @@ def find_flaw_of_draws(seen: State, drawn: Array) -> str | None:
     )
 
 
-def warn_of_flaw(
-    flaw: str | None, subject: str = "The model", remedy: str = _REMEDY
+def warn_of_misfit(
+    misfit: str | None, subject: str = "The model", remedy: str = _REMEDY
 ) -> None:
-    if flaw is not None:
-        warn(f"{subject} is a poor density: {flaw}. {remedy}", ConvergenceWarning)
+    if misfit is not None:
+        warn(f"{subject} is a poor density: {misfit}. {remedy}", ConvergenceWarning)
 
 
 def _uncertainty(seen: State) -> Array | float:

@@ -26,8 +26,10 @@ class RBMRecipe(Recipe):
         return self.stages(Summary.of(job, before.state if before else None))
 
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
-        """Grey rows, such as pixels, mostly come for features."""
-        budget = balancing_budget(options, data, self.sizes, for_features=data.is_grey)
+        """Continuous rows, such as pixels, mostly come for features."""
+        budget = balancing_budget(
+            options, data, self.sizes, for_features=data.is_continuous
+        )
         return [Balance(options=options, budget=budget)] if budget else []
 
 
