@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import Array
 from .._checks import check_auto_or_count, check_count, check_layer_sizes
+from .._data.codecs.choice import check_visible
 from .._data.containers.column_types import ColumnTypes
 from .._data.linear_code import LinearCode
 from .._data.ranges import value_range
@@ -16,7 +17,6 @@ from .._machines.state import Progress
 from .._machines.unrolled import Unrolled
 from .._model.perceptron import Autoencoder, Perceptron
 from .._recipes.autoencoder import AutoencoderRecipe, in_linear_code
-from .._recipes.visible import check_visible
 from .._training.options import Options
 from .common.base import Call
 from .common.lazy import lazy_on_dask

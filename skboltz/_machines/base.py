@@ -22,8 +22,8 @@ _FEW_ROWS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model(ABC):
-    """A view of trained parameters. Training makes a new one, and changes none."""
+class Trained:
+    """What any stage of training gives. It makes a new one, and changes none."""
 
     codec: Codec
     dtype: type[np.floating]
@@ -35,6 +35,12 @@ class Model(ABC):
     # What the last training resolved these options to.
     learning_rate: float | None = None
     batch_size: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Trained, ABC):
+    """A view of trained parameters that give hidden features."""
+
     device: str = "cpu"
     # The total variance of each hidden layer, when the input is passed through.
     hidden_variance: float = 1.0

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,9 +32,6 @@ _REMEDY = (
     "Call fit with balance=True, which corrects the weights of the model's modes; or "
     "try a lower learning_rate with algorithm='pt', or some l2_decay."
 )
-# Digests by their sketches. So many take a megabyte.
-_DIGESTS: dict[str, str] = {}
-_MAX_DIGESTS = 4096
 
 
 def find_misfit(
@@ -117,35 +113,7 @@ def _wrong_mean(found: Diagnosis) -> str | None:
 
 
 def digest(arrays: Sequence[Array]) -> str:
-    """Name some values, so that a result is kept only until they change.
-
-    Hashing weights takes ten times as long as using them on a row. So it is done
-    once, and they are recognised later by their product with a random vector, which
-    an edit changes unless it is lost in rounding. The product is no name itself, since
-    its last digits differ between machines.
-    """
-    with np.errstate(all="ignore"):
-        sketch = _hash([_sketch(values) for values in arrays])
-    if (name := _DIGESTS.get(sketch)) is None:
-        if len(_DIGESTS) >= _MAX_DIGESTS:
-            _DIGESTS.clear()
-        name = _DIGESTS[sketch] = _hash(arrays)
-    return name
-
-
-def _sketch(values: Array) -> Array:
-    if values.ndim < 2 or min(values.shape) < 2:
-        return values
-    product: Array = _probe(len(values), np.result_type(values, np.float32)) @ values
-    return product if np.isfinite(product).all() else values
-
-
-@lru_cache(maxsize=16)
-def _probe(size: int, dtype: np.dtype[np.floating]) -> Array:
-    return np.random.default_rng(size).uniform(1, 2, size).astype(dtype)
-
-
-def _hash(arrays: Sequence[Array]) -> str:
+    """Name some values, so that a result is kept only until they change."""
     hasher = hashlib.sha256()
     for values in arrays:
         hasher.update(np.ascontiguousarray(values, "<f8").data)

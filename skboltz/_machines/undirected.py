@@ -84,7 +84,7 @@ class Undirected(EnergyBased):
     def measure(
         self,
         rows: Rows,
-        function: Callable[[Backend, Network, Block], Array],
+        function: Callable[[Backend, Network, Block], Any],
         takes_sparse: bool = False,
     ) -> Array:
         """Apply a function of a backend, the network and some rows."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._backend import Array
 from .._data.codecs import Codec
+from .._data.codecs.choice import choose_visible
 from .._data.rows import float_type
 from .._data.storage import Matrix
 from .._machines.base import Model
@@ -16,7 +17,6 @@ from .._training.options import Options
 from .._training.stages import Job, Stage
 from .._training.stages.base import streams_for
 from .memory import check_memory
-from .visible import choose_visible
 
 START_ANEW = "Call fit with warm_start=False to start a new model."
 

@@ -9,7 +9,9 @@ from .._backend import Array
 from .._data.ranges import count_values
 from .._data.rows import Rows
 from .._data.storage import Matrix
-from .._training.stages import Job
+from .._training.options import Options
+from .._training.stages import Job, Stage
+from .._training.stages.on_ratings import VariationalBayes
 from .._training.stages.on_rows import small_start
 from .autoregressive import FEWEST_ROWS, smooth_options
 from .base import Recipe
@@ -19,7 +21,7 @@ from .rbm import RBMRecipe
 # Ratings are mostly missing, and all columns together have from 3 to so many values.
 _MOST_LEVELS = 21
 # Unused hidden units shrink to 0, and further sweeps move the error by under 1%.
-N_RATING_UNITS, N_RATING_SWEEPS = 16, 50
+_N_RATING_UNITS, _N_RATING_SWEEPS = 16, 50
 _MOSTLY_MISSING_DECAY = 5.0  # Over the number of rows.
 # On fewer rows the usual network is too sure of itself: its draws spread too little.
 _FEW_ROWS, _FEW_ROWS_DECAY = 500, 20
@@ -33,6 +35,11 @@ def are_ratings(X: Matrix, weight: Array | None) -> bool:
         if len(levels := np.union1d(levels, block[~np.isnan(block)])) > _MOST_LEVELS:
             return False
     return len(levels) > 2
+
+
+def ratings_stages(streaming: bool) -> list[Stage]:
+    options = Options(n_iter=1 if streaming else _N_RATING_SWEEPS)
+    return [VariationalBayes(options=options, size=_N_RATING_UNITS)]
 
 
 def table_options(n_rows: int) -> dict[str, object]:

@@ -13,8 +13,6 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
 }
-# Balancing needs long at low rates.
-_ALL_SCHEDULES = SCHEDULES | {"cubic": lambda done: (1 - done) ** 3}
 
 _ADAM_MEMORY, _ADAM_POWER_MEMORY = 0.9, 0.999
 _AVERAGED_STEPS = 50
@@ -40,7 +38,7 @@ class Optimizer:
     def scheduled(self, done: Array) -> Array:
         """Get the learning rate when a share ``done`` of the updates is done."""
         options = self._options
-        rates: Array = options.learning_rate * _ALL_SCHEDULES[options.schedule](done)
+        rates: Array = options.learning_rate * SCHEDULES[options.schedule](done)
         return rates
 
     def rates(self, done: Array, n_updates: int) -> Array:

@@ -5,6 +5,7 @@ A row for which the estimator would raise an error gets NaN, since a graph canno
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,7 +21,7 @@ from .._estimators.outliers import RBMOutlierDetector, folding_of
 from .._estimators.supervised.regressor import trend_of
 from .._machines.autoregressive import Autoregressive
 from .._machines.base import ALL_LAYERS, TOP_LAYER, Model
-from .._machines.density import EnergyBased
+from .._machines.density import Density, EnergyBased
 from .._machines.labelled import Labelled
 from .._machines.replicated import FAINT, ROW_LENGTH
 from .._machines.tuned import Tuned
@@ -162,7 +163,7 @@ def outlier_scores(detector: RBMOutlierDetector, inputs: Inputs) -> Tensor:
     return scores
 
 
-def _oddness(model: Autoregressive | EnergyBased, X: Tensor) -> Tensor:
+def _oddness(model: Density, X: Tensor) -> Tensor:
     codec = model.codec
     if isinstance(model, Autoregressive):
         found = oddness(model, X)
@@ -172,6 +173,6 @@ def _oddness(model: Autoregressive | EnergyBased, X: Tensor) -> Tensor:
         )
     else:
         found = codec.log_volumes(Rows(None, 0)) - log_numerator(
-            model, encode(codec, X)
+            cast(EnergyBased, model), encode(codec, X)
         )
     return where(are_refused(codec, X), np.nan, found)

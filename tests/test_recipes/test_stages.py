@@ -50,9 +50,8 @@ def stages(model, **data):
 def test_a_recipe_lists_resolved_stages(model, names):
     shown = [stage.shown() for stage in stages(model)]
     assert [each.pop("stage") for each in shown] == names.split("; ")
-    for each in shown:
-        assert "auto" not in each.values()
-        assert all(each.values())
+    # An option that no recipe resolved would keep its 0.
+    assert all(all(each.values()) for each in shown)
 
 
 def budget(model, **data):

@@ -18,6 +18,7 @@ from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs import Codec
 from ..._data.codecs.by_class import coding_by_class
+from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
 from ..._data.rows import stack_blocks
@@ -25,7 +26,6 @@ from ..._data.storage import Labels, Matrix, MatrixLike
 from ..._inference import run_lengths
 from ..._machines.streams import Seed, new_streams
 from ..._recipes.bayes import n_hidden
-from ..._recipes.visible import choose_visible
 from ..._training.loop.journal import Figures
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import cast
 
 from ..._backend import Array
 from ..._data.ordering import is_continuous
@@ -17,6 +18,7 @@ from ..._training.loop.journal import Journal
 from ..._training.stages import Job, run_as_part
 from ..common.transformer import recipe_of
 from ..density.base import DensityModel
+from ..density.restricted import RestrictedModel
 from .densities import BoltzmannDensities
 
 
@@ -34,12 +36,14 @@ class DefaultDensities(BoltzmannDensities):
         if not self._is_continuous:
             job = self._job(density, None, members, journal, False)
             density = copy.copy(density).set_params(**common_options(job))
-            recipe = from_common(recipe_of(density), None, job, softens=False)
+            recipe = from_common(
+                recipe_of(cast(RestrictedModel, density)), None, job, softens=False
+            )
             self._common = run_as_part(recipe.stages_for(job, None), None, job).state
 
     def _tailored(self, density: DensityModel, job: Job) -> tuple[DensityModel, Recipe]:
         if self._is_continuous:
-            return density, for_continuous(recipe_of(density))
+            return density, for_continuous(recipe_of(cast(RestrictedModel, density)))
         density = copy.copy(density).set_params(**class_options(job))
-        recipe, softens = recipe_of(density), not job.streaming
+        recipe, softens = recipe_of(cast(RestrictedModel, density)), not job.streaming
         return density, from_common(recipe, self._common, job, softens=softens)

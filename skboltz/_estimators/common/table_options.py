@@ -1,9 +1,12 @@
 """What the models that are made for tables share: options, and views of the coding."""
 
+from typing import cast
+
 import numpy as np
 
 from ..._backend import Array
 from ..._checks import check_count, check_flag
+from ..._data.codecs import Mixed
 from .transformer import Transformer, model_of
 
 
@@ -17,7 +20,7 @@ class TableOptions(Transformer):
 
     @property
     def visible_names_(self) -> Array:
-        return np.array(model_of(self).codec.unit_names(self._input_names()), object)
+        return np.array(self._coding.unit_names(self._input_names()), object)
 
     @property
     def is_categorical_(self) -> Array:
@@ -25,7 +28,7 @@ class TableOptions(Transformer):
 
     @property
     def categories_(self) -> list[list[object] | None]:
-        codec = model_of(self).codec
+        codec = self._coding
         return [
             list(map(field.shown, own.tolist()))
             if (own := getattr(column, "own_levels", None)) is not None
@@ -35,7 +38,11 @@ class TableOptions(Transformer):
 
     @property
     def bin_edges_(self) -> list[Array | None]:
-        return [getattr(each, "edges", None) for each in model_of(self).codec.columns]
+        return [getattr(each, "edges", None) for each in self._coding.columns]
+
+    @property
+    def _coding(self) -> Mixed:
+        return cast(Mixed, model_of(self).codec)
 
     def _table_options(self) -> dict[str, object]:
         self._passes_through()  # Check it before the work.

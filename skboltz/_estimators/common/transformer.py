@@ -7,7 +7,7 @@ With `tables_of`, they are all that one estimator asks of another.
 import copy
 from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +37,18 @@ from .progress import show_annealing
 from .validation import check_table
 
 Holder = TypeVar("Holder", bound="Transformer")
+Made = TypeVar("Made", covariant=True)
+Plain = TypeVar("Plain", bound=Model)
+
+
+class HasRecipe(Protocol[Made]):
+    def __skboltz_recipe__(self) -> Made: ...
+
+
+class HasModel(Protocol[Made]):
+    def __skboltz_model__(self) -> Made: ...
+
+    def __sklearn_is_fitted__(self) -> bool: ...
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -123,25 +135,20 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         super().__setstate__(state)
 
     def _reading_codec(self) -> Codec:
-        codec: Codec = model_of(self).codec
-        return codec
+        return model_of(self).codec
 
     def _layers_out(self) -> slice:
         return TOP_LAYER
 
-    def _features(self, model: Any, rows: Rows) -> Array:
-        features: Array = model.features(
-            rows, self._layers_out(), self._passes_through()
-        )
-        return features
+    def _features(self, model: Model, rows: Rows) -> Array:
+        return model.features(rows, self._layers_out(), self._passes_through())
 
     def _passes_through(self) -> bool:
         """Say whether the coded input follows the hidden units in the output."""
         return False
 
-    def _input_names(self, given: ArrayLike | None = None) -> Array:
-        names: Array = OneToOneFeatureMixin.get_feature_names_out(self, given)
-        return names
+    def _input_names(self, given: ArrayLike | None = None) -> list[str]:
+        return list(OneToOneFeatureMixin.get_feature_names_out(self, given))
 
     @property
     def _n_features_out(self) -> int:
@@ -203,11 +210,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._log_partitions = model.cache
 
 
-def recipe_of(estimator: Transformer) -> Any:
+def recipe_of(estimator: HasRecipe[Made]) -> Made:
     return estimator.__skboltz_recipe__()
 
 
-def model_of(estimator: Transformer) -> Any:
+def model_of(estimator: HasModel[Plain]) -> Plain:
     """Get the plain model of a fitted estimator."""
     if not estimator.__sklearn_is_fitted__():
         check_is_fitted(estimator)  # For its message.
@@ -236,7 +243,7 @@ def holding(estimator: Holder, model: Model) -> Holder:
     return holder
 
 
-def read(estimator: Transformer, X: MatrixLike) -> tuple[Any, Rows]:
+def read(estimator: HasModel[Plain], X: MatrixLike) -> tuple[Plain, Rows]:
     """Get the plain model, and check and code rows for it."""
     model = model_of(estimator)
     X = as_fitted(estimator, X)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
 from ..._data.codecs import Codec, Mixed
+from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes, by_position, type_and_spelling
 from ..._data.containers.entry import (
     AS_NUMBERS,
@@ -33,7 +34,6 @@ from ..._data.containers.stacks import refuse_a_stack
 from ..._data.containers.table import Table, is_table
 from ..._data.shards import is_dask
 from ..._data.storage import Block, Matrix, MatrixLike
-from ..._recipes.visible import choose_visible
 
 # Sums of weights, and ratios to them, must stay finite.
 _LIGHTEST, _HEAVIEST = 1e-280, 1e280

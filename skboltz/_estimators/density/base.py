@@ -1,6 +1,7 @@
 """What makes a transformer a density model: likelihoods and samples."""
 
-from typing import Any, ClassVar
+from abc import abstractmethod
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,7 @@ from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, Units
+from ..._recipes.base import Recipe
 from ..common.base import Call
 from ..common.given import split_conditions
 from ..common.lazy import lazy_on_dask
@@ -36,6 +38,12 @@ class DensityModel(Transformer):
     _takes_shards = _reconstructs = True
     # With metadata routing, weights that go to `fit` need no word about `score`.
     __metadata_request__score: ClassVar = {"sample_weight": False}
+
+    @abstractmethod
+    def __skboltz_recipe__(self) -> Recipe: ...
+
+    @abstractmethod
+    def __skboltz_model__(self) -> Density: ...
 
     @available_if(lambda self: self._reconstructs)  # type: ignore[untyped-decorator]
     def inverse_transform(self, X: MatrixLike) -> Any:
@@ -52,7 +60,7 @@ class DensityModel(Transformer):
             In the input's units. It comes from the hidden units alone, and for mixed
             units is a table of the likeliest categories and of valid numbers.
         """
-        model: EnergyBased = model_of(self)
+        model = cast(EnergyBased, model_of(self))
         if not self._n_features_out:
             raise ValueError("With n_components=0 there are no features to invert.")
         n_coded = self._passes_through() * len(model.codec.owners)
@@ -101,7 +109,7 @@ class DensityModel(Transformer):
         ConvergenceWarning
             If the standard error is over 0.3, or the two directions disagree.
         """
-        model: Density = model_of(self)
+        model = model_of(self)
         n_steps = check_auto_or_count(n_steps, "n_steps")
         method = check_choice(method, "method", ["auto", "exact", "ais"])
         rows = None if X is None else read(self, X)[1]
@@ -139,8 +147,7 @@ class DensityModel(Transformer):
             log_partition = check_finite(log_partition, "log_partition")
         model, rows = read(self, X)
         warn_of_misfit(model.misfit())
-        density: Array = model.log_density(rows, log_partition)
-        return density
+        return model.log_density(rows, log_partition)
 
     def score_samples(self, X: MatrixLike) -> Array:
         """Compute `log_likelihood`.
@@ -216,7 +223,7 @@ default=None
         ConvergenceWarning
             As `log_likelihood` does.
         """
-        model: Density = model_of(self)
+        model = model_of(self)
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
         given, conditions = split_conditions(self, given, model.codec)
@@ -228,7 +235,7 @@ default=None
         warn_of_misfit(misfit)
         return model.codec.present(X, given)
 
-    def _hidden_means(self, model: Any, features: Block) -> Block:
+    def _hidden_means(self, model: Density, features: Block) -> Block:
         """Undo what `_features` does to the first layer that it puts out."""
         if not self._passes_through():
             return features

@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine for images and signals."""
 
+from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -10,11 +11,11 @@ from ..._checks import check_auto_or_count, check_sizes
 from ..._data.codecs.patches import Patches
 from ..._data.decorrelation import Decorrelation
 from ..._data.images import shape_of, windows_for
-from ..._machines.convolutional import Convolutional
+from ..._machines.convolutional import Convolutional, Sliding
 from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._recipes.base import START_ANEW
+from ..._recipes.base import START_ANEW, Recipe
 from ..._recipes.convolutional import FilterRecipe, usual_width
 from ..._training.options import Options
 from ..._training.stages import ImageJob
@@ -31,6 +32,12 @@ class ImageModel(Transformer):
     image_shape_: tuple[int, ...]
 
     _takes_shards = _takes_images = True
+
+    @abstractmethod
+    def __skboltz_recipe__(self) -> Recipe: ...
+
+    @abstractmethod
+    def __skboltz_model__(self) -> Sliding: ...
 
     @property
     def patch_size_(self) -> tuple[int, ...]:

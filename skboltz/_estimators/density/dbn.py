@@ -145,9 +145,8 @@ dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         self.rbms_, layers = [], recipe_of(self).layers
         for rbm, seed, layer in zip(model.rbms, model.seeds, layers, strict=True):
             options = {name: layer.as_given(name) for name in LAYER_OPTIONS}
-            blank = RBMS[rbm.codec.name](*rbm.hidden_sizes, **options)
-            blank.set_params(
-                balance=self.balance, device=layer.device, random_state=seed
+            blank = RBMS[rbm.codec.name](*rbm.hidden_sizes).set_params(
+                **options, balance=self.balance, device=layer.device, random_state=seed
             )
             # Its output is the next layer's input, so it stays plain.
             extras = {"passthrough", "normalize"} & set(blank.get_params())

@@ -1,5 +1,6 @@
 """What the deep transformers share: options for a stack of hidden layers."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -11,11 +12,12 @@ from ..._checks import (
     check_choice,
     check_layer_sizes,
 )
+from ..._data.codecs.choice import check_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._machines.base import ALL_LAYERS, TOP_LAYER
+from ..._machines.density import EnergyBased
 from ..._machines.streams import Seed
 from ..._recipes.features import hidden_variance, passes_through
-from ..._recipes.visible import check_visible
 from ..._training.options import Options
 from ..common.transformer import model_of
 from .base import DensityModel
@@ -64,6 +66,9 @@ class DeepModel(DensityModel):
         if state.get("visible") is None:  # Formats 1 to 3.
             state = state | {"visible": "auto"}
         super().__setstate__(state)
+
+    @abstractmethod
+    def __skboltz_model__(self) -> EnergyBased: ...
 
     def __skboltz_hold__(self, model: Any) -> None:
         super().__skboltz_hold__(model)

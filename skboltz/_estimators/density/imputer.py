@@ -1,6 +1,6 @@
 """The imputer of missing values."""
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_flag
-from ..._data.codecs import Codec
+from ..._data.codecs import Codec, Standard
+from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables, as_matrix, is_kept, of_numbers, opened
 from ..._data.containers.series import is_frame
@@ -22,14 +23,14 @@ from ..._data.containers.table import Table, is_table
 from ..._data.rows import Rows
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._data.tables.output import in_library, with_fills, with_flags
-from ..._inference.ratings import Ratings, observed_rows
+from ..._inference.ratings import Ratings
 from ..._machines.imputation import fill_missing, fill_ratings
 from ..._machines.streams import Seed, new_streams
 from ..._messages import warn
 from ..._recipes import imputer
 from ..._recipes.base import START_ANEW
-from ..._recipes.visible import choose_visible
-from ..._training import variational
+from ..._training.stages import Job, run
+from ..._training.stages.on_ratings import TrainedRatings
 from ..common.base import Call, Estimator
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part, trained_part
@@ -277,23 +278,20 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         return self._learn_density(call)
 
     def _learn_ratings(self, call: Call) -> None:
-        observed, weight = observed_rows(call.X, call.weight)
-        counts = np.bincount(observed.indices, minlength=observed.shape[1])
+        rows = Rows(call.X, n_columns := call.X.shape[1], weight=call.weight)
+        stream, rng = new_streams(self.random_state)
+        stream = self.random_state_ if call.resume else stream
+        codec, how = Standard.identity(n_columns), (call.journal, call.streaming)
+        job, before = Job(rows, codec, np.float64, *how, stream, rng), None
         if call.resume and self._ratings:
-            model, counts = Ratings(**self._ratings), counts + self.n_observed_
-        else:
-            self.random_state_, rng = new_streams(self.random_state)
-            model = variational.started(observed, weight, imputer.N_RATING_UNITS, rng)
-        n_iter = 1 if call.streaming else imputer.N_RATING_SWEEPS
-        model = variational.trained(
-            model, observed, weight, n_iter, call.journal, call.streaming
-        )
-        self._ratings = {each.name: getattr(model, each.name) for each in fields(model)}
+            before = TrainedRatings(ratings=Ratings(**self._ratings), **job.fields())
+        model = run(imputer.ratings_stages(call.streaming), before, job)
+        self._ratings, self.random_state_ = asdict(model.ratings), stream
         self.estimator_: Any = None
-        self.n_observed_: Array = counts
-        self.history_ = call.journal.history
+        counts = rows.observed_counts()
+        self.n_observed_: Array = counts + (self.n_observed_ if before else 0)
+        self.history_, self.stages_ = model.history, model.stages
         self.n_iter_ = len(self.history_)
-        self.stages_ = [{"stage": "training", "n_iter": n_iter}]
 
     def _learn_density(self, call: Call) -> None:
         X, resume, is_default = call.X, call.resume, self.estimator is None

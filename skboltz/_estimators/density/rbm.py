@@ -196,5 +196,4 @@ class BernoulliRBM(RestrictedModel):
         pseudo_likelihood : ndarray of shape (n_samples,)
         """
         model, rows = read(self, X)
-        scores: Array = model.measure(rows, pseudo_likelihood)
-        return scores
+        return model.measure(rows, pseudo_likelihood)

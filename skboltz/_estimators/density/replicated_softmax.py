@@ -247,7 +247,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         size = check_count(self.n_components, "n_components")
         return text_options(self, size, self.log_counts)
 
-    def _features(self, model: Replicated, rows: Rows) -> Array:
+    def _features(self, model: Any, rows: Rows) -> Array:
         features = super()._features(model, rows)
         is_normalized = check_flag(self.normalize, "normalize")
         return model.normalized(features) if is_normalized else features

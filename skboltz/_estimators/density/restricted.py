@@ -75,7 +75,7 @@ class RestrictedModel(DensityModel):
         free_energy : ndarray of shape (n_samples,)
         """
         model, rows = read(self, X)
-        energy: Array = model.log_density(rows, 0.0)
+        energy = model.log_density(rows, 0.0)
         return np.negative(energy, out=energy)
 
     def gibbs(self, v: MatrixLike) -> Any:

@@ -11,6 +11,7 @@ from ..._checks import (
     check_count,
     check_number,
 )
+from ..._data.codecs.choice import check_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.storage import Labels, MatrixLike
 from ..._machines.labelled import Labelled
@@ -20,7 +21,6 @@ from ..._machines.streams import Seed
 from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
 from ..._recipes.supervised import LabelledRBMRecipe, supervised_options
-from ..._recipes.visible import check_visible
 from ..._training.stages import LabelledJob
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask

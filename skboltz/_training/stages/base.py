@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._data.codecs import Codec
 from ..._data.rows import Rows
-from ..._machines.base import Figures, Model
+from ..._machines.base import Figures, Trained
 from ..._machines.streams import Seed, new_streams
 from ..loop.journal import Assemble, Journal, Listener
 from ..options import Options
@@ -51,7 +51,7 @@ class Job:
 
 
 def streams_for(
-    before: Model | None, random_state: Seed
+    before: Trained | None, random_state: Seed
 ) -> tuple[np.random.RandomState, np.random.Generator]:
     """Get a job's ``stream`` and ``rng``. A model that goes on keeps its stream."""
     stream, rng = new_streams(random_state)
@@ -73,14 +73,14 @@ class Stage(ABC):
         return None
 
     @abstractmethod
-    def run(self, before: Any, job: Any) -> Model:
+    def run(self, before: Any, job: Any) -> Trained:
         """Train on from the model so far, if there is one. It is not changed."""
 
     def shown(self) -> Figures:
         return {"stage": self.name or "training", **self.options.shown()}
 
 
-def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
+def run(stages: Sequence[Stage], before: Trained | None, job: Job) -> Any:
     """Run the stages in turn, each under its name in the journal.
 
     After Ctrl-C the named ones still run but skip their epochs, so that the work so
@@ -89,7 +89,7 @@ def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
     """
     shown = [stage.shown() for stage in stages]
 
-    def whole(model: Model) -> Model:
+    def whole(model: Trained) -> Trained:
         history = job.journal.history
         return replace(model, codec=job.codec, history=history, stages=shown)
 
@@ -107,7 +107,7 @@ def run(stages: Sequence[Stage], before: Model | None, job: Job) -> Any:
 
 def run_as_part(
     stages: Sequence[Stage],
-    before: Model | None,
+    before: Trained | None,
     job: Job,
     assemble: Assemble = None,
     listeners: Sequence[Listener] = (),

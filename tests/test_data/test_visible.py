@@ -14,7 +14,7 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
-from skboltz._recipes.visible import choose_visible
+from skboltz._data.codecs.choice import choose_visible
 
 rng = np.random.default_rng(0)
 FLAGS, NUMBERS = rng.random((40, 300)) < 0.3, rng.normal(20, 5, (40, 300))

@@ -4,21 +4,57 @@ The columns' weights have one normal prior, which is learned from them. Its mean
 all columns share, such as a generous rater, and it shrinks unused hidden units to 0.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from .._backend import Array
-from .._data.rows import blocks
-from .._inference.ratings import Ratings, summed
-from .loop.journal import Journal
+from ..._backend import Array
+from ..._data.rows import blocks
+from ..._inference.ratings import Ratings, observed_rows, summed
+from ..._machines.base import Figures, Trained
+from .base import Job, Stage
 
 # As shares of the cells' variance. Vague first weights would end all hidden units.
 _FIRST_NOISE, _FIRST_SPREAD, _LEAST_NOISE = 0.5, 0.01, 1e-4
 
 
-def started(
+@dataclass(frozen=True, kw_only=True)
+class TrainedRatings(Trained):
+    ratings: Ratings
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariationalBayes(Stage):
+    """Sweep over the rows. A chunk is added to what the model knows already."""
+
+    size: int
+
+    def shown(self) -> Figures:
+        return {"stage": "training", "n_iter": self.options.n_iter}
+
+    def run(self, before: TrainedRatings | None, job: Job) -> TrainedRatings:
+        cells, weight = observed_rows(job.rows.table, job.rows.weight)
+        model = (
+            before.ratings if before else _started(cells, weight, self.size, job.rng)
+        )
+        model = replace(model, levels=np.union1d(model.levels, cells.data))
+        first, n_iter = len(before.history) + 1 if before else 1, self.options.n_iter
+        try:
+            with job.journal.stage(n_iter, lambda: model) as hooks:
+                for epoch in range(first, first + n_iter):
+                    hooks.begin()
+                    model = _swept(
+                        model, cells, weight / model.mean_weight, job.streaming
+                    )
+                    if hooks.end({"epoch": epoch, "noise_variance": model.noise}, None):
+                        break
+        except KeyboardInterrupt:
+            job.journal.note_interruption()
+        return TrainedRatings(ratings=model, **job.fields())
+
+
+def _started(
     observed: sparse.csr_array, weight: Array, n_hidden: int, rng: np.random.Generator
 ) -> Ratings:
     variance, n_columns = observed.data.var(), observed.shape[1]
@@ -28,29 +64,6 @@ def started(
     precisions = np.tile(np.diag(1 / spreads), (n_columns, 1, 1))
     noise, levels = float(_FIRST_NOISE * variance), np.unique(observed.data)
     return Ratings(precisions, weights / spreads, noise, levels, float(weight.mean()))
-
-
-def trained(
-    model: Ratings,
-    observed: sparse.csr_array,
-    weight: Array,
-    n_iter: int,
-    journal: Journal,
-    streaming: bool,
-) -> Ratings:
-    """Sweep over the rows. A chunk is added to what the model knows already."""
-    model = replace(model, levels=np.union1d(model.levels, observed.data))
-    first, weight = len(journal.history) + 1, weight / model.mean_weight
-    try:
-        with journal.stage(n_iter, lambda: model) as hooks:
-            for epoch in range(first, first + n_iter):
-                hooks.begin()
-                model = _swept(model, observed, weight, streaming)
-                if hooks.end({"epoch": epoch, "noise_variance": model.noise}, None):
-                    break
-    except KeyboardInterrupt:
-        journal.note_interruption()
-    return model
 
 
 def _swept(

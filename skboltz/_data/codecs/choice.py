@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .._backend import Array
-from .._checks import check_choice
-from .._data.codecs import CODECS, Codec, Mixed, Standard, UnitInterval
-from .._data.codecs.unit_interval import SLACK
-from .._data.containers.table import is_table
-from .._data.ranges import column_ranges, count_values, has_fractions, value_range
-from .._data.rows import Rows
-from .._data.storage import Block, Matrix, map_parts
+from ..._backend import Array
+from ..._checks import check_choice
+from ..containers.table import is_table
+from ..ranges import column_ranges, count_values, has_fractions, value_range
+from ..rows import Rows
+from ..storage import Block, Matrix, map_parts
+from . import CODECS, Codec, Mixed, Standard, UnitInterval
+from .unit_interval import SLACK
 
 # Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
 _MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096
