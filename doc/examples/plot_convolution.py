@@ -25,10 +25,11 @@ images = np.array(
 )
 rows = images.reshape(len(images), -1)
 
-convolutional = ConvolutionalRBM(random_state=0)
+# A coarse grid of cells suits objects that may lie anywhere.
+convolutional = ConvolutionalRBM(40, pool_grid=3, n_iter=2, random_state=0)
 for name, step, X in (
     ("Pixels", "passthrough", rows),
-    ("BernoulliRBM", BernoulliRBM(n_iter=30, random_state=0), rows),
+    ("BernoulliRBM", BernoulliRBM(n_iter=30, balance=False, random_state=0), rows),
     ("ConvolutionalRBM", convolutional, images),
 ):
     model = make_pipeline(step, LogisticRegression(max_iter=500)).fit(X[::2], y[::2])

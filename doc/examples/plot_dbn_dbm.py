@@ -3,7 +3,7 @@ A DBN against a DBM
 ===================
 
 Both stack hidden layers. A deep belief network computes its features in one pass
-upwards. In a deep Boltzmann machine each layer also hears the one above, so its
+upwards. In a deep Boltzmann machine each layer also depends on the one above, so its
 features take several sweeps, and its layers are trained together at the end.
 """
 
@@ -25,8 +25,8 @@ models = {
 
 # %%
 # ``score`` is a lower bound on the log-likelihood, so a higher one suggests a better
-# density but does not prove it. Gaps as small as these change sign with the layers'
-# sizes.
+# density but does not prove it. Differences as small as these change sign with the
+# layers' sizes.
 
 print(f"{'':<5}{'Accuracy':>10}{'Bound':>8}")
 for name, model in models.items():

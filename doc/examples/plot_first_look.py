@@ -49,8 +49,8 @@ ours, on_images = report("ConvolutionalRBM", pipeline, pixels, digits)
 print(f"  The convolutional RBM removes {1 - ours / raw:.0%} of the errors.")
 
 # %%
-# A table of parcels, generated here, with words, a date, a flag and gaps. A parcel
-# tends to be late in December, or if its weight does not suit its carrier.
+# A table of parcels, generated here, with words, a date, a flag and missing values.
+# A parcel tends to be late in December, or if its weight does not suit its carrier.
 
 rng, n = np.random.default_rng(0), 4000
 parcels = pd.DataFrame(

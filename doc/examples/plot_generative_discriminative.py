@@ -12,12 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
-from skboltz import (
-    DBNClassifier,
-    DBNTransformer,
-    GenerativeBayesClassifier,
-    RBMClassifier,
-)
+from skboltz import GenerativeBayesClassifier, RBMClassifier
 from skboltz.plotting import SampleDisplay
 
 X, y = load_digits(return_X_y=True)
@@ -29,7 +24,6 @@ models = {
     "RBM, generative": RBMClassifier(100, objective="generative"),
     "RBM, hybrid": RBMClassifier(100, objective="hybrid"),
     "RBM, discriminative": RBMClassifier(100, objective="discriminative"),
-    "DBN, fine-tuned": DBNClassifier(DBNTransformer((128, 64))),
 }
 
 # %%
@@ -42,11 +36,10 @@ for name, model in models.items():
     print(f"{name:<20}{model.score(X_test, y_test):>9.3f}{loss:>10.3f}")
 
 # %%
-# Only a model that was trained on the rows themselves can draw new ones.
+# The two generative models can also draw new rows of each class.
 
-figure, axes = plt.subplots(1, 4, figsize=(9, 4.6), layout="constrained")
-names = "Bayes", "RBM, generative", "RBM, hybrid", "RBM, discriminative"
-for ax, name in zip(axes, names, strict=True):
+figure, axes = plt.subplots(1, 2, figsize=(5, 4.6), layout="constrained")
+for ax, name in zip(axes, ["Bayes", "RBM, generative"], strict=True):
     SampleDisplay.from_estimator(models[name], image_shape=(8, 8), ax=ax)
     ax.set_title(name)
 plt.show()

@@ -3,7 +3,7 @@ Filling missing values
 ======================
 
 :class:`~skboltz.RBMImputer` trains on the incomplete rows themselves, and fills each
-gap from the rest of its row.
+missing value from the rest of its row.
 """
 
 import matplotlib.pyplot as plt
@@ -24,8 +24,8 @@ imputers = {
 }
 
 # %%
-# Three values in ten are removed. The imputer picks binary units for the pixels, and
-# Gaussian ones for the wine's measurements.
+# Three values in ten are removed. The imputer picks an RBM for the pixels, and the
+# model of tables for the wine's measurements.
 
 results = {}
 print(f"{'Squared error':<14}", *(f"{name:>12}" for name in imputers))

@@ -36,8 +36,8 @@ rows, labels = np.vstack([*lines.values()]), np.repeat([*lines], 10)
 SampleDisplay(rows, labels=labels).plot(image_shape=(8, 8))
 
 # %%
-# With nothing given, the whole row is drawn. The model takes a grey pixel as the
-# chance of a black one, so its samples are speckled.
+# With nothing given, the whole row is drawn. The model takes a pixel's value as the
+# chance that it is black, so its samples are speckled.
 
 SampleDisplay.from_estimator(rbm, image_shape=(8, 8))
 
