@@ -39,7 +39,6 @@ MARKS = [
 N_ROWS, TOLERANCE = 90, 1e-4
 LABELS = np.arange(N_ROWS) % 3
 QUICK = {"n_iter": 2, "random_state": 0}
-DEEP = {"n_joint_iter": 1, **QUICK}
 AUTOENCODED = QUICK | {"n_pretrain_iter": 1}
 TUNED = {"learning_rate": 0.1, **QUICK}
 TABLE = {"categorical_features": [2, 3], "n_bins": 4, "max_categories": 4, **QUICK}
@@ -140,7 +139,7 @@ def bayes(density, **options):
 
 def with_each_kind(kind):
     dbn, dbm = (
-        each((5, 4, 3), visible=kind, **DEEP)
+        each((5, 4, 3), visible=kind, **QUICK)
         for each in (DBNTransformer, DBMTransformer)
     )
     return [

@@ -22,7 +22,6 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 from onnx_serving import (
-    DEEP,
     LABELS,
     MARKS,
     QUICK,
@@ -65,18 +64,18 @@ CASES = {
         BernoulliRBM(5, **QUICK),
         RBMOutlierDetector(BernoulliRBM(4, n_iter=2), random_state=0),
         BoltzmannMachine(5, n_mean_field_steps=2, **QUICK),
-        DBNTransformer((5, 4), fine_tune="up-down", output="last", **DEEP),
-        DBMTransformer((5, 4), n_mean_field_steps=1, output="last", **DEEP),
+        DBNTransformer((5, 4), fine_tune="up-down", output="last", **QUICK),
+        DBMTransformer((5, 4), n_mean_field_steps=1, output="last", **QUICK),
         bayes(BernoulliRBM(4, n_iter=2), calibrate=True),
         *(bayes(BoltzmannMachine(size, n_iter=2)) for size in (0, 3, 11)),
-        bayes(DBNTransformer((4, 3, 2), fine_tune="up-down", **DEEP)),
+        bayes(DBNTransformer((4, 3, 2), fine_tune="up-down", **QUICK)),
     ],
     "gaussian": [
         GaussianRBM(5, **QUICK),
         RBMOutlierDetector(GaussianRBM(4, n_iter=2), random_state=0),
         bayes(GaussianRBM(4, n_iter=2), priors=[0.3, 0, 0.7]),
-        bayes(DBMTransformer((4, 3, 2), visible="gaussian", **DEEP)),
-        bayes(DBNTransformer((4, 3), visible="gaussian", **DEEP)),
+        bayes(DBMTransformer((4, 3, 2), visible="gaussian", **QUICK)),
+        bayes(DBNTransformer((4, 3), visible="gaussian", **QUICK)),
     ],
     "mixed": [
         MixedRBM(5, **TABLE),
@@ -87,7 +86,7 @@ CASES = {
         bayes(AutoregressiveRBM(5, **TABLE)),
         bayes(None),
         bayes(MixedRBM(4, **TABLE), calibrate=True),
-        bayes(DBMTransformer((4, 3), visible="mixed", **DEEP)),
+        bayes(DBMTransformer((4, 3), visible="mixed", **QUICK)),
     ],
     "counts": [
         ReplicatedSoftmaxRBM(5, **QUICK),
@@ -209,7 +208,7 @@ def test_a_regressor_of_several_targets():
         (MinMaxScaler(), BernoulliRBM(5, **QUICK), StandardScaler(), Ridge()),
         (StandardScaler(), GaussianRBM(5, **QUICK), RBMClassifier(5, **TUNED)),
         (
-            make_union(DBMTransformer((5, 4), **DEEP), BoltzmannMachine(3, **QUICK)),
+            make_union(DBMTransformer((5, 4), **QUICK), BoltzmannMachine(3, **QUICK)),
             LogisticRegression(),
         ),
         (
@@ -293,8 +292,8 @@ def test_the_oldest_opset_and_single_rows():
         (RBMImputer(BernoulliRBM(4, **QUICK), sample_posterior=True), "at random"),
         (RBMOutlierDetector(MixedRBM(4, **QUICK)), "must be an AutoregressiveRBM"),
         (bayes(GaussianMixture()), "GaussianMixture"),
-        (bayes(DBNTransformer((11, 2), **DEEP)), "11 units at random"),
-        (bayes(DBMTransformer((11, 2), **DEEP)), "11 units at random"),
+        (bayes(DBNTransformer((11, 2), **QUICK)), "11 units at random"),
+        (bayes(DBMTransformer((11, 2), **QUICK)), "11 units at random"),
         (BoltzmannMachine(0, **QUICK), "no features"),
     ],
 )

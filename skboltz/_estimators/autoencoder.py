@@ -114,8 +114,8 @@ n_features_in_, feature_names_in_
     verbose: int = 0
     random_state: Any = None
 
-    # With metadata routing, weights that go to `fit` need no word about `score`.
-    __metadata_request__score: ClassVar = {"sample_weight": False}
+    # With metadata routing, `Pipeline.score` fails unless its last step takes weights.
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     @property
     def n_components_(self) -> int:

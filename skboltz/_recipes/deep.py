@@ -1,4 +1,9 @@
-"""What the fits of a deep belief network and of a deep Boltzmann machine do."""
+"""What the fits of a deep belief network and of a deep Boltzmann machine do.
+
+`Recipe.job` chooses the visible units and codes the table. A default DBN then trains an
+RBM for each layer, on the means of the one below, and balances the first and the top
+one. A default DBM pretrains its layers so too, trains them jointly, and balances all.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +12,7 @@ from typing import Literal
 
 from .._machines.belief import Belief
 from .._machines.undirected import Undirected
+from .._messages import warn
 from .._model.units import GroupedUnits
 from .._training.options import Options
 from .._training.stages import (
@@ -124,6 +130,12 @@ class DBNRecipe(StackRecipe):
         return corrected(stage, [balance] if budget else [])
 
     def stages_for(self, job: Job, before: Belief | None) -> list[Stage]:
+        is_joint = self.unties and len(self.sizes) > 1
+        if not is_joint and {self.n_joint_iter, self.joint_rate} - {"auto", 0}:
+            warn(
+                "n_joint_iter and joint_learning_rate have no effect on a DBN, unless "
+                "it has fine_tune='up-down' and at least two hidden layers."
+            )
         if before and before.recognition:
             if not self.unties or self.sizes != before.hidden_sizes:
                 cause = "layers were added" if self.unties else "fine_tune is None"

@@ -1,7 +1,7 @@
 """Refusing a model that cannot fit in memory, before any of it is allocated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -17,11 +17,7 @@ _BYTES_PER_STATE = 24
 _NARROWEST_LAYER = 16
 # Each Gibbs step of an update is a few calls on the compiled backend's tape.
 _BYTES_PER_GIBBS_STEP = 8000
-# psutil sees the whole machine, but a container is killed at a limit of its own.
-_CONTAINER_LIMITS = (
-    "/sys/fs/cgroup/memory.max",
-    "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-)
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class ModelTooLargeError(MemoryError, ValueError):
@@ -61,12 +57,21 @@ def _memory_limit() -> int:
     """Find the lowest of the machine's, the container's and the process's limits."""
     limits: list[int] = [psutil.virtual_memory().total]
     if psutil.LINUX:
-        for path in _CONTAINER_LIMITS:
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                limits.append(int(Path(path).read_text()))
+        limits += _cgroup_limits()
         process = psutil.Process()
         used = process.memory_info()
         for kind, size in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(limit - size)
     return min(limits)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """A process is killed at the limit of its own cgroup, or of any above it."""
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (own := Path(group.lstrip("/"))), *own.parents:
+                with suppress(OSError, ValueError):  # No such file, or "max".
+                    yield int((_CGROUPS / controllers / folder / name).read_text())

@@ -1,4 +1,10 @@
-"""What the fit of an RBM, or of an unrestricted machine, does."""
+"""What the fit of an RBM, or of an unrestricted machine, does.
+
+`Recipe.job` codes the table, and `resolve` chooses the rate, the batch and the epochs.
+`Train` runs persistent contrastive divergence, and measures the rows' clusters, where
+sampling will start. `Balance` then checks the weights of the modes, and corrects them
+if need be. A model that has collapsed gets a warning.
+"""
 
 from dataclasses import dataclass
 

@@ -30,7 +30,13 @@ from skboltz._training.loop import driver
 
 OPTIONS = {
     "usual": {},
-    "cd": {"algorithm": "cd", "n_gibbs_steps": 2, "momentum": 0.5, "center": False},
+    "cd": {
+        "algorithm": "cd",
+        "n_gibbs_steps": 2,
+        "optimizer": "sgd",
+        "momentum": 0.5,
+        "center": False,
+    },
     "adam": {
         "optimizer": "adam",
         "l2_decay": 0.01,

@@ -125,3 +125,17 @@ def test_copies_of_a_model_with_no_seed_draw_their_own_rows(small):
     model = BernoulliRBM(4, n_iter=1).fit(small[0])
     first, second = (copy.deepcopy(model).sample(3, n_steps=2) for _ in range(2))
     assert not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("model", "option"),
+    [
+        (BernoulliRBM(4, optimizer="adam", momentum=0.9), "momentum"),
+        (DBNClassifier(BernoulliRBM(4, n_iter=1), momentum=0.9), "momentum"),
+        (DBNTransformer((4, 2), n_joint_iter=3), "n_joint_iter"),
+        (DBNTransformer(4, fine_tune="up-down", joint_learning_rate=0.1), "joint_l"),
+    ],
+)
+def test_an_option_that_does_nothing_says_so(model, option, small):
+    with pytest.warns(UserWarning, match=f"{option}.* no effect"):
+        model.set_params(n_iter=1).fit(*small)

@@ -36,8 +36,8 @@ class DensityModel(Transformer):
     """The base of every model of rows without labels."""
 
     _takes_shards = _reconstructs = True
-    # With metadata routing, weights that go to `fit` need no word about `score`.
-    __metadata_request__score: ClassVar = {"sample_weight": False}
+    # With metadata routing, `Pipeline.score` fails unless its last step takes weights.
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     @abstractmethod
     def __skboltz_recipe__(self) -> Recipe: ...

@@ -12,6 +12,7 @@ from ..._data.codecs import Codec
 from ..._data.rows import Rows
 from ..._machines.base import Figures, Trained
 from ..._machines.streams import Seed, new_streams
+from ..._messages import warn
 from ..loop.journal import Assemble, Journal, Listener
 from ..options import Options
 
@@ -88,6 +89,8 @@ def run(stages: Sequence[Stage], before: Trained | None, job: Job) -> Any:
     by itself.
     """
     shown = [stage.shown() for stage in stages]
+    if any(x.options.momentum and x.options.optimizer == "adam" for x in stages):
+        warn("momentum has no effect with Adam. Set optimizer='sgd' to use it.")
 
     def whole(model: Trained) -> Trained:
         history = job.journal.history

@@ -33,6 +33,7 @@ from skboltz import (
     RBMImputer,
 )
 from skboltz._backend.compiled import machine
+from skboltz._recipes import memory
 from skboltz._training.loop.passes import Passes
 
 pytestmark = pytest.mark.versions
@@ -198,3 +199,22 @@ def test_a_truncated_kernel_cache_heals(monkeypatch, tmp_path, pattern):
     (path,) = tmp_path.rglob(pattern)
     path.write_bytes(path.read_bytes()[:100])
     assert [n_hits(), n_hits()] == [0, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has cgroups.")
+@pytest.mark.parametrize(
+    ("line", "limit"),
+    [
+        ("0::/team/job", "team/memory.max"),
+        ("4:memory:/team/job", "memory/team/memory.limit_in_bytes"),
+        ("4:memory:/on/the/host", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_the_limit_of_a_parent_cgroup_holds(line, limit, tmp_path, monkeypatch):
+    for name, text in ("own", line), ("team/job/memory.max", "max"), (limit, "1000"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    with pytest.raises(MemoryError, match="GB can be had"):
+        BernoulliRBM().fit(np.eye(3))

@@ -7,8 +7,10 @@ from estimators import is_imputer, may_be_poor
 from sklearn import config_context
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer
 
-from skboltz import BernoulliRBM, GaussianRBM, log_likelihood_scorer
+from skboltz import BernoulliRBM, DBNAutoencoder, GaussianRBM, log_likelihood_scorer
 
 pytestmark = may_be_poor
 
@@ -57,13 +59,23 @@ def test_a_weighted_search_scores_with_its_weights(small, scoring):
 
 
 @pytest.mark.versions
-def test_routed_weights_reach_score_only_on_request(small):
+def test_routed_weights_reach_score_unless_declined(small):
     X, weight, scores = small[0], np.arange(120) % 3, []
     with config_context(enable_metadata_routing=True):
         rbm = BernoulliRBM(2, random_state=0).set_fit_request(sample_weight=True)
         search = GridSearchCV(rbm, {"n_iter": [1]}, cv=2, error_score="raise")
         scores.append(search.fit(X, sample_weight=weight).best_score_)
-        rbm.set_score_request(sample_weight=True)
+        rbm.set_score_request(sample_weight=False)
         scores.append(search.fit(X, sample_weight=weight).best_score_)
     assert np.isfinite(scores).all()
     assert scores[0] != scores[1]
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("kind", [BernoulliRBM, DBNAutoencoder])
+def test_a_pipeline_scores_with_routing_on(kind, small):
+    X, weight = small[0], np.arange(120) % 3
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(Binarizer(), kind(n_iter=1)).fit(X)
+        for given in {}, {"sample_weight": weight}:
+            assert pipeline.score(X, **given) == pipeline[-1].score(np.sign(X), **given)
