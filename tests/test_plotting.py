@@ -172,6 +172,18 @@ def test_filters_are_the_weights_each_on_its_own_scale():
     assert display.im_.get_clim() == (-1, 1)
 
 
+def test_chosen_units_are_drawn_in_order_under_their_own_numbers(rbm, dbn):
+    display = FilterDisplay.from_estimator(rbm, units=[4, 0, 2], n_filters=1)
+    assert_array_equal(display.filters, rbm.components_[[4, 0, 2]])
+    assert [name for name in tick_names(display.ax_.yaxis) if name] == ["4", "0", "2"]
+    texts = [each.get_text() for each in display.plot(kind="bars").ax_.texts]
+    assert texts[-3:] == ["Unit 4", "Unit 0", "Unit 2"]
+
+    whole = FilterDisplay.from_estimator(dbn, layer=2).filters
+    one = FilterDisplay.from_estimator(dbn, layer=2, units=3).filters
+    assert_allclose(one, whole[[3]], atol=1e-6)
+
+
 def test_filters_of_higher_layers_are_projected_to_the_input(dbn):
     first, second, third = (rbm.components_ for rbm in dbn.rbms_)
     filters = FilterDisplay.from_estimator(dbn, layer=3).filters
@@ -231,6 +243,10 @@ def test_filters_of_an_unrestricted_machine():
         ({"layer": 0}, "layer"),
         ({"layer": 2}, "top hidden layer of this BernoulliRBM is 1"),
         ({"n_filters": 2.5}, "n_filters must be an integer"),
+        ({"units": [5]}, "units must list integers from 0 to 4"),
+        ({"units": [-1]}, "units must list"),
+        ({"units": []}, "units must list"),
+        ({"units": [True, False]}, "units must list"),
         ({"image_shape": 6}, r"must be \(height, width\)"),
         ({"image_shape": (1, 3, 2)}, r"must be \(height, width\)"),
         ({"image_shape": (-2, -3)}, "image_shape"),
@@ -313,6 +329,16 @@ def test_reconstructions_of_measurements_are_in_their_units():
     display = ReconstructionDisplay.from_estimator(rbm, frame)
     assert_allclose(display.reconstructions, frame[:10], atol=3)
     assert set(NAMES) <= plain_texts(display)
+
+
+def test_a_category_has_one_shade_in_inputs_and_reconstructions():
+    inputs = pd.DataFrame({"pet": ["dog", "cat", None], "kg": [20, 4, 12]})
+    others = inputs.assign(pet=["cat", "cat", "eel"])
+    pets, kilos = picture(ReconstructionDisplay(inputs, others).plot()).T
+    assert pets[1] == pets[3] == pets[4]
+    assert set(pets[[0, 1, 5]]) == {0, 0.5, 1}
+    assert np.isnan(pets[2])
+    assert_allclose(kilos, [1, 0, 0.5] * 2)
 
 
 def test_bad_arrays_are_named(rbm):

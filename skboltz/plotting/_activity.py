@@ -126,10 +126,8 @@ class ActivityDisplay(Display):
         ]:
             label = f"{name}: {len(units)}"
             ax.plot(ranks[units], means[units], marker, color=color, label=label)
-        count_ticks(ax.xaxis)
-        ax.set(
-            xlabel="Hidden units, by mean activity", ylabel="Probability of being on"
-        )
+        count_ticks(ax.xaxis, "Hidden units, by mean activity")
+        ax.set_ylabel("Probability of being on")
         # The bands can fill all of [0, 1], so the legend gets room above them.
         ax.set(xlim=edges[[0, -1]], ylim=(-0.03, 1.25), yticks=np.linspace(0, 1, 6))
         ax.legend(loc="upper center", ncols=3, fontsize="small", frameon=False)

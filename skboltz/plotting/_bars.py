@@ -10,54 +10,39 @@ from matplotlib.container import BarContainer
 from .._backend import Array
 from ._canvas import PLAIN
 
-_N_BARS, _N_LOWEST, _MOST_LETTERS, _MOST_PANELS_WIDE = 10, 3, 32, 8
-# A panel is 1 wide, and its bars start this far in.
-_MARGIN, _LONGEST_BAR = 0.04, 0.88
+_N_HIGHEST, _N_LOWEST, _MOST_LETTERS, _MOST_PANELS_WIDE = 7, 3, 32, 8
 _INCHES_PER_LINE, _INCHES_PER_LETTER = 0.17, 0.068
-_ON, _OFF = "#f4a582", "#92c5de"
 
 
-def figure_size(filters: Array, names: Sequence[str]) -> tuple[float, float]:
-    wide, lines = _layout(filters)
-    longest = max(len(_shortened(names[each])) for each in _strongest(filters).flat)
-    height = math.ceil(len(filters) / wide) * lines * _INCHES_PER_LINE
-    return wide * (0.35 + _INCHES_PER_LETTER * max(longest, 14)), height + 0.5
+class Bars:
+    """The layout for filters in [-1, 1]. A panel is 1 wide, and a bar's line 1 high."""
 
+    def __init__(self, filters: Array, names: Sequence[str]) -> None:
+        filters, n_units = np.nan_to_num(filters), len(filters)
+        order = np.argsort(-filters, axis=1, kind="stable")
+        order = np.delete(order, slice(_N_HIGHEST, -_N_LOWEST), axis=1)
+        self.weights = np.take_along_axis(filters, order, axis=1).ravel()
+        self.names = [_shortened(names[column]) for column in order.ravel().tolist()]
+        n_wide = min(math.ceil(math.sqrt(1.5 * n_units)), _MOST_PANELS_WIDE, n_units)
+        panels, ranks = np.mgrid[:n_units, : order.shape[1]]
+        self.x = panels % n_wide + 0.04
+        self.y = panels // n_wide * (order.shape[1] + 2) + 1 + ranks
+        width = 0.35 + _INCHES_PER_LETTER * max(14, *map(len, self.names))
+        self.figure_size = n_wide * width, (self.y.max() + 2) * _INCHES_PER_LINE + 0.5
 
-def draw_bars(ax: Axes, filters: Array, names: Sequence[str]) -> BarContainer:
-    """``filters`` are scaled to [-1, 1]."""
-    (wide, lines), order = _layout(filters), _strongest(filters)
-    units, ranks = np.indices(order.shape).reshape(2, -1)
-    weights = np.nan_to_num(filters[units, order.ravel()])
-    x, y = units % wide + _MARGIN, units // wide * lines + 1 + ranks
-    colors = np.where(weights > 0, _ON, _OFF)
-    bars = ax.barh(y, _LONGEST_BAR * abs(weights), 0.85, x, color=colors)
-    style = {"va": "center", "fontsize": 8, **PLAIN}
-    for left, middle, column in zip(x, y, order.ravel(), strict=True):
-        ax.text(left + 0.01, middle, _shortened(names[column]), **style)
-    for unit, left, top in zip(
-        *(each[ranks == 0] for each in (units, x, y)), strict=True
-    ):
-        ax.text(left, top - 1, f"Unit {unit}", weight="bold", **style)
-    ax.set(xlim=(0, wide), ylim=(y.max() + 1, -1), xticks=[], yticks=[], frame_on=False)
-    ax.set_xlabel("Strongest weights: red turns a unit on, and blue off")
-    return bars
-
-
-def _layout(filters: Array) -> tuple[int, int]:
-    """Count the panels in a line of the grid, and the lines of text in a panel."""
-    wide = min(
-        math.ceil(math.sqrt(1.5 * len(filters))), _MOST_PANELS_WIDE, len(filters)
-    )
-    return wide, min(_N_BARS, filters.shape[1]) + 2
-
-
-def _strongest(filters: Array) -> Array:
-    """List what most turns each unit on, and then what most turns it off."""
-    order = np.argsort(-np.nan_to_num(filters), axis=1, kind="stable")
-    if order.shape[1] <= _N_BARS:
-        return order
-    return np.hstack([order[:, : _N_BARS - _N_LOWEST], order[:, -_N_LOWEST:]])
+    def draw(self, ax: Axes, units: Sequence[str]) -> BarContainer:
+        x, y = self.x.ravel(), self.y.ravel()
+        colors = np.where(self.weights > 0, "#f4a582", "#92c5de")
+        bars = ax.barh(y, 0.88 * abs(self.weights), 0.85, x, color=colors)
+        style = {"va": "center", "fontsize": 8, **PLAIN}
+        for left, middle, name in zip(x, y, self.names, strict=True):
+            ax.text(left + 0.01, middle, name, **style)
+        for left, top, unit in zip(self.x[:, 0], self.y[:, 0], units, strict=True):
+            ax.text(left, top - 1, f"Unit {unit}", weight="bold", **style)
+        ax.set(xlim=(0, math.ceil(x.max())), ylim=(y.max() + 1, -1))
+        ax.set(xticks=[], yticks=[], frame_on=False)
+        ax.set_xlabel("Strongest weights: red turns a unit on, and blue off")
+        return bars
 
 
 def _shortened(name: str) -> str:

@@ -1,13 +1,12 @@
 """Axes, and text that matplotlib must not read as maths."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from scipy.sparse import sparray, spmatrix
@@ -33,19 +32,13 @@ class Display:
         return ax
 
 
-def count_ticks(axis: Axis) -> None:
+def count_ticks(axis: Axis, label: str) -> None:
     whole = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
     axis.set_major_locator(whole)
+    axis.set_label_text(label)
 
 
 def name_ticks(
     axis: Axis, places: ArrayLike, names: Iterable[object], **style: Any
 ) -> None:
     axis.set_ticks(places, [str(name) for name in names], **PLAIN, **style)
-
-
-def add_legend(ax: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:
-    # A legend drops labels that start with an underscore, so the names go in later.
-    legend = ax.legend(lines, [""] * len(lines), ncols=1 + (len(lines) - 1) // 6)
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **PLAIN)

@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -11,8 +12,8 @@ from .._backend import Array
 from .._checks import check_choice, check_count
 from .._estimators.common.subject import find_subject
 from .._estimators.common.transformer import model_of
-from ._bars import draw_bars, figure_size
-from ._tiles import MAX_NAMES, Palette, RowDisplay, check_names, check_rows
+from ._bars import Bars
+from ._tiles import MAX_NAMES, RowDisplay, check_names, check_rows
 
 
 class FilterDisplay(RowDisplay):
@@ -29,6 +30,8 @@ class FilterDisplay(RowDisplay):
         Names for the bars, or for the columns of a heat map.
     image_shape : tuple of int, default=None
         The shape in which `plot` draws each filter, unless it is given another.
+    units : array-like of shape (n_filters,), default=None
+        The units' numbers, which label the bars and the rows of a heat map.
 
     Attributes
     ----------
@@ -52,14 +55,18 @@ class FilterDisplay(RowDisplay):
     (16, 64)
     """
 
+    _colormap = colormaps["RdBu_r"].with_extremes(bad="0.3")
+
     def __init__(
         self,
         filters: ArrayLike,
         *,
         feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
+        units: ArrayLike | None = None,
     ) -> None:
         self.filters = filters
+        self.units = units
         self.image_shape = image_shape
         self.feature_names = feature_names
 
@@ -69,6 +76,7 @@ class FilterDisplay(RowDisplay):
         estimator: BaseEstimator,
         *,
         layer: int = 1,
+        units: ArrayLike | None = None,
         n_filters: int = 40,
         feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
@@ -85,8 +93,10 @@ class FilterDisplay(RowDisplay):
         layer : int, default=1
             The hidden layer, counted from the input. A higher layer's filter is the
             sum of the filters below, each times its weight: a linear sketch.
+        units : array-like of int, default=None
+            The units to draw, in this order. They are counted from 0 in their layer.
         n_filters : int, default=40
-            The most to draw. They are the layer's first units, not a selection.
+            How many of the layer's first units to draw, if ``units`` is None.
         feature_names : array-like of shape (n_features,), default=None
             By default the names that the model saw in ``fit``.
         image_shape : tuple of int, default=None
@@ -104,7 +114,11 @@ class FilterDisplay(RowDisplay):
         display : FilterDisplay
         """
         subject = find_subject(estimator)
-        filters = subject.filters(layer, check_count(n_filters, "n_filters"))
+        n_units = subject.weights_up_to(layer)[-1].shape[1]
+        if units is None:
+            units = range(min(check_count(n_filters, "n_filters"), n_units))
+        units = _check_units(units, n_units)
+        filters = subject.filters(layer, units)
         names, model = subject.unit_names(feature_names), subject.model
         own_shape = None
         if hasattr(model, "filters_"):
@@ -112,7 +126,7 @@ class FilterDisplay(RowDisplay):
             names = image_shape = None
         elif kind == "auto" and not image_shape and model_of(model).codec.has_terms:
             kind = "bars"
-        display = cls(filters, feature_names=names, image_shape=own_shape)
+        display = cls(filters, feature_names=names, image_shape=own_shape, units=units)
         return display.plot(ax, image_shape=image_shape, kind=kind)
 
     def plot(
@@ -137,30 +151,43 @@ class FilterDisplay(RowDisplay):
         -------
         display : FilterDisplay
         """
-        filters = check_rows(self.filters, "filters")
+        (filters,) = check_rows(filters=self.filters)
+        n_units, n_features = filters.shape
+        units = range(n_units) if self.units is None else self.units
+        titles = check_names(units, "units", n_units, "filters")
         largest = np.fmax.reduce(abs(filters), axis=1, keepdims=True)
         scaled = filters / np.where(largest > 0, largest, 1)
-        palette = Palette(
-            "RdBu_r", "0.3", -1, 1, "Weight / unit's largest", "Hidden unit"
-        )
         image_shape = self.image_shape if image_shape is None else image_shape
         if check_choice(kind, "kind", ["auto", "map", "bars"]) == "auto":
-            is_wide = image_shape is None and scaled.shape[1] > MAX_NAMES
-            kind = "bars" if is_wide else "map"
-        if kind == "map":
-            self._draw(scaled, None, image_shape, palette, ax)
-            return self
-        names = [f"x{index}" for index in range(scaled.shape[1])]
-        if self.feature_names is not None:
-            names = check_names(
-                self.feature_names, "feature_names", len(names), "columns"
-            )
-        ax = self._open(ax, figure_size(scaled, names))
-        self.im_ = ax.imshow(
-            scaled, palette.colors(), palette.norm(), aspect="auto", visible=False
-        )
-        self.bars_ = draw_bars(ax, scaled, names)
+            kind = "bars" if image_shape is None and n_features > MAX_NAMES else "map"
+        if kind == "bars":
+            self._draw_bars(scaled, titles, ax)
+        elif image_shape is not None:
+            self._draw_tiles(scaled, [], (-1, 1), image_shape, ax)
+        else:
+            self._draw_heat_map(scaled, [], (-1, 1), "Weight / unit's largest", ax)
+            title_at: dict[float, str] = dict(enumerate(titles))
+            self.ax_.yaxis.set_major_formatter(lambda row, _: title_at.get(row, ""))
+            self.ax_.set_ylabel("Hidden unit")
         return self
+
+    def _draw_bars(self, scaled: Array, titles: list[str], ax: Axes | None) -> None:
+        n_features = scaled.shape[1]
+        names = check_names(self.feature_names, "feature_names", n_features, "columns")
+        bars = Bars(scaled, names or [f"x{index}" for index in range(n_features)])
+        ax = self._open(ax, bars.figure_size)
+        self.im_ = ax.imshow(scaled, self._colormap, aspect="auto", visible=False)
+        self.bars_ = bars.draw(ax, titles)
+
+
+def _check_units(units: ArrayLike, n_units: int) -> Array:
+    numbers = np.array(units, ndmin=1)
+    is_list = numbers.ndim == 1 and numbers.dtype.kind in "iu" and numbers.size
+    if not is_list or numbers.min() < 0 or numbers.max() >= n_units:
+        raise ValueError(
+            f"units must list integers from 0 to {n_units - 1}; got {units!r}."
+        )
+    return numbers
 
 
 def _as_tiles(filters: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:

@@ -9,17 +9,9 @@ from sklearn.base import BaseEstimator
 
 from .._checks import check_choice
 from .._estimators.common.subject import find_subject
-from ._canvas import PLAIN, Display, add_legend, count_ticks
+from ._canvas import PLAIN, Display, count_ticks
 
 Epoch = Mapping[str, Any]
-
-# The most telling first.
-_DEFAULT_METRICS = [
-    "validation_score",
-    "loss",
-    "pseudo_likelihood",
-    "reconstruction_error",
-]
 
 
 class HistoryDisplay(Display):
@@ -119,11 +111,11 @@ class HistoryDisplay(Display):
             self.lines_ += ax.plot(
                 [*curve], [*curve.values()], marker=marker, label=name
             )
-        count_ticks(ax.xaxis)
-        ax.set_xlabel("Epoch")
+        count_ticks(ax.xaxis, "Epoch")
         ax.set_ylabel(metric.replace("_", " ").capitalize(), **PLAIN)
         if any(curves):
-            add_legend(ax, self.lines_, list(curves))
+            for text in ax.legend(ncols=1 + (len(curves) - 1) // 6).get_texts():
+                text.set(**PLAIN)
         return self
 
 
@@ -143,6 +135,7 @@ def _check_epochs(history: Sequence[Epoch], stage: str | None) -> Sequence[Epoch
 
 def _check_metric(metric: str, epochs: Sequence[Epoch]) -> str:
     if metric == "auto":
-        metric = next((name for name in _DEFAULT_METRICS if name in epochs[-1]), metric)
+        best = "validation_score", "loss", "pseudo_likelihood", "reconstruction_error"
+        metric = next((name for name in best if name in epochs[-1]), metric)
     keys = {key for each in epochs for key in each} - {"stage", "epoch"}
     return check_choice(metric, "metric", sorted(keys))

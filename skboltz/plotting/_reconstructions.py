@@ -106,7 +106,7 @@ class ReconstructionDisplay(RowDisplay):
         inputs = subject.inputs(indexable(X)[0][:n_samples])
         reconstructions = model.inverse_transform(model.transform(inputs))
         names = subject.feature_names(feature_names)
-        display = cls(check_rows(inputs, "X"), reconstructions, feature_names=names)
+        display = cls(inputs, reconstructions, feature_names=names)
         return display.plot(ax, image_shape=image_shape)
 
     def plot(
@@ -125,8 +125,9 @@ class ReconstructionDisplay(RowDisplay):
         -------
         display : ReconstructionDisplay
         """
-        inputs = check_rows(self.inputs, "inputs")
-        reconstructions = check_rows(self.reconstructions, "reconstructions")
+        inputs, reconstructions = check_rows(
+            inputs=self.inputs, reconstructions=self.reconstructions
+        )
         if inputs.shape != reconstructions.shape:
             raise ValueError(
                 f"inputs has shape {inputs.shape}, but reconstructions has shape "

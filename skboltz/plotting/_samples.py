@@ -123,8 +123,7 @@ class SampleDisplay(RowDisplay):
         -------
         display : SampleDisplay
         """
-        samples, labels = check_rows(self.samples, "samples"), self.labels
-        if labels is not None:
-            labels = check_names(labels, "labels", len(samples), "samples")
+        (samples,) = check_rows(samples=self.samples)
+        labels = check_names(self.labels, "labels", len(samples), "samples")
         self._draw_values(samples, labels, image_shape, ax)
         return self

@@ -1,15 +1,13 @@
 """Drawing rows in the space of the input: as tiled images, or as a heat map."""
 
 import math
-import zlib
-from dataclasses import dataclass
+from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, Normalize
 from matplotlib.image import AxesImage
 from scipy import sparse
 from sklearn.utils import check_array
@@ -18,33 +16,11 @@ from .._backend import Array
 from .._checks import check_count
 from .._data.containers.entry import read
 from .._data.containers.series import is_frame
-from .._data.containers.table import Table
 from ._canvas import Display, count_ticks, name_ticks
 
 # More names than this would overlap.
 MAX_NAMES = 64
-_TILES_WIDE_PER_HIGH = 2.5
-_FIRST_WORD = 1e200
 _INCHES_PER_CELL, _INCHES_PER_LETTER = 0.18, 0.07
-
-
-@dataclass(frozen=True)
-class Palette:
-    """How values become colours, and the words for the colour bar and the rows."""
-
-    colormap: str
-    # For NaN and the gaps between tiles: a colour that no value takes.
-    blank: str
-    low: float
-    high: float
-    value_name: str
-    row_name: str
-
-    def colors(self) -> Colormap:
-        return colormaps[self.colormap].with_extremes(bad=self.blank)
-
-    def norm(self) -> Normalize:
-        return Normalize(self.low, self.high)
 
 
 class RowDisplay(Display):
@@ -52,125 +28,109 @@ class RowDisplay(Display):
 
     feature_names: Any
     im_: AxesImage
+    # NaN and the space between tiles get a colour that no value takes.
+    _colormap = colormaps["gray_r"].with_extremes(bad="#b8d2ec")
 
     def _draw_values(
-        self, rows: Array, labels: Any, image_shape: Any, ax: Axes | None
+        self, rows: Array, labels: list[str], image_shape: Any, ax: Axes | None
     ) -> None:
         """Draw rows that are in the input's units."""
-        rows = _with_ranked_words(rows)
         low, high = _range(rows)
-        value_name = "Value"
+        meaning = "Value"
         if low >= 0 and high <= 1:
             low, high = 0, 1
         elif image_shape is None:
             # On one scale, the column with the largest numbers would hide the others.
             low, high = _range(rows, axis=0)
             rows, low, high = (rows - low) / np.where(high > low, high - low, 1), 0, 1
-            value_name = "Place in the column's range"
-        palette = Palette("gray_r", "#b8d2ec", low, high, value_name, "Row")
-        self._draw(rows, labels, image_shape, palette, ax)
-
-    def _draw(
-        self,
-        rows: Array,
-        labels: Any,
-        image_shape: Any,
-        palette: Palette,
-        ax: Axes | None,
-    ) -> None:
-        """Draw rows; neighbours with the same label are named together."""
-        runs = [] if labels is None else _runs(labels)
+            meaning = "Place in the column's range"
         if image_shape is None:
-            self._draw_heat_map(rows, runs, palette, ax)
+            self._draw_heat_map(rows, labels, (low, high), meaning, ax)
         else:
-            shape = _check_image_shape(image_shape, rows.shape[1])
-            self._draw_tiles(rows.reshape(-1, *shape), runs, palette, ax)
+            self._draw_tiles(rows, labels, (low, high), image_shape, ax)
 
     def _draw_heat_map(
         self,
         rows: Array,
-        runs: list[tuple[str, int]],
-        palette: Palette,
+        labels: list[str],
+        limits: tuple[float, float],
+        meaning: str,
         ax: Axes | None,
     ) -> None:
         n_rows, n_features = rows.shape
-        names = self.feature_names
-        if names is not None:
-            names = check_names(names, "feature_names", n_features, "columns")
-        if names is None or n_features > MAX_NAMES:
-            names = []
+        names = check_names(self.feature_names, "feature_names", n_features, "columns")
+        names = names if n_features <= MAX_NAMES else []
         width = 2.2 + _INCHES_PER_CELL * max(len(names), 24)
         height = 1 + _INCHES_PER_CELL * min(max(n_rows, 12), 24)
         height += _INCHES_PER_LETTER * max(map(len, names), default=0)
         ax = self._open(ax, (width, height))
-        self.im_ = ax.imshow(rows, palette.colors(), palette.norm(), aspect="auto")
-        ax.figure.colorbar(self.im_, ax=ax, label=palette.value_name)
+        self.im_ = ax.imshow(rows, self._colormap, clim=limits, aspect="auto")
+        ax.figure.colorbar(self.im_, ax=ax, label=meaning)
 
         if names:
             slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
             name_ticks(ax.xaxis, range(n_features), names, **slant)
         else:
-            count_ticks(ax.xaxis)
-            ax.set_xlabel("Feature")
-        if runs:
-            lengths = np.array([length for _, length in runs])
+            count_ticks(ax.xaxis, "Feature")
+        if labels:
+            names, lengths = _runs(labels)
             ends = np.cumsum(lengths) - 0.5
-            name_ticks(ax.yaxis, ends - lengths / 2, [name for name, _ in runs])
-            if lengths.max() > 1:
+            name_ticks(ax.yaxis, ends - np.divide(lengths, 2), names)
+            if max(lengths) > 1:
                 ax.hlines(ends[:-1], -0.5, n_features - 0.5, color="tab:orange")
         else:
-            count_ticks(ax.yaxis)
-            ax.set_ylabel(palette.row_name)
+            count_ticks(ax.yaxis, "Row")
 
     def _draw_tiles(
         self,
-        images: Array,
-        runs: list[tuple[str, int]],
-        palette: Palette,
+        rows: Array,
+        labels: list[str],
+        limits: tuple[float, float],
+        image_shape: Any,
         ax: Axes | None,
     ) -> None:
-        lengths = [length for _, length in runs] or _line_lengths(len(images))
-        mosaic = _mosaic(images, lengths)
+        images = rows.reshape(-1, *_check_image_shape(image_shape, rows.shape[1]))
+        names, lengths = _runs(labels)
+        mosaic = _mosaic(images, lengths or _line_lengths(len(images)))
         height, width = mosaic.shape[:2]
         scale = min(7 / width, 6 / height)
         ax = self._open(ax, (scale * width + 1, scale * height + 0.5))
         if mosaic.ndim == 3:
-            shares = np.asarray(palette.norm()(mosaic))
-            blank = palette.colors().get_bad()[:3]
-            mosaic = np.where(np.isnan(shares).any(2, keepdims=True), blank, shares)
-        self.im_ = ax.imshow(mosaic, palette.colors(), palette.norm())
-        middles = (np.arange(len(runs)) + 0.5) * (images.shape[1] + 1)
-        name_ticks(ax.yaxis, middles, [name for name, _ in runs])
-        ax.set_xticks([])
+            is_blank = np.isnan(mosaic).any(2, keepdims=True)
+            shares = np.interp(mosaic, limits, (0, 1))
+            mosaic = np.where(is_blank, self._colormap.get_bad()[:3], shares)
+        self.im_ = ax.imshow(mosaic, self._colormap, clim=limits)
+        middles = (np.arange(len(names)) + 0.5) * (images.shape[1] + 1)
+        name_ticks(ax.yaxis, middles, names)
+        ax.set(xticks=[], frame_on=False)
         ax.tick_params(length=0)
-        ax.set_frame_on(False)
 
 
-def check_rows(rows: Any, name: str) -> Array:
-    """A category becomes a hash, which is the same in any table, far above numbers."""
-    if is_frame(rows) or getattr(rows, "dtype", None) == np.dtype(object):
-        rows = read(rows, "all", name)
-    if isinstance(rows, Table):
-        cells = rows[:]
-        for column, field in zip(cells.T, rows.fields, strict=True):
-            hashes = [
-                zlib.crc32(ascii(str(each)).encode()) for each in field.categories
-            ]
-            is_word = (column >= 0) & (field.kind == "category")
-            column[is_word] = _FIRST_WORD * (
-                1.0 + np.take(hashes, column[is_word].astype(int))
+def check_rows(**tables: Any) -> list[Array]:
+    """Turn named tables into numbers. A category gets the same number in each."""
+    codes: dict[int, dict[str, int]] = defaultdict(dict)
+    checked = []
+    for name, rows in tables.items():
+        if is_frame(rows) or getattr(rows, "dtype", None) == np.dtype(object):
+            table = read(rows, "all", name)
+            rows = table[:]
+            for place, field in enumerate(table.fields):
+                column, known = rows[:, place], codes[place]
+                own = [known.setdefault(str(c), len(known)) for c in field.categories]
+                is_category = (column >= 0) & (field.kind == "category")
+                column[is_category] = np.take(own, column[is_category].astype(int))
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        checked.append(
+            check_array(
+                rows, dtype=np.float64, ensure_all_finite="allow-nan", input_name=name
             )
-        return cells
-    checked: Array = check_array(
-        rows.toarray() if sparse.issparse(rows) else rows,
-        dtype=np.float64,
-        ensure_all_finite="allow-nan",
-        input_name=name,
-    )
+        )
     return checked
 
 
 def check_names(names: Any, option: str, count: int, what: str) -> list[str]:
+    if names is None:
+        return []
     if np.shape(names) != (count,):
         raise ValueError(
             f"{option} has shape {np.shape(names)}, but there are {count} {what}."
@@ -193,28 +153,20 @@ def _check_image_shape(image_shape: Any, n_features: int) -> list[int]:
     return shape
 
 
-def _with_ranked_words(rows: Array) -> Array:
-    """Give each category of a column a shade of its own."""
-    ranked = rows.copy()
-    for column in ranked.T:
-        if (column >= _FIRST_WORD).any():
-            is_known = ~np.isnan(column)
-            column[is_known] = np.unique(column[is_known], return_inverse=True)[1]
-    return ranked
-
-
 def _range(rows: Array, axis: int | None = None) -> tuple[Any, Any]:
     """Find the least and greatest values; unlike nanmin, quietly if all are NaN."""
     return np.fmin.reduce(rows, axis=axis), np.fmax.reduce(rows, axis=axis)
 
 
-def _runs(labels: list[str]) -> list[tuple[str, int]]:
-    return [(label, len(list(run))) for label, run in groupby(labels)]
+def _runs(labels: list[str]) -> tuple[list[str], list[int]]:
+    """Name and count each run of neighbours that have the same label."""
+    runs = [list(run) for _, run in groupby(labels)]
+    return [run[0] for run in runs], [len(run) for run in runs]
 
 
 def _line_lengths(n_tiles: int) -> list[int]:
-    """Break tiles into the lines of a wide block, if possible of one length."""
-    ideal = max(round(math.sqrt(n_tiles / _TILES_WIDE_PER_HIGH)), 1)
+    """Break tiles into even lines, in a block about 2.5 times as wide as high."""
+    ideal = max(round(math.sqrt(n_tiles / 2.5)), 1)
     near = [ideal, max(ideal - 1, 1), ideal + 1]
     n_lines = next((count for count in near if n_tiles % count == 0), ideal)
     width = math.ceil(n_tiles / n_lines)

@@ -54,14 +54,10 @@ class Subject:
             return names  # They may be meant for the units themselves.
         return model.filter_names(names)
 
-    @property
-    def depth(self) -> int:
-        return len(self._upward_weights())
-
-    def filters(self, layer: int, count: int | None = None) -> Array:
-        """Sketch a layer's first units as rows of weights on the visible ones."""
+    def filters(self, layer: int, units: Array | None = None) -> Array:
+        """Sketch a layer's units, or some, as rows of weights on the visible ones."""
         *below, top = self.weights_up_to(layer)
-        chosen = top[:, :count].T.copy()
+        chosen = top.T.copy() if units is None else top.T[units]
         filters = reduce(lambda rows, weights: rows @ weights.T, below[::-1], chosen)
         on_input: Array = model_of(self.model).readable(filters)
         return on_input
@@ -73,11 +69,8 @@ class Subject:
     def weights_up_to(self, layer: int) -> list[Array]:
         """List the weights (below x above) from the input to a hidden layer."""
         weights = self._upward_weights()
-        if (
-            not 0
-            < abs(layer := check_count(layer, "layer", -len(weights)))
-            <= len(weights)
-        ):
+        layer = check_count(layer, "layer", -len(weights))
+        if layer == 0 or layer > len(weights):
             raise ValueError(
                 f"layer is {layer}, but layers are counted from 1, and the top hidden "
                 f"layer of this {self.name} is {len(weights)}."
