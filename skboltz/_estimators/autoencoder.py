@@ -33,13 +33,20 @@ class DBNAutoencoder(Transformer):
     rectified units with a linear code between them. Each also has a linear shortcut,
     which starts as PCA. Backpropagation then lowers the reconstruction error.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=8
-        The width of the code. Unlike PCA's, the codes have no order.
+        How many features, or codes, a row becomes. Unlike PCA's, they have no order.
     hidden_layer_sizes : int, sequence of int or "auto", default="auto"
         The encoder's layers from the input up, which the decoder mirrors. "auto" is
         two, from (128, 64) for narrow input to (512, 256) for wide.
+    n_iter : int or "auto", default="auto"
+        The most epochs of fine-tuning. "auto" is 3,000 updates or 30 epochs, whichever
+        is more, and fewer for large data.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     visible : {"auto", "bernoulli", "gaussian", "mixed", "counts"}, default="auto"
         How the input is read, as on `DBNTransformer`. With "mixed", numbers are
         standardised and not binned, and categories are one-hot.
@@ -50,9 +57,6 @@ class DBNAutoencoder(Transformer):
         Adam's rate in fine-tuning, which it reaches after 100 updates.
     batch_size : int or "auto", default="auto"
         Rows in each update. "auto" is 10 to 128.
-    n_iter : int or "auto", default="auto"
-        The most epochs of fine-tuning. "auto" is 3,000 updates or 30 epochs, whichever
-        is more, and fewer for large data.
     schedule : {"auto", "constant", "linear", "cosine"}, default="auto"
         How the rate falls over a `fit`. "auto" is "linear", unless a rate is given.
     l2_decay : float, default=0.0
@@ -60,8 +64,6 @@ class DBNAutoencoder(Transformer):
     early_stopping : bool or "auto", default="auto"
         Whether fine-tuning holds rows out, and keeps the weights that reconstruct
         them best, which may be PCA's. "auto" does so in a `fit` on 20 rows or more.
-    column_types : dict, default=None
-        What some columns of a table hold, as on `MixedRBM`.
     validation_fraction, n_iter_no_change, warm_start, device, verbose, random_state
         As on `BernoulliRBM`. A warm start, or a later chunk, only fine-tunes.
 

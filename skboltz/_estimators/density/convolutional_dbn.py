@@ -25,13 +25,20 @@ class ConvolutionalDBN(ImageModel):
     layer is a `ConvolutionalRBM` of those maps, with patches of 2 x 2 cells and a grid
     half as fine as the first's. `transform` gives the features of both layers.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     hidden_layer_sizes : pair of int or "auto", default="auto"
         The filters of each layer. "auto" is two thirds of what a `ConvolutionalRBM`
         would have, and four times that.
-    image_shape, patch_size, pool_grid
-        The first layer's, as on `ConvolutionalRBM`.
+    image_shape : int or tuple of int, default=None
+        For flat rows, the shape of an image. For signals, their length.
+    pool_grid : int, pair of int or "auto", default="auto"
+        The cells along each side, over which the first layer is averaged. Fewer cells
+        give fewer features, which depend less on where things lie.
+    patch_size : int, pair of int or "auto", default="auto"
+        The sides of the first layer's filters, as on `ConvolutionalRBM`.
     learning_rate, batch_size, n_iter, algorithm, optimizer, l2_decay, sparsity_target
         As on `ConvolutionalRBM`. Each is one value for both layers, or a pair.
     warm_start, device, verbose, random_state

@@ -109,6 +109,8 @@ class ConvolutionalRBM(ImageModel):
     The features are the roots of those means, cell after cell, centred and partly
     whitened for a linear model. They are float32 unless X is float64.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int or "auto", default="auto"

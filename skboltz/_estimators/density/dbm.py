@@ -12,18 +12,24 @@ from .deep import DeepModel
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DBMTransformer(DeepModel):
-    """Deep Boltzmann machine: each hidden layer hears the layers below and above.
+    """Deep Boltzmann machine: each hidden layer depends on those below and above.
 
     The layers are pretrained as RBMs that make up for their missing neighbours, and
     then trained jointly, with mean-field for the data and persistent chains for the
     model. The features are mean-field means.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int, default=(512, 256)
-        Units in each hidden layer, from the bottom up.
+        Units in each hidden layer, from the bottom up. Each unit gives a feature.
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
+    n_iter : int, sequence of int or "auto", default="auto"
+        Passes over the rows, for all layers or for each.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     passthrough : bool or "auto", default="auto"
         Whether the coded input follows them, as on `MixedRBM`. The hidden units are
         then centred and scaled. With ``output="all"``, "auto" is True for mixed units,
@@ -33,8 +39,6 @@ class DBMTransformer(DeepModel):
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
         `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there
         is no likelihood.
-    column_types : dict, default=None
-        What some columns of a table hold, as on `MixedRBM`.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" pretrains every layer, which suits features. "rbm" pretrains the
         first as a plain RBM and leaves the others to joint training, so that the
@@ -46,9 +50,9 @@ class DBMTransformer(DeepModel):
         a number, and otherwise half of what it resolves to; for pixels, a tenth.
     joint_learning_rate : float or "auto", default="auto"
         The rate of joint training. "auto" is a fiftieth of what an RBM would use.
-    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
-optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
-dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
+    learning_rate, batch_size, algorithm, n_gibbs_steps, n_temperatures, optimizer, \
+momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, dropout, \
+center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         Options for pretraining, as on `BernoulliRBM`. Each is one value for all
         layers, or a sequence with one for each. Joint training keeps each layer's
         decay and sparsity, has no dropout, and takes the rest from the first layer.

@@ -23,12 +23,18 @@ class DBNTransformer(DeepModel):
     The result is a directed sigmoid network under a top RBM, and `sample` draws
     from it as such.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int, default=(512, 256)
-        Units in each hidden layer, from the bottom up.
+        Units in each hidden layer, from the bottom up. Each unit gives a feature.
     output : {"all", "last"}, default="all"
         Whether `transform` returns all hidden layers side by side, or the top one.
+    n_iter : int, sequence of int or "auto", default="auto"
+        Passes over the rows, for all layers or for each.
+    column_types : dict, default=None
+        What some columns of a table hold, as on `MixedRBM`.
     passthrough : bool or "auto", default="auto"
         Whether the coded input follows them, as on `MixedRBM`. The hidden units are
         then centred and scaled. With ``output="all"``, "auto" is True for mixed units,
@@ -38,8 +44,6 @@ class DBNTransformer(DeepModel):
         The visible units: those of `BernoulliRBM`, `GaussianRBM`, `MixedRBM` or
         `ReplicatedSoftmaxRBM`, or a choice as on `RBMClassifier`. With "counts" there
         is no likelihood.
-    column_types : dict, default=None
-        What some columns of a table hold, as on `MixedRBM`.
     init : {"layerwise", "rbm"}, default="layerwise"
         "layerwise" starts each RBM from random weights, which suits features. "rbm"
         starts it as the one below upside down, so that the likelihood bound rises
@@ -55,9 +59,9 @@ class DBNTransformer(DeepModel):
         Epochs of up-down. "auto" is as many as the top layer gets.
     joint_learning_rate : float or "auto", default="auto"
         The rate of up-down. "auto" is a tenth of the top layer's.
-    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
-optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
-dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change
+    learning_rate, batch_size, algorithm, n_gibbs_steps, n_temperatures, optimizer, \
+momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, dropout, \
+center, shuffle, early_stopping, validation_fraction, n_iter_no_change
         As on `BernoulliRBM`, but ``optimizer`` is "auto". Each is one value for all
         layers, or a sequence with one for each.
     warm_start : bool, default=False

@@ -18,14 +18,20 @@ class GaussianRBM(RestrictedModel):
     (intercept_hidden_ + components_ @ z)``. Likelihoods are densities in the input's
     units, and `score_samples` is `log_likelihood`.
 
+    The first three options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=256
-        Number of hidden units.
-    learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
-optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
-dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
-balance, warm_start, device, verbose, random_state
+        Number of hidden units, and so of features. More can hold more patterns.
+    n_iter : int or "auto", default="auto"
+        Passes over the rows. "auto" follows the size of the data.
+    early_stopping : bool, default=False
+        Whether to hold rows out, and stop when their likelihood no longer rises.
+    learning_rate, batch_size, algorithm, n_gibbs_steps, n_temperatures, optimizer, \
+momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, dropout, \
+center, shuffle, validation_fraction, n_iter_no_change, balance, warm_start, device, \
+verbose, random_state
         As on `BernoulliRBM`.
 
     Attributes

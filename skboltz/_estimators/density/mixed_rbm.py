@@ -24,25 +24,27 @@ class MixedRBM(TableOptions, RestrictedModel):
     Likelihoods are densities in the input's units, and `score_samples` is
     `log_likelihood`.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=256
-        Number of hidden units.
+        Number of hidden units. They find patterns that span several columns.
     column_types : dict, default=None
         From a column's name or position to what it holds: "number", "category", "date",
         "duration" or "identifier". For text it may be the spelling instead: "1,234.5",
         "1.234,5", "%H:%M", "%M:%S", or a ``strptime`` format such as "%d/%m/%y". The
         other columns are read by their dtypes and values.
+    n_bins : int, default=16
+        The most bins for a column of numbers. More bins keep finer detail.
+    max_categories : int, default=50
+        The most states for a column of categories. If it has more, the last state
+        holds all the infrequent ones.
     categorical_features : array-like of {str, int, bool} or "from_dtype" or None, \
 default="from_dtype"
         The columns whose numbers are codes of categories: their names, their indices or
         a mask. "from_dtype" means those with a categorical dtype. Text that is
         neither numbers nor times is always categories.
-    n_bins : int, default=16
-        The most bins for a column of numbers.
-    max_categories : int, default=50
-        The most states for a column of categories. If it has more, the last state
-        holds all the infrequent ones.
     passthrough : bool, default=True
         Whether `transform` puts the coded input after the hidden units: one-hot
         categories, and for a number its scaled value and a ramp at each bin's edge.

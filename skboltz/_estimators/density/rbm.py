@@ -20,20 +20,26 @@ class BernoulliRBM(RestrictedModel):
     between 0 and 1 are probabilities. Unless ``learning_rate`` is given, states are
     drawn from them afresh in every epoch.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=256
-        Number of hidden units.
+        Number of hidden units, and so of features. More can hold more patterns.
+    n_iter : int or "auto", default="auto"
+        Number of epochs, or passes over the rows. "auto" gives small data enough
+        updates, and bounds the work on large data.
     learning_rate : float or "auto", default="auto"
-        The step along the mean gradient of a batch. "auto" follows the data's
-        total variance, the layer's size, the batch size and the optimiser.
+        The size of a training step. "auto" follows the data, the layer's size, the
+        batch size and the optimiser. A number means what it does in scikit-learn.
+    early_stopping : bool, default=False
+        Whether `fit` holds rows out, and keeps the weights under which they are
+        likeliest. Use it for the best likelihood. It also tunes "auto" for that:
+        5 Gibbs steps, batches of up to 128, a lower rate, and up to 200 epochs.
     batch_size : int or "auto", default="auto"
         Rows in a minibatch, and the number of persistent chains. "auto" is 10 to
         64, growing with the data; with a number as ``learning_rate`` it is 10, as
         in scikit-learn.
-    n_iter : int or "auto", default="auto"
-        Number of epochs. "auto" gives small data enough updates, and bounds the
-        work on large data.
     algorithm : {"pcd", "cd", "pt"}, default="pcd"
         Whether the chains persist between updates, start at the batch's rows, or
         each top a ladder of hotter chains (parallel tempering). Tempering keeps
@@ -67,12 +73,6 @@ class BernoulliRBM(RestrictedModel):
         Whether to follow the centred gradient, which learns X and 1 - X alike.
     shuffle : bool, default=True
         Whether each epoch visits the rows in a new order.
-    early_stopping : bool, default=False
-        Whether `fit` holds rows out, and keeps the weights with the best held-out
-        log-likelihood. Short runs of AIS and reverse AIS estimate it in each epoch,
-        which shows both overfitting and chains that have stopped mixing. It also
-        tunes "auto" for likelihood: 5 Gibbs steps, batches of up to 128, a lower rate,
-        and up to 200 epochs.
     validation_fraction : float, default=0.1
         The share of the rows to hold out. The split depends only on their number.
     n_iter_no_change : int, default=20

@@ -46,21 +46,25 @@ class ReplicatedSoftmaxRBM(RestrictedModel):
     those of the counts as they are, given their sum; `score_samples` is
     `log_likelihood`.
 
+    The first three options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=256
-        Number of hidden units.
+        Number of hidden units. Hundreds suit features, and a few dozen suit topics.
     log_counts : bool, default=True
         Whether training and `transform` take ``log(1 + count)``, which makes the better
         features. Raw counts make the better likelihood.
+    l2_decay : float or "auto", default="auto"
+        A penalty on large weights. About 0.01 gives units that are easy to read.
     normalize : bool, default=True
         Whether `transform` centres the hidden units' probabilities, and gives each row
         one length, which suits linear models and nearest neighbours.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
-optimizer, momentum, schedule, l1_decay, l2_decay, sparsity_target, sparsity_cost, \
-dropout, center, shuffle, early_stopping, validation_fraction, n_iter_no_change, \
-balance, warm_start, device, verbose, random_state
-        As on `BernoulliRBM`, with four other defaults. ``optimizer`` is "adam", under
+optimizer, momentum, schedule, l1_decay, sparsity_target, sparsity_cost, dropout, \
+center, shuffle, early_stopping, validation_fraction, n_iter_no_change, balance, \
+warm_start, device, verbose, random_state
+        As on `BernoulliRBM`, but with other defaults. ``optimizer`` is "adam", under
         which rare words learn as fast as common ones. ``algorithm`` and ``l2_decay``
         are "auto". With raw counts or up to 64 units, that aims at a density: "pt" with
         ``n_temperatures=3``, and a decay that grows with the units. Otherwise it makes

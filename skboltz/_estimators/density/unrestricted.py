@@ -22,17 +22,22 @@ class BoltzmannMachine(DensityModel):
     Chains update one unit at a time, and the features are mean-field means. With no
     hidden units it fits an Ising model.
 
+    The first three options are the ones most often changed.
+
     Parameters
     ----------
     n_components : int, default=64
-        Number of hidden units; 0 is allowed.
+        Number of hidden units. With 0, the weights are couplings between the columns.
+    l1_decay : float, default=0.0
+        A penalty that pulls weak weights to 0. Try 1 to 4 over the number of rows.
+    optimizer : {"sgd", "adam", "auto"}, default="sgd"
+        How steps are taken. "adam" with some ``l1_decay`` often gives the best density.
     n_mean_field_steps : int, default=10
         Sweeps over the hidden units, in training and in `transform`; at most 10,000.
     learning_rate, batch_size, n_iter, algorithm, n_gibbs_steps, n_temperatures, \
-optimizer, momentum, schedule, l1_decay, l2_decay, center, shuffle, early_stopping, \
-validation_fraction, n_iter_no_change, balance, warm_start, device, verbose, \
-random_state
-        As on `BernoulliRBM`. Adam with some ``l1_decay`` often gives the best density.
+momentum, schedule, l2_decay, center, shuffle, early_stopping, validation_fraction, \
+n_iter_no_change, balance, warm_start, device, verbose, random_state
+        As on `BernoulliRBM`.
 
     Attributes
     ----------
