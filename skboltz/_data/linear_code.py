@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import Array, Backend
 from .._model.units import GaussianUnits, Units
+from .bulk import tame_range
 from .codecs import Codec, Standard
 from .codecs.standard import LIMIT, column_moments
 from .containers.table import is_table
@@ -57,12 +58,11 @@ class LinearCode:
 
     def refined(self, rows: Rows) -> Self:
         """Add the numbers of some of the codec's rows to those seen so far."""
-        moments, whole = self.moments, self.whole
+        moments, whole, limits = self.moments, self.whole, self._limits(rows)
         for cells, weight in _cells(rows) if len(self.numbers) else ():
             whole = whole[~(cells[:, whole] % 1 > 0).any(axis=0)]
-            moments = column_moments(
-                self._split(cells)[0], weight, moments, allow_missing=True
-            )
+            numbers = self._split(cells)[0].clip(*limits)
+            moments = column_moments(numbers, weight, moments, allow_missing=True)
         return replace(self, whole=whole, moments=moments)
 
     def saved(self) -> dict[str, Array | None]:
@@ -120,13 +120,14 @@ class LinearCode:
             *(units[each] for each in self.kept_units),
         ]
 
-    def rows(self, coded: Rows) -> Rows:
-        """Recode the codec's rows."""
+    def rows(self, coded: Rows, training: bool = False) -> Rows:
+        """Recode the codec's rows. For ``training``, wild numbers are clipped."""
         rows = self.codec.for_predicting(coded)
         if self.moments is None:
             return rows
         assert rows.prepare is not None
-        prepare = partial(self._encoded, rows.prepare)
+        limits = self._limits(coded) if training else np.array([-np.inf, np.inf])
+        prepare = partial(self._encoded, rows.prepare, limits)
         return replace(rows, n_features=self.width, prepare=prepare, units=self.units)
 
     def decode(self, values: Array) -> Array:
@@ -146,6 +147,9 @@ class LinearCode:
         cells[marked, self.flagged[which]] = self.marks[which]
         return cells
 
+    def _limits(self, rows: Rows) -> Array:
+        return tame_range(rows.table, rows.weight)[:, self.numbers]
+
     def _split(self, cells: Array) -> tuple[Array, Array]:
         """Get the numbers, with NaN for any that is marked, and the flags."""
         numbers, watched = cells[:, self.numbers], cells[:, self.flagged]
@@ -155,10 +159,12 @@ class LinearCode:
         numbers[marked, np.searchsorted(self.numbers, self.flagged[which])] = np.nan
         return numbers, flags
 
-    def _encoded(self, to_units: Callable[[Array], Array], cells: Array) -> Array:
+    def _encoded(
+        self, to_units: Callable[[Array], Array], limits: Array, cells: Array
+    ) -> Array:
         (means, scales), (numbers, flags) = self.scaling, self._split(cells)
         with np.errstate(over="ignore"):
-            numbers = ((numbers - means) / scales).clip(-LIMIT, LIMIT)
+            numbers = ((numbers.clip(*limits) - means) / scales).clip(-LIMIT, LIMIT)
         parts = [np.nan_to_num(numbers), flags]
         if len(self.kept_units):
             parts.append(to_units(cells)[:, self.kept_units])

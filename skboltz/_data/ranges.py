@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._backend import Array
-from .rows import Rows, blocks
+from .rows import BLOCK_ENTRIES, Rows, Weight, blocks
 from .storage import Block, Matrix, map_parts
 
 # Sums of squares must stay finite.
@@ -44,6 +44,15 @@ def column_ranges(X: Matrix, weight: Array | None) -> tuple[Array, Array]:
     empty = lows > highs
     lows[empty] = highs[empty] = 0 if empty.all() else lows.min()
     return lows, highs
+
+
+def sample_of(X: Matrix, weight: Weight, most: int = 256) -> Array:
+    """Read the same few rows of some weight each time, and fewer of a wide table."""
+    index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
+    size = min(max(BLOCK_ENTRIES // X.shape[1], 32), most)
+    if len(index) > size:  # At random, since a stride could fall in step with the rows.
+        index = np.sort(np.random.default_rng(0).choice(index, size, replace=False))
+    return Rows(X, X.shape[1]).read(index, np.float64)
 
 
 def span_of_constant(values: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._backend import Array
+from .bulk import tame_range
 from .containers.table import is_table
 from .ranges import column_ranges, value_range
 from .rows import Rows, blocks
@@ -33,11 +34,12 @@ class Trend(NamedTuple):
     ) -> Self:
         """Measure the rows, and add them to those from ``before``."""
         ends = np.array(column_ranges(cells.table, cells.weight))
+        ends = ends.clip(*tame_range(cells.table, cells.weight))
         ends[:, ~is_ordered] = [[-np.inf], [np.inf]]
         weight = np.ones(len(targets)) if cells.weight is None else cells.weight
         origin, products = (before.origin, before.products) if before else (None, 0)
         for part in blocks(len(targets), cells.n_features):
-            block = np.c_[cells.read(part, np.float64), targets[part]]
+            block = np.c_[cells.read(part, np.float64).clip(*ends), targets[part]]
             if origin is None:
                 is_known = ~np.isnan(block)
                 origin = np.nansum(block, axis=0) / np.maximum(is_known.sum(axis=0), 1)

@@ -120,7 +120,7 @@ def in_linear_code(job: Job, before: Unrolled | None) -> LinearJob:
     else:
         linear = replace(before.linear, codec=job.codec)
         linear = linear.refined(job.rows) if job.streaming else linear
-    rows = linear.rows(job.rows)
+    rows = linear.rows(job.rows, training=True)
     rows = rows.kept_if_small() if job.codec.reads_tables else rows
     return LinearJob(**vars(replace(job, rows=rows)), linear=linear)
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
+from ..bulk import tame_range
 from ..ranges import value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix
 from .base import Codec
-from .standard import Standard, checked_moments, column_moments
+from .standard import Standard, column_moments
 
 
 class SharedCoding:
@@ -47,18 +48,19 @@ class OwnCoding(SharedCoding):
 
     @cached_property
     def _variance(self) -> Array:
-        variance: Array = column_moments(self.rows.table, self.rows.weight)[-1]
+        X, weight = self.rows.table, self.rows.weight
+        variance: Array = column_moments(X, weight, limits=tame_range(X, weight))[-1]
         return variance
 
     def for_training(
         self, before: Any, members: Array, streaming: bool
     ) -> tuple[Codec, Rows]:
-        X, weight, codec = self.rows.table, self.rows.only(members).weight, before
+        X, weight = self.rows.table, self.rows.only(members).weight
         if before is None or streaming:
-            moments = checked_moments(X, weight, before and before.moments)
-            codec = Standard.of_moments(moments, self._variance)
+            moments = before and before.moments
+            return Standard.measured(X, weight, moments, self._variance)
         # Other classes' rows would look like other units.
-        return codec, codec.unchecked(X, weight)
+        return before, before.unchecked(X, weight, tame_range(X, weight))
 
     def reader(self, codec: Any) -> Rows:
         rows: Rows = codec.unchecked(self.rows.table)

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
-from ..rows import BLOCK_ENTRIES, Rows, Weight
+from ..bulk import FEWEST_VALUES
+from ..ranges import column_ranges, sample_of
+from ..rows import Weight
 from ..storage import Matrix
 
-_MAX_SAMPLED, _MIN_SAMPLED = 256, 32
-# Fewer values than this say nothing about a column.
-_FEW = 20
 # A column is faint if it varies by under this share of what columns usually do.
 _FAINT = 1 / 16
 # It must vary in so many rows; in fewer if it is finer than a pixel's grey levels.
@@ -32,18 +31,6 @@ _CLIPPED_SHARE, _MIN_CLIPPED = 0.25, 10
 _MAX_LISTED = 5
 
 
-def sample_of(X: Matrix, weight: Weight) -> tuple[Array, Array]:
-    """Pick the same rows of some weight each time; return them and their places."""
-    n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
-    size = min(max(BLOCK_ENTRIES // X.shape[1], _MIN_SAMPLED), _MAX_SAMPLED)
-    if n_rows <= size:
-        index = np.arange(n_rows)
-    else:  # At random, since a stride could fall in step with the rows' order.
-        index = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
-    index = index if weight is None else np.flatnonzero(weight)[index]
-    return Rows(X, X.shape[1]).read(index, np.float64), index
-
-
 def listed(columns: Array) -> str:
     """Name some columns, given their indices."""
     names, rest = ", ".join(map(str, columns[:_MAX_LISTED])), columns[_MAX_LISTED:]
@@ -56,14 +43,14 @@ def faint_columns(X: Matrix, weight: Weight) -> Array:
 
     Border pixels seldom vary, and the columns of tf-idf are all about as faint.
     """
-    sample = sample_of(X, weight)[0]
+    sample = sample_of(X, weight)
     seen = ~np.isnan(sample)
     counts = np.maximum(seen.sum(axis=0), 1)
     sample = np.where(seen, sample, np.nansum(sample, axis=0) / counts)
     spreads = sample.std(axis=0) * np.sqrt(len(sample) / counts)
     spans, rounding = np.ptp(sample, axis=0), 10 * np.finfo(X.dtype.name).eps
     is_faint = spreads < _FAINT * np.sqrt(np.mean(spreads**2))
-    is_faint &= (counts >= _FEW) & (spans > min(rounding, _GREY_LEVEL / 1000))
+    is_faint &= (counts >= FEWEST_VALUES) & (spans > min(rounding, _GREY_LEVEL / 1000))
     found = np.flatnonzero(is_faint)
     if not len(found):
         return found
@@ -92,14 +79,14 @@ def _follow_the_others(sample: Array, faint: Array, spreads: Array) -> Array:
     return follows
 
 
-def crushed_columns(X: Matrix, weight: Weight, widths: Array) -> tuple[Array, Array]:
-    """List the columns whose bulk is a sliver of their width, with the bulks' ends.
+def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
+    """Warn of columns that lie mostly in a sliver of their width; say if there are any.
 
     A value that stands for "unknown" does that, however many rows have it.
     """
-    if X.shape[0] < _FEW:
-        return np.zeros(0, int), np.zeros((2, 0))
-    sample = np.sort(sample_of(X, weight)[0], axis=0)  # NaN comes last.
+    if X.shape[0] < FEWEST_VALUES:
+        return False
+    sample = np.sort(sample_of(X, weight), axis=0)  # NaN comes last.
     counts, columns = np.sum(~np.isnan(sample), axis=0), np.arange(X.shape[1])
     bottoms, tops = sample[0], sample[counts - 1, columns]
     n_lowest, n_highest = (np.sum(sample == end, axis=0) for end in (bottoms, tops))
@@ -119,26 +106,25 @@ def crushed_columns(X: Matrix, weight: Weight, widths: Array) -> tuple[Array, Ar
     for start, stop in (n_lowest, counts), (0, counts - n_highest), (0, counts):
         low, high = bulk = ends(start, stop, _TAIL)
         is_dense = np.ptp(ends(start, stop, 0.25), axis=0) > 0
-        found = (stop - start >= np.maximum(_FEW, counts / 2)) & (low < high)
+        found = (stop - start >= np.maximum(FEWEST_VALUES, counts / 2)) & (low < high)
         found &= high - low < np.where(is_dense, _CRUSHED, _CRUSHED_IF_SPARSE) * widths
         bulks[:, found] = bulk[:, found]
         crushed |= found
-    return columns[crushed], bulks[:, crushed]
-
-
-def warn_of_outliers(columns: Array, bulks: Array, lows: Array, highs: Array) -> None:
-    """Name the value that does most to crush one of these columns."""
-    ends = np.array([lows[columns], highs[columns]])
-    distances = abs(ends - bulks) / (bulks[1] - bulks[0])
-    side, worst = np.unravel_index(distances.argmax(), ends.shape)
+    if not crushed.any():
+        return False
+    columns, bulks = columns[crushed], bulks[:, crushed]
+    extremes = np.array(column_ranges(X, weight))[:, crushed]
+    distances = abs(extremes - bulks) / (bulks[1] - bulks[0])
+    side, worst = np.unravel_index(distances.argmax(), extremes.shape)
     warn(
-        f"X has values in {listed(columns)} so far from the others that those look "
-        f"alike to the model: column {columns[worst]} has {ends[side, worst]:g}, but "
-        f"lies mostly in [{bulks[0, worst]:g}, {bulks[1, worst]:g}]. If that stands "
-        "for a missing value, make it NaN and fill it with skboltz.RBMImputer. "
-        "Otherwise drop or clip such values, or even them out with "
-        "sklearn.preprocessing.QuantileTransformer."
+        f"X has values in {listed(columns)} very far from the others: column "
+        f"{columns[worst]} has {extremes[side, worst]:g}, but lies mostly in "
+        f"[{bulks[0, worst]:g}, {bulks[1, worst]:g}]. Training clips a few such "
+        "values, but many make the others look alike to the model. If it stands for a "
+        "missing value, make it NaN and fill it with skboltz.RBMImputer. Even out a "
+        "long tail with sklearn.preprocessing.QuantileTransformer."
     )
+    return True
 
 
 def is_lost(
@@ -153,7 +139,7 @@ def warn_if_outside(
     X: Matrix, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
     """Warn of columns that have left their ``bounds``, beyond which all looks alike."""
-    sample = sample_of(X, weight)[0]
+    sample = sample_of(X, weight)
     counts = np.sum(~np.isnan(sample), axis=0)
     n_outside = np.sum((sample < bounds[0]) | (sample > bounds[1]), axis=0)
     lost = is_lost(n_outside, counts, training)

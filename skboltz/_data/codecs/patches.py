@@ -11,11 +11,12 @@ import numpy as np
 from ..._backend import Array, Windows
 from ..._messages import warn
 from ..._model.units import GaussianUnits
+from ..bulk import tame_range
 from ..images import cut_patches, draw_images
 from ..ranges import column_ranges, value_range
 from ..rows import Rows, Weight
 from .base import Codec
-from .lost_columns import crushed_columns, warn_of_outliers
+from .lost_columns import warn_if_crushed
 
 # Against an image variance of 1: what is added to a patch's before it is normalised.
 CONTRAST_FLOOR = 0.01
@@ -54,7 +55,7 @@ class Patches(Codec):
         """The rows are those of the images; see `patches`."""
         span, pixels = np.ptp(value_range(X)), _some_pixels(X, weight)
         if 0 < _CRUSHED * np.ptp(np.quantile(pixels, [0.05, 0.95])) < span:
-            _warn_of_outliers(X, weight)
+            warn_if_crushed(X, weight, np.ptp(column_ranges(X, weight), axis=0))
         codec = cls.of(X, weight, options["windows"], _WHITENING_FLOOR)
         return codec, codec.unchecked(X, weight)
 
@@ -62,6 +63,7 @@ class Patches(Codec):
     def of(cls, X: Any, weight: Weight, windows: Windows, floor: float) -> Self:
         """Before whitening, each variance gains ``floor`` times their mean."""
         pixels, rng = _some_pixels(X, weight), np.random.default_rng(0)
+        pixels = pixels.clip(*tame_range(pixels, None))
         mean, spread = pixels.mean(), pixels.std() if np.ptp(pixels) else 0
         ends = np.broadcast_to(
             [[mean], [mean + (spread or max(1, abs(mean)))]], (2, X.shape[1])
@@ -171,13 +173,6 @@ def _some_pixels(X: Any, weight: Weight) -> Array:
     raw, rng = Rows(X, X.shape[1], weight=weight), np.random.default_rng(0)
     count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
     return raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
-
-
-def _warn_of_outliers(X: Any, weight: Weight) -> None:
-    lows, highs = column_ranges(X, weight)
-    crushed, bulks = crushed_columns(X, weight, highs - lows)
-    if len(crushed):
-        warn_of_outliers(crushed, bulks, lows, highs)
 
 
 def _standardized(mean: float, end: float, block: Array) -> Array:

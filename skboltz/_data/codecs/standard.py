@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
 from ..._model.units import GaussianUnits
-from ..ranges import column_ranges, span_of_constant, value_range
+from ..bulk import tame_range
+from ..ranges import span_of_constant, value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix, map_parts
 from .base import Codec, unseen_columns
-from .lost_columns import crushed_columns, warn_if_outside, warn_of_outliers
+from .lost_columns import warn_if_crushed, warn_if_outside
 
 # Below this share of its mean, a column's spread is rounding error.
 _CONSTANT = 1e-13
@@ -60,9 +61,27 @@ class Standard(Codec):
         chosen: bool = False,
         **options: object,
     ) -> tuple[Self, Rows]:
-        codec = cls.of_moments(checked_moments(X, weight, allow_missing=allow_missing))
-        codec = replace(codec, unseen=unseen_columns(X, weight, allow_missing))
-        return codec, codec.unchecked(X, weight)
+        codec, rows = cls.measured(X, weight, allow_missing=allow_missing)
+        return replace(codec, unseen=unseen_columns(X, weight, allow_missing)), rows
+
+    @classmethod
+    def measured(
+        cls,
+        X: Matrix,
+        weight: Weight,
+        before: Array | None = None,
+        wider: Array | float = 0.0,
+        *,
+        allow_missing: bool = False,
+    ) -> tuple[Self, Rows]:
+        """Add X to the moments from ``before`` and code it, both within its bulk."""
+        moments = column_moments(X, weight, allow_missing=allow_missing)
+        warn_if_crushed(X, weight, _WIDTH * np.sqrt(moments[3]))
+        if np.isfinite(limits := tame_range(X, weight)).any():
+            moments = column_moments(X, weight, limits=limits, allow_missing=True)
+        moments = moments if before is None else _merged(before, moments)
+        codec = cls.of_moments(moments, wider)
+        return codec, codec.unchecked(X, weight, limits)
 
     def extend(
         self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
@@ -70,11 +89,10 @@ class Standard(Codec):
         """Let a chunk refine all columns, and a warm start only the unseen ones."""
         codec, new = self._having_seen(X, weight)
         if self.moments is not None and streaming:
-            moments = checked_moments(
+            refined, rows = self.measured(
                 X, weight, self.moments, allow_missing=allow_missing
             )
-            codec = replace(self.of_moments(moments), unseen=codec.unseen)
-            return codec, codec.unchecked(X, weight)
+            return replace(refined, unseen=codec.unseen), rows
         if self.moments is not None and new is not None:
             moments = np.where(
                 new, column_moments(X, weight, allow_missing=True), self.moments
@@ -105,26 +123,16 @@ class Standard(Codec):
             )
         elif training:  # Nothing is clipped, but so far out all hidden units saturate.
             warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
-        return rows
+        return self.unchecked(X, weight, tame_range(X, weight)) if training else rows
 
-    def unchecked(self, X: Matrix, weight: Weight = None) -> Rows:
-        prepare = partial(_standardize, self.input_range)
+    def unchecked(
+        self, X: Matrix, weight: Weight = None, limits: Array | None = None
+    ) -> Rows:
+        bounds: Any = -LIMIT, LIMIT
+        if limits is not None and np.isfinite(limits).any():
+            bounds = _standardize(self.input_range, bounds, limits)
+        prepare = partial(_standardize, self.input_range, bounds)
         return Rows(X, X.shape[1], prepare, weight, self.units)
-
-
-def checked_moments(
-    X: Matrix,
-    weight: Weight,
-    before: Array | None = None,
-    *,
-    allow_missing: bool = False,
-) -> Array:
-    """Get `column_moments`, and warn of values that alone make up a variance."""
-    own = column_moments(X, weight, allow_missing=allow_missing)
-    crushed, bulks = crushed_columns(X, weight, _WIDTH * np.sqrt(own[3]))
-    if len(crushed):
-        warn_of_outliers(crushed, bulks, *column_ranges(X, weight))
-    return own if before is None else _merged(before, own)
 
 
 def column_moments(
@@ -133,18 +141,20 @@ def column_moments(
     before: Array | None = None,
     *,
     allow_missing: bool = False,
+    limits: Array | None = None,
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
     value_range(X, allow_missing)
-    parts = map_parts(_part_moments, X, weight)
+    parts = map_parts(partial(_part_moments, limits), X, weight)
     return reduce(_merged, parts if before is None else [before, *parts])
 
 
-def _part_moments(X: Matrix, weight: Weight) -> Array:
+def _part_moments(limits: Array | None, X: Matrix, weight: Weight) -> Array:
     moments = np.zeros((4, X.shape[1]))
     for block, weights in Rows(X, X.shape[1], weight=weight).weighted_blocks(
         np.float64
     ):
+        block = block if limits is None else block.clip(*limits)
         seen = ~np.isnan(block)
         shares = seen * (1.0 if weights is None else weights[:, None])
         total = shares.sum(axis=0)
@@ -166,7 +176,7 @@ def _merged(first: Array, second: Array) -> Array:
     return np.array([count, total, first[2] + share * shift, variance])
 
 
-def _standardize(input_map: Array, block: Array) -> Array:
+def _standardize(input_map: Array, bounds: Any, block: Array) -> Array:
     with np.errstate(over="ignore"):
         values: Array = (block - input_map[0]) / (input_map[1] - input_map[0])
-    return np.clip(values, -LIMIT, LIMIT, out=values)
+    return values.clip(*bounds, out=values)

@@ -9,11 +9,13 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..._model.units import BinaryUnits
+from ..bulk import tame_range
 from ..ordering import is_continuous
 from ..ranges import (
     column_ranges,
     count_values,
     has_fractions,
+    sample_of,
     span_of_constant,
     value_range,
 )
@@ -21,12 +23,10 @@ from ..rows import Rows, Weight
 from ..storage import Block, Matrix, map_parts
 from .base import Codec, unseen_columns
 from .lost_columns import (
-    crushed_columns,
     faint_columns,
     listed,
-    sample_of,
+    warn_if_crushed,
     warn_if_outside,
-    warn_of_outliers,
 )
 
 # Training values this close to [0, 1] are rounding errors.
@@ -76,8 +76,10 @@ class UnitInterval(Codec):
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
         if not _is_unit(X, low, high):
             lows, highs = column_ranges(X, weight)
+            chosen |= warn_if_crushed(X, weight, highs - lows)  # One warning is enough.
+            lows, highs = np.clip([lows, highs], *tame_range(X, weight))
             low, high = lows.min(), highs.max()
-        if not _is_unit(X, low, high):  # Even without the rows of no weight.
+        if not _is_unit(X, low, high):  # Even without wild rows and those of no weight.
             ends, outside = _range_to_map(X, weight, lows, highs, chosen), True
         elif X.dtype.kind == "f" and len(faint := faint_columns(X, weight)):
             ends[:, faint] = np.array(column_ranges(X, weight))[:, faint]
@@ -155,10 +157,7 @@ def _range_to_map(
     ends = _own_ranges(lows, highs)
     if shared:
         ends[0], ends[1] = (low, high) if low < high else sorted((0, high))
-    crushed, bulks = crushed_columns(X, weight, highs - lows)
-    if len(crushed):
-        warn_of_outliers(crushed, bulks, lows, highs)
-    elif not chosen:
+    if not chosen:
         advice = _ADVICE
         if low < 0 and has_fractions(X):
             advice += " X looks real-valued, which a GaussianRBM would model better."
@@ -186,7 +185,7 @@ def _is_in_other_units(
         return n_far > _FAR_SHARE * count_values(X, np.asarray)
     is_tiny = fitted_high >= _WIDE and low >= 0 and high <= 1
     if is_tiny and allow_missing:  # The wide columns may be the ones that are missing.
-        is_tiny = not np.isnan(sample_of(X, weight)[0][:, input_map[1] >= _WIDE]).all()
+        is_tiny = not np.isnan(sample_of(X, weight)[:, input_map[1] >= _WIDE]).all()
     return is_tiny and has_fractions(X)
 
 

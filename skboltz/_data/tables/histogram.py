@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backend import Array
+from ..bulk import WILD_SPANS, bulk, few_of
 
 _MAX_DECIMALS, _FINEST_STEP = 6, 1e-9
 # A spike has so many rows, and this share of all.
@@ -20,8 +21,8 @@ _FEWEST_ROWS, _USUAL_ROWS, _PIECES_PER_BIN = 2, 8, 8
 # The core leaves this share out at each end. A hole is this share of it.
 _TRIMMED, _FEWEST_TO_TRIM, _HOLE = 0.002, 20, 0.25
 
-# Each end may have so many sentinels, which lie this many spans of the rest from it.
-_MOST_SENTINELS, _FAR = 3, 2
+# Each end may have so many sentinels, which lie as far out as wild values do.
+_MOST_SENTINELS = 3
 
 
 class Histogram(NamedTuple):
@@ -43,6 +44,7 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     is_spike = counts >= max(SPIKE_ROWS, _SPIKE_SHARE * n_rows)
     usual = _without_sentinels(values, is_spike)
     ranked = np.repeat(values[usual], counts[usual])
+    ranked = ranked.clip(*bulk(ranked[:, None], few_of(len(ranked)), WILD_SPANS))
     trim = math.ceil(_TRIMMED * len(ranked)) * (len(ranked) >= _FEWEST_TO_TRIM)
     core = ranked[[trim, -1 - trim]]
     core = core if core[0] < core[1] else ranked[[0, -1]]
@@ -82,7 +84,7 @@ def _without_sentinels(values: Array, is_spike: Array) -> slice:
         stop = len(values) - n_high
         if stop - n_low < max(n_low + n_high + 1, _MOST_SENTINELS):
             continue
-        reach = _FAR * (values[stop - 1] - values[n_low])
+        reach = WILD_SPANS * (values[stop - 1] - values[n_low])
         is_far = (values < values[n_low] - reach) | (values > values[stop - 1] + reach)
         if np.count_nonzero(is_far & is_spike) == n_low + n_high:
             return slice(n_low, stop)

@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from ..._backend import Array
+from ..._data.bulk import tame_range
 from ..._data.codecs.standard import Standard, column_moments
 from ..._data.ranges import LARGEST
 from ..._data.rows import Rows
@@ -136,6 +137,7 @@ n_features_in_, feature_names_in_, stages_, visible_, column_types_
             return
         cells = Rows(codec.cells_of(call.X), self.n_features_in_, weight=call.weight)
         targets = np.asarray(call.y, np.float64).reshape(len(call.y), -1)
+        targets = targets.clip(*tame_range(targets, call.weight))
         self._trend = Trend.learn(cells, codec.is_ordered, targets, before)._asdict()
 
     def _learn_targets(self, call: Call) -> tuple[Targets, Array, Array]:
@@ -146,6 +148,7 @@ n_features_in_, feature_names_in_, stages_, visible_, column_types_
                 f"{LARGEST:g}. Rescale y, or take its logarithm."
             )
         table, weight = y.reshape(len(y), -1), call.weight
+        table = table.clip(*tame_range(table, weight))
         if not call.resume:
             self._target_moments = column_moments(table, weight)
             self.target_range_ = Standard.of_moments(self._target_moments).input_range
