@@ -4,6 +4,7 @@ Each search looks at a sample of the rows, so its cost does not grow with the ta
 """
 
 import numpy as np
+from scipy.special import logit
 
 from ..._backend import Array
 from ..._messages import warn
@@ -12,22 +13,15 @@ from ..ranges import column_ranges, sample_of
 from ..rows import Weight
 from ..storage import Matrix
 
-# A column is faint if it varies by under this share of what columns usually do.
-_FAINT = 1 / 16
-# It must vary in so many rows; in fewer if it is finer than a pixel's grey levels.
-_BUSY, _BUSY_IF_FINE, _GREY_LEVEL = 0.5, 0.05, 1 / 256
-# Stretched to [0, 1], it must lie this far from its median on average, to gain by it.
-_SPREAD = 0.03
-# Other columns carry a faint one if so many of them leave this much unexplained.
-_MAX_PREDICTORS, _UNEXPLAINED, _TINY = 64, 0.5, 1e-7
-# A column's bulk leaves out this share at each end, and is crushed at this size.
-_TAIL, _CRUSHED = 0.05, 1 / 30
-# Counts have long tails, so a bulk whose middle half is one value must be smaller.
-_CRUSHED_IF_SPARSE = 1 / 300
-# In images, so many columns and such a share of them use most of the whole range.
-_MIN_WIDE, _WIDE_SHARE = 8, 0.25
+# A column's bulk leaves out this share of its values at each end.
+_TAIL = 0.05
+# A bulk is lost on a scale that is so many times as wide. Counts and border pixels
+# mostly have one value, and such a bulk is lost only below a pixel's finest level.
+_SLIVER, _SLIVER_IF_SPARSE = 30, 256
+# In images, at least so many columns use most of the whole range.
+_MIN_WIDE = 8
 # A column is clipped if this share of its values lies beyond the margin.
-_CLIPPED_SHARE, _MIN_CLIPPED = 0.25, 10
+_CLIPPED_SHARE = 0.25
 _MAX_LISTED = 5
 
 
@@ -39,44 +33,54 @@ def listed(columns: Array) -> str:
 
 
 def faint_columns(X: Matrix, weight: Weight) -> Array:
-    """List the columns of a table in [0, 1] that vary too little to be noticed.
+    """List the columns in [0, 1] that are lost beside the others, but not alone.
 
-    Border pixels seldom vary, and the columns of tf-idf are all about as faint.
+    The columns of tf-idf are all about as faint, so none of them counts.
     """
-    sample = sample_of(X, weight)
-    seen = ~np.isnan(sample)
-    counts = np.maximum(seen.sum(axis=0), 1)
-    sample = np.where(seen, sample, np.nansum(sample, axis=0) / counts)
-    spreads = sample.std(axis=0) * np.sqrt(len(sample) / counts)
-    spans, rounding = np.ptp(sample, axis=0), 10 * np.finfo(X.dtype.name).eps
-    is_faint = spreads < _FAINT * np.sqrt(np.mean(spreads**2))
-    is_faint &= (counts >= FEWEST_VALUES) & (spans > min(rounding, _GREY_LEVEL / 1000))
-    found = np.flatnonzero(is_faint)
-    if not len(found):
-        return found
-
-    values = np.where(seen[:, found], sample[:, found], np.nan)
-    distances = np.nanmean(abs(values - np.nanmedian(values, axis=0)), axis=0)
-    ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    busy = 1 - np.max([(values == end).sum(axis=0) for end in ends], 0) / counts[found]
-    is_busy = busy >= np.where(spans[found] < _GREY_LEVEL, _BUSY_IF_FINE, _BUSY)
-    faint: Array = found[is_busy & (distances > _SPREAD * spans[found])]
+    ordered, counts = _sorted(sample := sample_of(X, weight))
+    spans, widths = (np.ptp(_ends(ordered, 0, counts, x), 0) for x in (0, _TAIL))
+    usual = np.sqrt(np.mean(np.nan_to_num(widths) ** 2))
+    is_faint = _is_sliver(ordered, 0, counts, usual)
+    is_faint &= ~_is_sliver(ordered, 0, counts, spans)
+    is_faint &= widths > 10 * np.finfo(X.dtype.name).eps  # Less is rounding.
+    faint = np.flatnonzero(is_faint)
     # Hidden means are 0 only where they underflow, and then tiny values are common.
-    if len(faint) and np.sum(sample == 0) <= np.sum((sample > 0) & (sample < _TINY)):
-        faint = faint[~_follow_the_others(sample, faint, spreads)]
+    if len(faint) and np.sum(sample == 0) <= np.sum(sample[sample < 1e-7] > 0):
+        faint = faint[~_follow_the_others(np.nan_to_num(sample), faint)]
     return faint
 
 
-def _follow_the_others(sample: Array, faint: Array, spreads: Array) -> Array:
-    """Tell a unit that is seldom on, which repeats what the livelier ones say."""
-    n_predictors = min(_MAX_PREDICTORS, len(sample) // 4)
-    others = np.setdiff1d(np.argsort(-spreads)[:n_predictors], faint)
-    odds = sample[:, np.r_[others, faint]].clip(1e-40, 1 - _TINY)
-    odds = np.log(odds / (1 - odds))
+def _follow_the_others(sample: Array, faint: Array) -> Array:
+    """Tell a hidden unit that is seldom on, since livelier ones explain most of it."""
+    others = np.setdiff1d(np.argsort(-sample.std(axis=0))[: len(sample) // 4], faint)
+    odds = logit(sample[:, np.r_[others, faint]].clip(1e-40, 1 - 1e-7))
     known, wanted = np.split(odds - odds.mean(axis=0), [len(others)], axis=1)
     left = wanted - known @ np.linalg.lstsq(known, wanted)[0]
-    follows: Array = left.var(axis=0) <= _UNEXPLAINED * wanted.var(axis=0)
+    follows: Array = left.var(axis=0) <= wanted.var(axis=0) / 2
     return follows
+
+
+def _sorted(sample: Array) -> tuple[Array, Array]:
+    """Sort each column, with NaN last, and count its values."""
+    return np.sort(sample, axis=0), np.sum(~np.isnan(sample), axis=0)
+
+
+def _ends(ordered: Array, start: Array | int, stop: Array, share: float) -> Array:
+    """Find the ends of a stretch of each column, less a share at either side."""
+    tail = np.ceil(share * (stop - start)).astype(int)
+    places = np.clip([start + tail, stop - 1 - tail], 0, len(ordered) - 1)
+    return np.take_along_axis(ordered, places, axis=0)
+
+
+def _is_sliver(
+    ordered: Array, start: Array | int, stop: Array, scale: Array | float
+) -> Array:
+    """Say for each column whether the bulk of a stretch varies, but is lost."""
+    low, high = _ends(ordered, start, stop, _TAIL)
+    is_dense = np.ptp(_ends(ordered, start, stop, 1 / 4), axis=0) > 0
+    is_narrow = (high - low) * np.where(is_dense, _SLIVER, _SLIVER_IF_SPARSE) < scale
+    found: Array = is_narrow & (low < high) & (stop - start >= FEWEST_VALUES)
+    return found
 
 
 def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
@@ -86,33 +90,22 @@ def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
     """
     if X.shape[0] < FEWEST_VALUES:
         return False
-    sample = np.sort(sample_of(X, weight), axis=0)  # NaN comes last.
-    counts, columns = np.sum(~np.isnan(sample), axis=0), np.arange(X.shape[1])
-    bottoms, tops = sample[0], sample[counts - 1, columns]
-    n_lowest, n_highest = (np.sum(sample == end, axis=0) for end in (bottoms, tops))
+    ordered, counts = _sorted(sample_of(X, weight))
+    bottoms, tops = _ends(ordered, 0, counts, 0)
+    n_lowest, n_highest = (np.sum(ordered == end, axis=0) for end in (bottoms, tops))
     whole = np.fmax.reduce(tops) - np.fmin.reduce(bottoms)
-
-    def ends(start: Array | int, stop: Array, share: float) -> Array:
-        tail = np.ceil(share * (stop - start)).astype(int)
-        places = np.clip([start + tail, stop - 1 - tail], 0, len(sample) - 1)
-        found: Array = sample[places, columns]
-        return found
-
-    crushed, bulks = np.zeros(len(columns), bool), np.zeros((2, len(columns)))
-    n_wide = np.sum(np.ptp(ends(0, counts, _TAIL), axis=0) > whole / 2)
-    if n_wide >= max(_MIN_WIDE, _WIDE_SHARE * np.sum(tops > bottoms)):
+    bulks = _ends(ordered, 0, counts, _TAIL)
+    if np.sum(bulks[1] - bulks[0] > whole / 2) >= _MIN_WIDE:
         # A dim pixel may be as bright as the others now and then.
         widths = np.where(widths > 2 * whole, widths, 0)
-    for start, stop in (n_lowest, counts), (0, counts - n_highest), (0, counts):
-        low, high = bulk = ends(start, stop, _TAIL)
-        is_dense = np.ptp(ends(start, stop, 0.25), axis=0) > 0
-        found = (stop - start >= np.maximum(FEWEST_VALUES, counts / 2)) & (low < high)
-        found &= high - low < np.where(is_dense, _CRUSHED, _CRUSHED_IF_SPARSE) * widths
-        bulks[:, found] = bulk[:, found]
+    crushed = _is_sliver(ordered, 0, counts, widths)
+    for start, stop in (n_lowest, counts), (0, counts - n_highest):
+        found = _is_sliver(ordered, start, stop, widths) & (stop - start >= counts / 2)
+        bulks = np.where(found & ~crushed, _ends(ordered, start, stop, _TAIL), bulks)
         crushed |= found
     if not crushed.any():
         return False
-    columns, bulks = columns[crushed], bulks[:, crushed]
+    columns, bulks = np.flatnonzero(crushed), bulks[:, crushed]
     extremes = np.array(column_ranges(X, weight))[:, crushed]
     distances = abs(extremes - bulks) / (bulks[1] - bulks[0])
     side, worst = np.unravel_index(distances.argmax(), extremes.shape)
@@ -127,14 +120,6 @@ def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
     return True
 
 
-def is_lost(
-    n_outside: Array | int, n_values: Array | int, training: bool
-) -> Array | bool:
-    # A stream may come a few rows at a time, but a few rows to score may be outliers.
-    fewest = np.clip(n_values, 1, _MIN_CLIPPED) if training else _MIN_CLIPPED
-    return n_outside >= np.maximum(fewest, _CLIPPED_SHARE * n_values)
-
-
 def warn_if_outside(
     X: Matrix, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
@@ -142,11 +127,13 @@ def warn_if_outside(
     sample = sample_of(X, weight)
     counts = np.sum(~np.isnan(sample), axis=0)
     n_outside = np.sum((sample < bounds[0]) | (sample > bounds[1]), axis=0)
-    lost = is_lost(n_outside, counts, training)
+    # A stream may come a few rows at a time, but a few rows to score may be outliers.
+    fewest = np.clip(counts if training else np.inf, 1, FEWEST_VALUES / 2)
+    lost = n_outside >= np.maximum(fewest, _CLIPPED_SHARE * counts)
     # A rare value is lost too, if the map makes it the same as all the others.
     kept = np.clip(sample, *input_map)
     is_flat = np.fmin.reduce(kept) == np.fmax.reduce(kept)
-    lost |= is_flat & (n_outside >= _MIN_CLIPPED)
+    lost |= is_flat & (n_outside >= FEWEST_VALUES / 2)
     if lost.any():
         columns = np.flatnonzero(lost)
         values, (low, high) = sample[:, columns[0]], input_map[:, columns[0]]
