@@ -56,8 +56,8 @@ def test_folders_are_small():
 
 
 def test_an_estimator_has_at_most_four_bases_of_ours():
-    # The first is scikit-learn's, and the second only has some options.
-    mixins = {"CallbackSupportMixin", "TableOptions"}
+    # The first is scikit-learn's, and the others only have some options.
+    mixins = {"CallbackSupportMixin", "TableOptions", "TrainingOptions"}
     for name in skboltz.__all__:
         bases = getattr(getattr(skboltz, name), "__mro__", ())[1:]
         ours = {each.__name__ for each in bases if "skboltz" in each.__module__}

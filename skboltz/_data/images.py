@@ -16,7 +16,6 @@ _IMAGE_PATCH, _SIGNAL_PATCH, _IMAGE_GRID, _SIGNAL_GRID = 6, 16, 6, 8
 # Colour needs more filters, and so has fewer cells. In small pictures it also has
 # smaller patches: an eighth of a side, and at least this.
 _COLOUR_GRID, _SMALLEST_COLOUR_PATCH = 4, 4
-_SMALLEST_COLOUR_SIDE = 8
 _ENTRIES_AT_ONCE = 2**20
 # One side of a picture is seldom over twice the other; a signal's steps mostly are.
 _LONGEST_IMAGE = 2
@@ -48,10 +47,8 @@ def shape_of(stack: Shape, given: Shape | None) -> Shape:
         return stack
     if (side := math.isqrt(size)) ** 2 == size:
         return side, side
-    if (
-        3 * (side := math.isqrt(size // 3)) ** 2 == size
-        and side >= _SMALLEST_COLOUR_SIDE
-    ):
+    side = math.isqrt(size // 3)
+    if 3 * side**2 == size and side >= 2 * _SMALLEST_COLOUR_PATCH:
         warn(
             f"The rows of X are read as signals, but their {size} values may be colour "
             f"images. If so, set image_shape=({side}, {side}, 3), with the channels "
@@ -92,9 +89,8 @@ def _fitted(
     name: str,
     what: str,
 ) -> list[int]:
-    sizes = (
-        usual if given is None else list(given) * (len(usual) if len(given) == 1 else 1)
-    )
+    sizes = list(given or usual)
+    sizes *= len(limits) if len(sizes) == 1 else 1
     if len(sizes) != len(limits) or any(map(int.__gt__, sizes, limits)):
         raise ValueError(
             f"{name} is {' x '.join(map(str, sizes))}, but the input has "
@@ -108,6 +104,14 @@ def draw_images(images: Rows, count: int, rng: np.random.Generator) -> list[Arra
     picks = draw_order(images, rng, count, shuffle=False)
     n_parts = -(-len(picks) * images.width // _ENTRIES_AT_ONCE)
     return np.array_split(picks, min(n_parts, len(picks)))
+
+
+def sample_images(images: Rows, most: int, fewest: int = 1) -> list[Array]:
+    """Pick the same few rows in every call, for statistics; fewer if they are large."""
+    affordable = max(2 * _ENTRIES_AT_ONCE // images.width, fewest)
+    return draw_images(
+        images, min(len(images), most, affordable), np.random.default_rng(0)
+    )
 
 
 def cut_patches(

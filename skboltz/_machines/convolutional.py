@@ -10,14 +10,13 @@ import numpy as np
 from .._backend import Array, Backend, Windows, compiled_backend
 from .._data.codecs.patches import CONTRAST_FLOOR, Patches
 from .._data.decorrelation import Decorrelation
-from .._data.images import draw_images
+from .._data.images import sample_images
 from .._data.rows import Rows
 from .base import TOP_LAYER, BlockFunction, LayersFunction, Model
 from .undirected import Undirected
 
 # Fields have a spread of about 1, so over this an untrained unit would stay silent.
 _HIGHEST_THRESHOLD = 2.0
-_N_SCALING_IMAGES, _MOST_SCALING_PIXELS = 512, 2**21
 # Smaller blocks lose much of what a second thread gains.
 _ENTRIES_AT_ONCE, _FEWEST_AT_ONCE = 2**22, 8
 _FEW_PIXELS = 2**14
@@ -31,7 +30,7 @@ class Sliding(Model):
 
     @property
     @abstractmethod
-    def n_features(self) -> int: ...
+    def layers(self) -> list["Convolutional"]: ...
 
     @abstractmethod
     def encoders(self, ops: Backend, count: int) -> list[BlockFunction]:
@@ -45,20 +44,20 @@ class Sliding(Model):
     ) -> Array:
         """They have the precision of float32, and its type unless X is float64."""
         # In float32, NumPy's rounding would depend on a row's place among the others.
-        is_plain = self.device == "cpu" and self._are_few(rows)
+        is_plain = (
+            self.device == "cpu" and rows.table.shape[0] * rows.width <= _FEW_PIXELS
+        )
         ops = Backend(np.float64) if is_plain else self.backend()
         dtype = np.float64 if rows.table.dtype == np.float64 else np.float32
-        out = np.empty((rows.table.shape[0], self.n_features), dtype)
-        n_entries = 4 * rows.width + self.n_features  # Reading makes several copies.
+        n_features = sum(each.n_cells * each.n_channels for each in self.layers)
+        out = np.empty((rows.table.shape[0], n_features), dtype)
+        n_entries = 4 * rows.width + n_features  # Reading makes several copies.
         count = max(_ENTRIES_AT_ONCE // n_entries, _FEWEST_AT_ONCE)
         encoders = list(map(ops.on_numpy, self.encoders(ops, min(count, len(out)))))
         for first in range(0, len(out), count):
             images = rows.read(part := slice(first, first + count), ops.dtype)
             np.concatenate([each(images) for each in encoders], axis=1, out=out[part])
         return out
-
-    def _are_few(self, rows: Rows) -> bool:
-        return bool(rows.table.shape[0] * rows.width <= _FEW_PIXELS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +78,12 @@ class Convolutional(Sliding, Undirected):
         return self.n_signs * self.hidden_sizes[0]
 
     @property
-    def n_features(self) -> int:
-        return self.n_channels * math.prod(self.codec.windows.grid)
+    def n_cells(self) -> int:
+        return math.prod(self.codec.windows.grid)
+
+    @property
+    def layers(self) -> list["Convolutional"]:
+        return [self]
 
     @cached_property
     def filters(self) -> Array:
@@ -95,16 +98,12 @@ class Convolutional(Sliding, Undirected):
 
     def pooler(self, ops: Backend, count: int, windows: Windows) -> BlockFunction:
         """Build the function to the roots of the pooled activity, a cell a row."""
-        filters, size = (
-            ops.copy(self.filters),
-            math.prod(windows.grid) * self.n_channels,
-        )
-        room = _unpadded(ops, count, size)
+        filters = ops.copy(self.filters)
+        room = _unpadded(ops, count, math.prod(windows.grid) * self.n_channels)
 
         def pool(images: Array) -> Array:
-            ops.pool(
-                out := room[: len(images)], images, filters, windows, CONTRAST_FLOOR
-            )
+            out = room[: len(images)]
+            ops.pool(out, images, filters, windows, CONTRAST_FLOOR)
             return out.reshape(-1, self.n_channels)
 
         return pool
@@ -126,12 +125,10 @@ class Convolutional(Sliding, Undirected):
 
     def measured(self, images: Rows, before: Decorrelation | None) -> "Convolutional":
         """Learn the decorrelation from some of the images."""
-        affordable = max(_MOST_SCALING_PIXELS // images.width, 16)
-        count = min(len(images), _N_SCALING_IMAGES, affordable)
-        parts = draw_images(images, count, np.random.default_rng(0))
+        parts = sample_images(images, most=512, fewest=16)
         pool = self.pooler(compiled_backend(), len(parts[0]), self.codec.windows)
         cells = np.vstack([pool(images.read(part)).copy() for part in parts])
-        pooled = cells.reshape(-1, self.n_features // self.n_channels, self.n_channels)
+        pooled = cells.reshape(-1, self.n_cells, self.n_channels)
         return replace(self, decorrelation=Decorrelation.learn(pooled, before))
 
 
@@ -176,8 +173,8 @@ class ConvolutionalStack(Sliding):
     second: Convolutional
 
     @property
-    def n_features(self) -> int:
-        return self.first.n_features + self.second.n_features
+    def layers(self) -> list[Convolutional]:
+        return [self.first, self.second]
 
     @property
     def upward_weights(self) -> list[Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Windows
 from .._data.codecs.patches import count_patches
 from .._data.decorrelation import N_AXES
-from .._machines.convolutional import Convolutional, ConvolutionalStack
+from .._machines.convolutional import Sliding
 from .._model.units import GaussianUnits
 from .._training.options import Options
 from .._training.stages import (
@@ -27,7 +27,7 @@ from .summary import Summary
 # a ceiling on the time: patches visited, times the number of weights.
 _N_UPDATES, _MAX_EPOCHS, _MAX_WORK = 10_000, 100, 3e10
 # Filters for each value of a patch, in one channel and in several; and their limits.
-_PER_GREY_VALUE, _PER_COLOUR_VALUE, _FEWEST_FILTERS, _MOST_FILTERS = 4, 8, 96, 384
+_PER_VALUE, _PER_COLOUR_VALUE, _FEWEST_FILTERS, _MOST_FILTERS = 4, 8, 96, 384
 # Under a second layer, the first has this share of them.
 _LOWER_SHARE = 2 / 3
 # The second layer's patches, and the fewest cells of the maps, along a side.
@@ -40,64 +40,50 @@ _THRESHOLD_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class FilterRecipe(Recipe):
-    def stages(self, patches: Summary) -> list[Stage]:
+class ConvolutionalRecipe(Recipe):
+    def stages_for(self, job: ImageJob, before: Sliding | None) -> list[Stage]:
+        """Train filters on the images' patches, and any second layer on their maps."""
+        patches = Summary.of(job, before.layers[0].state if before else None)
         options = _resolved(self.layers[0], patches, self.sizes[0])
-        return [
-            TrainFilters(
-                options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE
-            )
-        ]
+        kind = TrainFilters if len(self.sizes) == 1 else TrainLowerFilters
+        first = kind(
+            options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE
+        )
+        if len(self.sizes) == 1:
+            return [first]
+        return [first, self._second_layer(patches, len(job.images))]
 
-    def stages_for(self, job: ImageJob, before: Convolutional | None) -> list[Stage]:
-        return self.stages(Summary.of(job, before.state if before else None))
-
-    def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        _check_memory(self.codec_options["windows"], self.sizes[0], self.layers[0])
-
-
-@dataclass(frozen=True, kw_only=True)
-class FilterStackRecipe(Recipe):
-    def stages(self, patches: Summary, n_images: int) -> list[Stage]:
-        """Train filters on the images' patches, and then on those of their maps."""
-        (lower, upper), windows = self.sizes, self._upper_windows
-        size = len(windows.offsets)
+    def _second_layer(self, patches: Summary, n_images: int) -> Stage:
+        windows, size = self._windows[1], self.sizes[1]
+        n_units = len(windows.offsets)
         above = replace(
             patches,
             n_rows=count_patches(windows, n_images),
-            n_units=size,
-            variance=size,
-            units=GaussianUnits(precision=np.ones((1, size))),
+            n_units=n_units,
+            variance=n_units,
+            units=GaussianUnits(precision=np.ones((1, n_units))),
         )
-        first, second = map(_resolved, self.layers, [patches, above], self.sizes)
-        second = second.where_auto(learning_rate=_UPPER_RATE * second.learning_rate)
-        return [
-            TrainLowerFilters(
-                options=first, size=lower, threshold_share=_THRESHOLD_SHARE
-            ),
-            TrainUpperFilters(
-                options=second, size=upper, threshold_share=1, windows=windows
-            ),
-        ]
-
-    def stages_for(
-        self, job: ImageJob, before: ConvolutionalStack | None
-    ) -> list[Stage]:
-        patches = Summary.of(job, before.first.state if before else None)
-        return self.stages(patches, len(job.images))
+        options = _resolved(self.layers[1], above, size)
+        options = options.where_auto(learning_rate=_UPPER_RATE * options.learning_rate)
+        return TrainUpperFilters(options=options, size=size, windows=windows)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        _check_memory(self.codec_options["windows"], self.sizes[0], self.layers[0])
-        _check_memory(self._upper_windows, self.sizes[1], self.layers[1])
+        for layer, (size, options) in enumerate(
+            zip(self.sizes, self.layers, strict=True)
+        ):
+            n_units = len(self._windows[layer].offsets)
+            # Whitening counts as a layer of the patch's size.
+            check_memory([n_units, size], options, 1, n_units * (n_units + size))
 
     @property
-    def _upper_windows(self) -> Windows:
-        return _windows_above(self.codec_options["windows"], self.sizes[0])
+    def _windows(self) -> tuple[Windows, Windows]:
+        first = self.codec_options["windows"]
+        return first, _windows_above(first, self.sizes[0])
 
 
 def usual_width(windows: Windows) -> int:
     """Count the filters for "auto". Colours take far more than shapes alone do."""
-    per_value = _PER_GREY_VALUE if windows.image[2] == 1 else _PER_COLOUR_VALUE
+    per_value = _PER_VALUE if windows.image[2] == 1 else _PER_COLOUR_VALUE
     return min(max(per_value * len(windows.offsets), _FEWEST_FILTERS), _MOST_FILTERS)
 
 
@@ -128,9 +114,3 @@ def _resolved(options: Options, patches: Summary, size: int) -> Options:
     return options.where_auto(
         n_iter=min(math.ceil(n_visits / patches.n_rows), _MAX_EPOCHS)
     )
-
-
-def _check_memory(windows: Windows, n_filters: int, options: Options) -> None:
-    size = len(windows.offsets)
-    # Whitening counts as a layer of the patch's size.
-    check_memory([size, n_filters], options, 1, size * (size + n_filters))

@@ -15,10 +15,10 @@ import numpy as np
 
 from .._backend import Array
 from .._data.containers import spelling
-from .._data.containers.clocks import DAY, offsets
+from .._data.containers.clocks import DAY, QUARTER, offsets
 from .._data.containers.fields import NOUNS, UNLISTED, WORD, Field
 from .._data.containers.formats import COMPACT
-from .._data.containers.values import NUMBERS
+from .._data.containers.values import LONGEST_INTEGER, NUMBERS
 from ._graph import (
     DOUBLE,
     INTEGER,
@@ -39,10 +39,8 @@ _LONGEST_PATTERN = 2500
 _PLAIN_NUMBER = r" *[-+]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE][-+]?\d\d?)? *"
 _HAS_A_NUMBER = r"(?is).*\pN.*|\s*[-+]?inf(inity)?\s*"
 _NUMERIC_KEY = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
-# float64 tells all integers up to this apart.
-_LONGEST_INTEGER = 2**53
 # A zone's changes of offset are listed between these years, and then it stays.
-_ZONE_YEARS, _QUARTER = ("1900", "2100"), 900
+_ZONE_YEARS = "1900", "2100"
 # The years 1 to 9999. Milliseconds since 1979, and finer ticks, lie beyond.
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY
 
@@ -89,7 +87,7 @@ def needs_text(field: Field) -> bool:
     """Say whether a column has values that float64 cannot stand for."""
     if field.kind in NOUNS:
         return False
-    fit = (x is not None and abs(x) <= _LONGEST_INTEGER for x in numeric_values(field))
+    fit = (x is not None and abs(x) <= LONGEST_INTEGER for x in numeric_values(field))
     return not (field.type in NUMBERS and all(fit))
 
 
@@ -198,8 +196,8 @@ def _changes_of_offset(zone: str) -> tuple[Array, Array]:
     shifts = offset(weeks)
     changed = np.flatnonzero(np.diff(shifts))
     lows, highs = weeks[changed], weeks[changed + 1]
-    while (highs - lows > _QUARTER).any():
-        middles = (lows + highs) // (2 * _QUARTER) * _QUARTER
+    while (highs - lows > QUARTER).any():
+        middles = (lows + highs) // (2 * QUARTER) * QUARTER
         is_before = offset(middles) == shifts[changed]
         lows, highs = np.where(is_before, [middles, highs], [lows, middles])
     return np.append(highs, np.nan), shifts[np.r_[0, changed + 1]]

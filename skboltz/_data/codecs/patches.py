@@ -12,7 +12,7 @@ from ..._backend import Array, Windows
 from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..bulk import tame_range
-from ..images import cut_patches, draw_images
+from ..images import cut_patches, draw_images, sample_images
 from ..ranges import column_ranges, value_range
 from ..rows import Rows, Weight
 from .base import Codec
@@ -91,12 +91,10 @@ class Patches(Codec):
         training: bool = False,
     ) -> Rows:
         (low, high), images = value_range(X), self.unchecked(X, weight)
-        count = min(len(images), _N_COMPARED, _MOST_VALUES // 8 // X.shape[1] + 1)
-        picks = np.concatenate(draw_images(images, count, np.random.default_rng(0)))
+        picks = np.concatenate(sample_images(images, _N_COMPARED))
         spread = np.sqrt(np.square(images.read(picks), dtype=np.float64).mean())
-        usual = self.input_range[0, 0] + np.ptp(self.input_range[:, 0]) * np.array(
-            [-2, 2]
-        )
+        mean, end = self.input_range[:, 0]
+        usual = mean + (end - mean) * np.array([-2, 2])
         is_faint = low < high and _OTHER_SCALE * max(-low, high) < abs(usual).max()
         if is_faint or spread > _OTHER_SCALE:
             warn(
@@ -170,9 +168,8 @@ def _draws(windows: Windows, n_images: int) -> tuple[int, int]:
 
 
 def _some_pixels(X: Any, weight: Weight) -> Array:
-    raw, rng = Rows(X, X.shape[1], weight=weight), np.random.default_rng(0)
-    count = min(len(raw), _FEWEST_IMAGES, _MOST_VALUES // 4 // X.shape[1] + 1)
-    return raw.read(np.concatenate(draw_images(raw, count, rng)), np.float64)
+    raw = Rows(X, X.shape[1], weight=weight)
+    return raw.read(np.concatenate(sample_images(raw, _FEWEST_IMAGES)), np.float64)
 
 
 def _standardized(mean: float, end: float, block: Array) -> Array:

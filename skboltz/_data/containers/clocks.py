@@ -12,7 +12,7 @@ from ..._backend import Array
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
 # Zones change their offsets on the quarter of an hour.
-_QUARTER = 900
+QUARTER = 900
 # Python's dates end a day beyond these, in the years 1 and 9999.
 _EARLIEST, _LATEST = -719_161 * DAY, 2_932_895 * DAY
 
@@ -74,8 +74,8 @@ def offsets(times: Array, zone: str | None, *, are_local: bool) -> Array | float
     info = tzinfo(zone)
     if (fixed := info.utcoffset(None)) is not None:
         return fixed.total_seconds()
-    quarters, places = np.unique(np.nan_to_num(times) // _QUARTER, return_inverse=True)
-    starts = (quarters * _QUARTER).tolist()
+    quarters, places = np.unique(np.nan_to_num(times) // QUARTER, return_inverse=True)
+    starts = (quarters * QUARTER).tolist()
     found: Array = np.array([_offset(each, info, are_local) for each in starts])[places]
     return found
 

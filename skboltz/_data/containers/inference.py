@@ -19,7 +19,7 @@ from .fields import NOUNS, Field, Kind
 from .formats import COMPACT, DOTTED, formats_of, layout_of
 from .readings import Readings, brief, cells_of, readings_of
 from .series import N_JUDGED, Series
-from .values import KINDS, type_of
+from .values import KINDS, LONGEST_INTEGER, type_of
 
 # A column has words among its numbers only beside more than so many numbers, and if
 # they are few or have few rows. The commonest get states.
@@ -27,7 +27,6 @@ _FEWEST_NUMBERS, _FEW_WORDS, _FEW_ROWS, _MOST_WORDS = 10, 3, 0.1, 20
 # Zeros in front, more digits than a float holds, or a bare exponent make a code.
 _CODE = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+")
 _VERSION, _MOST_VERSIONS = re.compile(r"\d+(\.(0|[1-9]\d*))?"), 100
-_LONGEST_INTEGER = 2**53
 # `strptime` and spreadsheets agree on the century of a two-digit year up to this one.
 _AGREED_YEAR, _CHANCE_JUMP = 2029, 4
 # Fewer rows may all differ by chance. No repeat where 10 are due has a chance of e^-10.
@@ -173,7 +172,7 @@ def _entry_of(series: Series) -> str:
     if series.type:
         numbers = series.numbers[:: len(series.native) // N_JUDGED + 1].astype(float)
         # No measurement has more digits than a float, though a few sentinels may.
-        n_long = np.sum(abs(numbers) > _LONGEST_INTEGER)
+        n_long = np.sum(abs(numbers) > LONGEST_INTEGER)
         if series.type == "integer" and 2 * n_long > np.sum(~np.isnan(numbers)):
             return "category"
         return (

@@ -20,6 +20,8 @@ Type: TypeAlias = Literal[
     "text",
 ]
 NUMBERS = "flag", "integer", "float", "decimal"
+# float64 tells all integers up to this apart.
+LONGEST_INTEGER = 2**53
 # What values of each type mean.
 KINDS: dict[str | None, str] = dict.fromkeys(NUMBERS, "number")
 KINDS |= {

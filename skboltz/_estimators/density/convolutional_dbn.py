@@ -8,8 +8,8 @@ import numpy as np
 from ..._backend import Array
 from ..._checks import check_sizes
 from ..._data.codecs.patches import Patches
-from ..._machines.convolutional import Convolutional, ConvolutionalStack, Maps
-from ..._recipes.convolutional import FilterStackRecipe, usual_widths
+from ..._machines.convolutional import ConvolutionalStack, Maps
+from ..._recipes.convolutional import ConvolutionalRecipe, usual_widths
 from ..._training.options import LAYER_OPTIONS, Options
 from ..common.transformer import holding, model_of, recipe_of
 from .convolutional_rbm import ConvolutionalRBM, ImageModel
@@ -107,7 +107,7 @@ stages_, random_state_, feature_names_in_
         ]
         return np.array(names, object)
 
-    def __skboltz_recipe__(self) -> FilterStackRecipe:
+    def __skboltz_recipe__(self) -> ConvolutionalRecipe:
         windows = self._windows()
         sizes = check_sizes(self.hidden_layer_sizes, "hidden_layer_sizes", "auto", 2)
         if sizes is not None and len(sizes) != 2:
@@ -116,7 +116,7 @@ stages_, random_state_, feature_names_in_
                 "layer, use skboltz.ConvolutionalRBM."
             )
         layers = Options.by_layer(self, 2)
-        return FilterStackRecipe(
+        return ConvolutionalRecipe(
             sizes=list(sizes or usual_widths(windows)),
             layers=[each.having(auto=each.auto | {"schedule"}) for each in layers],
             codec=Patches,
@@ -134,7 +134,7 @@ stages_, random_state_, feature_names_in_
         super().__skboltz_hold__(model)
         self.rbms_: list[ConvolutionalRBM] = []
         layers = recipe_of(self).layers
-        for rbm, options in zip([model.first, model.second], layers, strict=True):
+        for rbm, options in zip(model.layers, layers, strict=True):
             windows, n_sides = rbm.codec.windows, min(len(self.image_shape_), 2)
             of_maps = windows.image if n_sides == 2 else windows.image[1:2]
             shape = of_maps if self.rbms_ else self.image_shape_
@@ -150,9 +150,6 @@ stages_, random_state_, feature_names_in_
         self._maps: dict[str, Any] = dict(vars(model.maps))
         self.n_iter_ = max(rbm.n_iter_ for rbm in self.rbms_)
         self._hold_input(model)
-
-    def _first_layer(self, model: ConvolutionalStack) -> Convolutional:
-        return model.first
 
 
 _BY_LAYER = [name for name in LAYER_OPTIONS if hasattr(ConvolutionalDBN, name)]

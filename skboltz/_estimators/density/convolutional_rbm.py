@@ -15,11 +15,12 @@ from ..._machines.convolutional import Convolutional, Sliding
 from ..._machines.state import State
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
-from ..._recipes.base import START_ANEW, Recipe
-from ..._recipes.convolutional import FilterRecipe, usual_width
+from ..._recipes.base import START_ANEW
+from ..._recipes.convolutional import ConvolutionalRecipe, usual_width
 from ..._training.options import Options
 from ..._training.stages import ImageJob
 from ..common.base import Call
+from ..common.training_options import TrainingOptions
 from ..common.transformer import Transformer, model_of, recipe_of
 
 
@@ -34,7 +35,7 @@ class ImageModel(Transformer):
     _takes_shards = _takes_images = True
 
     @abstractmethod
-    def __skboltz_recipe__(self) -> Recipe: ...
+    def __skboltz_recipe__(self) -> ConvolutionalRecipe: ...
 
     @abstractmethod
     def __skboltz_model__(self) -> Sliding: ...
@@ -75,10 +76,6 @@ class ImageModel(Transformer):
             grid = grid or fitted.grid[-n_sides:]
         return windows_for(self.image_shape_, self.n_features_in_, patch, grid)
 
-    def _first_layer(self, model: Any) -> Convolutional:
-        first: Convolutional = model
-        return first
-
     def _learn(self, call: Call) -> None:
         given = check_sizes(self.image_shape, "image_shape", None, 3)
         if not call.resume or given:
@@ -92,12 +89,12 @@ class ImageModel(Transformer):
                 )
             recipe = replace(recipe, codec_options={"windows": windows})
         job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
-        first = self._first_layer(before) if before else None
+        first = before.layers[0] if before else None
         self._train(recipe, before, ImageJob.of(job, first))
 
 
 @dataclass(eq=False, repr=False)
-class ConvolutionalRBM(ImageModel):
+class ConvolutionalRBM(TrainingOptions, ImageModel):
     """Filters that all places of an image or a signal share, and then pooling.
 
     X is a stack of shape (n_samples, height, width) or (n_samples, height, width,
@@ -169,29 +166,11 @@ warm_start, device, verbose, random_state
     image_shape: Any = None
     patch_size: Any = "auto"
     pool_grid: Any = "auto"
-    learning_rate: float | str = "auto"
-    batch_size: int | str = "auto"
-    n_iter: int | str = "auto"
     algorithm: str = "cd"
-    n_gibbs_steps: int | str = "auto"
-    n_temperatures: int = 16
-    optimizer: str = "sgd"
-    momentum: float = 0.0
-    schedule: str = "auto"
-    l1_decay: float = 0.0
     l2_decay: float = 0.001
     sparsity_target: float | None = 0.02
     sparsity_cost: float = 1.0
     dropout: float = 0.0
-    center: bool = True
-    shuffle: bool = True
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 20
-    warm_start: bool = False
-    device: str = "cpu"
-    verbose: int = 0
-    random_state: Any = None
 
     @property
     def filters_(self) -> Array:
@@ -224,16 +203,14 @@ warm_start, device, verbose, random_state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "mixing" in (found := state.get("_decorrelation", {})):  # Format 3.
-            state = state | {"_threshold_share": None}
-            state = state | {
-                "_decorrelation": Decorrelation.of_mixing(**found)._asdict()
-            }
+            found = Decorrelation.of_mixing(**found)._asdict()
+            state = state | {"_decorrelation": found, "_threshold_share": None}
         super().__setstate__(state)
 
-    def __skboltz_recipe__(self) -> FilterRecipe:
+    def __skboltz_recipe__(self) -> ConvolutionalRecipe:
         windows = self._windows()
         size = check_auto_or_count(self.n_components, "n_components")
-        return FilterRecipe(
+        return ConvolutionalRecipe(
             sizes=[usual_width(windows) if size == "auto" else size],
             layers=[Options.of(self)],
             codec=Patches,

@@ -11,7 +11,7 @@ from ..._backend import Array
 from ..._checks import check_count
 from ..._data.codecs import CODECS
 from ..._data.storage import MatrixLike
-from ..._machines.streams import Seed, draw_seed, new_streams
+from ..._machines.streams import draw_seed, new_streams
 from ..._machines.undirected import Undirected
 from ..._model.network import Network
 from ..._model.units import BinaryUnits
@@ -19,6 +19,7 @@ from ..._recipes.rbm import RBMRecipe
 from ..._training.options import Options
 from ..._training.starts import adopted_state
 from ..common.lazy import lazy_on_dask
+from ..common.training_options import TrainingOptions
 from ..common.transformer import holding, read
 from .base import DensityModel
 
@@ -27,35 +28,15 @@ RBMS: dict[str, type["RestrictedModel"]] = {}
 
 
 @dataclass(eq=False, repr=False)
-class RestrictedModel(DensityModel):
+class RestrictedModel(TrainingOptions, DensityModel):
     """One hidden layer of binary units. Options are described on `BernoulliRBM`."""
 
     n_components: int = 256
     _: KW_ONLY
-    learning_rate: float | str = "auto"
-    batch_size: int | str = "auto"
-    n_iter: int | str = "auto"
-    algorithm: str = "pcd"
-    n_gibbs_steps: int | str = "auto"
-    n_temperatures: int = 16
-    optimizer: str = "sgd"
-    momentum: float = 0.0
-    schedule: str = "auto"
-    l1_decay: float = 0.0
-    l2_decay: float = 0.0
     sparsity_target: float | None = None
     sparsity_cost: float = 1.0
     dropout: float = 0.0
-    center: bool = True
-    shuffle: bool = True
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 20
     balance: bool | str = "auto"
-    warm_start: bool = False
-    device: str = "cpu"
-    verbose: int = 0
-    random_state: Seed = None
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)

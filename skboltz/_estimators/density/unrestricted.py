@@ -7,16 +7,16 @@ from scipy.linalg import block_diag
 
 from ..._checks import check_count, check_mean_field_steps
 from ..._data.codecs import UnitInterval
-from ..._machines.streams import Seed
 from ..._machines.undirected import Undirected
 from ..._model.units import CoupledUnits
 from ..._recipes.rbm import UnrestrictedRecipe
 from ..._training.options import Options
+from ..common.training_options import TrainingOptions
 from .base import DensityModel
 
 
 @dataclass(eq=False, repr=False)
-class BoltzmannMachine(DensityModel):
+class BoltzmannMachine(TrainingOptions, DensityModel):
     """Boltzmann machine in which every unit is joined to every other.
 
     Chains update one unit at a time, and the features are mean-field means. With no
@@ -64,27 +64,7 @@ feature_names_in_, stages_, visible_
     n_components: int = 64
     _: KW_ONLY
     n_mean_field_steps: int = 10
-    learning_rate: float | str = "auto"
-    batch_size: int | str = "auto"
-    n_iter: int | str = "auto"
-    algorithm: str = "pcd"
-    n_gibbs_steps: int | str = "auto"
-    n_temperatures: int = 16
-    optimizer: str = "sgd"
-    momentum: float = 0.0
-    schedule: str = "auto"
-    l1_decay: float = 0.0
-    l2_decay: float = 0.0
-    center: bool = True
-    shuffle: bool = True
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 20
     balance: bool | str = "auto"
-    warm_start: bool = False
-    device: str = "cpu"
-    verbose: int = 0
-    random_state: Seed = None
 
     def __skboltz_recipe__(self) -> UnrestrictedRecipe:
         return UnrestrictedRecipe(

@@ -18,8 +18,8 @@ from .on_rows import Train, small_start
 # The second layer learns from the maps of so many images, or of so many pixels.
 _MOST_IMAGES, _FEWEST_IMAGES, _MOST_PIXELS = 1200, 32, 2**24
 _IMAGES_AT_ONCE = 32
-# The maps' channels are half whitened already; see `Patches.learn`.
-_WHITENING_FLOOR = 3.0
+# The maps' channels are half whitened already, so they get this floor in `Patches.of`.
+_FLOOR = 3.0
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,6 @@ class TrainUpperFilters(Stage):
     """Train a second layer on the maps of the first, which have these ``windows``."""
 
     size: int
-    threshold_share: float
     windows: Windows
 
     @property
@@ -113,11 +112,7 @@ class TrainUpperFilters(Stage):
                 for part in np.array_split(some, -(-len(some) // _IMAGES_AT_ONCE))
             ]
         )
-        codec = (
-            second.codec
-            if second
-            else Patches.of(X, None, self.windows, _WHITENING_FLOOR)
-        )
+        codec = second.codec if second else Patches.of(X, None, self.windows, _FLOOR)
 
         def stacked(second: Convolutional) -> ConvolutionalStack:
             return ConvolutionalStack(
@@ -125,7 +120,5 @@ class TrainUpperFilters(Stage):
             )
 
         part = ImageJob.of(replace(job, rows=codec.unchecked(X), codec=codec), second)
-        stage = TrainFilters(
-            options=self.options, size=self.size, threshold_share=self.threshold_share
-        )
+        stage = TrainFilters(options=self.options, size=self.size, threshold_share=1)
         return stacked(run_as_part([stage], second, part, stacked))
