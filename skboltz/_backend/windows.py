@@ -49,10 +49,8 @@ class Windows:
         """List each place's first cell, and its `shares` in that and the next."""
         found = []
         for shares in self.shares:
-            first, padded = (
-                (shares > 0).argmax(axis=1),
-                np.pad(shares, [(0, 0), (0, 1)]),
-            )
+            first = (shares > 0).argmax(axis=1)
+            padded = np.pad(shares, [(0, 0), (0, 1)])
             both = np.take_along_axis(padded, first[:, None] + [0, 1], axis=1)
             found.append(np.c_[first, both].astype(np.float32))
         return found

@@ -48,10 +48,8 @@ class LinearCode:
         numbers = np.flatnonzero(~np.isnan(codec.spans) & codec.is_ordered)
         marks, is_marked = _find_marks(rows)
         kinds, places = np.nonzero(is_marked[:, numbers])
-        whole, flagged = (
-            numbers if is_table(rows.table) else numbers[:0],
-            numbers[places],
-        )
+        whole = numbers if is_table(rows.table) else numbers[:0]
+        flagged = numbers[places]
         blank = np.zeros((4, len(numbers)))
         code = cls(codec, numbers, whole, flagged, marks[kinds, flagged], blank)
         return code.refined(rows)

@@ -24,9 +24,9 @@ def are_refused(codec: Codec, X: Tensor, allow_missing: bool = False) -> Tensor:
     """Mark the rows for which the codec would raise an error."""
     lowest = 0 if isinstance(codec, Documents) else -LARGEST
     is_valid = (lowest <= X) & (X <= LARGEST)
-    return (
-        ~(is_valid | is_nan(X) if allow_missing or codec.reads_tables else is_valid)
-    ).any()
+    if allow_missing or codec.reads_tables:
+        is_valid |= is_nan(X)
+    return (~is_valid).any()
 
 
 def in_linear_code(linear: LinearCode, X: Tensor, smooth: Tensor) -> Tensor:

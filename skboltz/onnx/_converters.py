@@ -133,9 +133,8 @@ def _floats(inputs: Sequence[Variable]) -> type[TensorType]:
 
 def _predicts(scope: Scope, model: BaseEstimator) -> bool:
     options = scope.get_options(model, {"transform": False}, fail=False) or {}
-    return (is_classifier(model) or is_regressor(model)) and not options.get(
-        "transform"
-    )
+    can_predict = is_classifier(model) or is_regressor(model)
+    return can_predict and not options.get("transform")
 
 
 def _declare(operator: Operator) -> None:
@@ -180,10 +179,8 @@ def _output_types(
     if is_regressor(model):
         ends = model.target_range_
         if loses_digits(ends, ends[1] - ends[0], _TOLERANCE).any():
-            kind, later = (
-                DoubleTensorType,
-                (x.outputs[0] for x in last.operators_inputs_),
-            )
+            kind = DoubleTensorType
+            later = (x.outputs[0] for x in last.operators_inputs_)
             if any(isinstance(each.type, FloatTensorType) for each in later):
                 raise NotImplementedError(
                     "float32 has too few digits for its targets. Declare its output "
@@ -213,16 +210,11 @@ def _filled_types(
     if not (isinstance(codec, Mixed) and fills_by_column(imputer)):
         is_single = set(given) == {FloatTensorType}
         return [(FloatTensorType if is_single else DoubleTensorType, [len(kept)])]
-    is_spelled = [each.kind in SPELLED for each in codec.fields]
-    return [
-        (
-            given[x]
-            if is_spelled[x] or given[x] is FloatTensorType
-            else DoubleTensorType,
-            [1],
-        )
-        for x in kept
+    is_same = [
+        field.kind in SPELLED or kind is FloatTensorType
+        for field, kind in zip(codec.fields, given, strict=True)
     ]
+    return [(given[x] if is_same[x] else DoubleTensorType, [1]) for x in kept]
 
 
 def _feeds_a_step(variable: Variable) -> bool:

@@ -79,10 +79,8 @@ def _reader(model: BaseEstimator) -> Estimator:
 
 def _named_fields(reader: Estimator) -> list[tuple[str, Field]]:
     plain = [f"x{place}" for place in range(reader.n_features_in_)]
-    names, codec = (
-        getattr(reader, "feature_names_in_", plain),
-        first_model(reader).codec,
-    )
+    names = getattr(reader, "feature_names_in_", plain)
+    codec = first_model(reader).codec
     plain_fields = number_fields(names, spellings_of(reader))
     fields = codec.fields if isinstance(codec, Mixed) else plain_fields
     return list(zip(map(legal_name, names), fields, strict=True))

@@ -165,10 +165,8 @@ def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:
         parts, years = [years - 100 * (years // 100), *parts], years // 100
     defaults = [0 * numbers + each for each in (1, 1, 0, 0, 0)]
     months, days, hours, minutes, seconds = parts + defaults[len(parts) :]
-    is_month, starts = (
-        months.equals(np.arange(1, 13)).cast(DOUBLE),
-        month_starts(years, 13),
-    )
+    is_month = months.equals(np.arange(1, 13)).cast(DOUBLE)
+    starts = month_starts(years, 13)
     first, after = ((is_month * starts.take(np.arange(12) + x)).sum(1) for x in (0, 1))
     is_date = (years >= 1000) & (years < 10_000) & (days >= 1) & (first + days <= after)
     is_date &= (hours < 24) & (minutes < 60) & (seconds < 60)

@@ -217,10 +217,7 @@ def _needs_float64(codec: Mixed, place: int) -> bool:
     if not (isinstance(column, Numbers) and column.spread):
         return False
     # A frame may have had float32 in this column alone.
-    if (
-        field.type == "float"
-        and (column.range.astype(np.float32) == column.range).all()
-    ):
+    if field.type == "float" and (np.float32(column.range) == column.range).all():
         return False
     return bool(loses_digits(column.core, column.spread, _NOTICEABLE))
 

@@ -183,11 +183,9 @@ def _pooled(model: Convolutional, images: Tensor) -> list[Tensor]:
 
 
 def _pooled_twice(model: ConvolutionalStack, images: Tensor) -> list[Tensor]:
-    first, maps, (low, high) = (
-        model.first,
-        model.maps,
-        model.second.codec.input_range[:, 0],
-    )
+    first = model.first
+    maps = model.maps
+    low, high = model.second.codec.input_range[:, 0]
 
     def above(image: Tensor) -> Tensor:
         cells = (

@@ -21,9 +21,8 @@ def type_and_spelling(entry: object) -> tuple[str, str | None]:
         for name, spellings in SPELLINGS.items():
             if entry in spellings:
                 return name, entry
-        if re.fullmatch(
-            r"%H:%M:%S(\.%f)?|%I:%M(:%S)? ?%p", entry
-        ):  # They leave no doubt.
+        # These leave no doubt, so they need no spelling.
+        if re.fullmatch(r"%H:%M:%S(\.%f)?|%I:%M(:%S)? ?%p", entry):
             return "duration", None
         if _DATE.fullmatch(entry):
             return "date", entry

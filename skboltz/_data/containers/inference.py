@@ -39,11 +39,8 @@ _YEARS = 1700, 2200
 def field_of(series: Series, entry: str | None) -> Field:
     """Describe a column, as yet without its categories; see `column_types`."""
     kind, own = type_and_spelling(entry or _entry_of(series))
-    if (
-        (kind, own) == ("date", None)
-        and series.number_type
-        and not series.is_missing.all()
-    ):
+    is_undeclared = kind == "date" and not own
+    if is_undeclared and series.number_type and not series.is_missing.all():
         own = COMPACT[:6]
     field = Field(series.name, cast(Kind, kind), spelling=own, is_strict=True)
     if kind in NOUNS and field.parses(series):
@@ -63,9 +60,8 @@ def spelled(field: Field, series: Series) -> Field:
     readings, places = readings_of(field, series), _texts(field, series)
     declared = [layout_of(field.spelling)] if field.spelling else []
     if not places:  # Integers have two-digit years only by a declared format.
-        return _with_century(
-            field, readings.numbers[readings.is_short], is_declared=True
-        )
+        times = readings.numbers[readings.is_short]
+        return _with_century(field, times, is_declared=True)
     table, options = readings.table, np.array(list(map(readings.spellings, places)))
     layouts = [set(map(layout_of, each)) for each in options.T.tolist()]
     best = np.arange(len(layouts))
@@ -121,9 +117,7 @@ def stored_as(field: Field, series: Series) -> Field:
     readings, places = readings_of(field, series), _texts(field, series)
     if field.kind == "number" and places:
         point, comma = np.sum(~np.isnan(readings.table), axis=0)
-        is_comma = point < comma or (
-            point == comma and field.spelling == spelling.COMMA
-        )
+        is_comma = field.spelling == spelling.COMMA if point == comma else point < comma
         pattern = spelling.amount_pattern(readings.values[each] for each in places)
         return replace(field, pattern=pattern, mark="," if is_comma else ".")
     if field.kind == "number":
@@ -175,9 +169,8 @@ def _entry_of(series: Series) -> str:
         n_long = np.sum(abs(numbers) > LONGEST_INTEGER)
         if series.type == "integer" and 2 * n_long > np.sum(~np.isnan(numbers)):
             return "category"
-        return (
-            "number" if series.library.name == "numpy" else _of_numbers(series, numbers)
-        )
+        is_array = series.library.name == "numpy"
+        return "number" if is_array else _of_numbers(series, numbers)
     places, counts = series.judged
     if not (values := [series.distinct[each] for each in places]):
         return "number" if series.is_missing.all() else "category"
@@ -186,11 +179,9 @@ def _entry_of(series: Series) -> str:
         others = counts[~(readings := Readings(values, kind)).is_read]
         are_few = len(others) <= _FEW_WORDS or others.sum() <= _FEW_ROWS * counts.sum()
         if not len(others) or (are_few and len(values) - len(others) > _FEWEST_NUMBERS):
-            return (
-                kind
-                if kind != "number"
-                else _of_numbers(series, readings.numbers, values)
-            )
+            if kind == "number":
+                return _of_numbers(series, readings.numbers, values)
+            return kind
     return "category"
 
 

@@ -98,12 +98,8 @@ class Pandas(Library):
         if dtype.name != "category":
             return [str(dtype)]
         declared = list(map(plain, dtype.categories))
-        return [
-            "category",
-            bool(dtype.ordered),
-            self.described(dtype.categories),
-            declared,
-        ]
+        inner_dtype = self.described(dtype.categories)
+        return ["category", bool(dtype.ordered), inner_dtype, declared]
 
     def restored(self, described: Any) -> Native:
         import pandas as pd

@@ -161,10 +161,8 @@ def _chosen(field: Field, readings: Readings) -> Array:
 
 def _put_words(field: Field, values: Sequence[object], lookup: Array) -> object:
     """Give their cells to the words that have one, and return another, if any."""
-    cells, other = (
-        {spelling.key_of(x): WORD * n for n, x in enumerate(field.words, 1)},
-        None,
-    )
+    cells = {spelling.key_of(x): WORD * n for n, x in enumerate(field.words, 1)}
+    other = None
     for place in np.flatnonzero(np.isnan(lookup)).tolist():
         if spelling.is_missing(value := values[place]):
             continue

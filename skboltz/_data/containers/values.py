@@ -64,10 +64,8 @@ def plain(value: object) -> Plain:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]")
     value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, str | bytes | int | float) and type(value).__base__ in (
-        object,
-        int,
-    ):
+    is_builtin = type(value).__base__ in (object, int)
+    if is_builtin and isinstance(value, str | bytes | int | float):
         return value
     if isinstance(value, dt.timedelta):
         return ["duration", value.days, value.seconds, value.microseconds]
