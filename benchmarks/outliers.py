@@ -6,12 +6,15 @@ peers get one-hot categories, and standardised numbers with the mean for NaN.
 
 import warnings
 from collections.abc import Callable
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import run_sections, seconds
+from common import race, run_sections, seconds
 from sets import table_names
+from sklearn.datasets import make_classification
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
@@ -21,6 +24,9 @@ from tables import LEFT_OUT, Figures, Frame, by_hand, inputs, read
 import skboltz
 
 N_ROWS, SHARE = 3000, 0.05
+# A far group is planted in the first tables. In the others it is one of many classes.
+STUCK = "adult", "bank", "credit_g", "magic", "phoneme", "telco_churn"
+FAR_CLASSES = "eucalyptus", "letter", "satimage", "segment", "vehicle"
 
 
 def split(table: Frame) -> tuple[Frame, Frame]:
@@ -89,7 +95,10 @@ def report(folder: Path, measure: Callable[[Frame], Figures]) -> None:
             return pd.Series(measure(read(folder, name, N_ROWS)), name=name)
 
     names = sorted(set(table_names(folder)) - LEFT_OUT)
-    figures = Frame(Parallel(-1)(delayed(on_table)(name) for name in names))
+    show(Frame(Parallel(-1)(delayed(on_table)(name) for name in names)))
+
+
+def show(figures: Frame) -> None:
     figures.loc["mean"] = figures.mean()
     print(figures.round(3).to_string(), flush=True)
 
@@ -117,6 +126,41 @@ def contaminated(folder: Path) -> None:
     report(folder, measure)
 
 
+def far(folder: Path) -> None:
+    """ROC AUC on the training rows, of which 2 to 10% are a group far from the rest"""
+
+    def stuck(X: Frame, n_rows: int) -> Frame:
+        """Half of the columns rest at their rarest category, or 3 deviations out."""
+        rng, group = np.random.default_rng(0), X[:n_rows].copy()
+        for name in rng.choice(X.columns, -(-X.shape[1] // 2), replace=False):
+            if X[name].dtype == "category":
+                group.loc[:, name] = (
+                    X[name].value_counts().loc[lambda x: x > 0].idxmin()
+                )
+            else:
+                levels = rng.normal(rng.choice([-3, 3]), 0.2, n_rows)
+                group[name] = X[name].mean() + X[name].std() * levels
+        return group
+
+    def farthest_class(table: Frame) -> tuple[Frame, Frame]:
+        coded = Frame(by_hand().fit_transform(inputs(table)))
+        centres = (coded - coded.mean()).groupby(table.target, observed=True).mean()
+        is_odd = table.target == (centres**2).sum(axis=1).idxmax()
+        return inputs(table[~is_odd]), inputs(table[is_odd])
+
+    figures = {}
+    for name, share in zip([*STUCK, *FAR_CLASSES], cycle([0.02, 0.05, 0.1])):
+        table = read(folder, name, N_ROWS)
+        if name in FAR_CLASSES:
+            usual, odd = farthest_class(table)
+        else:
+            usual, odd = inputs(table)[500:], stuck(inputs(table), 500)
+        train, is_odd = joined(usual, odd[: round(len(usual) * share / (1 - share))])
+        with warnings.catch_warnings(action="ignore"):
+            figures[f"{name} {is_odd.mean():.0%}"] = areas(train, None, is_odd)[0]
+    show(Frame(figures).T)
+
+
 def cells(folder: Path) -> None:
     """ROC AUC for rows with one corrupted cell, and how often that is the oddest"""
 
@@ -131,7 +175,11 @@ def cells(folder: Path) -> None:
 
 
 def cost(folder: Path) -> None:
-    """seconds to score 100,000 rows of adult, after a fit on as many"""
+    """seconds to fit two small tables, and to fit and score 100,000 rows of adult"""
+    for n_rows, n_columns in (2000, 20), (140, 60):
+        small = make_classification(n_rows, n_columns, random_state=0)[0]
+        fit = partial(skboltz.RBMOutlierDetector(random_state=0).fit, small)
+        print(f"our fit of {n_rows} x {n_columns} {race({'': fit}, 2)['']:.1f}")
     X = inputs(read(folder, "adult", 10**6))
     train, test = (X.sample(10**5, replace=True, random_state=seed) for seed in (0, 1))
     detector, coder = skboltz.RBMOutlierDetector(random_state=0), by_hand().fit(train)
@@ -147,4 +195,4 @@ def cost(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [clean, contaminated, cells, cost])
+    run_sections(__doc__, [clean, contaminated, far, cells, cost])

@@ -1,29 +1,35 @@
 """The detector of odd rows and their odd cells."""
 
+import math
 import warnings
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array
-from .._checks import check_finite
+from .._checks import check_count, check_finite
 from .._data.codecs import Mixed
 from .._data.containers.column_types import ColumnTypes
 from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
-from .._data.containers.table import shaped_like
-from .._data.folds import N_FOLDS, hashes, training_weights
-from .._data.rows import Rows, blocks
+from .._data.containers.listing import cell_list
+from .._data.containers.series import is_frame
+from .._data.containers.table import is_table, shaped_like
+from .._data.folds import states_of, training_weights
+from .._data.neighbourhoods import neighbourhoods, places_of
+from .._data.rows import Rows
 from .._data.storage import Matrix
 from .._data.tables.learning import sampled
-from .._machines.density import Density
+from .._machines.autoregressive import Autoregressive
+from .._machines.detector import FIRST_TERM, Detector, blend_of, threshold
+from .._machines.limits import Limits
 from .._machines.streams import Seed, new_streams
-from .._machines.surprise import oddness, surprise
+from .._machines.surprise import layout, oddness
 from .._recipes.autoregressive import DETECTOR_OPTIONS, smooth_options
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
@@ -33,10 +39,10 @@ from .common.validation import check_table
 from .density.autoregressive_rbm import AutoregressiveRBM
 from .density.base import DensityModel
 
-# So many training rows give a median, and so many a threshold.
-_N_CENTRING, _N_RANKED = 1024, 20_000
-# Tukey's fence, in ranges between the quartiles.
-_FENCE = 1.5
+# So many training rows give a median, and so many limits and a threshold.
+_N_CENTRING, _N_RANKED = 512, 20_000
+# By default `odd_cells` lists those that are as rare as one in so many.
+_RARE = 1000
 
 
 class Explanation(NamedTuple):
@@ -58,11 +64,11 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     ----------
     estimator : estimator, default=None
         Any of this package's densities, which is cloned for each fold. None is a small
-        `AutoregressiveRBM`. With that kind, a row is odd by its density and by its
-        oddest cell, and with any other by its density alone. None needs log Z.
+        `AutoregressiveRBM`. With that kind, a row is odd by its density, by its oddest
+        cell or by its distance from most rows. With any other, only the density counts.
     contamination : float or "auto", default="auto"
         The share of the training rows to flag, in (0, 0.5]. "auto" flags the scores
-        that lie 1.5 interquartile ranges under the first quartile.
+        that lie far out in the tail of the others, about 1% of clean rows.
     column_types : dict, default=None
         What some columns of a table hold, as on `MixedRBM`.
     device : str, default="cpu"
@@ -130,8 +136,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         -------
         scores : ndarray of shape (n_samples,)
         """
-        X = self._checked(X)
-        return self._scores(X, np.arange(X.shape[0]))
+        X, detector = self._checked(X), detector_of(self)
+        return detector.scores(detector.terms(X, np.arange(X.shape[0])))
 
     @lazy_on_dask
     def decision_function(self, X: Native) -> Array:
@@ -179,16 +185,54 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             and more for a value far from those of the training rows.
             ``expected`` has the likeliest category or the mean number.
         """
-        checked, coding = self._checked(X), self._coding
-        surprises, expected = np.zeros((2, *checked.shape))
-        for fold, rows, cells in self._by_fold(checked, np.arange(checked.shape[0])):
-            model = self._models[fold]
-            _, surprises[rows], found = surprise(model, cells, coding)
-            expected[rows] = coding.translated(found, model.codec)
+        checked, coding = self._checked(X), self._reading_codec()
+        surprises, expected = detector_of(self).explained(checked)
         return Explanation(
             shaped_like(X, surprises),
             shaped_like(X, expected, coding.fields, coding.library),
         )
+
+    def odd_cells(self, X: Native, n: int | None = None) -> Native:
+        """List the cells to check, oddest first.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to search.
+        n : int, default=None
+            How many cells to list. None lists those whose chance is under 1 in 1,000,
+            or after a smaller fit, under that of one training row.
+
+        Returns
+        -------
+        cells : DataFrame or structured ndarray
+            A table in the library of X. ``row`` is the index label or else the
+            position, ``column`` the name or position, and ``value`` the cell as it was
+            given. ``expected`` and ``surprise`` are as in `explain`.
+        """
+        count = None if n is None else check_count(n, "n")
+        checked, detector = self._checked(X), detector_of(self)
+        if not is_frame(X):
+            X = checked.source if is_table(checked) else checked
+            X = X.toarray() if sparse.issparse(X) else X
+        surprises, expected = detector.explained(checked)
+        if count is None:
+            rarity = min(_RARE, *(each.n_rows for each in detector.models))
+            count = int(np.sum(surprises > math.log(rarity)))
+        oddest = np.argsort(-surprises, axis=None, kind="stable")[:count]
+        coding = detector.coding
+        expected = shaped_like(X, expected, coding.fields, coding.library)
+        return cell_list(X, oddest, expected, surprises)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_centres" in state and "_blend" not in state:  # Format 4 had one term.
+            n_states = places_of(Mixed(**state["_codec"]))[1][-1] + 1
+            state = state | {
+                "_blend": FIRST_TERM,
+                "_limits": [[] for _ in state["_centres"]],
+                "_neighbourhoods": np.zeros((n_states, 1)),
+            }
+        super().__setstate__(state)
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted:
@@ -199,16 +243,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             else "all"
         )
 
-    @property
-    def _coding(self) -> Mixed:
-        return Mixed(**self._codec)
-
     def _reading_codec(self) -> Mixed:
-        return self._coding
-
-    @property
-    def _models(self) -> list[Density]:
-        return list(map(model_of, self.estimators_))
+        return Mixed(**self._codec)
 
     def _checked(self, X: Native) -> Matrix:
         check_is_fitted(self)
@@ -220,13 +256,13 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     def _learn(self, call: Call) -> None:
         X, share, template = call.X, self._share(), self._template()
         weight = np.ones(X.shape[0]) if call.weight is None else call.weight
-        self._codec = Mixed.learn(X, call.weight, streaming=False)[0].saved()
+        coding, cells = Mixed.learn(X, call.weight, streaming=False)
         rng = new_streams(self.random_state)[1]
         if self.estimator is None:
             template.set_params(**smooth_options(int(np.count_nonzero(weight))))
         self.estimators_: list[DensityModel] = []
-        centres = []
-        for fold, own in enumerate(training_weights(self._coding, X, weight)):
+        self._codec, self._limits, centres = coding.saved(), [], []
+        for fold, own in enumerate(training_weights(coding, X, weight)):
             inner = new_part(self, template, rng)
             journal = call.journal.for_stage(f"fold {fold + 1}")
             recipe = recipe_of(inner)
@@ -234,10 +270,12 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
                 warnings.filterwarnings("ignore", "Column ")
                 job = recipe.job(None, X, own, journal)
             self.estimators_.append(trained_part(inner, recipe, None, job, X))
-            cells = Rows(job.rows.table, X.shape[1]).read(
-                sampled(X, own, _N_CENTRING), float
-            )
-            centres.append(np.median(oddness(model_of(self.estimators_[-1]), cells)))
+            model, limits = model_of(self.estimators_[-1]), Limits()
+            if is_autoregressive := isinstance(model, Autoregressive):
+                limits = Limits.learn(model.codec, _some(job.rows, own, _N_RANKED))
+            some = _some(job.rows, own, _N_CENTRING)
+            centres.append(np.median(oddness(model, some, limits)[:, 0]))
+            self._limits.append(list(limits))
         self._centres, self.history_ = np.array(centres), call.journal.history
         self.stages_ = [
             stage | {"stage": f"fold {fold + 1}"}
@@ -245,12 +283,17 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             for stage in each.stages_
         ]
 
+        states = states_of(coding, _some(cells, weight, _N_RANKED))
+        # The latest rows lie at the edge of all, but are no farther for that.
+        columns, _, tells_time = layout(coding)
+        runs_on = np.broadcast_to(np.isfinite(limits.horizon), X.shape[1])[columns]
+        self._neighbourhoods = neighbourhoods(coding, states, ~(runs_on & tells_time))
+        self._blend = FIRST_TERM
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
-        scores = self._scores(X, index)
-        levels = [0.25, 0.75] if share is None else [share]
-        how = {"weights": weight[index], "method": "inverted_cdf"}
-        low, *high = np.quantile(scores, levels, **how if np.ptp(weight[index]) else {})
-        self.offset_ = float(low - _FENCE * (high[0] - low) if high else low)
+        terms = detector_of(self).terms(X, index)
+        if is_autoregressive:
+            self._blend = blend_of(terms)
+        self.offset_ = threshold(detector_of(self).scores(terms), weight[index], share)
 
     def _share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":
@@ -272,22 +315,20 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             )
         return self.estimator
 
-    def _scores(self, X: Matrix, index: Array) -> Array:
-        scores, models = np.zeros(len(index)), self._models
-        for fold, places, cells in self._by_fold(X, index):
-            scores[places] = self._centres[fold] - oddness(models[fold], cells)
-        return scores
 
-    def _by_fold(self, X: Matrix, index: Array) -> Iterator[tuple[int, Array, Array]]:
-        """Yield a fold, places in ``index``, and those rows as its model's cells."""
-        folds = hashes(self._coding, X, index)[0] % N_FOLDS
-        for fold, model in enumerate(self._models):
-            places = np.flatnonzero(folds == fold)
-            cells = Rows(model.codec.cells_of(X), X.shape[1])
-            for part in blocks(len(places), X.shape[1]):
-                yield fold, places[part], cells.read(index[places[part]], np.float64)
+def detector_of(estimator: RBMOutlierDetector) -> Detector:
+    state = vars(estimator)
+    return Detector(
+        coding=Mixed(**state["_codec"]),
+        neighbourhoods=state["_neighbourhoods"],
+        models=list(map(model_of, estimator.estimators_)),
+        limits=[Limits(*each) for each in state["_limits"]],
+        centres=state["_centres"],
+        blend=state["_blend"],
+    )
 
 
-def folding_of(detector: RBMOutlierDetector) -> tuple[Mixed, Array]:
-    """Get the coding that is hashed, and each fold's usual oddness."""
-    return Mixed(**vars(detector)["_codec"]), vars(detector)["_centres"]
+def _some(rows: Rows, weight: Array, most: int) -> Array:
+    """Read the cells of a sample of the rows that have weight."""
+    index = sampled(rows.table, weight, most)
+    return Rows(rows.table, rows.table.shape[1]).read(index, float)

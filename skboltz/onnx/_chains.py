@@ -1,6 +1,6 @@
-"""An autoregressive model as a graph: its likelihood, and how odd a row is to it.
+"""An autoregressive model as a graph.
 
-Each is a loop over the groups of units, which takes a group's constants from tables.
+Its likelihood is a loop over the groups of units, whose constants come from tables.
 """
 
 import math
@@ -9,27 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import Array
-from .._data.tables.base import UNKNOWN, Column
-from .._data.tables.categories import Categories
-from .._data.tables.numbers import TAIL_POWER, TAIL_SCALE, Numbers
+from .._data.tables.base import UNKNOWN
 from .._machines.autoregressive import Autoregressive
-from .._machines.surprise import N_ORDERS, ODDEST_WEIGHT
 from ._graph import (
     DOUBLE,
     INTEGER,
     Tensor,
     apply,
-    is_nan,
-    log,
     logsumexp,
     look_up,
-    padded,
     repeat,
     softmax,
     where,
 )
 from ._layers import rectified_layers
-from ._tables import BEYOND, by_part, states_of
 
 # The score of a state that a group does not have.
 _NEVER = -1e30
@@ -124,60 +117,5 @@ def log_likelihood(model: Autoregressive, states: Tensor) -> Tensor:
     return Chain(model).log_likelihood(where(is_empty, missing, states), model.orders)
 
 
-def oddness(model: Autoregressive, X: Tensor) -> Tensor:
-    """As in `surprise._by_chain_rule`."""
-    chain, parts, cells = Chain(model), model.codec.parts, by_part(model.codec, X)
-    widths = padded([each.log_widths for each in parts], 0)
-    n_used = np.array([each.n_used for each in parts], float)
-
-    def step(group: Tensor, *carried: Tensor) -> list[Tensor]:
-        cells, states, field, total, excesses = carried
-        scores = chain.scores(chain.top(field - chain.added(states, group)), group)
-        own, chosen = states.take(group.reshape(1)), chain.chosen(states, group)
-        is_value = (own >= 0) & (own < look_up(n_used, group))
-        within = where(own.equals(UNKNOWN), math.log(model.n_rows + 1), 0.0)
-        within = where(is_value, _remoteness(parts, cells, group), within)
-        chances, width = chain.of_values(scores, group), look_up(widths, group)
-        usual = (chances * (width - log(chances))).sum()
-        cost = within + where(is_value, (chosen * width).sum(), usual)
-        excess = cost - chain.log_chance(scores, chosen) - usual
-        excesses = where(is_own(group, len(parts)), excess, excesses)
-        return [cells, states, field, total + cost, excesses]
-
-    states = states_of(model.codec, cells)
-    total = 0 - chain.log_likelihood(states, model.orders[:N_ORDERS])
-    start = cells, states, chain.whole_field(states), total, 0 * states
-    *_, total, excesses = repeat(len(parts), step, *start)
-    return total + ODDEST_WEIGHT * logsumexp(excesses)
-
-
 def is_own(group: Tensor, n_groups: int) -> Tensor:
     return apply("Equal", group.cast(INTEGER), np.arange(n_groups))
-
-
-def _remoteness(parts: list[Column], cells: Tensor, group: Tensor) -> Tensor:
-    """As `Column.remoteness`: a number's term and a category's, one of which is 0."""
-    own = cells.take(group.reshape(1))
-    own = where(is_nan(own), 0.0, own.clip(-BEYOND / 2, BEYOND / 2))
-    ends = [
-        x.ends if isinstance(x, Numbers) else np.array([-1, 1]) * BEYOND for x in parts
-    ]
-    knots = look_up(
-        padded([np.r_[-BEYOND * 2, x.ravel(), BEYOND * 2] for x in ends]), group
-    )
-    after = (own > knots).cast(DOUBLE).sum()
-    distances = (own - look_up(knots, after - 1)).at_most(look_up(knots, after) - own)
-    scales = TAIL_SCALE * np.array([getattr(x, "spread", 1) or 1 for x in parts])
-    is_outside = after - 2 * (after // 2)
-    nats = TAIL_POWER * log(1 + is_outside * distances / look_up(scales, group))
-
-    # The last level stands for all that are not listed.
-    levels: list[Array] = [
-        np.r_[x.levels, BEYOND] if isinstance(x, Categories) else np.zeros(0)
-        for x in parts
-    ]
-    found = [x.remoteness(y) for x, y in zip(parts, levels, strict=True)]
-    others = np.array([each[-1] if len(each) else 0 for each in found], float)
-    is_level = own.equals(look_up(padded(levels), group)).cast(DOUBLE)
-    steps = look_up(padded(found, 0) - others[:, None], group)
-    return nats + (is_level * steps).sum() + look_up(others, group)

@@ -35,7 +35,7 @@ from .._backend import Array
 from .._data.codecs import Mixed
 from .._estimators.common.base import Estimator
 from .._estimators.density.imputer import RBMImputer
-from .._estimators.outliers import RBMOutlierDetector
+from .._estimators.outliers import RBMOutlierDetector, detector_of
 from ._fields import needs_text
 from ._filling import SPELLED, fills_by_column, imputed, kept_columns
 from ._graph import (
@@ -47,7 +47,8 @@ from ._graph import (
     where,
 )
 from ._inputs import Inputs, is_text, legal_name, loses_digits, matched, unmerged
-from ._methods import first_model, outlier_scores, predict, predict_proba, transform
+from ._methods import first_model, predict, predict_proba, transform
+from ._outliers import outlier_scores
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
@@ -246,7 +247,7 @@ def _results(
     if isinstance(model, RBMImputer):
         return imputed(model, inputs)
     if isinstance(model, RBMOutlierDetector):
-        scores = outlier_scores(model, inputs)
+        scores = outlier_scores(detector_of(model), inputs)
         decisions = scores - model.offset_
         return [where(decisions >= 0, 1.0, -1.0), decisions, scores][:n_outputs]
     method: Callable[[BaseEstimator, Tensor], Tensor] = transform

@@ -4,43 +4,35 @@ A row for which the estimator would raise an error gets NaN, since a graph canno
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._data.codecs.standard import Standard
-from .._data.folds import fold_keys
 from .._data.rows import Rows
 from .._estimators.bayes.classifier import GenerativeBayesClassifier
 from .._estimators.common.transformer import model_of
 from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
-from .._estimators.outliers import RBMOutlierDetector, folding_of
+from .._estimators.outliers import RBMOutlierDetector
 from .._estimators.supervised.regressor import trend_of
 from .._machines.autoregressive import Autoregressive
 from .._machines.base import ALL_LAYERS, TOP_LAYER, Model
-from .._machines.density import Density, EnergyBased
 from .._machines.labelled import Labelled
 from .._machines.replicated import FAINT, ROW_LENGTH
 from .._machines.tuned import Tuned
 from .._machines.unrolled import Unrolled
-from ._chains import log_likelihood, oddness
+from ._chains import log_likelihood
 from ._coding import are_refused, encode, in_linear_code
 from ._graph import (
     Tensor,
-    apply,
     hstack,
     is_nan,
     logsumexp,
-    look_up,
-    on_any_rows,
     softmax,
     sqrt,
     where,
 )
-from ._inputs import Inputs
 from ._layers import forward, hidden_layers, label_scores, tuned_inputs
 from ._likelihoods import log_numerator
 from ._tables import by_part, passed_through, states_of
@@ -143,36 +135,3 @@ def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
         scores += classifier.offsets_[used]
     proba = softmax(scores) @ np.equal.outer(used, range(len(prior)))
     return where(are_refused(codec, X), np.nan, proba)
-
-
-def outlier_scores(detector: RBMOutlierDetector, inputs: Inputs) -> Tensor:
-    """As `score_samples`. Each fold's model gets only its own rows."""
-    (coding, centres), width = folding_of(detector), detector.n_features_in_
-    cells, keys = inputs.cells(coding), fold_keys(coding)
-    states = states_of(coding, by_part(coding, cells))
-    sizes = np.array(list(map(len, keys)))
-    places = where(states < 0, states + sizes, states) + (np.cumsum(sizes) - sizes)
-    hashes = look_up(np.concatenate(keys), places).sum(1)
-    folds = apply("Mod", hashes, len(centres)).reshape(-1)
-    scores = 0 * states.take([0])
-    for fold, model in enumerate(map(model_of, detector.estimators_)):
-        picks = apply("Transpose", apply("NonZero", apply("Equal", folds, fold)))
-        own = inputs.cells(model.codec).take(picks.reshape(-1), axis=0)
-        found = centres[fold] - on_any_rows(partial(_oddness, model), own, width)
-        scores = apply("ScatterND", scores, picks, found)
-    return scores
-
-
-def _oddness(model: Density, X: Tensor) -> Tensor:
-    codec = model.codec
-    if isinstance(model, Autoregressive):
-        found = oddness(model, X)
-    elif codec.reads_tables:
-        raise NotImplementedError(
-            "on a table, its estimator must be an AutoregressiveRBM, as the default is"
-        )
-    else:
-        found = codec.log_volumes(Rows(None, 0)) - log_numerator(
-            cast(EnergyBased, model), encode(codec, X)
-        )
-    return where(are_refused(codec, X), np.nan, found)

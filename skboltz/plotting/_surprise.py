@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 from .._backend import Array
 from .._checks import check_count
 from .._data.containers.libraries import Native
+from .._data.containers.listing import row_labels
 from .._data.containers.series import is_frame
 from .._estimators.common.subject import find_subject
 from .._estimators.outliers import RBMOutlierDetector
@@ -76,7 +77,7 @@ class SurpriseDisplay(Display):
         n_rows: int = 10,
         ax: Axes | None = None,
     ) -> Self:
-        """Draw the oddest rows of a table, labelled by their positions.
+        """Draw the oddest rows of a table, with its index labels or else positions.
 
         Parameters
         ----------
@@ -99,11 +100,9 @@ class SurpriseDisplay(Display):
                 f"estimator must be an RBMOutlierDetector; got {detector!r}."
             )
         table = subject.inputs(X)
-        oddest = np.argsort(detector.score_samples(table), kind="stable")[
-            :count
-        ].tolist()
+        oddest = np.argsort(detector.score_samples(table), kind="stable")[:count]
         if is_frame(table):
-            rows = nw.from_native(table, eager_only=True)[oddest].to_native()
+            rows = nw.from_native(table, eager_only=True)[oddest.tolist()].to_native()
         else:
             rows = check_array(
                 table, accept_sparse="csr", dtype=None, ensure_all_finite=False
@@ -115,7 +114,7 @@ class SurpriseDisplay(Display):
             surprise,
             values=_objects(rows),
             expected=expected,
-            row_names=oddest,
+            row_names=row_labels(table, oddest),
             feature_names=names,
         ).plot(ax)
 

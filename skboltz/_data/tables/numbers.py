@@ -197,10 +197,7 @@ class Numbers(Column):
         distances = np.minimum(cells - knots[after - 1], knots[after] - cells) * (
             after % 2
         )
-        nats: Array = TAIL_POWER * np.log1p(
-            distances / (TAIL_SCALE * (self.spread or 1))
-        )
-        return nats
+        return tail_cost(distances / (self.spread or 1))
 
     @property
     def log_widths(self) -> Array:
@@ -266,6 +263,11 @@ class Numbers(Column):
         else:
             values = values.clip(lows, highs).clip(*self.range)
         return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
+
+
+def tail_cost(deviations: Array) -> Array:
+    nats: Array = TAIL_POWER * np.log1p(deviations / TAIL_SCALE)
+    return nats
 
 
 def _claims(found: Histogram) -> Array:
