@@ -49,7 +49,7 @@ def bulk(
 
 def few_of(n_values: Array | int) -> Array:
     """Say how many values can be wild. More are a group that is worth learning."""
-    few: Array = np.int64(np.sqrt(n_values) / 2) * (n_values >= FEWEST_VALUES)
+    few: Array = np.sqrt(n_values).astype(int) // 2 * (n_values >= FEWEST_VALUES)
     return few
 
 

@@ -80,7 +80,8 @@ def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
     """As in `surprise`. A loop asks the network about each group."""
     chain, parts, cells = Chain(model), model.codec.parts, by_part(model.codec, X)
     columns, is_first, tells_time = layout(model.codec)
-    is_later = ((limits.high < X) & (limits.horizon >= X)).take(columns) & tells_time
+    is_later = (X - limits.high > 0) & (X - limits.horizon <= 0)
+    is_later = is_later.take(columns) & tells_time
     states = where(is_later, float(UNKNOWN), states_of(model.codec, cells))
     is_value = (states >= 0) & (states < [each.n_used for each in parts])
     beyond = where(is_value & is_first, _distances(limits, X).take(columns), 0.0)
