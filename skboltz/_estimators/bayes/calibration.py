@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from ..._backend import Array
 
@@ -11,17 +11,11 @@ from ..._backend import Array
 _COMMON_PULL, _CLASS_PULL, _OFFSET_PULL = 0.1, 10.0, 1.0
 # A log-posterior below this is as good as impossible.
 FLOOR = -1e6
-_COOLING_STEPS = 4
 
 
 def calibrated(temperatures: Array, offsets: Array, log_posterior: Array) -> Array:
     mended: Array = log_softmax(log_posterior / temperatures + offsets, axis=1)
     return mended
-
-
-def prior_offsets(prior: Array, temperature: float) -> Array:
-    """Get the offsets that leave the priors as they were before this temperature."""
-    return (1 - 1 / temperature) * np.log(np.where(prior > 0, prior, 1))
 
 
 def hold_out_by_class(codes: Array, n_classes: int, fraction: float) -> Array:
@@ -38,10 +32,10 @@ def hold_out_by_class(codes: Array, n_classes: int, fraction: float) -> Array:
 
 
 def fit_calibration(
-    log_posterior: Array, codes: Array, weight: Array | None, prior: Array
+    log_posterior: Array, codes: Array, weight: Array, prior: Array
 ) -> tuple[Array, Array]:
     """Lower the log loss of held-out rows, with each class weighted to its prior."""
-    n_classes, weight = len(prior), np.ones(len(codes)) if weight is None else weight
+    n_classes = len(prior)
     weight = weight * prior[codes] / np.bincount(codes, weight)[codes]
     weight *= len(codes) / max(weight.sum(), np.finfo(float).tiny)
     scores = np.maximum(log_posterior, FLOOR)
@@ -69,25 +63,3 @@ def loss(
     gradient = np.concatenate([[by_own.sum()], by_own, weight @ errors])
     total = pulls @ values**2 / 2 - weight @ log_proba[rows, codes]
     return float(total), gradient + pulls * values
-
-
-def balancing_offsets(
-    log_posterior: Array, prior: Array, weight: Array | None
-) -> Array:
-    """Find the offsets with which each class gets its prior's share of the rows."""
-    used = prior > 0
-    scores = np.maximum(log_posterior[:, used], FLOOR)
-    wanted = prior[used] / prior.sum()
-
-    def mismatch(offsets: Array, scores: Array) -> tuple[float, Array]:
-        totals = logsumexp(scores + offsets, axis=1)
-        shares = np.average(np.exp(scores + offsets - totals[:, None]), 0, weight)
-        return np.average(totals, 0, weight) - wanted @ offsets, shares - wanted
-
-    # The problem is convex, but all but flat far from its answer: so cool towards it.
-    found = -scores.mean(axis=0)
-    for heat in np.geomspace(max((scores + found).std(), 1), 1, _COOLING_STEPS):
-        found = heat * minimize(mismatch, found / heat, (scores / heat,), jac=True).x
-    offsets = np.zeros(len(prior))
-    offsets[used] = found - found.mean()
-    return offsets

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs import Codec
-from ..._data.codecs.by_class import coding_by_class
+from ..._data.codecs.by_class import SharedCoding, coding_by_class
 from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
@@ -36,24 +35,20 @@ from ..density.base import DensityModel
 from ..density.restricted import RBMS
 from ..supervised.base import Classifier
 from ..supervised.labels import Mark
-from .calibration import calibrated, hold_out_by_class
-from .default_densities import DefaultDensities
-from .densities import BoltzmannDensities, Densities, check_density, sample_density
+from .calibration import calibrated, fit_calibration, hold_out_by_class
+from .densities import (
+    BoltzmannDensities,
+    DefaultRBMs,
+    Densities,
+    check_density,
+    sample_density,
+)
 from .mixture import Mixture, warn_of_misfits
-from .semi_supervised import Verdict, cross_validated
-
-_N_JUDGED_ROWS = 4000
+from .semi_supervised import EM
 
 
 def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
     return classifier.estimator is None or hasattr(classifier.estimator, "partial_fit")
-
-
-def _with_absent_classes(counts: Array, before: Array) -> Array:
-    """Let a class that a warm start does not see keep the share that it had."""
-    is_absent = counts == 0
-    scale = counts.sum() / (before[~is_absent].sum() or counts.sum() or 1)
-    return np.where(is_absent, scale * before, counts)
 
 
 @dataclass(eq=False, repr=False)
@@ -86,9 +81,9 @@ class GenerativeBayesClassifier(Classifier):
         shares them out by the posterior, and trains the densities further. NaN stands
         for any missing label. With None, -1 is a class like any other.
     n_em_iter : int, default=10
-        The most rounds of EM. Each costs about as much as a fit on all rows. Given 20
-        labels or more, `fit` runs only as many rounds as clearly help in a
-        cross-validation on those, which may be none.
+        The most rounds of EM. Given 20 labels or more, `fit` runs only as many as
+        clearly help in a cross-validation on those, which may be none. In a round, a
+        density of this package's trains for only a few epochs.
     column_types : dict, default=None
         What some columns of a table hold, as on `MixedRBM`.
     warm_start : bool, default=False
@@ -304,39 +299,40 @@ class GenerativeBayesClassifier(Classifier):
     def _mixture(
         self, X: Matrix, weight: Array | None, streaming: bool = False
     ) -> Mixture:
-        first, is_default = self.estimators_[0], self.estimator is None
-        if isinstance(first, DensityModel):
-            if (codec := self._fitted_codec()) is None:
-                recipe = recipe_of(first)
-                options = {"chosen": is_default, "streaming": streaming}
-                options |= recipe.codec_options
-                coding = coding_by_class(
-                    recipe.kind_for(X, weight), X, weight, **options
-                )
-                recipe.check_memory(coding.rows.n_features, len(self.classes_))
-            else:
-                coding = coding_by_class(codec, X, weight, training=streaming)
-                if coding.codec is not None and coding.codec is not codec:
-                    # A class that has no row in this chunk must read as the others do.
-                    self.estimators_: list[BaseEstimator] = [
-                        holding(each, model_of(each).with_codec(coding.codec))
-                        if each.__sklearn_is_fitted__()
-                        else each
-                        for each in self.estimators_
-                    ]
-            has_common_start = is_default and coding.codec is not None
-            family = DefaultDensities if has_common_start else BoltzmannDensities
-            densities: Densities = family(coding)
+        if isinstance(self.estimators_[0], DensityModel):
+            coding = self._coding(X, weight, streaming)
+            is_own = self.estimator is None and coding.codec is not None
+            family = DefaultRBMs if is_own else BoltzmannDensities
+            densities: Densities = family(coding, streaming)
         else:
-            densities = Densities(X, weight)
+            densities = Densities(X, weight, streaming)
         prior = self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
+
+    def _coding(self, X: Matrix, weight: Array | None, streaming: bool) -> SharedCoding:
+        if (codec := self._fitted_codec()) is None:
+            recipe = recipe_of(self.estimators_[0])
+            options = {"chosen": self.estimator is None, **recipe.codec_options}
+            kind = recipe.kind_for(X, weight)
+            coding = coding_by_class(kind, X, weight, streaming=streaming, **options)
+            recipe.check_memory(coding.rows.n_features, len(self.classes_))
+            return coding
+        coding = coding_by_class(codec, X, weight, training=streaming)
+        if coding.codec is not None and coding.codec is not codec:
+            # A class that has no row in this chunk must read as the others do.
+            self.estimators_: list[BaseEstimator] = [
+                holding(each, model_of(each).with_codec(coding.codec))
+                if each.__sklearn_is_fitted__()
+                else each
+                for each in self.estimators_
+            ]
+        return coding
 
     def _start(self, X: Matrix, weight: Array | None, n_rows: int | None) -> None:
         n_classes = len(self.classes_)
         if self.estimator is None:
             kind = choose_visible(X, weight)
-            size = n_hidden(self.n_features_in_, n_rows, n_classes, kind.reads_tables)
+            size = n_hidden(self.n_features_in_, n_rows, n_classes)
             template = RBMS[kind.name](size)
         else:
             template = check_density(self.estimator)
@@ -348,76 +344,66 @@ class GenerativeBayesClassifier(Classifier):
         self.estimators_ = [new_part(self, template, rng) for _ in range(n_classes)]
 
     def _learn(self, call: Call) -> None:
-        X, weight, journal, streaming = (
-            call.X,
-            call.weight,
-            call.journal,
-            call.streaming,
-        )
+        X, journal, streaming = call.X, call.journal, call.streaming
         codes = self._learn_labels(call)
         if call.resume:
             resumed = partial(resumed_part, self, template=self.estimator)
             self.estimators_ = list(map(resumed, self.estimators_))
         else:
-            self._start(X, weight, None if streaming else len(codes))
+            self._start(X, call.weight, None if streaming else len(codes))
         n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
-        n_classes = len(self.classes_)
-        counts = np.bincount(codes, weight, n_classes + 1)[:-1]
-        is_new = not self.class_count_.any()
-        if streaming:
-            self.class_count_ = counts + self.class_count_
-        else:
-            self.class_count_ = _with_absent_classes(counts, self.class_count_)
-        if not self.class_count_.any():
-            raise ValueError("No row so far has both a label and some weight.")
-        self.class_prior_ = self._prior()
-        mixture = self._mixture(X, weight, streaming)
+        weight = np.ones(len(codes)) if call.weight is None else call.weight
+        self._count_classes(codes, weight, streaming)
+        mixture = self._mixture(X, call.weight, streaming)
         self.input_range_ = mixture.densities.input_range
 
         # A row that no density learns from gets the code -1.
-        own = codes.copy() if weight is None else np.where(weight > 0, codes, -1)
+        own = np.where(weight > 0, codes, -1)
         held_out = self._hold_out(own, streaming)
         own[held_out] = -1
-        unknown = np.flatnonzero((own == n_classes) & (n_rounds > 0))
+        unknown = np.flatnonzero((own == len(self.classes_)) & (n_rounds > 0))
+        if not (call.resume or streaming):
+            prepare = partial(mixture.densities.prepare, mixture.models[0], own >= 0)
+            journal.run_to_completion(
+                partial(prepare, journal.for_stage("all classes"))
+            )
+        untrained = replace(mixture)
+        mixture.fit(own, journal)
 
         def finish() -> None:
-            verdict = Verdict(1)
+            em, temperature = EM(mixture, own, unknown, weight), 1.0
             if len(unknown) and not journal.is_interrupted:
-                if not streaming:
-                    verdict = cross_validated(
-                        start, own, unknown, weight, n_rounds, journal
-                    )
-                rounds = mixture.em_rounds(own, unknown, weight, journal, streaming)
-                list(islice(rounds, verdict.n_rounds))
+                temperature = em.run(untrained, n_rounds, journal)
             if streaming or journal.is_interrupted:  # log Z waits until it is needed.
                 return
             if len(held_out):
-                found = mixture.calibration(held_out, codes, weight)
+                plain = mixture.rough_posterior(held_out)
+                self.temperatures_, self.offsets_ = fit_calibration(
+                    plain, codes[held_out], weight[held_out], mixture.prior
+                )
             elif len(unknown):
-                mixture.normalize(run_lengths.DEFAULT.shortest_annealing)
-                found = mixture.cooled(verdict.temperature, unknown, weight)
+                self.temperatures_, self.offsets_ = em.calibration(temperature)
             else:
-                rows = np.random.default_rng(0).permutation(np.flatnonzero(own >= 0))
-                judged = np.sort(rows[:_N_JUDGED_ROWS])
-                self._n_annealing_steps = mixture.normalize_for_decisions(judged)
-                return
-            self.temperatures_, self.offsets_ = found
+                self._n_annealing_steps = mixture.normalize_for_decisions(own >= 0)
 
-        if is_new and not streaming:
-            prepare, stage = mixture.densities.prepare, journal.for_stage("all classes")
-            journal.run_to_completion(
-                partial(prepare, mixture.models[0], own >= 0, stage)
-            )
-        start = replace(mixture)
-        mixture.train(partial(np.equal, own), journal, streaming)
         journal.run_to_completion(finish)
         self.estimators_ = mixture.models
-        self.history_, self.stages_ = (
-            self._by_class("history_"),
-            self._by_class("stages_"),
-        )
+        self.history_ = self._by_class("history_")
+        self.stages_ = self._by_class("stages_")
         if not (streaming or journal.is_interrupted):
             warn_of_misfits(self.estimators_, self.classes_, mixture.prior)
+
+    def _count_classes(self, codes: Array, weight: Array, streaming: bool) -> None:
+        counts = np.bincount(codes, weight, len(self.classes_) + 1)[:-1]
+        before, is_absent = self.class_count_, counts == 0
+        if streaming:
+            self.class_count_ = counts + before
+        else:  # A class that a warm start does not see keeps the share that it had.
+            scale = counts.sum() / (before[~is_absent].sum() or counts.sum() or 1)
+            self.class_count_ = np.where(is_absent, scale * before, counts)
+        if not self.class_count_.any():
+            raise ValueError("No row so far has both a label and some weight.")
+        self.class_prior_ = self._prior()
 
     def _by_class(self, name: str) -> list[Figures]:
         """Join the densities' histories, or their stages."""

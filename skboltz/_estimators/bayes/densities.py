@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -14,16 +15,20 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..._backend import Array
 from ..._data.codecs.by_class import SharedCoding
+from ..._data.ordering import is_continuous
 from ..._data.ranges import value_range
 from ..._data.rows import blocks
 from ..._data.storage import Block, Matrix, map_parts
 from ..._evaluation.partition import LogPartition
 from ..._inference import run_lengths
 from ..._machines.density import Density
+from ..._machines.state import State
 from ..._machines.streams import draw_seed
 from ..._recipes.base import Recipe
+from ..._recipes.bayes import BinaryClassRecipe, ContinuousClassRecipe, for_a_round
+from ..._recipes.summary import Summary
 from ..._training.loop.journal import Journal
-from ..._training.stages import Job
+from ..._training.stages import Job, run_as_part
 from ..._training.stages.base import streams_for
 from ..common.parts import trained_part
 from ..common.transformer import model_of, recipe_of
@@ -37,9 +42,9 @@ class Densities:
     input_range: Array | None = None
     can_stop_half_way = False
 
-    def __init__(self, X: Matrix, weight: Array | None) -> None:
+    def __init__(self, X: Matrix, weight: Array | None, streaming: bool) -> None:
         value_range(X)
-        self.table, self._weight = X, weight
+        self.table, self._weight, self.streaming = X, weight, streaming
 
     def prepare(self, density: BaseEstimator, members: Array, journal: Journal) -> None:
         """Learn from the rows of all classes, before a first fit."""
@@ -54,11 +59,14 @@ class Densities:
         return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
 
     def fit(
-        self, density: BaseEstimator, members: Array, journal: Journal, streaming: bool
+        self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
     ) -> BaseEstimator:
-        """Train a copy on the rows, each with its share in ``members``."""
+        """Train a copy on the rows, each with its share in ``members``.
+
+        ``is_round`` says that this is one of EM's many steps.
+        """
         density = copy.deepcopy(density)  # A fit that fails must leave it as it was.
-        method = density.partial_fit if streaming else density.fit
+        method = density.partial_fit if self.streaming else density.fit
         weight = members if self._weight is None else members * self._weight
         index = np.flatnonzero(weight)
         if self._weight is None and (weight[index] == 1).all():
@@ -92,8 +100,8 @@ class BoltzmannDensities(Densities):
 
     can_stop_half_way = True
 
-    def __init__(self, coding: SharedCoding) -> None:
-        self._coding, self.table = coding, coding.rows.table
+    def __init__(self, coding: SharedCoding, streaming: bool) -> None:
+        self._coding, self.table, self.streaming = coding, coding.rows.table, streaming
         self.input_range = None if coding.codec is None else coding.codec.input_range
 
     def check(self, densities: Sequence[BaseEstimator]) -> None:
@@ -106,13 +114,14 @@ class BoltzmannDensities(Densities):
         return model.normalizer(n_steps)
 
     def fit(
-        self, density: BaseEstimator, members: Array, journal: Journal, streaming: bool
+        self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
     ) -> BaseEstimator:
         before = model_of(density) if density.__sklearn_is_fitted__() else None
+        recipe = self._recipe(density)
         if before is not None:
-            recipe_of(density).check_kept(before)
-        job = self._job(density, before, members, journal, streaming)
-        density, recipe = self._tailored(density, job)
+            recipe.check_kept(before)
+        job = self._job(density, before, members, journal)
+        recipe = for_a_round(recipe, len(job.rows)) if is_round else recipe
         return trained_part(density, recipe, before, job, self.table)
 
     def usable(self, density: BaseEstimator, shares: Array) -> Array:
@@ -138,20 +147,38 @@ class BoltzmannDensities(Densities):
         before: Density | None,
         members: Array,
         journal: Journal,
-        streaming: bool,
     ) -> Job:
         codec = before and before.codec
-        codec, rows = self._coding.for_training(codec, members, streaming)
+        codec, rows = self._coding.for_training(codec, members, self.streaming)
         rows = rows.few() if journal.is_interrupted else rows
         streams = streams_for(before, density.random_state)
         # Posteriors hang on differences of large numbers, so scoring is in float64.
-        return Job(rows, codec, np.float64, journal, streaming, *streams)
+        return Job(rows, codec, np.float64, journal, self.streaming, *streams)
 
-    def _tailored(
-        self, density: BaseEstimator, job: Job
-    ) -> tuple[BaseEstimator, Recipe]:
-        """Get the estimator with the options for this job, and its recipe."""
-        return density, recipe_of(density)
+    def _recipe(self, density: BaseEstimator) -> Recipe:
+        return cast(Recipe, recipe_of(density))
+
+
+class DefaultRBMs(BoltzmannDensities):
+    """The classifier's own RBMs; see `_recipes.bayes`."""
+
+    _common: State | None = None
+
+    @cached_property
+    def _is_continuous(self) -> bool:
+        return is_continuous(self._coding.rows)
+
+    def prepare(self, density: BaseEstimator, members: Array, journal: Journal) -> None:
+        if isinstance(recipe := self._recipe(density), BinaryClassRecipe):
+            job = self._job(density, None, members, journal)
+            stages = recipe.common_stages(Summary.of(job, None))
+            self._common = run_as_part(stages, None, job).state
+
+    def _recipe(self, density: BaseEstimator) -> Recipe:
+        fields = vars(recipe_of(density))
+        if self._is_continuous:
+            return ContinuousClassRecipe(**fields)
+        return BinaryClassRecipe(**fields, common=self._common)
 
 
 def _score_rows(

@@ -1,9 +1,8 @@
-"""A Bayes classifier's densities as one mixture over a table: Bayes' rule, and EM."""
+"""A Bayes classifier's densities as one mixture over a table, and Bayes' rule."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
 
 import numpy as np
 from scipy.special import expit, logsumexp
@@ -19,12 +18,9 @@ from ..._machines.misfit import warn_of_misfit
 from ..._training.loop.journal import Journal
 from ..common.transformer import model_of
 from ..density.base import DensityModel
-from .calibration import balancing_offsets, calibrated, fit_calibration, prior_offsets
 from .densities import Densities
 
-# EM leaves a row out of a class that has less of it, and ends when so few rows move.
-_LEAST_SHARE, _SETTLED = 1e-3, 1e-3
-_MAX_MOVED_SHARE = 0.005
+_N_JUDGED_ROWS, _MAX_MOVED_SHARE = 4000, 0.005
 
 
 @dataclass
@@ -49,11 +45,13 @@ class Mixture:
         tasks = (delayed(_normalized)(model, n_steps) for model in self.models)
         self.models = list(Parallel(self.n_jobs, prefer="threads")(tasks))
 
-    def normalize_for_decisions(self, index: Array) -> int | None:
+    def normalize_for_decisions(self, members: Array) -> int | None:
         """Anneal until the doubt in log Z hardly moves these rows' probabilities.
 
         Return the length that did so, or None if only the default one will do.
         """
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(members))
+        index = np.sort(rows[:_N_JUDGED_ROWS])
         for n_steps in run_lengths.DEFAULT.annealing[:2]:
             self.normalize(n_steps)
             found = self._normalizers(n_steps)
@@ -68,12 +66,8 @@ class Mixture:
 
     @cached_property
     def is_exact(self) -> bool:
-        return (
-            self.densities.log_partition(
-                self.in_use[0], run_lengths.DEFAULT.shortest_annealing
-            ).method
-            == "exact"
-        )
+        n_steps = run_lengths.DEFAULT.shortest_annealing
+        return self.densities.log_partition(self.in_use[0], n_steps).method == "exact"
 
     def joint(self, index: Array | slice, log_z: Array | float) -> Array:
         """Compute log p(x, y) for some rows."""
@@ -90,8 +84,17 @@ class Mixture:
         joint -= logsumexp(joint, axis=1, keepdims=True)
         return joint
 
+    def rough_posterior(self, index: Array) -> Array:
+        """Compute it with the shortest annealing, whose errors offsets can absorb."""
+        self.normalize(n_steps := run_lengths.DEFAULT.shortest_annealing)
+        return self.posterior(index, self.log_partitions(n_steps))
+
+    def fit(self, codes: Array, journal: Journal) -> None:
+        """Train each class on the rows that have its code."""
+        self.train(partial(np.equal, codes), journal, is_round=False)
+
     def train(
-        self, members: Callable[[int], Array], journal: Journal, streaming: bool
+        self, members: Callable[[int], Array], journal: Journal, is_round: bool
     ) -> None:
         """Train each class that has ``members``: each row's share in it."""
         fitted: dict[int, BaseEstimator] = {}
@@ -101,7 +104,7 @@ class Mixture:
                 delayed(_fit_class)(
                     fitted,
                     code,
-                    partial(self.densities.fit, model, shares, streaming=streaming),
+                    partial(self.densities.fit, model, shares, is_round=is_round),
                     journal.for_stage(f"class {self.labels[code]}"),
                 )
                 for code, model in enumerate(self.models)
@@ -120,76 +123,8 @@ class Mixture:
             found = fit_the_rest()
         self.models = [found.get(*each) for each in enumerate(self.models)]
 
-    def posterior_beside(
-        self, unknown: Array, weight: Array | None, index: Array
-    ) -> Array:
-        """Compute log p(y | x) for some rows, while EM shares out the ``unknown``.
-
-        Errors in an annealed log Z would let one class swallow the others. So it gives
-        way to the values at which each class gets its prior's share of the unknown.
-        """
-        if self.is_exact:
-            return self._rough_posterior(index)
-        scores = self.posterior(unknown, 0.0)
-        offsets = balancing_offsets(scores, self.prior, _at(weight, unknown))
-        scores = scores if index is unknown else self.posterior(index, 0.0)
-        return calibrated(np.ones(len(offsets)), offsets, scores)
-
-    def em_rounds(
-        self,
-        codes: Array,
-        unknown: Array,
-        weight: Array | None,
-        journal: Journal,
-        streaming: bool = False,
-    ) -> Iterator[int]:
-        """Share the ``unknown`` rows out and train further, until they settle."""
-        before = np.array(np.inf)
-        for number in count(1):
-            if journal.is_interrupted:
-                return
-            shares = np.exp(
-                self._rough_posterior(unknown)
-                if streaming  # A chunk need not have the classes' usual shares.
-                else self.posterior_beside(unknown, weight, unknown)
-            )
-            if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
-                return
-            before = shares
-            shares = self.densities.usable(
-                self.models[0], shares * (shares > _LEAST_SHARE)
-            )
-            members = partial(_members, codes, unknown, shares)
-            self.train(members, journal.for_stage(f"EM round {number}"), streaming)
-            yield number
-
-    def calibration(
-        self, held_out: Array, codes: Array, weight: Array | None
-    ) -> tuple[Array, Array]:
-        """Find the temperatures and offsets that suit some labelled rows."""
-        plain = self._rough_posterior(held_out)
-        return fit_calibration(
-            plain, codes[held_out], _at(weight, held_out), self.prior
-        )
-
-    def cooled(
-        self, temperature: float, unknown: Array, weight: Array | None
-    ) -> tuple[Array, Array]:
-        """Find those for one temperature; log Z is as in `posterior_beside`."""
-        offsets = prior_offsets(self.prior, temperature)
-        if not self.is_exact:
-            scores = self._rough_posterior(unknown) / temperature
-            offsets = balancing_offsets(scores, self.prior, _at(weight, unknown))
-        return np.full(len(offsets), temperature), offsets
-
     def _normalizers(self, n_steps: int | None) -> list[LogPartition]:
         return [self.densities.log_partition(each, n_steps) for each in self.in_use]
-
-    def _rough_posterior(self, index: Array) -> Array:
-        self.normalize(run_lengths.DEFAULT.shortest_annealing)
-        return self.posterior(
-            index, self.log_partitions(run_lengths.DEFAULT.shortest_annealing)
-        )
 
 
 def warn_of_misfits(
@@ -213,16 +148,6 @@ def _moved_share(log_posterior: Array, errors: Array) -> float:
     before = np.exp(log_posterior)
     odds = log_posterior - np.log1p(-before.clip(0, 1 - 1e-16))
     return float(np.sum(expit(odds + errors) - expit(odds - errors)) / 2 / len(before))
-
-
-def _at(weight: Array | None, index: Array) -> Array | None:
-    return None if weight is None else weight[index]
-
-
-def _members(codes: Array, unknown: Array, shares: Array, code: int) -> Array:
-    members: Array = (codes == code).astype(float)
-    members[unknown] = shares[:, code]
-    return members
 
 
 def _fit_class(

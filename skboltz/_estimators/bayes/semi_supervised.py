@@ -1,4 +1,4 @@
-"""How far unlabelled rows should move the densities, by cross-validation of EM.
+"""EM over unlabelled rows, as far as cross-validation on the labelled ones bears out.
 
 EM raises the likelihood of all rows. That helps where the classes are the data's
 clusters, and elsewhere turns the densities into clusters that ignore the labels. Either
@@ -6,98 +6,165 @@ way they grow surer than the few labels warrant.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import count, islice
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, logsumexp
 
 from ..._backend import Array
 from ..._data.folds import in_dealing_order
+from ..._inference import run_lengths
 from ..._training.loop.journal import Journal
-from .calibration import FLOOR, prior_offsets
+from .calibration import FLOOR
 from .mixture import Mixture
 
-_N_FOLDS = 3
-# Fewer labelled rows can neither judge EM nor do without it.
-_FEWEST_JUDGES = 20
-# So many unlabelled rows for each labelled one show where EM leads.
-_TRIED_PER_LABEL = 40
+# EM leaves a row out of a class that has less of it, and ends when so few rows move.
+_LEAST_SHARE, _SETTLED = 1e-3, 1e-3
+# Fewer labelled rows can neither judge EM nor do without it. So many unlabelled rows
+# for each labelled one show where EM leads.
+_N_FOLDS, _FEWEST_JUDGES, _TRIED_PER_LABEL = 3, 20, 40
 # A gain is clear if it exceeds its standard error, and is waited for so many rounds.
 _PATIENCE = 3
-_HOTTEST = 1e4
+_HOTTEST, _COOLING_STEPS = 1e4, 4
 
 
-class Verdict(NamedTuple):
-    n_rounds: int
-    # What the evidence of a row's values should then be divided by.
-    temperature: float = 1.0
+@dataclass(frozen=True)
+class EM:
+    """Trains a ``mixture`` further, on rows with ``codes`` and the ``unknown`` ones."""
+
+    mixture: Mixture
+    codes: Array
+    unknown: Array
+    weight: Array
+
+    def run(self, untrained: Mixture, n_rounds: int, journal: Journal) -> float:
+        """Run the rounds that help, and return the temperature that suits the result.
+
+        ``untrained`` is the mixture as it was before it saw these rows' labels.
+        """
+        temperature = 1.0
+        is_labelled = np.isin(self.codes, np.flatnonzero(self.mixture.prior))
+        judges = in_dealing_order(np.flatnonzero(is_labelled), self.codes)
+        if len(judges) >= _FEWEST_JUDGES and not self.mixture.densities.streaming:
+            n_rounds, temperature = self._judge(untrained, judges, n_rounds, journal)
+        list(islice(self._rounds(journal), n_rounds))
+        return temperature
+
+    def calibration(self, temperature: float) -> tuple[Array, Array]:
+        """Get each class's temperature and offset; log Z is as in `_posterior`."""
+        mixture, prior = self.mixture, self.mixture.prior
+        mixture.normalize(run_lengths.DEFAULT.shortest_annealing)
+        offsets = _prior_offsets(prior, temperature)
+        if not mixture.is_exact:
+            scores = mixture.rough_posterior(self.unknown) / temperature
+            offsets = balancing_offsets(scores, prior, self.weight[self.unknown])
+        return np.full(len(prior), temperature), offsets
+
+    def _rounds(self, journal: Journal) -> Iterator[int]:
+        """Share the unknown rows out and train further, until they settle."""
+        mixture, shares = self.mixture, np.array(np.inf)
+
+        def members(code: int) -> Array:
+            members: Array = (self.codes == code).astype(float)
+            members[self.unknown] = usable[:, code]
+            return members
+
+        for number in count(1):
+            if journal.is_interrupted:
+                return
+            before, shares = shares, np.exp(self._posterior(self.unknown))
+            if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
+                return
+            usable = shares * (shares > _LEAST_SHARE)
+            usable = mixture.densities.usable(mixture.models[0], usable)
+            mixture.train(members, journal.for_stage(f"EM round {number}"), True)
+            yield number
+
+    def _posterior(self, index: Array) -> Array:
+        """Compute log p(y | x) for some rows.
+
+        Errors in an annealed log Z would let one class swallow the others. So it gives
+        way to the values at which each class gets its prior's share of the unknown
+        rows. A chunk need not have those shares.
+        """
+        mixture, unknown = self.mixture, self.unknown
+        if mixture.is_exact or mixture.densities.streaming:
+            return mixture.rough_posterior(index)
+        scores = mixture.posterior(unknown, 0.0)
+        offsets = balancing_offsets(scores, mixture.prior, self.weight[unknown])
+        scores = scores if index is unknown else mixture.posterior(index, 0.0)
+        balanced: Array = log_softmax(scores + offsets, axis=1)
+        return balanced
+
+    def _judge(
+        self, untrained: Mixture, judges: Array, most: int, journal: Journal
+    ) -> tuple[int, float]:
+        """Find the last round after which held-out labels are clearly better predicted.
+
+        The measure is the log loss at each round's best temperature, or else a few
+        overconfident errors would decide.
+        """
+        tried = in_dealing_order(self.unknown, None)[: _TRIED_PER_LABEL * len(judges)]
+
+        def trial(held: Array, journal: Journal) -> Iterator[Array]:
+            em = EM(replace(untrained), self.codes.copy(), np.sort(tried), self.weight)
+            em.codes[held] = -1
+            em.mixture.fit(em.codes, journal)
+            rounds = em._rounds(journal)
+            while True:
+                yield em._posterior(held)
+                next(rounds, None)
+
+        folds = [np.sort(judges[first::_N_FOLDS]) for first in range(_N_FOLDS)]
+        trials = [
+            trial(held, journal.for_stage(f"fold {number}"))
+            for number, held in enumerate(folds, start=1)
+        ]
+        index = np.concatenate(folds)
+        shares = self.weight[index] / self.weight[index].sum()
+
+        def judge() -> tuple[float, Array]:
+            found = np.vstack(list(map(next, trials)))
+            return _cooled_losses(found, self.codes[index], shares, untrained.prior)
+
+        best, (its_temperature, alone) = 0, judge()
+        for number in range(1, most + 1):
+            if journal.is_interrupted or number > best + _PATIENCE:
+                break
+            temperature, losses = judge()
+            gain = shares @ (alone - losses)
+            if gain > np.linalg.norm(shares * (alone - losses - gain)):
+                best, its_temperature = number, temperature
+            elif gain <= 0:
+                break
+        return best, its_temperature
 
 
-def cross_validated(
-    start: Mixture,
-    codes: Array,
-    unknown: Array,
-    weight: Array | None,
-    most: int,
-    journal: Journal,
-) -> Verdict:
-    """Find the last round after which held-out labels are clearly better predicted.
+def balancing_offsets(log_posterior: Array, prior: Array, weight: Array) -> Array:
+    """Find the offsets with which each class gets its prior's share of the rows."""
+    used = prior > 0
+    scores = np.maximum(log_posterior[:, used], FLOOR)
+    wanted = prior[used] / prior.sum()
 
-    ``start`` has not yet been trained on these rows. The measure is the log loss at
-    each round's best temperature, or else a few overconfident errors would decide.
-    """
-    labelled = np.flatnonzero((codes >= 0) & (codes < len(start.prior)))
-    index = in_dealing_order(labelled[start.prior[codes[labelled]] > 0], codes)
-    if len(index) < _FEWEST_JUDGES:
-        return Verdict(most)
-    tried = np.sort(in_dealing_order(unknown, None)[: _TRIED_PER_LABEL * len(index)])
-    folds = [np.sort(index[first::_N_FOLDS]) for first in range(_N_FOLDS)]
-    trials = [
-        _posteriors(start, codes, held, tried, weight, journal.for_stage(f"fold {k}"))
-        for k, held in enumerate(folds, start=1)
-    ]
-    index = np.concatenate(folds)
-    shares = np.ones(len(index)) if weight is None else weight[index]
-    shares = shares / shares.sum()
+    def mismatch(offsets: Array, scores: Array) -> tuple[float, Array]:
+        totals = logsumexp(scores + offsets, axis=1)
+        shares = np.average(np.exp(scores + offsets - totals[:, None]), 0, weight)
+        return np.average(totals, 0, weight) - wanted @ offsets, shares - wanted
 
-    def judge() -> tuple[float, Array]:
-        found = np.vstack(list(map(next, trials)))
-        return _cooled_losses(found, codes[index], shares, start.prior)
-
-    temperature, alone = judge()
-    verdict = Verdict(0, temperature)
-    for number in range(1, most + 1):
-        if journal.is_interrupted or number > verdict.n_rounds + _PATIENCE:
-            break
-        temperature, losses = judge()
-        gain = shares @ (alone - losses)
-        error = np.linalg.norm(shares * (alone - losses - gain))
-        if gain > error:
-            verdict = Verdict(number, temperature)
-        elif gain <= 0:
-            break
-    return verdict
+    # The problem is convex, but all but flat far from its answer: so cool towards it.
+    found = -scores.mean(axis=0)
+    for heat in np.geomspace(max((scores + found).std(), 1), 1, _COOLING_STEPS):
+        found = heat * minimize(mismatch, found / heat, (scores / heat,), jac=True).x
+    offsets = np.zeros(len(prior))
+    offsets[used] = found - found.mean()
+    return offsets
 
 
-def _posteriors(
-    start: Mixture,
-    codes: Array,
-    held: Array,
-    unknown: Array,
-    weight: Array | None,
-    journal: Journal,
-) -> Iterator[Array]:
-    """Yield log p(y | x) of the ``held`` rows before EM, and then after each round."""
-    mixture, codes = replace(start), codes.copy()
-    codes[held] = -1
-    mixture.train(partial(np.equal, codes), journal, streaming=False)
-    rounds = mixture.em_rounds(codes, unknown, weight, journal)
-    while True:
-        yield mixture.posterior_beside(unknown, weight, held)
-        next(rounds, None)
+def _prior_offsets(prior: Array, temperature: float) -> Array:
+    """Get the offsets that leave the priors as they were before this temperature."""
+    return (1 - 1 / temperature) * np.log(np.where(prior > 0, prior, 1))
 
 
 def _cooled_losses(
@@ -107,7 +174,7 @@ def _cooled_losses(
 
     def losses(temperature: float) -> Array:
         scores = np.maximum(log_posterior, FLOOR) / temperature
-        scores += prior_offsets(prior, temperature)
+        scores += _prior_offsets(prior, temperature)
         found: Array = -log_softmax(scores, axis=1)[np.arange(len(codes)), codes]
         return found
 

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skboltz import BernoulliRBM, GaussianRBM, GenerativeBayesClassifier
-from skboltz._estimators.bayes.calibration import balancing_offsets
+from skboltz._estimators.bayes.semi_supervised import balancing_offsets
 from skboltz._evaluation import annealing
 from skboltz._machines.density import Density
 
