@@ -90,6 +90,10 @@ class Model(Trained, ABC):
     def _are_few(self, rows: Rows) -> bool:
         return bool(rows.table.shape[0] <= _FEW_ROWS)
 
+    def _coded(self, rows: Rows, passthrough: bool = False) -> Rows:
+        """Turn the codec's rows into those that `hidden_means` reads."""
+        return self.codec.for_predicting(rows, passthrough)
+
     def features(
         self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
     ) -> Array:
@@ -98,7 +102,7 @@ class Model(Trained, ABC):
         With ``passthrough`` they are centred and scaled for a linear model, and the
         coded input follows them.
         """
-        n_units, rows = rows.n_features, self.codec.for_predicting(rows, passthrough)
+        n_units, rows = rows.n_features, self._coded(rows, passthrough)
 
         def build(ops: Backend) -> BlockFunction:
             infer = self.hidden_means(ops)

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logsumexp
 from .._backend import Array, Backend, backend_at_hand
 from .._data.rows import Rows
 from .._model.perceptron import Perceptron
-from .base import TOP_LAYER, BlockFunction, LayersFunction, Model
+from .base import BlockFunction, LayersFunction, Model
 from .density import EnergyBased
 from .state import Progress
 
@@ -38,15 +38,6 @@ class Tuned(Model):
         first, inputs = self.state.network.member(0), self._inputs(ops)
         first = first.converted(ops.borrow)
         return lambda block: first.forward(ops, inputs(block))[:-1]
-
-    def features(
-        self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
-    ) -> Array:
-        def build(ops: Backend) -> BlockFunction:
-            infer = self.hidden_means(ops)
-            return lambda block: ops.xp.hstack(infer(block)[layers])
-
-        return self.evaluate(self._coded(rows), build)
 
     def outputs(self, rows: Rows) -> Array:
         """Compute the log of the members' mean probabilities, or their mean targets.
@@ -86,7 +77,7 @@ class Tuned(Model):
         ops = backend_at_hand(np.float32, device)
         return rows.then(ops.on_numpy(self._inputs(ops)), network.n_inputs)
 
-    def _coded(self, rows: Rows) -> Rows:
+    def _coded(self, rows: Rows, passthrough: bool = False) -> Rows:
         return self.codec.for_predicting(rows, self.state.network.is_rectified)
 
     def _inputs(self, ops: Backend) -> BlockFunction:

@@ -11,7 +11,7 @@ from .._data.linear_code import LinearCode
 from .._data.rows import Rows
 from .._model.perceptron import Autoencoder
 from .._model.units import Units
-from .base import TOP_LAYER, BlockFunction, LayersFunction, Model
+from .base import BlockFunction, LayersFunction, Model
 from .state import Progress
 
 
@@ -35,15 +35,6 @@ class Unrolled(Model):
     def hidden_means(self, ops: Backend) -> LayersFunction:
         return partial(self.state.network.encoder.converted(ops.borrow).forward, ops)
 
-    def features(
-        self, rows: Rows, layers: slice = TOP_LAYER, passthrough: bool = False
-    ) -> Array:
-        def build(ops: Backend) -> BlockFunction:
-            infer = self.hidden_means(ops)
-            return lambda block: ops.xp.hstack(infer(block)[layers])
-
-        return self.evaluate(self.linear.rows(rows), build)
-
     def reconstruction(self, codes: Rows) -> Array:
         """Decode to cells in the input's units."""
 
@@ -63,6 +54,9 @@ class Unrolled(Model):
 
         extra = sum(self.hidden_sizes) + self.linear.width
         return self.evaluate(self.linear.rows(rows), build, extra_width=extra)
+
+    def _coded(self, rows: Rows, passthrough: bool = False) -> Rows:
+        return self.linear.rows(rows)
 
 
 def squared_errors(ops: Backend, network: Autoencoder, units: Units) -> BlockFunction:

@@ -1,7 +1,12 @@
-"""What the fits that learn from labels do."""
+"""What the fits that learn from labels do.
+
+`FineTuningRecipe` is that of the deep classifiers and the regressor, and
+`LabelledRBMRecipe` that of `RBMClassifier`.
+"""
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -51,6 +56,74 @@ _CLASSIFIER_SIZES, _REGRESSOR_SIZES = (128, 128), (64, 64)
 
 
 @dataclass(frozen=True, kw_only=True)
+class FineTuningRecipe:
+    """A new fit does three things, and a later call only the last.
+
+    1. The estimator is pretrained on all rows by its own recipe, unless it is frozen.
+       The default one has the options of `default_pretraining`.
+    2. It is unrolled into ``n_networks`` perceptrons, each under a new output layer.
+       For a table they also get rectified units, gates and a linear shortcut.
+    3. They are tuned by backpropagation, each until its held-out rows stop gaining.
+
+    The stage `FineTune` does the last two.
+    """
+
+    options: Options
+    n_networks: int | Literal["auto"]
+
+    @staticmethod
+    def default_pretraining(kind: type[Codec], is_class: bool) -> dict[str, object]:
+        """Get the default estimator's options. Nothing is drawn from it."""
+        if not kind.reads_tables:
+            return {"balance": False}
+        sizes = _CLASSIFIER_SIZES if is_class else _REGRESSOR_SIZES
+        return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": _TABLE_EPOCHS}
+
+    def stages_for(self, job: LabelledJob, before: Tuned | EnergyBased) -> list[Stage]:
+        """List what follows the pretraining.
+
+        Scarce labels are soon fitted. Plain gradients then fade, and leave the
+        pretrained weights alone, whereas Adam's steps keep their length. So they need
+        no stop, for which the labels could not be spared. A table's network gains too
+        little from pretraining for that to pay.
+        """
+        options, count = self.options, self._kept_count(before)
+        pretrained = before.pretrained if isinstance(before, Tuned) else before
+        n_rows, is_table = max(len(job.rows), 1), job.codec.reads_tables
+        n_weights = sum(each.size for each in pretrained.unrolled().parameters)
+        n_weights += pretrained.hidden_sizes[-1] * job.targets.table.shape[1]
+
+        is_gentle = job.targets.is_class and "learning_rate" in options.auto
+        is_gentle &= n_rows < _SCARCE_LABELS * pretrained.bottom.n_rows
+        optimizer = "sgd" if is_gentle and not (job.streaming or is_table) else "adam"
+        if optimizer == "adam" or "optimizer" not in options.auto:
+            options = _with_stopping(options, job, count or 1)
+        if count is None:
+            is_small = n_rows <= _MOST_SHARED_ROWS and _n_judges(job) >= _N_NETWORKS
+            is_small &= is_table or n_rows * n_weights <= _MOST_SHARED_WORK
+            count = _N_NETWORKS if options.early_stopping and is_small else 1
+        options = _resolved(options, job, n_rows, count * n_weights, optimizer)
+        return [FineTune(options=options, n_networks=count)]
+
+    def check_memory(self, sizes: list[int]) -> None:
+        """Refuse what fine-tuning cannot hold, before pretraining takes its time."""
+        count = 1 if self.n_networks == "auto" else self.n_networks
+        n_weights = count * sum(map(math.prod, pairwise(sizes)))
+        check_memory(sizes, self.options, n_weights=n_weights)
+
+    def _kept_count(self, before: Tuned | EnergyBased) -> int | None:
+        """Count the networks, if the user or an earlier call has settled that."""
+        if not isinstance(before, Tuned):
+            return None if self.n_networks == "auto" else self.n_networks
+        if self.n_networks not in ("auto", count := before.state.network.n_members):
+            raise ValueError(
+                f"n_networks is now {self.n_networks}, but the model was trained with "
+                f"{count}. {START_ANEW}"
+            )
+        return count
+
+
+@dataclass(frozen=True, kw_only=True)
 class LabelledRBMRecipe(Recipe):
     n_classes: int
     # As in `HybridUpdate`.
@@ -86,54 +159,6 @@ def supervised_options(estimator: object) -> Options:
     auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
     options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
     return options.having(auto=options.auto | auto)
-
-
-def default_pretraining(kind: type[Codec], is_class: bool) -> dict[str, object]:
-    """Get the options of the default estimator. Nothing is drawn from it."""
-    if not kind.reads_tables:
-        return {"balance": False}
-    sizes = _CLASSIFIER_SIZES if is_class else _REGRESSOR_SIZES
-    return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": _TABLE_EPOCHS}
-
-
-def fine_tuning(
-    options: Options,
-    n_networks: int | Literal["auto"],
-    job: LabelledJob,
-    before: Tuned | EnergyBased,
-) -> list[Stage]:
-    """List what follows the stages of the pretrained model.
-
-    Scarce labels are soon fitted. Plain gradients then fade, and leave the pretrained
-    weights alone, whereas Adam's steps keep their length. So they need no stop, for
-    which the labels could not be spared. A table's network gains too little from
-    pretraining for that to pay.
-    """
-    n_rows, is_table, pretrained = max(len(job.rows), 1), job.codec.reads_tables, before
-    if isinstance(pretrained, Tuned):
-        count, pretrained = pretrained.state.network.n_members, pretrained.pretrained
-        if n_networks not in ("auto", count):
-            raise ValueError(
-                f"n_networks is now {n_networks}, but the model was trained with "
-                f"{count}. {START_ANEW}"
-            )
-        n_networks = count
-    n_weights = sum(each.size for each in pretrained.unrolled().parameters)
-    n_weights += pretrained.hidden_sizes[-1] * job.targets.table.shape[1]
-    is_gentle = job.targets.is_class and "learning_rate" in options.auto
-    is_gentle &= n_rows < _SCARCE_LABELS * pretrained.bottom.n_rows
-    optimizer = "sgd" if is_gentle and not (job.streaming or is_table) else "adam"
-    if optimizer == "adam" or "optimizer" not in options.auto:
-        options = _with_stopping(
-            options, job, 1 if n_networks == "auto" else n_networks
-        )
-    if n_networks == "auto":
-        is_small = n_rows <= _MOST_SHARED_ROWS
-        is_small &= is_table or n_rows * n_weights <= _MOST_SHARED_WORK
-        shares = options.early_stopping and is_small and _n_judges(job) >= _N_NETWORKS
-        n_networks = _N_NETWORKS if shares else 1
-    options = _resolved(options, job, n_rows, n_networks * n_weights, optimizer)
-    return [FineTune(options=options, n_networks=n_networks)]
 
 
 def _with_stopping(options: Options, job: LabelledJob, n_folds: int) -> Options:

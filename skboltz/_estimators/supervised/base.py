@@ -175,32 +175,25 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _learn_labels(self, call: Call) -> Array:
         """Set or check ``classes_``, and return the code of each row."""
-        y, classes = call.y, None
-        resume, streaming = call.resume, call.streaming
-        known = is_labelled(y, self.unlabeled)
+        y, known = call.y, is_labelled(call.y, self.unlabeled)
         if len(labels := y if known.all() else plain(y[known])):
             check_classification_targets(labels)
-        elif not streaming:
+        elif not call.streaming:
             raise ValueError(f"Every row of y is unlabelled ({self.unlabeled!r}).")
         if call.classes is not None:
             # Keep the mark out of the classes, when they are all the values of y.
-            classes = np.asarray(call.classes)
-            classes = unique_labels(
-                plain(classes[is_labelled(classes, self.unlabeled)])
-            )
-            if resume and not np.array_equal(classes, self.classes_):
+            given = np.asarray(call.classes)
+            classes = unique_labels(plain(given[is_labelled(given, self.unlabeled)]))
+            if call.resume and not np.array_equal(classes, self.classes_):
                 raise ValueError(
                     f"classes={classes!r} is not the same as on the first call: "
                     f"{self.classes_!r}."
                 )
-        if not resume:
-            if not streaming:
-                classes = np.unique(labels)
-            elif classes is None:
-                raise ValueError(
-                    "classes must be passed on the first call to partial_fit."
-                )
             self.classes_ = classes
+        elif call.streaming and not call.resume:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        elif not call.resume:
+            self.classes_ = np.unique(labels)
         codes = np.full(len(y), len(self.classes_), np.int64)
         codes[known] = encode(labels, self.classes_)
         return codes

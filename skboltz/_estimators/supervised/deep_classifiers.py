@@ -19,6 +19,8 @@ class DBNClassifier(Classifier, FineTuned):
     By default the tuning stops on rows that it does not learn from. On small data five
     networks each leave out a different fifth of the rows, and are averaged.
 
+    The first four options are the ones most often changed.
+
     Parameters
     ----------
     estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
@@ -29,6 +31,10 @@ class DBNClassifier(Classifier, FineTuned):
         How many networks are tuned; their predictions are averaged.
         With early stopping each holds out one of that many folds. "auto" is then 5 on
         small data, such as a table of up to 20,000 rows; otherwise it is 1.
+    dropout : float, default=0.2
+        The chance that a hidden unit is silenced for one row of an update.
+    class_weight : dict or "balanced", default=None
+        Multiplies each labelled row's weight, in fine-tuning alone.
     learning_rate : float or "auto", default="auto"
         The rate of fine-tuning. "auto" is 0.003 for Adam and 0.3 for SGD. With early
         stopping Adam's is 0.004, and 0.008 on a table.
@@ -49,8 +55,6 @@ class DBNClassifier(Classifier, FineTuned):
         With early stopping, "auto" is constant too.
     l2_decay : float, default=0.0
         The penalty ``l2_decay * w**2 / 2`` on each weight, against the mean loss.
-    dropout : float, default=0.2
-        The chance that a hidden unit is silenced for one row of an update.
     input_dropout : float or "auto", default="auto"
         The same for an input. "auto" is 0.2 if a classifier stops early on 64 or more
         columns of continuous values, such as pixels, and otherwise 0.
@@ -64,8 +68,6 @@ class DBNClassifier(Classifier, FineTuned):
     n_iter_no_change : int or "auto", default="auto"
         A network stops after this many epochs that have not lowered that loss by
         0.0005. "auto" is 100 updates, and at least 5 epochs.
-    class_weight : dict or "balanced", default=None
-        Multiplies each labelled row's weight, in fine-tuning alone.
     unlabeled : int, str or NaN, default=None
         The label, usually -1, of rows that have none. They join only the pretraining.
         NaN stands for any missing label. With None, -1 is a class like any other.
@@ -141,10 +143,9 @@ class DBMClassifier(Classifier, FineTuned):
     ----------
     estimator : DBMTransformer or FrozenEstimator of one, default=None
         The model to pretrain, as on `DBNClassifier`.
-    n_networks, learning_rate, batch_size, n_iter, optimizer, momentum, schedule, \
-l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
-n_iter_no_change, class_weight, unlabeled, column_types, warm_start, device, \
-verbose, random_state
+    n_networks, dropout, class_weight, learning_rate, batch_size, n_iter, optimizer, \
+momentum, schedule, l2_decay, input_dropout, early_stopping, validation_fraction, \
+n_iter_no_change, unlabeled, column_types, warm_start, device, verbose, random_state
         As on `DBNClassifier`, with the same defaults. ``input_dropout`` also applies
         to the top-down input.
 

@@ -1,10 +1,8 @@
 """A pretrained model, unrolled into perceptrons and tuned by backpropagation."""
 
 import copy
-import math
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,16 +17,13 @@ from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
 from ..._data.rows import Rows, float_type
 from ..._data.targets import Targets
-from ..._machines.base import Figures
 from ..._machines.state import Progress
 from ..._machines.streams import Seed, new_streams
 from ..._machines.tuned import Tuned
 from ..._messages import warn
 from ..._model.perceptron import Perceptron
 from ..._recipes.base import START_ANEW
-from ..._recipes.memory import check_memory
-from ..._recipes.supervised import default_pretraining, fine_tuning, supervised_options
-from ..._training.options import Options
+from ..._recipes.supervised import FineTuningRecipe, supervised_options
 from ..._training.stages import Job, LabelledJob, run
 from ..common.base import Call
 from ..common.parts import new_part, resumed_part, trained_part
@@ -83,8 +78,9 @@ class FineTuned(Transformer):
             return tables_of(self.estimator_, fitted=True)
         return "missing" if self.estimator is None else tables_of(self.estimator)
 
-    def __skboltz_recipe__(self) -> Options:
-        return supervised_options(self)
+    def __skboltz_recipe__(self) -> FineTuningRecipe:
+        n_networks = check_auto_or_count(self.n_networks, "n_networks")
+        return FineTuningRecipe(options=supervised_options(self), n_networks=n_networks)
 
     def __skboltz_model__(self) -> Tuned:
         pretrained = model_of(self.estimator_)
@@ -123,45 +119,27 @@ class FineTuned(Transformer):
         """Return the targets, each row's label, and its weight for that label."""
 
     def _learn(self, call: Call) -> None:
-        (targets, labels, weight), options = self._learn_targets(call), recipe_of(self)
-        n_networks = check_auto_or_count(self.n_networks, "n_networks")
+        (targets, labels, weight), recipe = self._learn_targets(call), recipe_of(self)
         if call.resume:
             self._check_estimator_kept()
             inner = self.estimator_
         elif (inner := self._template()) is None:
             kind = recipe_of(inner := self._kinds[0]()).kind_for(call.X, call.weight)
-            inner.set_params(**default_pretraining(kind, targets.is_class))
-        # Refuse what fine-tuning cannot hold, before pretraining takes its time.
-        sizes = [self.n_features_in_, *recipe_of(inner).sizes, targets.table.shape[1]]
-        n_weights = sum(map(math.prod, pairwise(sizes)))
-        n_weights *= 1 if n_networks == "auto" else n_networks
-        check_memory(sizes, options, n_weights=n_weights)
-        stream, rng = new_streams(self.random_state)
-        stages: list[Figures] = []
+            inner.set_params(**recipe.default_pretraining(kind, targets.is_class))
+        n_outputs = targets.table.shape[1]
+        recipe.check_memory([self.n_features_in_, *recipe_of(inner).sizes, n_outputs])
+        (stream, rng), dtype = new_streams(self.random_state), float_type(call.X)
         if call.resume:
             rows, model = self._later_rows(call), model_of(self)
             dtype, stream = model.dtype, model.stream
         else:
             rows, model = self._pretrain(inner, call, rng), model_of(self.estimator_)
-            is_frozen = isinstance(self.estimator, FrozenEstimator)
-            dtype, stages = (
-                float_type(call.X),
-                [] if is_frozen else self.estimator_.stages_,
-            )
-        job = LabelledJob(
-            replace(rows, labels=labels, weight=weight),
-            model.codec,
-            dtype,
-            call.journal,
-            call.streaming,
-            stream,
-            rng,
-            targets,
-            rows,
-        )
-        tuning = fine_tuning(options, n_networks, job, model)
-        self.__skboltz_hold__(run(tuning, model, job))
-        self.stages_ = [*stages, *self.stages_]
+        labelled = replace(rows, labels=labels, weight=weight)
+        how = call.journal, call.streaming, stream, rng
+        job = LabelledJob(labelled, model.codec, dtype, *how, targets, all_rows=rows)
+        self.__skboltz_hold__(run(recipe.stages_for(job, model), model, job))
+        if not (call.resume or isinstance(self.estimator, FrozenEstimator)):
+            self.stages_ = [*self.estimator_.stages_, *self.stages_]
 
     def _later_rows(self, call: Call) -> Rows:
         """Code more rows. A table's reserved units are given to its new values."""

@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
-from ..._checks import (
-    check_choice,
-    check_count,
-    check_number,
-)
+from ..._checks import check_choice, check_count, check_number
 from ..._data.codecs.choice import check_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.storage import Labels, MatrixLike
@@ -34,6 +30,8 @@ class RBMClassifier(Classifier, Transformer):
     """One RBM whose visible units are the features and a one-of-K label.
 
     The hidden units can be summed out for each class, so p(y | x) is exact.
+
+    The first three options are the ones most often changed.
 
     Parameters
     ----------
@@ -201,10 +199,9 @@ visible_, column_types_
         return X, self.classes_[codes]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        cache: Any = (
-            {"_log_partitions": {}} if "_progress" in state else {}
-        )  # Format 2.
-        super().__setstate__(cache | state)
+        if "_progress" in state:  # Format 2 has no cache.
+            state = {"_log_partitions": {}} | state
+        super().__setstate__(state)
 
     def __skboltz_recipe__(self) -> LabelledRBMRecipe:
         check_choice(self.algorithm, "algorithm", ["cd", "pcd"])

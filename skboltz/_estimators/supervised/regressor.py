@@ -31,13 +31,21 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):  # type: ignore
     column that a target follows, predictions go on along a line, for input of up to 256
     columns.
 
+    The first three options are the ones most often changed.
+
     Parameters
     ----------
-    estimator, n_networks, learning_rate, batch_size, n_iter, optimizer, momentum, \
-schedule, l2_decay, dropout, input_dropout, early_stopping, validation_fraction, \
-n_iter_no_change, column_types, warm_start, device, verbose, random_state
-        As on `DBNClassifier`, with the same defaults. But the default estimator for a
-        table has layers of 64 units.
+    estimator : DBNTransformer, RBM or FrozenEstimator of one, default=None
+        The model to pretrain, as on `DBNClassifier`. The default for a table has two
+        layers of 64 units.
+    n_networks : int or "auto", default="auto"
+        How many networks are averaged. "auto" is 5 on small data, and otherwise 1.
+    dropout : float, default=0.2
+        The chance that a hidden unit is silenced for one row of an update.
+    learning_rate, batch_size, n_iter, optimizer, momentum, schedule, l2_decay, \
+input_dropout, early_stopping, validation_fraction, n_iter_no_change, column_types, \
+warm_start, device, verbose, random_state
+        As on `DBNClassifier`, with the same defaults.
 
     Attributes
     ----------
