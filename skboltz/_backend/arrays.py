@@ -171,18 +171,50 @@ class Backend:
             product += _members(add, count)
         out[...] = product.reshape(out.shape)
 
+    def take_columns(
+        self, out: Array, source: Array, columns: Array, n_parts: int = 1
+    ) -> None:
+        """Give each member of a stack all rows of ``source``, in columns of its own.
+
+        The rows are in ``n_parts`` equal parts. ``columns`` has a row for each part of
+        each member.
+        """
+        parts = self._indices(np.arange(len(columns))[:, None] % n_parts)
+        taken = _members(source, n_parts)[parts, :, self._indices(columns)]
+        out[...] = taken.swapaxes(1, 2).reshape(out.shape)
+
+    def softmax_error(
+        self, field: Array, states: Array, shares: Array, totals: Out = None
+    ) -> None:
+        """Replace each row by the gradient of its state's log-softmax, times its share.
+
+        That product itself is added to ``totals``. All but ``field`` are columns, and
+        a negative state counts for nothing.
+        """
+        xp, shares = self.xp, shares * (states >= 0)
+        logs = field - xp.amax(field, axis=1, keepdims=True)
+        logs -= xp.log(xp.exp(logs).sum(axis=1, keepdims=True))
+        wanted = shares * (xp.ones_like(field[:1]).cumsum(1) - 1 == states)
+        if totals is not None:
+            totals += (wanted * logs).sum(axis=1, keepdims=True)
+        field[...] = wanted - shares * xp.exp(logs)
+
     def gate(self, out: Array, values: Array, gates: Array, owners: Array) -> None:
         """Multiply each column of a stack by the gate that ``owners`` names for it.
 
-        Each member has a row of ``gates``.
+        Each member has a row of ``gates``. ``owners`` is one for all, or has a row too.
         """
-        factors = gates[:, self._indices(owners)][:, None]
+        members = self._indices(np.arange(len(gates))[:, None])
+        factors = gates[members, self._indices(owners)][:, None]
         out[...] = (_members(values, len(gates)) * factors).reshape(out.shape)
 
     def sum_by_gate(self, out: Array, a: Array, b: Array, owners: Array) -> None:
         """Sum ``a * b`` over the entries of each gate; ``owners`` counts up from 0."""
-        lasts = self._indices(np.flatnonzero(np.diff(owners, append=-1)))
-        totals = _members(a * b, len(out)).sum(axis=1).cumsum(1)[:, lasts]
+        gates = np.arange(out.shape[1])
+        ends = [np.searchsorted(row, gates, "right") for row in np.atleast_2d(owners)]
+        places = np.arange(len(out))[:, None], np.array(ends) - 1
+        totals = _members(a * b, len(out)).sum(axis=1).cumsum(1)
+        totals = totals[tuple(map(self._indices, places))]
         out[...] = totals
         out[:, 1:] -= totals[:, :-1]
 

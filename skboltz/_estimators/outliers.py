@@ -30,7 +30,7 @@ from .._machines.detector import FIRST_TERM, Detector, blend_of, threshold
 from .._machines.limits import Limits
 from .._machines.streams import Seed, new_streams
 from .._machines.surprise import layout, oddness
-from .._recipes.autoregressive import DETECTOR_OPTIONS, smooth_options
+from .._recipes.autoregressive import DETECTOR_OPTIONS
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
 from .common.parts import new_part, trained_part
@@ -258,8 +258,6 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         weight = np.ones(X.shape[0]) if call.weight is None else call.weight
         coding, cells = Mixed.learn(X, call.weight, streaming=False)
         rng = new_streams(self.random_state)[1]
-        if self.estimator is None:
-            template.set_params(**smooth_options(int(np.count_nonzero(weight))))
         self.estimators_: list[DensityModel] = []
         self._codec, self._limits, centres = coding.saved(), [], []
         for fold, own in enumerate(training_weights(coding, X, weight)):

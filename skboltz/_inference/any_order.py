@@ -1,19 +1,19 @@
-"""Exact likelihoods, draws and conditionals of a `Conditioner`, a column at a time.
+"""Exact likelihoods, draws and conditionals of `ColumnNetworks`, a column at a time.
 
 A row is given as each group's state, in which `OPEN` marks one that is not known.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 
 from .._backend import Array, Backend
-from .._model.conditioner import Conditioner
+from .._model.column_networks import OPEN, ColumnNetworks
 from .._model.units import GroupedUnits
 
-OPEN = -1
 # Several conditions on a row are met by resampling among so many candidates.
 _N_CANDIDATES = 64
 
@@ -21,61 +21,52 @@ _N_CANDIDATES = 64
 class Chain:
     """The chain rule over a row's groups of units, in any order."""
 
-    def __init__(self, ops: Backend, network: Conditioner, units: GroupedUnits) -> None:
-        self._ops, self._network, self._units = (
-            ops,
-            network.converted(ops.borrow),
-            units,
-        )
+    def __init__(
+        self, ops: Backend, networks: ColumnNetworks, units: GroupedUnits
+    ) -> None:
+        self._ops, self._networks, self._groups = ops, networks, units.groups
         self._spans = [slice(*ends) for ends in pairwise(units.groups.edges.tolist())]
-        groups, self._codes = units.groups, []
-        # By group: what each state adds to the first field, where OPEN adds nothing.
-        self._embeddings, self._readouts = [], []
-        for span in self._spans:
-            places, states = (
-                groups.places[span],
-                np.arange(span.stop - span.start)[:, None],
-            )
-            codes = (places <= states) & (states <= places + groups.reach[span])
-            self._codes.append(codes := codes.astype(ops.dtype))
-            added = (codes - network.centre[:, span]) @ network.weights[0][span]
-            self._embeddings.append(np.vstack([added, 0 * added[:1]], dtype=ops.dtype))
-            output = network.weights[-1], network.biases[-1]
-            self._readouts.append(
-                [ops.copy(each[:, span] @ codes.T) for each in output]
-            )
 
     def states_of(self, rows: Array) -> Array:
-        """Read rows of units, of which NaN are `OPEN`."""
-        groups = self._units.groups
-        places = self._units.chances(rows) * groups.places
-        states = np.add.reduceat(places, groups.edges[:-1], axis=1)
+        """Read rows of units, of which NaN are `OPEN`. A state is the last unit on."""
+        groups = self._groups
+        states = np.maximum.reduceat(rows * groups.places, groups.edges[:-1], axis=1)
         return np.nan_to_num(states, nan=OPEN).round().astype(np.int64)
 
     def units_of(self, states: Array) -> Array:
-        return np.hstack(
-            [codes[each] for codes, each in zip(self._codes, states.T, strict=True)]
-        )
+        pairs = zip(self._units_by_state, states.T, strict=True)
+        return np.hstack([units[each] for units, each in pairs])
 
     def log_likelihood(self, states: Array, orders: Array) -> Array:
         """Score rows under an even mixture of orders, which put `OPEN` groups last."""
         totals, rows = np.zeros((len(orders), len(states))), np.arange(len(states))
         for total, order in zip(totals, orders, strict=True):
-            field = self._field(states, [])
+            inputs = self._networks.inputs(np.full_like(states, OPEN))
             for group in order:
                 own = states[:, group]
-                total += (own != OPEN) * self._log_chances(field, group)[rows, own]
-                field += self._embeddings[group][own]
+                total += (own != OPEN) * self._log_chances(inputs, group)[rows, own]
+                self._networks.write(inputs, group, own)
         mixed: Array = logsumexp(totals, axis=0, b=1 / len(orders))
         return mixed
 
+    def log_chances(self, states: Array, group: int) -> Array:
+        """Get a group's log-probabilities, given all the others that are known."""
+        return self._log_chances(self._networks.inputs(states), group)
+
     def given_the_rest(self, states: Array) -> list[Array]:
-        """Get each group's log-probabilities, given all the others that are known."""
-        field = self._field(states, range(len(self._spans)))
-        return [
-            self._log_chances(field - added[states[:, group]], group)
-            for group, added in enumerate(self._embeddings)
-        ]
+        """Get the `log_chances` of each group."""
+        inputs = self._networks.inputs(states)
+        return [self._log_chances(inputs, group) for group in range(len(self._spans))]
+
+    def means(self, states: Array, bias: Array) -> Array:
+        """Get the units' means: each `OPEN` group's given the known ones."""
+        inputs, means = self._networks.inputs(states), self.units_of(states)
+        for group, extra in enumerate(self._by_state(bias)):
+            if len(rows := np.flatnonzero(states[:, group] == OPEN)):
+                odds = np.exp(self._log_chances(inputs, group, rows) + extra)
+                chances = odds / odds.sum(axis=1, keepdims=True)
+                means[rows, self._spans[group]] = chances @ self._units_by_state[group]
+        return means
 
     def drawn(
         self,
@@ -121,35 +112,44 @@ class Chain:
         rng: np.random.Generator,
     ) -> Array:
         """Draw in place, and return each row's log-weight for the ``extra`` scores."""
-        field = self._field(states, range(len(self._spans)))
+        inputs = self._networks.inputs(states)
         log_weights = np.zeros(len(states))
         for group in order:
             if len(rows := np.flatnonzero(states[:, group] == OPEN)):
-                scores = self._log_chances(field[rows], group) + extra[group]
+                scores = self._log_chances(inputs, group, rows) + extra[group]
                 highest = scores.max(axis=1, keepdims=True)
                 totals = np.exp(scores - highest).cumsum(axis=1)
                 goals = rng.random((len(rows), 1)) * totals[:, -1:]
-                states[rows, group] = own = np.sum(totals <= goals, axis=1)
+                states[rows, group] = np.sum(totals <= goals, axis=1)
                 log_weights[rows] += highest[:, 0] + np.log(totals[:, -1])
-                field[rows] += self._embeddings[group][own]
+                self._networks.write(inputs, group, states[:, group])
         return log_weights
 
+    @cached_property
+    def _units_by_state(self) -> list[Array]:
+        places, reach, found = self._groups.places, self._groups.reach, []
+        for span in self._spans:
+            states = places[span, None]
+            is_on = (places[span] <= states) & (states <= places[span] + reach[span])
+            found.append(is_on.astype(self._ops.dtype))
+        return found
+
     def _by_state(self, field: Array) -> list[Array]:
-        pairs = zip(self._codes, self._spans, strict=True)
-        return [codes @ field[span] for codes, span in pairs]
+        pairs = zip(self._units_by_state, self._spans, strict=True)
+        return [units @ field[span] for units, span in pairs]
 
-    def _field(self, states: Array, groups: Iterable[int]) -> Array:
-        """Compute the first hidden layer's field from some of the groups."""
-        field = np.repeat(self._network.biases[0], len(states), axis=0)
-        for group in groups:
-            field += self._embeddings[group][states[:, group]]
-        return field
-
-    def _log_chances(self, field: Array, group: int) -> Array:
-        ops, (weights, bias) = self._ops, self._readouts[group]
-        scores = ops.zeros(len(field), bias.shape[1])
-        ops.matmul(
-            scores, self._network.hidden(ops, ops.borrow(field))[-1], weights, bias
-        )
-        logs: Array = log_softmax(scores.astype(np.float64), axis=1)
+    def _log_chances(
+        self, inputs: Array, group: int, rows: Array | slice = slice(None)
+    ) -> Array:
+        ops, networks, size = self._ops, self._networks, self._groups.sizes[group]
+        read = inputs.T[networks.sources[group]][:, rows]
+        read[networks.columns_read[group] == group] = 0
+        member = networks.member(group).converted(ops.borrow)
+        output = member.forward(ops, np.ascontiguousarray(read, ops.dtype).T)[-1]
+        logits = ops.zeros(len(output), size)
+        ends = networks.readouts[group, :, :size], networks.offsets[group, None, :size]
+        ops.matmul(logits, output, *map(ops.borrow, ends))
+        logits -= logits.max(axis=1, keepdims=True)
+        totals = np.exp(logits).sum(axis=1, keepdims=True, dtype=np.float64)
+        logs: Array = logits - np.log(totals)
         return logs

@@ -1,7 +1,6 @@
 """A density of a table's rows by the chain rule, which needs no partition function."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,41 +9,54 @@ from .._data.codecs import Mixed
 from .._data.rows import Rows, blocks
 from .._evaluation.partition import LogPartition
 from .._inference.any_order import Chain
-from .._model.conditioner import Conditioner
+from .._model.column_networks import ColumnNetworks
+from .._model.perceptron import Perceptron
 from .base import BlockFunction, LayersFunction
 from .density import Density, Way
 from .state import Progress
 
-# A mixture of more orders gains little. Each costs a pass for every column.
-_FEWEST_ORDERS, _MOST_ORDERS, _MOST_PASSES = 2, 8, 1024
-
 
 @dataclass(frozen=True, kw_only=True)
 class Autoregressive(Density):
-    state: Progress[Conditioner]
+    state: Progress[ColumnNetworks]
     codec: Mixed
+    # Its hidden units are those of the last column's network.
     # Each hidden layer's mean values, and the sum of their variances.
     moments: list[tuple[Array, float]]
 
     @property
-    def network(self) -> Conditioner:
+    def network(self) -> ColumnNetworks:
         return self.state.network
 
     @property
     def n_rows(self) -> int:
         return self.state.n_rows
 
-    @cached_property
+    @property
     def orders(self) -> Array:
-        """The density is an even mixture of these orders of the groups of units."""
-        n_groups = len(self.codec.units.groups)
-        count = np.clip(_MOST_PASSES // n_groups, _FEWEST_ORDERS, _MOST_ORDERS)
-        rng = np.random.RandomState(self.state.seed)  # Its stream never changes.
-        return np.array([rng.permutation(n_groups) for _ in range(count)])
+        return self.network.orders
+
+    @property
+    def hidden_sizes(self) -> list[int]:
+        return [each.shape[2] for each in self.network.weights[:-1]]
 
     @property
     def upward_weights(self) -> list[Array]:
-        return list(self.network.weights[:-1])
+        return list(self.on_units.weights[:-1])
+
+    @property
+    def on_units(self) -> Perceptron:
+        """The last column's network, as one that reads the visible units."""
+        networks, column = self.network, self.orders[0, -1]
+        member = networks.member(column)
+        by_input = np.zeros((networks.edges[-1] + 1, self.hidden_sizes[0]))
+        by_input[networks.sources[column]] = member.weights[0]
+        pairs = zip(
+            networks.codes, np.split(by_input, networks.edges[1:]), strict=False
+        )
+        by_state = np.vstack([code @ weights for code, weights in pairs])
+        first = self.codec.units.field_of_scores(by_state.T).T
+        return replace(member, weights=[first, *member.weights[1:]])
 
     @property
     def hidden_scaling(self) -> list[tuple[Array, float]]:
@@ -54,8 +66,8 @@ class Autoregressive(Density):
         ]
 
     def hidden_means(self, ops: Backend) -> LayersFunction:
-        network = self.network.converted(ops.borrow)
-        return lambda rows: network.perceptron.forward(ops, rows - network.centre)[:-1]
+        network = self.on_units.converted(ops.borrow)
+        return lambda rows: network.forward(ops, rows)[:-1]
 
     def chain(self, ops: Backend) -> Chain:
         return Chain(ops, self.network, self.codec.units)
@@ -96,14 +108,8 @@ class Autoregressive(Density):
 
     def filled(self, rows: Array, rng: np.random.Generator | None) -> Array:
         """Put means for the NaN in rows of units or, given a generator, draws."""
-        if rng is not None:
-            chain = self.chain(compiled_backend())
-            states = chain.drawn(
-                chain.states_of(rows), self.orders, rng, self.codec.filling_bias
-            )
-            return chain.units_of(states)
-        ops = Backend(np.float64)
-        network = self.network.converted(ops.borrow)
-        field = network.output(ops, np.nan_to_num(rows - network.centre))
-        self.codec.units.activate(ops, field + self.codec.filling_bias, mean=field)
-        return np.where(np.isnan(rows), field, rows)
+        chain = self.chain(Backend(np.float64) if rng is None else compiled_backend())
+        states, bias = chain.states_of(rows), self.codec.filling_bias
+        if rng is None:
+            return chain.means(states, bias)
+        return chain.units_of(chain.drawn(states, self.orders, rng, bias))

@@ -13,7 +13,7 @@ from .._data.tables.base import Column
 from .._data.tables.coder import Coder
 from .._data.tables.dates import Dates
 from .._data.tables.numbers import Numbers, tail_cost
-from .._inference.any_order import OPEN
+from .._model.column_networks import OPEN
 from .autoregressive import Autoregressive
 from .density import Density
 from .limits import Limits

@@ -39,7 +39,8 @@ class Perceptron:
     row of the input. A ``shortcut`` leads from the input straight to the output.
 
     With ``gates``, each input is first multiplied by the gate that ``owners`` names, so
-    that all inputs of one column of a table fade together if it says nothing.
+    that all inputs of one column of a table fade together if it says nothing. Members
+    that read different columns have a row of ``owners`` each.
 
     A hidden unit puts out its mean, or if it ``is_rectified`` that times its field.
     """

@@ -3,69 +3,96 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
+import numpy as np
+
+from .._data.codecs import Mixed
 from .._machines.autoregressive import Autoregressive
+from .._training.column_start import N_OUTPUTS
 from .._training.options import Options
 from .._training.stages import Job, Stage, TrainMasked
 from .base import Recipe
-from .likelihood import CONSTANT_SHARE, affordable_epochs
+from .likelihood import CONSTANT_SHARE
 from .memory import check_memory
 
-# Adam's rate, for a whole batch; a chunk has smaller ones, to get its updates.
-_RATE, _BATCH, _CHUNK_BATCH = 0.006, 128, 32
-# Each visit of a row has a new mask, so many epochs still teach something.
-_N_EPOCHS, _MIN_UPDATES = 200, 400
-# As a share of an RBM's ceiling: a row passes forward and back through all weights.
-_WORK_FACTOR = 2.5
+# Adam's rate, for a whole batch; a chunk has small ones, to get its updates.
+_RATE, _CHUNK_BATCH = 0.008, 32
+# An epoch has about so many batches, whose size is a power of 2 between these.
+_N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 16, 256
+# No rule here counts the columns, so that the work grows only as they do.
+_N_EPOCHS, _MOST_VISITS = 40, 10**6
+# From so many rows on, a network has so many inputs, and units in each hidden layer.
+_SHAPES = {0: (24, 16), 150: (64, 32), 500: (96, 48), 10_000: (128, 64)}
+# A stream is taken to bring so many rows.
+_STREAM_ROWS = 5000
 # Fewer held-out rows than a tenth of these cannot tell when to stop, and more than
 # the second number tell it no better.
-FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
+_FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
 _DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
 
-
-# Fills and outlier scores gain by more regularisation than draws do.
-_SMOOTH_DECAY, _SMOOTH_DROPOUT = 10.0, 0.15
-# The detector trains several models, so they are small.
-DETECTOR_OPTIONS = {"n_components": (128, 128), "n_bins": 16}
+DETECTOR_OPTIONS = {"n_bins": 16}
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoregressiveRecipe(Recipe):
-    def stages(self, n_rows: int, n_units: int, streaming: bool) -> list[Stage]:
-        """Train until the likelihood of some held-out rows stops rising."""
-        options = self.layers[0]
-        size = _CHUNK_BATCH if streaming else min(_BATCH, n_rows)
-        options = options.where_auto(
-            batch_size=size,
+    """No ``sizes`` are "auto"."""
+
+    # The share of a batch that trains the likelihood. The rest trains the conditionals.
+    ordered_share: float = 0.5
+
+    def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
+        """Train each column's network until its loss on held-out rows stops falling."""
+        size = 2 ** (n_rows // _N_BATCHES).bit_length() // 2
+        size = int(np.clip(size, _SMALLEST_BATCH, _LARGEST_BATCH))
+        options = self.layers[0].where_auto(
+            batch_size=_CHUNK_BATCH if streaming else size,
             learning_rate=_RATE * (CONSTANT_SHARE if streaming else 1),
-            l2_decay=_DECAY / max(n_rows, FEWEST_ROWS),
-            early_stopping=n_rows >= FEWEST_ROWS and not streaming,
+            n_iter=min(_N_EPOCHS, max(_MOST_VISITS // n_rows, 2)),
+            l2_decay=_DECAY / max(n_rows, _FEWEST_ROWS),
+            early_stopping=n_rows >= _FEWEST_ROWS and not streaming,
         )
         per_epoch = math.ceil(n_rows / options.batch_size)
-        n_weights = sum(map(math.prod, pairwise([n_units, *self.sizes, n_units])))
-        wanted = max(_N_EPOCHS, _MIN_UPDATES / per_epoch)
+        # Early stopping averages the weights, which does what a falling rate would.
+        is_steady = streaming or options.early_stopping
+        falls = "learning_rate" in options.auto and not is_steady
         options = options.where_auto(
-            n_iter=affordable_epochs(wanted, n_rows, int(_WORK_FACTOR * n_weights)),
             n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
         ).having(
-            schedule="linear"
-            if "learning_rate" in options.auto and not streaming
-            else "constant",
+            n_iter=1 if streaming else options.n_iter,
+            schedule="linear" if falls else "constant",
             validation_fraction=min(
                 options.validation_fraction, _MOST_HELD_OUT / n_rows
             ),
         )
-        options = options.having(n_iter=1) if streaming else options
-        return [TrainMasked(options=options, sizes=self.sizes)]
+        expected = _STREAM_ROWS if streaming else n_rows
+        n_inputs, width = _SHAPES[max(each for each in _SHAPES if each <= expected)]
+        stage = TrainMasked(
+            options=options,
+            sizes=self.sizes or [width, width],
+            n_inputs=n_inputs,
+            ordered_share=self.ordered_share,
+        )
+        return [stage]
 
     def stages_for(self, job: Job, before: Autoregressive | None) -> list[Stage]:
         n_rows = len(job.rows) + (before.n_rows if before and job.streaming else 0)
-        return self.stages(n_rows, job.rows.n_features, job.streaming)
+        (stage,) = self.stages(n_rows, job.streaming)
+        count = len(cast(Mixed, job.codec).parts)
+        sizes = [stage.n_inputs, *stage.sizes, N_OUTPUTS]
+        n_weights = count * sum(map(math.prod, pairwise(sizes)))
+        check_memory([count * x for x in sizes], stage.options, n_weights=n_weights)
+        return [stage]
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        check_memory([n_features, *self.sizes, n_features], self.layers[0], n_models)
+        """Check one network; `stages_for` knows how many there are."""
+        n_inputs = min(n_features, _SHAPES[max(_SHAPES)][0])
+        check_memory([n_inputs, *self.sizes], self.layers[0], n_models)
+
+    def _fits(self, trained_sizes: list[int]) -> bool:
+        return self.sizes in ([], trained_sizes)
 
 
 def autoregressive_options(estimator: object) -> Options:
@@ -74,9 +101,3 @@ def autoregressive_options(estimator: object) -> Options:
     auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
     options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
     return options.having(auto=options.auto | auto, optimizer="adam")
-
-
-def smooth_options(n_rows: int) -> dict[str, object]:
-    """Get the options of the default model of the imputer and of the detector."""
-    decay = _SMOOTH_DECAY / max(n_rows, FEWEST_ROWS)
-    return {"l2_decay": decay, "dropout": _SMOOTH_DROPOUT}

@@ -13,7 +13,7 @@ from .._training.options import Options
 from .._training.stages import Job, Stage
 from .._training.stages.on_ratings import VariationalBayes
 from .._training.stages.on_rows import small_start
-from .autoregressive import FEWEST_ROWS, smooth_options
+from .autoregressive import AutoregressiveRecipe
 from .base import Recipe
 from .likelihood import MIN_OBSERVED_SHARE
 from .rbm import RBMRecipe
@@ -23,8 +23,6 @@ _MOST_LEVELS = 21
 # Unused hidden units shrink to 0, and further sweeps move the error by under 1%.
 _N_RATING_UNITS, _N_RATING_SWEEPS = 16, 50
 _MOSTLY_MISSING_DECAY = 5.0  # Over the number of rows.
-# On fewer rows the usual network is too sure of itself: its draws spread too little.
-_FEW_ROWS, _FEW_ROWS_DECAY = 500, 20
 
 
 def are_ratings(X: Matrix, weight: Array | None) -> bool:
@@ -42,14 +40,6 @@ def ratings_stages(streaming: bool) -> list[Stage]:
     return [VariationalBayes(options=options, size=_N_RATING_UNITS)]
 
 
-def table_options(n_rows: int) -> dict[str, object]:
-    """Get those of the default autoregressive model, for a whole table."""
-    if n_rows >= _FEW_ROWS:
-        return smooth_options(n_rows)
-    decay = _FEW_ROWS_DECAY / max(n_rows, FEWEST_ROWS)
-    return {"n_components": 256, "n_bins": 16, "dropout": 0.5, "l2_decay": decay}
-
-
 def rbm_options(job: Job) -> dict[str, object]:
     is_mostly_missing = (
         job.rows.observed_share < MIN_OBSERVED_SHARE and not job.streaming
@@ -62,6 +52,8 @@ def for_missing(recipe: Recipe, job: Job) -> Recipe:
 
     Only mean-field finds its way from there, and only if it has enough values.
     """
+    if isinstance(recipe, AutoregressiveRecipe):  # Fills need no likelihood.
+        return replace(recipe, ordered_share=0)
     rows = job.rows
     is_sure = (
         rows.units.fills_by_mean_field and rows.observed_share >= MIN_OBSERVED_SHARE

@@ -20,9 +20,9 @@ from ._graph import (
     look_up,
     repeat,
     softmax,
+    swish,
     where,
 )
-from ._layers import rectified_layers
 
 # The score of a state that a group does not have.
 _NEVER = -1e30
@@ -30,40 +30,33 @@ _NEVER = -1e30
 
 @dataclass(frozen=True)
 class Chain:
-    """As `any_order.Chain`, with a row in each table for each state of each group."""
+    """As `any_order.Chain`. The states of a group are padded to those of the widest."""
 
     model: Autoregressive
 
-    def added(self, states: Tensor, group: Tensor) -> Tensor:
-        """Get what a group adds to the first field, which is 0 if it has no state."""
-        network, edges = self.model.network, self.model.codec.units.groups.edges
-        centres = np.add.reduceat(network.centre.T * network.weights[0], edges[:-1])
-        table = self._by_state(network.weights[0]) - centres[self.model.codec.owners]
-        own = states.take(group)
-        places = where(own.equals(UNKNOWN), -1.0, own + look_up(1.0 * edges, group))
-        return look_up(np.vstack([table, 0 * table[:1]], dtype=np.float32), places)
+    def inputs(self, states: Tensor) -> Tensor:
+        """As `ColumnNetworks.inputs`, from a table that has a stretch for each."""
+        codes = [*self.model.network.codes, np.zeros((self._places.size, 1))]
+        stretches = [np.append(0, each) for code in codes for each in code.T]
+        starts = np.cumsum([0, *map(len, stretches[:-1])])
+        groups = np.repeat(range(len(codes)), [each.shape[1] for each in codes])
+        own = states.take(groups % (len(codes) - 1))
+        return look_up(np.concatenate(stretches), own + (starts - UNKNOWN))
 
-    def whole_field(self, states: Tensor) -> Tensor:
-        """Compute the first field from all groups that have a state."""
-        network, groups = self.model.network, self.model.codec.units.groups
-        own = states.take(groups.owners)
-        is_on = (own >= groups.places) & (own <= groups.places + groups.reach)
-        units = where(own.equals(UNKNOWN), 0.0, is_on.cast(DOUBLE) - network.centre)
-        return units @ network.weights[0] + network.biases[0]
-
-    def top(self, field: Tensor) -> Tensor:
-        return rectified_layers(self.model.network, field)[-1]
-
-    def scores(self, top: Tensor, group: Tensor) -> Tensor:
-        """Score a group's states, which are padded to the width of the widest."""
-        network, groups = self.model.network, self.model.codec.units.groups
-        slots, is_padding = groups.slots
-        weights = self._by_state(network.weights[-1].T).astype(np.float32)
-        biases = np.where(
-            is_padding, _NEVER, self._by_state(network.biases[-1][0])[slots]
-        )
-        own = apply("Gather", weights.T, look_up(slots, group), axis=1)
-        return top @ own + look_up(biases, group)
+    def scores(
+        self, inputs: Tensor, group: Tensor, is_seen: Tensor | None = None
+    ) -> Tensor:
+        """Get a group's logits from the other groups, or from some of its sources."""
+        networks, groups = self.model.network, np.arange(len(self.model.codec.parts))
+        table = np.array(list(map(networks.gates_of, groups.tolist())))
+        gates = look_up(table * (networks.columns_read != groups[:, None]), group)
+        gates = gates if is_seen is None else gates * is_seen.cast(DOUBLE)
+        layer = inputs.take(look_up(networks.sources, group)) * gates
+        for weights, biases in zip(networks.weights, networks.biases, strict=True):
+            field = layer @ look_up(weights, group) + look_up(biases, group)
+            layer = field if weights is networks.weights[-1] else swish(field)
+        readout = look_up(networks.readouts, group)
+        return layer @ readout + look_up(networks.offsets, group)
 
     def of_values(self, scores: Tensor, group: Tensor) -> Tensor:
         """Get the chances of a group's states, given that its cell has a value."""
@@ -79,35 +72,25 @@ class Chain:
         return (chosen * (scores - logsumexp(scores))).sum()
 
     def log_likelihood(self, states: Tensor, orders: Array) -> Tensor:
-        (n_orders, n_groups), bias = orders.shape, self.model.network.biases[0]
+        (n_orders, n_groups), read = orders.shape, self.model.network.columns_read
+        ranks = np.pad(np.argsort(orders), [(0, 0), (0, 1)]).astype(float)
 
-        def step(
-            index: Tensor, states: Tensor, field: Tensor, totals: Tensor
-        ) -> list[Tensor]:
-            group, order = (
-                look_up(orders.ravel(), index),
-                index.cast(DOUBLE) // n_groups,
-            )
-            field = where(index.cast(DOUBLE).equals(order * n_groups), bias, field)
-            scores = self.scores(self.top(field), group)
+        def step(index: Tensor, *carried: Tensor) -> list[Tensor]:
+            states, inputs, totals = carried
+            group = look_up(orders.ravel(), index)
+            own = look_up(ranks, order := index.cast(DOUBLE) // n_groups)
+            is_earlier = own.take(look_up(read, group)) < own.take(group)
+            scores = self.scores(inputs, group, is_earlier)
             logs = self.log_chance(scores, self.chosen(states, group))
             totals += logs * order.equals(np.arange(n_orders)).cast(DOUBLE)
-            return [states, field + self.added(states, group), totals]
+            return [states, inputs, totals]
 
-        zeros = 0 * states.take([0])
-        start = states, zeros + bias, zeros + np.zeros(n_orders)
+        start = states, self.inputs(states), 0 * states.take([0] * n_orders)
         return logsumexp(repeat(orders.size, step, *start)[-1]) - math.log(n_orders)
 
     @property
     def _places(self) -> Array:
         return np.arange(self.model.codec.units.groups.sizes.max())
-
-    def _by_state(self, by_unit: Array) -> Array:
-        """Add up the rows of the units that each state turns on."""
-        codec = self.model.codec
-        spans = np.split(by_unit.astype(float), codec.units.groups.edges[1:-1])
-        pairs = zip(codec.parts, spans, strict=True)
-        return np.concatenate([x.units(np.arange(len(own))) @ own for x, own in pairs])
 
 
 def log_likelihood(model: Autoregressive, states: Tensor) -> Tensor:

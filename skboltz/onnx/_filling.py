@@ -142,16 +142,15 @@ def _by_network(model: Autoregressive, given: Tensor) -> Tensor:
                 "Convert it to numbers before fitting"
             )
 
-    def step(group: Tensor, top: Tensor, guesses: Tensor) -> list[Tensor]:
-        chances = chain.of_values(chain.scores(top, group), group)
+    def step(group: Tensor, inputs: Tensor, guesses: Tensor) -> list[Tensor]:
+        chances = chain.of_values(chain.scores(inputs, group), group)
         guess = _guess(codec.parts, chances, group)
-        return [top, where(is_own(group, len(codec.parts)), guess, guesses)]
+        return [inputs, where(is_own(group, len(codec.parts)), guess, guesses)]
 
     # An identifier, like a column that has had no value, keeps its one state.
     varies = [x.n_used > 0 and not isinstance(x, Identifiers) for x in codec.parts]
     states = where(is_nan(given) & varies, float(UNKNOWN), states_of(codec, given))
-    top = chain.top(chain.whole_field(states))
-    guesses = repeat(len(codec.parts), step, top, 0 * states)[-1]
+    guesses = repeat(len(codec.parts), step, chain.inputs(states), 0 * states)[-1]
     return _enforced(codec, where(is_nan(given), guesses, given), is_nan(given))
 
 

@@ -18,7 +18,6 @@ from .._machines.replicated import Replicated
 from .._machines.tuned import REACH, Tuned
 from .._machines.undirected import Undirected
 from .._machines.unrolled import Unrolled
-from .._model.conditioner import Conditioner
 from .._model.network import Network
 from .._model.perceptron import Perceptron
 from ._coding import encode
@@ -87,19 +86,8 @@ def tuned_inputs(model: Tuned, X: Tensor) -> tuple[Tensor, list[Tensor]]:
     return row / sqrt(1 + row * row / REACH**2), above
 
 
-def rectified_layers(network: Conditioner, first_field: Tensor) -> list[Tensor]:
-    """As in `Conditioner.hidden`."""
-    layers = [swish(first_field)]
-    for weights, bias in zip(network.weights[1:-1], network.biases[1:-1], strict=True):
-        field = layers[-1] @ weights + bias
-        layers.append(swish(field))
-    return layers
-
-
 def _conditioned(model: Autoregressive, visible: Tensor) -> list[Tensor]:
-    network = model.network
-    field = (visible - network.centre) @ network.weights[0] + network.biases[0]
-    return rectified_layers(network, field)
+    return forward(model.on_units, visible)[:-1]
 
 
 def _encoded(model: Unrolled, row: Tensor) -> list[Tensor]:

@@ -91,8 +91,8 @@ def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
     are_far = padded([each[1] for each in far_states(model.codec, limits)], 0)
 
     def step(group: Tensor, *carried: Tensor) -> list[Tensor]:
-        cells, states, witnesses, field, *before = carried
-        scores = chain.scores(chain.top(field - chain.added(witnesses, group)), group)
+        cells, states, witnesses, inputs, *before = carried
+        scores = chain.scores(inputs, group)
         chances, chosen = chain.of_values(scores, group), chain.chosen(states, group)
         found = (
             chain.log_chance(scores, chosen),
@@ -103,9 +103,9 @@ def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
             _remoteness(parts, cells, group),
         )
         placed = map(partial(where, is_own(group, len(parts))), found, before)
-        return [cells, states, witnesses, field, *placed]
+        return [cells, states, witnesses, inputs, *placed]
 
-    start = cells, states, witnesses, chain.whole_field(witnesses), *[0 * states] * 6
+    start = cells, states, witnesses, chain.inputs(witnesses), *[0 * states] * 6
     logs, width, error, usual, explained, remote = repeat(len(parts), step, *start)[4:]
     far = remote.at_least((1 - 2 * explained) * _tail_cost(beyond))
     unknown = (states.equals(UNKNOWN) & ~is_later).cast(DOUBLE)

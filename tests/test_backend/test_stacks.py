@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 
 from skboltz._backend import Backend, StepRule, compiled_backend
 
@@ -57,6 +57,41 @@ def test_a_gate_spans_the_inputs_of_its_column(ops, count, rows, depth, size):
     assert_allclose(ops.fetch(out), np.vstack(a * gates[..., owners]), atol=1e-5)
     ops.sum_by_gate(sums, stacked(ops, a), stacked(ops, b), owners)
     assert_allclose(ops.fetch(sums), (a * b).sum(axis=1) @ spans, atol=1e-4)
+
+
+def test_members_may_have_gates_of_their_own(ops):
+    owners = np.array([[0, 0, 1, 2], [0, 1, 1, 1]])
+    spans = owners[..., None] == np.arange(3)
+    a, b, gates = normal((2, 5, 4), (2, 5, 4), (2, 1, 3))
+    out, sums = ops.zeros(10, 4), stacked(ops, gates)
+    ops.gate(out, stacked(ops, a), sums, owners)
+    wanted = a * (gates @ spans.swapaxes(1, 2))
+    assert_allclose(ops.fetch(out), np.vstack(wanted), atol=1e-5)
+    ops.sum_by_gate(sums, stacked(ops, a), stacked(ops, b), owners)
+    assert_allclose(ops.fetch(sums), ((a * b) @ spans).sum(axis=1), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_parts", [1, 2, 6])
+def test_each_member_takes_its_own_columns(ops, n_parts):
+    (source,), out = normal((6, 9)), ops.zeros(3 * 6, 20)
+    columns = np.random.default_rng(0).integers(9, size=(3 * n_parts, 20))
+    ops.take_columns(out, ops.copy(source), columns, n_parts)
+    parts = zip(3 * np.split(source, n_parts), columns, strict=True)
+    assert_allclose(ops.fetch(out), np.vstack([x[:, y] for x, y in parts]), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 5, 16, 131])
+def test_the_error_of_a_softmax(ops, size):
+    field, shares, before = normal((7, size), (7, 1), (7, 1))
+    states = np.array([[-1, 0, 1, 4, 15, 16, 130]]).T.clip(max=size - 1)
+    logs = log_softmax(10 * field, axis=1)
+    wanted = shares * (states == range(size))
+    error, totals = ops.copy(10 * field), ops.copy(before)
+    ops.softmax_error(error, ops.copy(states), ops.copy(shares), totals)
+    slopes = wanted - wanted.sum(axis=1, keepdims=True) * np.exp(logs)
+    assert_allclose(ops.fetch(error), slopes, atol=1e-5)
+    gains = (wanted * logs).sum(axis=1, keepdims=True)
+    assert_allclose(ops.fetch(totals), before + gains, atol=1e-4)
 
 
 @pytest.mark.parametrize("is_rectified", [False, True])

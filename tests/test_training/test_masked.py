@@ -1,6 +1,6 @@
-"""The masked update climbs the log-likelihood, averaged over all orders."""
+"""The networks of the columns: their update, and the chain rule over them."""
 
-from itertools import pairwise, permutations
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from skboltz._backend import Backend, Groups
 from skboltz._inference.any_order import Chain
 from skboltz._machines.state import Progress
-from skboltz._model.conditioner import Conditioner
+from skboltz._model.column_networks import NEVER, OPEN, ColumnNetworks
 from skboltz._model.units import GroupedUnits
-from skboltz._training.learners.masked import MaskedUpdate, strata
+from skboltz._training.learners import backpropagation
+from skboltz._training.learners.masked import MaskedUpdate, as_examples
 from skboltz._training.options import Options
 
 # A category of three, a number of three bins, and a flag.
@@ -22,37 +23,48 @@ UNITS = GroupedUnits(groups=GROUPS)
 ROWS = UNITS.states(8, np.arange(18)).astype(float)
 
 
-def network_of(*sizes):
-    rng, sizes = np.random.default_rng(0), [8, *sizes, 8]
-    weights = [rng.normal(size=shape) / 2 for shape in pairwise(sizes)]
-    biases = [rng.normal(size=(1, size)) for size in sizes[1:]]
-    return Conditioner(weights, biases, rng.random((1, 8)))
+def networks_of(*sizes):
+    normal = np.random.default_rng(0).normal
+    shapes = zip([5, *sizes], [*sizes, 2], strict=True)
+    return ColumnNetworks(
+        weights=[normal(size=(3, *shape)) / 2 for shape in shapes],
+        biases=[normal(size=(3, size)) for size in [*sizes, 2]],
+        gates=normal(1, 0.2, (3, 3)),
+        codes=[np.float32(normal(size=shape)) for shape in [(3, 3), (3, 2), (2, 1)]],
+        sources=np.array([[3, 4, 5, 6, 6], [0, 1, 2, 5, 6], [0, 1, 2, 3, 4]]),
+        readouts=normal(size=(3, 2, 3)),
+        offsets=np.array([[0, 1, 0], [1, 0, 0], [0, 1, NEVER]]),
+        orders=np.array([[2, 0, 1]]),
+    )
 
 
-def log_chances(network, rows, is_hidden):
-    """Sum each row's hidden groups' log-probabilities."""
-    field = network.output(Backend(), (rows - network.centre) * ~is_hidden)
-    return np.sum((rows * field - UNITS.log_partitions(field)) * is_hidden, axis=1)
-
-
-@pytest.mark.parametrize("sizes", [(4,), (4, 3)])
-def test_the_step_follows_finite_differences(sizes):
-    network, ops, masks = network_of(*sizes), Backend(), []
+@pytest.mark.parametrize("sizes", [(4,), (3, 2)])
+def test_the_step_follows_finite_differences(sizes, monkeypatch):
+    """Half of the batch climbs the likelihood, and half the conditionals."""
+    monkeypatch.setattr(backpropagation, "_GATE_SPEED", 1)
+    monkeypatch.setattr(backpropagation, "_GATE_PENALTY", 0)
+    networks, ops, masks = networks_of(*sizes), Backend(), []
     draw_groups = ops.draw_groups
     ops.draw_groups = lambda out, *x: (draw_groups(out, *x), masks.append(out > 0))
-    update = MaskedUpdate(ops, Progress(network, 0), UNITS, Options(1.0, 18))
+    update = MaskedUpdate(ops, Progress(networks, 0), Options(1.0, 18), 0.5)
     update.get_ready(18)
-    source, is_known = ROWS.copy(), np.ones(ROWS.shape, bool)
-    source[::4, :3], is_known[::4, :3] = np.nan, False
-    update(source, np.arange(18), 1.0)
+    states = Chain(ops, networks, UNITS).states_of(ROWS)
+    states[::4, 0] = OPEN
+    update(as_examples(networks, states), np.arange(18), np.ones((1, 1)))
+    is_seen = masks[0][:, networks.edges[:-1]]
+    assert is_seen[:9].all()
+    assert 0 < is_seen[9:].mean() < 1
 
     def objective():
-        inputs = (ROWS - network.centre) * (is_known & ~masks[0])
-        field = network.output(ops, inputs)
-        logs = (ROWS * field - UNITS.log_partitions(field)) * (is_known & masks[0])
-        return np.sum(update._shares * logs)
+        chain = Chain(ops, networks, UNITS)
+        total = chain.log_likelihood(states[:9], networks.orders).sum()
+        found = chain.given_the_rest(np.where(is_seen, states, OPEN)[9:])
+        for logs, own in zip(found, states[9:].T, strict=True):
+            total += logs[np.arange(9), own] @ (own != OPEN)
+        return total / 18
 
-    for values, stepped in zip(network.parameters, update.parameters, strict=True):
+    pairs = zip(networks.stack.parameters, update.parameters, strict=True)
+    for values, stepped in pairs:
         slopes = np.zeros(values.shape)
         for place in np.ndindex(values.shape):
             for step in 1e-6, -1e-6:
@@ -62,22 +74,17 @@ def test_the_step_follows_finite_differences(sizes):
         assert_allclose(stepped - values, slopes, atol=1e-7)
 
 
-def test_the_masked_objective_is_the_mean_over_all_orders():
-    network, row = network_of(4), ROWS[7:8]
-    chain = Chain(Backend(), network, UNITS)
-    orders = np.array(list(permutations(range(3))))
-    exact = np.mean([chain.log_likelihood(chain.states_of(row), [x]) for x in orders])
-    # Many columns would make the floor of the chances negligible.
-    (chances, shares), total = strata(2000, 10**6), 0
-    for is_hidden in np.ndindex(2, 2, 2):
-        odds = np.where(is_hidden, chances, 1 - chances).prod(axis=1)
-        mask = np.array(is_hidden, bool)[GROUPS.owners]
-        total += odds @ shares[:, 0] * log_chances(network, row, mask)[0]
-    assert total == pytest.approx(exact, rel=1e-4)
+def test_a_network_that_lists_its_own_column_does_not_see_it():
+    networks = replace(networks_of(4), sources=np.tile(np.arange(1, 6), (3, 1)))
+    chain = Chain(Backend(), networks, UNITS)
+    states = chain.states_of(ROWS)
+    for group, logs in enumerate(chain.given_the_rest(states)):
+        hidden = np.where(np.arange(3) == group, OPEN, states)
+        assert_allclose(logs, chain.log_chances(hidden, group))
 
 
 def test_draws_follow_the_likelihood_which_sums_to_one():
-    chain = Chain(Backend(), network_of(4, 3), UNITS)
+    chain = Chain(Backend(), networks_of(4, 3), UNITS)
     states, orders = chain.states_of(ROWS), np.array([[0, 1, 2], [2, 0, 1]])
     chances = np.exp(chain.log_likelihood(states, orders))
     assert chances.sum() == pytest.approx(1)
@@ -90,7 +97,7 @@ def test_draws_follow_the_likelihood_which_sums_to_one():
 
 
 def test_several_conditions_are_weighed_together():
-    chain, order = Chain(Backend(), network_of(4), UNITS), np.array([[0, 1, 2]])
+    chain, order = Chain(Backend(), networks_of(4), UNITS), np.array([[0, 1, 2]])
     states, shares = chain.states_of(ROWS), np.array([1, 0.5, 1e-9, 1e-9, 1, 0.2, 1, 1])
     wanted = np.exp(chain.log_likelihood(states, order))
     wanted *= shares[states[:, 0]] * shares[3 + states[:, 1]]

@@ -179,6 +179,33 @@ class CompiledBackend(Backend):
             scratch_floats=products.scratch_size(rows // count, depth),
         )
 
+    def take_columns(
+        self, out: Array, source: Array, columns: Array, n_parts: int = 1
+    ) -> None:
+        if not 0 <= columns.min() <= columns.max() < source.shape[1]:
+            raise ValueError(f"A column is not one of the {source.shape[1]} there are.")
+        size = len(source) // n_parts
+        operands = [
+            output(out, (len(columns) * size, columns.shape[1])),
+            checked(source, (n_parts * size, source.shape[1])),
+            checked(columns, columns.shape, np.int64),
+        ]
+        kernel, work = perceptrons.take_columns_kernel, out.size * 2 * _COPY_WORK
+        self._call(kernel, operands, n_tasks=len(columns), work=work)
+
+    def softmax_error(
+        self, field: Array, states: Array, shares: Array, totals: Out = None
+    ) -> None:
+        shape = len(field), 1
+        operands = [output(field), checked(states, shape), checked(shares, shape)]
+        self._call(
+            perceptrons.softmax_error_kernel,
+            [*operands, optional(totals, shape)],
+            n_tasks=min(self._n_threads, len(field)),
+            work=field.size * _SIGMOID_WORK,
+            scratch_floats=padded(field.shape[1]),
+        )
+
     def gate(self, out: Array, values: Array, gates: Array, owners: Array) -> None:
         self._call_by_gate(perceptrons.gate_kernel, output(out), values, gates, owners)
 
@@ -592,13 +619,14 @@ class CompiledBackend(Backend):
     def _call_by_gate(
         self, kernel: Kernel, a: Array, b: Array, gates: Array, owners: Array
     ) -> None:
-        shape = len(a) // len(gates) * len(gates), len(owners)
+        shape = len(a) // len(gates) * len(gates), owners.shape[-1]
         if not 0 <= owners.min() <= owners.max() < gates.shape[1]:
             raise ValueError(f"A column's owner is not one of {gates.shape[1]} gates.")
         operands = [checked(a, shape), checked(b, shape), checked(gates, gates.shape)]
+        owners = np.broadcast_to(owners, (len(gates), shape[1]))
         self._call(
             kernel,
-            [*operands, checked(owners[None], (1, shape[1]), np.int64)],
+            [*operands, checked(owners, owners.shape, np.int64)],
             n_tasks=len(gates),
             work=a.size * _COPY_WORK,
             scratch_floats=shape[1],

@@ -139,7 +139,11 @@ def over(a: Vector, b: Vector) -> Vector:
     return a / b
 
 
-@of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _emit_larger(builder: IRBuilder, a: Value, b: Value) -> Value:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@of_two(_emit_larger)
 def larger(a: Vector, b: Vector) -> Vector:
     return np.where(a > b, a, b)
 
@@ -160,16 +164,23 @@ def below(a: Vector, b: Vector) -> Vector:
     return (a < b).astype(np.float32)
 
 
-def _emit_sum(builder: IRBuilder, values: Value) -> Value:
+def _emit_fold(combine: Emitter, builder: IRBuilder, values: Value) -> Value:
     while (half := values.type.count // 2) > 0:
         parts = (list(range(first, first + half)) for first in (0, half))
-        values = builder.fadd(*(_shuffle(builder, values, values, p) for p in parts))
+        values = combine(
+            builder, *(_shuffle(builder, values, values, p) for p in parts)
+        )
     return builder.extract_element(values, _INT32(0))
 
 
-@primitive(_emit_sum, types.float32, vector)
+@primitive(partial(_emit_fold, ir.IRBuilder.fadd), types.float32, vector)
 def sum_of(values: Vector) -> np.float32:
     return np.float32(values.sum())
+
+
+@primitive(partial(_emit_fold, _emit_larger), types.float32, vector)
+def largest_of(values: Vector) -> np.float32:
+    return np.float32(values.max())
 
 
 def _emit_transpose(

@@ -46,6 +46,18 @@ class Coder:
             start += units.shape[1]
         return out
 
+    def states(self, block: Array) -> Array:
+        """Find each part's state. A column that has never had a value has only one."""
+        found = []
+        for part, cells in self.by_part(block):
+            states = part.states(cells)
+            if not part.n_used:
+                states[:] = len(part.shares) - 1
+            elif self.leaves_missing and len(part.shares) > 1:
+                states[np.isnan(cells)] = UNKNOWN
+            found.append(states)
+        return np.transpose(found)
+
     def by_part(self, block: Array) -> Iterator[tuple[Column, Array]]:
         """Yield each group of units with its cells."""
         for column, cells in zip(self.columns, np.array(block.T, float), strict=True):

@@ -16,7 +16,7 @@ from ..._backend import Array
 from ..containers.clocks import DAY
 from .base import Column
 from .categories import Categories
-from .histogram import SPIKE_ROWS, histogram
+from .histogram import MOST_LEVELS, SPIKE_ROWS, histogram
 from .numbers import ROWS_BESIDE_SPIKES, Numbers
 
 Cycle: TypeAlias = Literal["year", "week", "day"]
@@ -54,7 +54,7 @@ class Dates:
         sentinels = values[(np.bincount(years)[years] == 1) & (counts >= SPIKE_ROWS)]
         is_usual = ~np.isin(cells, sentinels)
         usual, masses = cells[is_usual], weights[is_usual]
-        is_few = len(values) - len(sentinels) <= n_bins
+        is_few = len(values) - len(sentinels) <= min(n_bins, MOST_LEVELS)
         span = 0 if is_few else np.ptp(histogram(usual, masses, n_bins).core) / DAY
         cycle = next((x for x, days in _LEAST_DAYS.items() if span >= days), None)
         if cycle is None:

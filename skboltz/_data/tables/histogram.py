@@ -18,6 +18,8 @@ _MAX_DECIMALS, _FINEST_STEP = 6, 1e-9
 SPIKE_ROWS, _SPIKE_SHARE = 3, 1 / 256
 # Other pieces have several rows each, so that the values themselves are not kept.
 _FEWEST_ROWS, _USUAL_ROWS, _PIECES_PER_BIN = 2, 8, 8
+# More bins than this are only finer: they keep no more values, and have no more pieces.
+MOST_LEVELS = 32
 # The core leaves this share out at each end. A hole is this share of it.
 _TRIMMED, _FEWEST_TO_TRIM, _HOLE = 0.002, 20, 0.25
 
@@ -38,7 +40,7 @@ class Histogram(NamedTuple):
 
 
 def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
-    cells, grain = _rounded(cells)
+    (cells, grain), n_bins = _rounded(cells), min(n_bins, MOST_LEVELS)
     values, codes, counts = np.unique(cells, False, True, True)
     n_rows, spaces = len(cells), np.diff(values)
     is_spike = counts >= max(SPIKE_ROWS, _SPIKE_SHARE * n_rows)
@@ -53,6 +55,7 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
 
     is_spike |= len(values) <= min(n_bins, max(n_rows / 2, 2))
     is_hole = (spaces > _HOLE * span) | (is_spike[:-1] & is_spike[1:])
+    is_hole |= _between_clusters(values)
     fewest = np.clip(n_rows / n_bins, _FEWEST_ROWS, _USUAL_ROWS)
     quota = max(fewest, n_rows / (_PIECES_PER_BIN * n_bins))
     is_full = np.diff((np.cumsum(counts) - counts / 2) // quota) > 0
@@ -75,6 +78,17 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     masses = np.add.reduceat(np.bincount(codes, weights), firsts)
     spikes = np.where(is_spike[firsts], values[firsts], np.nan)
     return Histogram(np.c_[lows, highs], masses, spikes, values[[0, -1]], core, grain)
+
+
+def _between_clusters(values: Array) -> Array:
+    """Mark the spaces that are wider than several on each side together.
+
+    Inside one smooth density that happens to about one space in 65,000.
+    """
+    is_wide, n = np.zeros(len(values) - 1, bool), _USUAL_ROWS
+    reaches = values[n:] - values[:-n]
+    is_wide[n:-n] = np.diff(values)[n:-n] > reaches[: -n - 1] + reaches[n + 1 :]
+    return is_wide
 
 
 def _without_sentinels(values: Array, is_spike: Array) -> slice:

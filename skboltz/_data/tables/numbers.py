@@ -51,7 +51,7 @@ class Numbers(Column):
         cls, cells: Array, weights: Array, missing_mass: float, n_bins: int
     ) -> Self:
         found = histogram(cells, weights, n_bins)
-        firsts = _first_pieces(_claims(found), ~np.isnan(found.spikes), n_bins)
+        firsts = _first_pieces(found, n_bins)
         masses = np.add.reduceat(found.masses, firsts)
         bins = np.searchsorted(_edges(found.ends, firsts), cells, "right")
         values = _fenced(cells, found.core) - found.core[0]
@@ -284,10 +284,16 @@ def _claims(found: Histogram) -> Array:
     return claims
 
 
-def _first_pieces(masses: Array, is_spike: Array, n_bins: int) -> Array:
-    """Share the pieces out among bins of equal mass. A large spike fills just one."""
+def _first_pieces(found: Histogram, n_bins: int) -> Array:
+    """Share the pieces out among bins of equal mass. A large spike fills just one.
+
+    A bin that spanned a hole would mix two clusters, so the widest holes end bins.
+    """
+    masses, is_spike = _claims(found), ~np.isnan(found.spikes)
     if is_spike.all() and len(masses) <= n_bins:
         return np.arange(len(masses))
+    holes = (found.ends[1:, 0] - found.ends[:-1, 1]) * ~(is_spike[1:] | is_spike[:-1])
+    is_hole = holes > np.sort(np.append(holes, [0] * n_bins))[-1 - n_bins // 2]
     total = masses.sum()
     ranked = np.sort(masses)[::-1][: n_bins - 1]
     rests = total - np.r_[0, np.cumsum(ranked)]
@@ -296,7 +302,7 @@ def _first_pieces(masses: Array, is_spike: Array, n_bins: int) -> Array:
     while True:
         loads, is_large = np.minimum(masses / quota, 1), is_spike & (masses >= quota)
         is_full = np.diff(np.floor(np.cumsum(loads) - loads / 2)) > 0
-        cuts = np.flatnonzero(is_full | is_large[:-1] | is_large[1:])
+        cuts = np.flatnonzero(is_full | is_hole | is_large[:-1] | is_large[1:])
         if len(cuts) < n_bins:
             return np.append(0, cuts + 1)
         quota *= 1.05

@@ -1,18 +1,19 @@
 """The density of tables that has an exact likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import cast
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, cast
 
 import numpy as np
 
+from ..._backend import Array
 from ..._checks import check_layer_sizes
 from ..._data.codecs import Mixed
 from ..._data.containers.column_types import ColumnTypes
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import Seed
-from ..._model.conditioner import Conditioner
+from ..._model.column_networks import NEVER, ColumnNetworks
 from ..._recipes.autoregressive import AutoregressiveRecipe, autoregressive_options
 from ..common.table_options import TableOptions
 from .base import DensityModel
@@ -22,47 +23,50 @@ from .base import DensityModel
 class AutoregressiveRBM(TableOptions, DensityModel):
     """Density of a table by the chain rule, with exact likelihoods and draws.
 
-    One network learns to predict any of a row's columns from any others. With one
-    hidden layer that is a pass of an RBM's mean-field, with untied weights. The density
-    is an even mixture of up to eight orders of the columns, so it needs no chain and no
-    partition function. It reads and returns tables as `MixedRBM` does.
+    Each column has a small network, which learns to predict it from any of the others.
+    The density is the product of these predictions in one order of the columns, so it
+    needs no Markov chain and no partition function. It reads and returns tables as
+    `MixedRBM` does.
 
     Parameters
     ----------
-    n_components : int or sequence of int, default=(256, 256)
-        Units in the hidden layer, or in each of several.
-    column_types, categorical_features, n_bins, max_categories, passthrough
-        As on `MixedRBM`, but ``n_bins`` is 32 and ``max_categories`` 100.
-    learning_rate : float or "auto", default="auto"
-        Adam's rate. "auto" falls from 0.006 to zero over ``n_iter``.
-    batch_size : int or "auto", default="auto"
-        Rows in a minibatch. "auto" is 128, and 32 in `partial_fit`.
+    n_components : int, sequence of int or "auto", default="auto"
+        Units in each network's hidden layer, or in each of several. "auto" is two
+        layers, of 16 units for tiny tables and up to 64 for 10,000 rows.
     n_iter : int or "auto", default="auto"
-        The most epochs. "auto" is 200, more for tiny data and fewer for large.
+        The most epochs. "auto" is 40, and fewer for over 25,000 rows.
+    column_types, categorical_features, n_bins, max_categories, passthrough
+        As on `MixedRBM`, but ``n_bins`` is 128 and ``max_categories`` 100.
+    learning_rate : float or "auto", default="auto"
+        Adam's rate. "auto" is 0.008, and without early stopping it falls to zero.
+    batch_size : int or "auto", default="auto"
+        Rows in a minibatch. "auto" is from 16 to 256, and 32 in `partial_fit`.
     l2_decay : float or "auto", default="auto"
         The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced for one row of an update.
     early_stopping : bool or "auto", default="auto"
-        Whether `fit` holds rows out, and keeps the weights that predict them best.
-        "auto" is True for 50 rows or more, and False in `partial_fit`.
+        Whether `fit` holds rows out, and each network keeps the averaged weights that
+        predict them best. "auto" is True for 50 rows or more, except in `partial_fit`.
     validation_fraction : float, default=0.1
         The share of the rows to hold out, but at most 1,024.
     n_iter_no_change : int or "auto", default="auto"
-        As on `BernoulliRBM`. "auto" is the epochs of 150 updates, and at least 3.
+        A network stops after so many epochs with no gain. "auto" is the epochs of 150
+        updates, and at least 3.
     warm_start, device, verbose, random_state
         As on `BernoulliRBM`. Only training and `transform` run on a device.
 
     Attributes
     ----------
-    coefs_ : list of ndarray of shape (n_below, n_above)
-        The weights into each hidden layer, and last those back to the visible units.
-    intercepts_ : list of ndarray
+    coefs_ : list of ndarray of shape (n_networks, n_below, n_above)
+        The weights of each layer, in every network. `transform` gives the hidden units
+        of the network that is last in the order.
+    intercepts_ : list of ndarray of shape (n_networks, n_above)
         The biases that go with them.
     history_ : list of dict
-        For each epoch: ``epoch``, ``learning_rate`` and ``loss``, which estimates minus
-        the log-probability of a training row's bins and categories. Early stopping adds
-        ``validation_score``, the log-probability of a held-out row's.
+        For each epoch: ``epoch``, ``learning_rate`` and ``loss``, which is the sum of
+        the networks' log losses on some training rows. Early stopping adds
+        ``validation_score``, which is minus their mean on the held-out rows.
     column_types_, visible_names_, is_categorical_, categories_, bin_edges_, \
 input_range_
         As on `MixedRBM`.
@@ -80,11 +84,11 @@ feature_names_in_, stages_, visible_
     {'dog'}
     """
 
-    n_components: int | Sequence[int] = (256, 256)
+    n_components: int | Sequence[int] | str = "auto"
     _: KW_ONLY
     column_types: ColumnTypes = None
     categorical_features: object = "from_dtype"
-    n_bins: int = 32
+    n_bins: int = 128
     max_categories: int = 100
     passthrough: bool = True
     learning_rate: float | str = "auto"
@@ -105,29 +109,68 @@ feature_names_in_, stages_, visible_
     _reconstructs = False
 
     def __skboltz_recipe__(self) -> AutoregressiveRecipe:
-        sizes = check_layer_sizes(self.n_components, "n_components")
+        is_auto = isinstance(self.n_components, str) and self.n_components == "auto"
+        sizes = [] if is_auto else check_layer_sizes(self.n_components, "n_components")
         return AutoregressiveRecipe(
             sizes=sizes,
-            layers=[autoregressive_options(self)] * len(sizes),
+            layers=[autoregressive_options(self)],
             codec=Mixed,
             codec_options=self._table_options(),
             **self._recipe_fields("n_components"),
         )
 
     def __skboltz_model__(self) -> Autoregressive:
-        biases = [each[None] for each in self.intercepts_]
-        network = Conditioner(self.coefs_, biases, self._centre)
+        networks = ColumnNetworks(self.coefs_, self.intercepts_, **self._networks)
+        codec = cast(Mixed, self._fitted_codec())
         return Autoregressive(
-            state=Progress(network, **self._progress),
+            state=Progress(networks, **self._progress),
             moments=self._moments,
-            **self._model_fields(cast(Mixed, self._fitted_codec()), biases[0]),
+            **self._model_fields(codec, self.intercepts_[0]),
         )
 
     def __skboltz_hold__(self, model: Autoregressive) -> None:
         super().__skboltz_hold__(model)
-        network, dtype = model.network, model.dtype
-        self.coefs_ = [np.array(each, dtype) for each in network.weights]
-        self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
-        self._centre, self._moments = np.array(network.centre, dtype), model.moments
+        networks, dtype = model.network, model.dtype
+        self._networks = {x.name: getattr(networks, x.name) for x in fields(networks)}
+        self.coefs_, self.intercepts_ = (
+            [np.asarray(each, dtype) for each in self._networks.pop(name)]
+            for name in ("weights", "biases")
+        )
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
+        self._moments = model.moments
         self._hold_input(model)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_centre" in state:
+            self._copy_shared_network(self.__dict__.pop("_centre"))
+
+    def _copy_shared_network(self, centre: Array) -> None:
+        """Format 4 had one network. Each column's is that, with its own outputs."""
+        parts = (codec := cast(Mixed, self._fitted_codec())).parts
+        count, (slots, is_padding) = len(parts), codec.units.groups.slots
+        units = [x.units(np.arange(len(x.shares))).astype(centre.dtype) for x in parts]
+        readouts = np.zeros((count, slots.shape[1], slots.shape[1]), centre.dtype)
+        for readout, own in zip(readouts, units, strict=True):
+            readout[: len(own), : len(own)] = own.T
+        rng = np.random.RandomState(self._progress["seed"])
+        n_orders = np.clip(1024 // count, 2, 8)
+
+        def copies(values: Array) -> Array:  # They take no memory.
+            return np.broadcast_to(values, (count, *values.shape))
+
+        *hidden, output = self.coefs_
+        self.coefs_ = [*map(copies, hidden), output[:, slots].swapaxes(0, 1)]
+        *hidden, output = self.intercepts_
+        self.intercepts_ = [*map(copies, hidden), output[slots]]
+        self._progress = self._progress | {"running_sums": {}}
+        self._networks = {
+            "gates": copies(np.ones(count, centre.dtype)),
+            "codes": [
+                x - centre[:, y[: len(x)]] for x, y in zip(units, slots, strict=True)
+            ],
+            "sources": copies(np.arange(centre.size)),
+            "readouts": readouts,
+            "offsets": NEVER * is_padding,
+            "orders": np.array([rng.permutation(count) for _ in range(n_orders)]),
+        }

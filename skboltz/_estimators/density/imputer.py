@@ -326,11 +326,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     def _template(self, call: Call) -> DensityModel:
         if self.estimator is None:
             kind = choose_visible(call.X, call.weight, allow_missing=True)
-            if not kind.reads_tables:
-                return RBMS[kind.name]()
-            options = {} if call.streaming else imputer.table_options(call.X.shape[0])
-            model: DensityModel = AutoregressiveRBM().set_params(**options)
-            return model
+            return AutoregressiveRBM() if kind.reads_tables else RBMS[kind.name]()
         if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
             raise TypeError(
                 "estimator must be skboltz's AutoregressiveRBM, BernoulliRBM, "

@@ -10,7 +10,7 @@ import numpy as np
 from ..._backend import Array, Backend, StepRule
 from ..._data.targets import Targets
 from ..._machines.state import Progress
-from ..._model.perceptron import Autoencoder, Perceptron
+from ..._model.perceptron import Autoencoder, Perceptron, Trace
 from ..._model.units import Units
 from ..optimizers import Optimizer, RunningAverage
 from ..options import Options
@@ -71,7 +71,34 @@ class _ChainRule(Learner, Generic[Net]):
         self.ops.ascend(values, below, above, rate, self._rules[id(values)])
 
 
-class Backpropagation(_ChainRule[Perceptron]):
+class StackLearner(_ChainRule[Perceptron]):
+    """Trains a stack. For early stopping it keeps an ``average`` of the weights."""
+
+    def __init__(
+        self, ops: Backend, state: Progress[Perceptron], options: Options
+    ) -> None:
+        super().__init__(ops, state, options)
+        self.n_members = self.network.n_members
+        self.average: RunningAverage | None = None
+        if options.early_stopping:
+            self.average = average = RunningAverage(ops, self.parameters)
+            for values, mean in zip(self.parameters, average.values, strict=True):
+                rule = self._rules[id(values)]
+                self._rules[id(values)] = rule._replace(
+                    average=mean, share=average.share
+                )
+
+    @property
+    def shared(self) -> list[Array]:
+        return self.parameters + (self.average.values if self.average else [])
+
+    def _climb(self, trace: Trace, error: Array, rate: Array) -> None:
+        self.network.backward(self.ops, trace, error, partial(self._step, rate))
+        if self.average is not None:
+            self.average.lengthen()
+
+
+class Backpropagation(StackLearner):
     """Learns the targets that the rows' labels pick, in a batch for each member."""
 
     def __init__(
@@ -83,15 +110,6 @@ class Backpropagation(_ChainRule[Perceptron]):
     ) -> None:
         super().__init__(ops, state, options)
         self._targets, self._is_class = ops.copy(targets.table), targets.is_class
-        self.n_members = self.network.n_members
-        self.average: RunningAverage | None = None
-        if options.early_stopping:
-            self.average = average = RunningAverage(ops, self.parameters)
-            for values, mean in zip(self.parameters, average.values, strict=True):
-                rule = self._rules[id(values)]
-                self._rules[id(values)] = rule._replace(
-                    average=mean, share=average.share
-                )
 
     def outputs(self, parameters: Sequence[Array], rows: Array) -> Array:
         """Compute the output's field under these parameters, or some members' own."""
@@ -110,10 +128,7 @@ class Backpropagation(_ChainRule[Perceptron]):
             ops.activate_one_of(means, mean=means)
         wanted = ops.zeros(*means.shape)
         ops.take(wanted, self._targets, *labels)
-        error = self._error(wanted, means)
-        network.backward(ops, trace, error, partial(self._step, rate))
-        if self.average is not None:
-            self.average.lengthen()
+        self._climb(trace, self._error(wanted, means), rate)
 
 
 class Reconstruction(_ChainRule[Autoencoder]):

@@ -1,135 +1,129 @@
-"""One update of a `Conditioner`: hide some columns of each row, and predict them.
+"""One update of `ColumnNetworks`: each predicts its column from some of the others.
 
-If each column is hidden with chance t, the log-likelihood averaged over all orders is
-the integral, for t from 0 to 1, of the hidden columns' log-probabilities over t.
+A batch is in equal parts. In some a network sees the columns before its own in the
+order, which is all that the likelihood asks. In the others it sees a random subset, as
+it will when cells are given or missing.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, Backend
+from ..._backend import Array, Backend, Groups
 from ..._data.ordering import sample_rows
 from ..._data.rows import Rows
 from ..._machines.state import Progress
-from ..._model.conditioner import Conditioner
-from ..._model.units import GroupedUnits
-from ..optimizers import Optimizer
+from ..._model.column_networks import ColumnNetworks
+from ..._model.perceptron import Perceptron, Trace
 from ..options import Options
-from .base import Learner
-
-# So many masked rows tell a change of about 0.02 nats, since their masks stay the same.
-_N_JUDGED = 1024
+from .backpropagation import StackLearner
 
 
-def strata(n_rows: int, n_columns: int, offset: float = 0.5) -> tuple[Array, Array]:
-    """Give each row its t, and its weight in the integral, as columns.
-
-    t is the square of a uniform number, under which the weights have a finite variance.
-    Much below one hidden column a row, t changes nothing but the noise.
-    """
-    roots = (np.arange(n_rows)[:, None] + offset) / n_rows
-    chances = np.maximum(roots**2, 0.25 / n_columns)
-    return chances, 2 * roots / chances / n_rows
+def as_examples(networks: ColumnNetworks, states: Array) -> Array:
+    """Get the rows that `MaskedUpdate` takes: the inputs, and then the states."""
+    return np.hstack([networks.inputs(states), states], dtype=np.float32)
 
 
-class MaskedUpdate(Learner):
-    """A cell that is NaN is never seen and never predicted."""
+class MaskedUpdate(StackLearner):
+    """A cell that is not known is never seen and never predicted."""
 
     def __init__(
         self,
         ops: Backend,
-        state: Progress[Conditioner],
-        units: GroupedUnits,
+        state: Progress[ColumnNetworks],
         options: Options,
+        ordered_share: float,
     ) -> None:
-        self.ops, self.units, self._dropout = ops, units, options.dropout
-        self.network = network = state.network.converted(ops.copy)
-        self._chances, self._shares = (ops.zeros(options.batch_size, 1) for _ in "ab")
-        # Adam would blow up the rounding error of a unit that is always on.
-        groups = units.groups
-        self._varies = ops.copy(groups.reach + 1 < groups.sizes[groups.owners])
-        self._rng = np.random.default_rng([state.seed, state.n_updates])
-        self.optimizer = optimizer = Optimizer(ops, options, state.running_sums)
-        self._rules = {}
-        for layer, weights in enumerate(network.weights):
-            bias, decay = network.biases[layer], options.l2_decay
-            self._rules[id(weights)] = optimizer.rule(
-                f"weights {layer}", weights, 0, decay
-            )
-            self._rules[id(bias)] = optimizer.rule(f"bias {layer}", bias)
+        networks, size = state.network, options.batch_size
+        super().__init__(ops, Progress(networks.stack, **state.saved()), options)
+        count, _, width = networks.readouts.shape
+        self._readouts = ops.copy(networks.readouts.reshape(-1, width))
+        self._offsets = ops.copy(networks.offsets)
+        self._n_inputs = networks.edges[-1] + 1
+        self._targets = self._n_inputs + np.arange(count)[:, None]
+        opens = np.isin(np.arange(self._n_inputs), networks.edges)
+        self._groups = Groups(opens, np.zeros(len(opens), np.int64))
 
-    @property
-    def parameters(self) -> list[Array]:
-        return self.network.parameters
-
-    def export(self, state: Progress[Conditioner]) -> Progress[Conditioner]:
-        network, sums = self.network.converted(self.ops.fetch), self.optimizer.export()
-        return replace(state, network=network, running_sums=sums)
-
-    def get_ready(self, n_rows: int) -> None:
-        chances, shares = strata(n_rows, len(self.units.groups), self._rng.random())
-        self._shares[...] = 0
-        self._chances[:n_rows], self._shares[:n_rows] = map(
-            self.ops.copy, (chances, shares)
+        # A mixture of several orders is learned by the random subsets.
+        share = Fraction(ordered_share * (len(networks.orders) == 1))
+        self._n_parts = np.gcd(size, share.limit_denominator(8).denominator)
+        is_ordered = np.arange(self._n_parts) < int(share * self._n_parts + 1e-9)
+        ranks = np.append(np.argsort(networks.orders[0]), count)
+        is_later = ranks[networks.columns_read] >= ranks[:-1, None]
+        sources = np.where(
+            is_ordered[:, None] & is_later[:, None],
+            self._n_inputs - 1,
+            networks.sources[:, None],
         )
+        self._sources = sources.reshape(-1, sources.shape[2])
+        is_masked = np.repeat(~is_ordered, size // self._n_parts)
+        # The chance of hiding a column is the square of a uniform number.
+        hidden = ((np.cumsum(is_masked) - 0.5) / max(is_masked.sum(), 1)) ** 2
+        self._chances = ops.copy((1 - is_masked * hidden)[:, None])
+
+    def export(self, state: Progress[Any]) -> Progress[Any]:
+        learned: Progress[Any] = super().export(state)
+        return replace(learned, network=state.network.with_stack(learned.network))
 
     def __call__(
         self, source: Array, batch: Array, rate: Array, *labels: Array
     ) -> None:
-        ops, network = self.ops, self.network
-        rows, missing, hidden, seen = (
-            ops.zeros(len(batch), network.centre.shape[1]) for _ in range(4)
-        )
+        ops, rows = self.ops, self.ops.zeros(len(batch), source.shape[1])
         ops.take(rows, source, batch)
-        ops.find_missing(missing, rows)
-        ops.multiply_add(seen, missing, -1.0, 1.0)
-        ops.draw_groups(hidden, self._chances, self.units.groups)
-        ops.multiply_add(hidden, hidden, seen)
-        ops.multiply_add(seen, hidden, -1.0, seen)
-        centred = missing
-        ops.multiply_add(centred, network.centre, -1.0, rows)
-        ops.multiply_add(centred, centred, seen)
-
-        trace = network.perceptron.trace(ops, centred, self._dropout)
+        ops.draw_groups(
+            seen := ops.zeros(len(rows), self._n_inputs), self._chances, self._groups
+        )
+        ops.multiply_add(inputs := rows[:, : self._n_inputs], inputs, seen)
+        trace, logits, states = self._forward(self.network, rows, self._options.dropout)
+        ops.softmax_error(logits, states, self._shares)
         error = trace.layers[-1]
-        self.units.activate(ops, error, mean=error)
-        ops.multiply_add(error, error, -1.0, rows)
-        ops.multiply_add(error, error, hidden)
-        ops.multiply_add(error, error, self._shares)
-        ops.multiply_add(error, error, self._varies)
+        ops.matmul_each(error, logits, self._readouts, transposed=True)
+        self._climb(trace, error, rate)
 
-        def step(values: Array, below: Array, above: Array) -> None:
-            ops.ascend(values, below, above, rate, self._rules[id(values)])
+    def losses(self, stack: Perceptron, rows: Rows, count: int) -> Callable[[], Array]:
+        """Build the function for each member's loss on about so many rows.
 
-        network.perceptron.backward(ops, trace, error, step)
+        Their masks stay the same. Few rows come twice, under other masks.
+        """
+        ops, size, rng = self.ops, self._options.batch_size, np.random.default_rng(0)
+        examples = rows.read(sample_rows(rows, rng, count))
+        n_batches = -(-min(count, 2 * len(examples)) // size)
+        # A row that comes again is in another part of its batch.
+        picks = np.resize(rng.permutation(len(examples)), (size, n_batches)).T
+        batches = examples[picks]
+        is_seen = rng.random((*picks.shape, len(self._groups))) < ops.fetch(
+            self._chances
+        )
+        batches[..., : self._n_inputs] *= is_seen[..., self._groups.owners]
+        batches = ops.load(batches.astype(ops.dtype))
+        totals, shares = (ops.zeros(len(self._shares), 1) for _ in range(2))
+        shares += 1 / picks.size
 
+        def add(batch: Array) -> None:
+            ops.softmax_error(*self._forward(stack, batch, None)[1:], shares, totals)
 
-class MaskedLikelihood:
-    """Estimates some rows' mean log-likelihood over all orders, under fixed masks."""
+        scan = ops.scanner(add)
 
-    def __init__(
-        self, update: MaskedUpdate, rows: Rows, count: int = _N_JUDGED
-    ) -> None:
-        units = update.units
-        self._ops, self._network, self.units = update.ops, update.network, units
-        rng, groups = np.random.default_rng(0), units.groups
-        # Few rows come several times, under other masks.
-        count = min(count, 16 * len(rows))
-        picks = sample_rows(rows, rng, min(count, len(rows)))
-        states = np.resize(rows.read(picks), (count, rows.n_features))
-        chances, shares = strata(count, len(groups))
-        is_hidden = (rng.random((count, len(groups))) < chances)[:, groups.owners]
-        is_known, states = ~np.isnan(states), np.nan_to_num(states)
-        centred = states - self._ops.fetch(self._network.centre)
-        self._inputs = self._ops.copy(centred * (is_known & ~is_hidden))
-        weights = units.chances(states) * shares * (is_known & is_hidden)
-        self._places = np.nonzero(weights)
-        self._weights = weights[self._places]
+        def find() -> Array:
+            totals[...] = 0
+            scan(batches)
+            found: Array = -ops.fetch(totals).reshape(-1, size).sum(axis=1, dtype=float)
+            return found
 
-    def __call__(self) -> float:
-        ops = self._ops
-        field = self._network.output(ops, self._inputs)
-        self.units.activate(ops, field, mean=field)
-        chances = self.units.chances(ops.fetch(field))[self._places]
-        return float(self._weights @ np.log(chances.clip(1e-7)))
+        return find
+
+    def _forward(
+        self, stack: Perceptron, rows: Array, dropout: float | None
+    ) -> tuple[Trace, Array, Array]:
+        """Get the members' pass, their logits and their true states."""
+        ops, n_rows = self.ops, len(self._shares)
+        read, states = ops.zeros(n_rows, stack.n_inputs), ops.zeros(n_rows, 1)
+        ops.take_columns(read, rows, self._sources, self._n_parts)
+        ops.take_columns(states, rows, self._targets)
+        trace = stack.trace(ops, read, dropout or 0, has_slopes=dropout is not None)
+        logits = ops.zeros(n_rows, self._offsets.shape[1])
+        ops.matmul_each(logits, trace.layers[-1], self._readouts, self._offsets)
+        return trace, logits, states

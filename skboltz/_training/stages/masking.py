@@ -8,88 +8,100 @@ from typing import cast
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._backend import compiled_backend
+from ..._backend import Array, compiled_backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
-from ..._data.rows import Rows
+from ..._data.tables.coder import Coder
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed
 from ..._messages import warn
-from ..._model.conditioner import Conditioner
-from ..learners.masked import MaskedLikelihood, MaskedUpdate
+from ..._model.column_networks import ColumnNetworks
+from ..column_start import started
+from ..learners.masked import MaskedUpdate, as_examples
+from ..loop.cross_validation import MemberStopping
 from ..loop.driver import Driver
+from ..loop.early_stopping import hold_out
 from .base import Job, Stage
 
-# Fully centred, an observed column would on average look like a missing one.
-_CENTRED_SHARE = 0.8
-_N_WATCHED = 256
+# So many rows show which columns are related, and so many give the training loss.
+_N_SAMPLED, _N_WATCHED = 2048, 64
 # Times the first loss; noise and overfitting stay far below it.
 _RUINED = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainMasked(Stage):
-    """Train a network to predict any of a row's columns from any others."""
+    """Train a network for each column, to predict it from any others."""
 
     sizes: Sequence[int]
+    # How many inputs a network reads, and the share of rows that it sees in the order.
+    n_inputs: int
+    ordered_share: float
 
     def run(self, before: Autoregressive | None, job: Job) -> Autoregressive:
-        rows, units = job.rows, cast(Mixed, job.codec).units
-        start = before.state if before else _start(rows, self.sizes, draw_seed(job.rng))
+        options, coder = self.options, cast(Coder, job.rows.prepare)
+        parts = cast(Mixed, job.codec).parts
+        rows = replace(job.rows, prepare=coder.states, n_features=len(parts))
+        picks = sample_rows(rows, np.random.default_rng(0), _N_SAMPLED)
+        sample = rows.read(picks, np.float64).astype(int)
+        start = before.state if before else self._start(job, sample)
         start = replace(
             start,
             n_rows=len(rows) + job.streaming * start.n_rows,
             total_weight=rows.total_weight + job.streaming * start.total_weight,
         )
-        rng = np.random.default_rng(start.seed)
-        watched = rows.read(sample_rows(rows, rng, min(len(rows), _N_WATCHED)))
 
-        def model(state: Progress[Conditioner]) -> Autoregressive:
-            fields = job.fields(self.options)
-            if before and len(watched) < min(_N_WATCHED, before.n_rows):
+        def model(state: Progress[ColumnNetworks]) -> Autoregressive:
+            fields = job.fields(options)
+            if before and len(sample) < min(4 * _N_WATCHED, before.n_rows):
                 return replace(before, state=state, **fields)  # It knows better.
-            ops, network = compiled_backend(), state.network
-            inputs = ops.copy(np.nan_to_num(watched - network.centre))
-            layers = network.converted(ops.copy)
-            moments = [
-                (each.mean(axis=0, keepdims=True), float(each.var(axis=0).sum()))
-                for each in layers.perceptron.forward(ops, inputs)[:-1]
-            ]
+            moments = _moments(state.network, sample)
             return Autoregressive(state=state, moments=moments, **fields)
 
+        prepare = partial(_examples, start.network, coder)
+        rows = replace(
+            rows, prepare=prepare, n_features=start.network.edges[-1] + 1 + len(parts)
+        )
         make_learner = partial(
-            MaskedUpdate, state=start, units=units, options=self.options
+            MaskedUpdate, state=start, options=options, ordered_share=self.ordered_share
         )
         journal = job.journal.for_stage(None, model)
-        driver = Driver(start, make_learner, rows, self.options, journal, job.streaming)
-        driver.stop_early(partial(MaskedLikelihood, driver.learner))
-        score = MaskedLikelihood(driver.learner, driver.rows, _N_WATCHED)
-        first = -score()
-        trained = driver.run(lambda: {"loss": -score()})
+        driver = Driver(start, make_learner, rows, options, journal, job.streaming)
+        learner = driver.learner
+        if learner.average and not journal.is_interrupted:
+            driver.rows, held = hold_out(
+                rows, options.validation_fraction, job.streaming
+            )
+            means = learner.average.values
+            losses = learner.losses(learner.network.having(means), held, 2 * len(held))
+            driver.stopping = MemberStopping(
+                driver.ops, learner.parameters, means, losses, options.n_iter_no_change
+            )
+        losses = learner.losses(learner.network, driver.rows, _N_WATCHED)
+        first = losses().sum()
+        trained = driver.run(lambda: {"loss": float(losses().sum())})
         if journal.history and journal.history[-1]["loss"] > _RUINED * (first + 1):
             warn(
                 "Training collapsed: the model is far worse than at its start. Try a "
-                f"lower learning_rate (now {self.options.learning_rate:g}).",
+                f"lower learning_rate (now {options.learning_rate:g}).",
                 ConvergenceWarning,
             )
         return model(trained)
 
+    def _start(self, job: Job, sample: Array) -> Progress[ColumnNetworks]:
+        codec, seed = cast(Mixed, job.codec), draw_seed(job.rng)
+        rng = np.random.default_rng(seed)
+        return Progress(started(codec, sample, self.n_inputs, self.sizes, rng), seed)
 
-def _start(rows: Rows, sizes: Sequence[int], seed: int) -> Progress[Conditioner]:
-    """Start as independent columns, with fields of variance 1 in the hidden layers."""
-    rng, units = np.random.default_rng(seed), rows.units
-    rates = units.smoothed(rows.column_means()[None], len(rows))
-    variance = max(float(units.column_variances(rates).sum()) * rows.observed_share, 1)
-    shapes = zip([rows.n_features, *sizes], sizes, strict=False)
-    totals = [variance, *(size / 2 for size in sizes)]
-    weights = [
-        rng.standard_normal(shape, np.float32) / np.float32(np.sqrt(total))
-        for shape, total in zip(shapes, totals, strict=False)
-    ]
-    network = Conditioner(
-        [*weights, np.zeros((sizes[-1], rows.n_features), np.float32)],
-        [*(np.zeros((1, size)) for size in sizes), units.field_for(rates)],
-        _CENTRED_SHARE * rates,
-    )
-    return Progress(network, seed)
+
+def _examples(networks: ColumnNetworks, coder: Coder, cells: Array) -> Array:
+    return as_examples(networks, coder.states(cells))
+
+
+def _moments(networks: ColumnNetworks, states: Array) -> list[tuple[Array, float]]:
+    """Get those of `Autoregressive`."""
+    ops, column = compiled_backend(), networks.orders[0, -1]
+    inputs = ops.copy(networks.inputs(states)[:, networks.sources[column]])
+    layers = networks.member(column).converted(ops.copy).forward(ops, inputs)[:-1]
+    return [(x.mean(axis=0, keepdims=True), float(x.var(axis=0).sum())) for x in layers]

@@ -1,21 +1,38 @@
 """Kernels for a stack of perceptrons, whose members' matrices lie one below another."""
 
+import math
+
 import numpy as np
 
+from ..functions import exps
 from ..machine import floats, words
 from ..matrix import (
     FLOAT_BYTES,
     KEY,
+    LINE,
     Matrix,
     at,
     block,
+    copy_row,
     operand,
     portion,
     row,
     share,
     transposed,
 )
-from ..vectors import LANES, add_scaled, load, minus, splat, store, times
+from ..vectors import (
+    LANES,
+    add_scaled,
+    larger,
+    largest_of,
+    load,
+    minus,
+    plus,
+    splat,
+    store,
+    sum_of,
+    times,
+)
 from .elementwise import draws, noise_at, probabilities, probability_of
 from .products import BAND, multiply
 
@@ -42,9 +59,48 @@ def matmul_each_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> Non
         multiply(block(out, top, 0, rows, out.columns), left, right, start, scratch)
 
 
+def take_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    out, source = operand(frame, 0), operand(frame, 1)
+    columns, size = words(at(operand(frame, 2), task, 0)), out.rows // n_tasks
+    first = task * size % source.rows
+    for i in range(size):
+        target, values = row(out, task * size + i), row(source, first + i)
+        for j in range(out.columns):
+            target[j] = values[columns[j]]
+
+
+def softmax_error_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
+    field, states, shares = operand(frame, 0), operand(frame, 1), operand(frame, 2)
+    totals, size = operand(frame, 3), field.columns
+    # Odds stop at exp(-40), where their products are still far from denormal.
+    odds, end, floor = floats(scratch), scratch + size * FLOAT_BYTES, np.float32(-40)
+    top, bottom = share(field.rows, task, n_tasks)
+    for i in range(top, bottom):
+        values, state = row(field, i), int(row(states, i)[0])
+        weight = row(shares, i)[0] if 0 <= state < size else _ZERO
+        store(scratch + (size - 1) // LANES * LINE, splat(np.float32(-np.inf)))
+        copy_row(odds, values, size)
+        highest, sums = load(scratch), splat(_ZERO)
+        for address in range(scratch, end, LINE):
+            highest = larger(highest, load(address))
+        shift = largest_of(highest)
+        for address in range(scratch, end, LINE):
+            found = exps(larger(splat(floor), minus(load(address), splat(shift))))
+            store(address, found)
+            sums = plus(sums, found)
+        total = sum_of(sums)
+        if totals.address != 0 and weight != 0:
+            row(totals, i)[0] += weight * (values[state] - shift - math.log(total))
+        factor = -weight / total
+        for j in range(size):
+            values[j] = factor * odds[j]
+        if weight != 0:
+            values[state] += weight
+
+
 def gate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     out, source, gates = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    owners, factors = words(operand(frame, 3).address), floats(scratch)
+    owners, factors = words(at(operand(frame, 3), task, 0)), floats(scratch)
     for j in range(out.columns):
         factors[j] = row(gates, task)[owners[j]]
     top, bottom = share(out.rows, task, n_tasks)
@@ -56,7 +112,7 @@ def gate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
 
 def sum_by_gate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
     a, b, out = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    owners, sums = words(operand(frame, 3).address), floats(scratch)
+    owners, sums = words(at(operand(frame, 3), task, 0)), floats(scratch)
     for j in range(a.columns):
         sums[j] = _ZERO
     top, bottom = share(a.rows, task, n_tasks)

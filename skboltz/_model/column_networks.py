@@ -1,0 +1,96 @@
+"""One small network for each column, which predicts it from the others that are known.
+
+A column here is a group of units, and a row is given as the state of each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._backend import Array
+from .perceptron import Perceptron
+
+# The state of a column that is not known, and the logit of one that it does not have.
+OPEN, NEVER = -1, -1e4
+
+
+@dataclass(frozen=True)
+class ColumnNetworks:
+    """Each array but ``orders`` has the columns along its first axis.
+
+    A row's *inputs* are the ``codes`` of its states side by side, and last a 0. A
+    network reads those that its ``sources`` name, which are padded with that last
+    place. The logits of its states are its output times its ``readouts``, plus its
+    ``offsets``.
+    """
+
+    weights: Sequence[Array]
+    biases: Sequence[Array]
+    # One for each column that a network reads.
+    gates: Array
+    # For each column, states x inputs. One that is not known has inputs of 0.
+    codes: Sequence[Array]
+    sources: Array
+    readouts: Array
+    offsets: Array
+    # The density is an even mixture of these orders of the columns.
+    orders: Array
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where each column's inputs begin, and last the place of the 0."""
+        return np.cumsum([0, *(each.shape[1] for each in self.codes)])
+
+    @cached_property
+    def columns_read(self) -> Array:
+        """The column of each of the ``sources``; that of the 0 is after the last."""
+        return np.searchsorted(self.edges, self.sources, "right") - 1
+
+    @property
+    def stack(self) -> Perceptron:
+        """The networks as one stack, to be trained."""
+        return Perceptron(
+            [each.reshape(-1, each.shape[2]) for each in self.weights],
+            self.biases,
+            is_rectified=True,
+            gates=[self.gates],
+            owners=_gate_of_each(self.columns_read),
+        )
+
+    def with_stack(self, stack: Perceptron) -> Self:
+        count, (gates,) = stack.n_members, stack.gates
+        weights = [each.reshape(count, -1, each.shape[1]) for each in stack.weights]
+        return replace(self, weights=weights, biases=stack.biases, gates=gates)
+
+    def gates_of(self, column: int) -> Array:
+        """Get the gate of each of a network's sources."""
+        gates: Array = self.gates[column, _gate_of_each(self.columns_read[column])]
+        return gates
+
+    def member(self, column: int) -> Perceptron:
+        """Get one column's network, with its gates multiplied into its weights."""
+        first, *others = (each[column] for each in self.weights)
+        weights = [self.gates_of(column)[:, None] * first, *others]
+        biases = [each[column, None] for each in self.biases]
+        return Perceptron(weights, biases, is_rectified=True)
+
+    def inputs(self, states: Array) -> Array:
+        """Code rows of states. Each input's values are contiguous."""
+        inputs = np.zeros((self.edges[-1] + 1, len(states)), self.codes[0].dtype).T
+        for column, own in enumerate(states.T):
+            self.write(inputs, column, own)
+        return inputs
+
+    def write(self, inputs: Array, column: int, states: Array) -> None:
+        """Set one column's part of the `inputs`."""
+        own = inputs[:, self.edges[column] : self.edges[column + 1]].T
+        np.multiply(self.codes[column].T.take(states, 1), states != OPEN, out=own)
+
+
+def _gate_of_each(columns_read: Array) -> Array:
+    is_new = np.diff(columns_read, prepend=columns_read[..., :1]) != 0
+    gates: Array = np.cumsum(is_new, axis=-1)
+    return gates

@@ -1,0 +1,123 @@
+"""The start of `ColumnNetworks`: their order, what each reads, and its weights."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .._backend import Array
+from .._data.codecs import Mixed
+from .._data.rows import blocks
+from .._data.tables.bases import input_code, output_basis, usual_shares
+from .._data.tables.numbers import Numbers
+from .._model.column_networks import NEVER, OPEN, ColumnNetworks
+
+# A number's outputs.
+N_OUTPUTS = 32
+# A number's inputs. It has more where there are few columns.
+_FEWEST_INPUTS, _MOST_INPUTS = 4, 16
+
+
+def started(
+    codec: Mixed,
+    states: Array,
+    n_inputs: int,
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+) -> ColumnNetworks:
+    """Start as independent columns, given some rows' ``states``.
+
+    A network reads about ``n_inputs``, so that the work grows as the columns do.
+    """
+    columns = codec.parts
+    is_number = np.array([isinstance(x, Numbers) and x.n_values > 2 for x in columns])
+    # Categories come first. A date's parts stay behind its first, which may be missing.
+    is_late = np.ones(len(columns), bool)
+    counts = [len(each.parts) for each in codec.columns]
+    is_late[: sum(counts)] = np.repeat(is_number[np.cumsum(counts) - counts], counts)
+    order = np.argsort(is_late, kind="stable")
+    taken = sum(len(x.shares) for x, y in zip(columns, is_number, strict=True) if not y)
+    size = np.clip(
+        (n_inputs - taken) // max(is_number.sum() - 1, 1), _FEWEST_INPUTS, _MOST_INPUTS
+    )
+    codes = [input_code(each, int(size)).astype(np.float32) for each in columns]
+    sources, n_read = _sources(codes, states, order, n_inputs)
+
+    bases = [output_basis(each, N_OUTPUTS) for each in columns]
+    count, shape = len(columns), np.max([each.shape for each in bases], axis=0)
+    readouts = np.zeros((count, *shape), np.float32)
+    offsets = np.full((count, shape[1]), NEVER, np.float32)
+    for place, (column, basis) in enumerate(zip(columns, bases, strict=True)):
+        readouts[place, : len(basis), : basis.shape[1]] = basis
+        offsets[place, : basis.shape[1]] = np.log(usual_shares(column))
+
+    widths = [sources.shape[1], *sizes]
+    weights = [
+        rng.standard_normal((count, *pair), np.float32) * np.float32(2 / pair[0] ** 0.5)
+        for pair in pairwise(widths)
+    ]
+    return ColumnNetworks(
+        weights=[*weights, np.zeros((count, sizes[-1], shape[0]), np.float32)],
+        biases=[np.zeros((count, each), np.float32) for each in [*sizes, shape[0]]],
+        gates=np.ones((count, n_read + 1), np.float32),
+        codes=codes,
+        sources=sources,
+        readouts=readouts,
+        offsets=offsets,
+        orders=order[None],
+    )
+
+
+def _sources(
+    codes: Sequence[Array], states: Array, order: Array, n_inputs: int
+) -> tuple[Array, int]:
+    """List the inputs of each column's most related others; count the most columns."""
+    widths = np.array([each.shape[1] for each in codes])
+    edges, ranks = np.cumsum([0, *widths]), np.argsort(order)
+    # A column of many categories must not crowd out all others.
+    room = max(n_inputs, n_inputs // 2 + 2 * widths.max())
+    if edges[-1] - widths.min() <= room:
+        scores: Iterable[Array] = np.zeros((len(codes), 1))
+    else:
+        scores = _relatedness(codes, states)
+    chosen = []
+    for column, own in enumerate(scores):
+        own = own * (1 + (ranks < ranks[column]))  # The likelihood needs only these.
+        others = np.flatnonzero(widths * (np.arange(len(codes)) != column))
+        if len(others) > room:
+            others = others[np.argpartition(-own[others], room)[:room]]
+        others = others[np.lexsort([others, -own[others]])]
+        chosen.append(np.sort(others[np.cumsum(widths[others]) <= room]))
+    sources = np.full(
+        (len(codes), max(1, *(widths[x].sum() for x in chosen))), edges[-1]
+    )
+    for row, others in zip(sources, chosen, strict=True):
+        places = np.repeat(edges[others + 1] - widths[others].cumsum(), widths[others])
+        row[: len(places)] = places + np.arange(len(places))
+    return sources, max(map(len, chosen))
+
+
+def _relatedness(codes: Sequence[Array], states: Array) -> Iterator[Array]:
+    """Yield each column's squared canonical correlations with the others, summed.
+
+    What chance alone would give is taken off.
+    """
+    whitened = []
+    for code, own in zip(codes, states.T, strict=True):
+        values = np.zeros((len(own), code.shape[1] + 1))
+        if (is_known := own != OPEN).any():
+            known = code[own[is_known]]
+            values[is_known, 1:] = known - known.mean(axis=0)
+        axes, spreads, _ = np.linalg.svd(values, full_matrices=False)
+        count = max(np.count_nonzero(spreads > 1e-3), 1)
+        whitened.append((axes * (spreads > 1e-3))[:, :count].T.astype(np.float32))
+    counts = np.array(list(map(len, whitened)))
+    edges, axes = np.cumsum([0, *counts]), np.vstack(whitened)
+    for part in blocks(len(codes), edges[-1] * counts.max()):
+        starts = edges[part] - edges[part.start]
+        squares = np.square(axes[edges[part.start] : edges[part.stop]] @ axes.T)
+        sums = np.array([each.sum(axis=0) for each in np.split(squares, starts[1:])])
+        sums = np.add.reduceat(sums, edges[:-1], axis=1)
+        yield from (sums - np.outer(counts[part], counts) / len(states)) / np.sqrt(
+            counts
+        )
