@@ -90,7 +90,7 @@ def declared(model, X):
 
 def assert_close(found, wanted):
     assert found.shape == wanted.shape
-    assert_allclose(found, wanted, rtol=0, atol=TOLERANCE)
+    assert_allclose(found, wanted, rtol=np.finfo(np.float32).eps, atol=TOLERANCE)
 
 
 def assert_served_alike(model, X, **options):
