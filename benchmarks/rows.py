@@ -39,6 +39,14 @@ def judged(drawn: Frame, train: Frame, test: Frame) -> Figures:
     }
 
 
+def with_categories_of(train: Frame, drawn: Frame) -> Frame:
+    """A drawn column's dtype lacks the categories that only one row had."""
+    words = train.select_dtypes("category").items()
+    return drawn.assign(
+        **{name: drawn[name].cat.set_categories(x.cat.categories) for name, x in words}
+    )
+
+
 def is_valid(drawn: Frame, train: Frame) -> bool:
     numbers = train.select_dtypes("number").columns
     return (
@@ -55,6 +63,7 @@ def ours(kind: type) -> Callable[[Frame, Frame], Figures]:
         model = kind(random_state=0).fit(train)
         drawn, log_z = model.sample(len(train)), model.log_partition(n_steps=1000)
         scores = model.log_likelihood(test[:1000], log_partition=log_z.estimate)
+        drawn = with_categories_of(train, drawn)
         figures = {"valid": is_valid(drawn, train), "log p": scores.mean()}
         return figures | judged(drawn, train, test)
 
@@ -102,7 +111,8 @@ def by_synthpop(train: Frame, n_rows: int) -> Frame:
 
 
 def by_ours(train: Frame, n_rows: int) -> Frame:
-    return AutoregressiveRBM(random_state=0).fit(train).sample(n_rows)
+    drawn = AutoregressiveRBM(random_state=0).fit(train).sample(n_rows)
+    return with_categories_of(train, drawn)
 
 
 def peers(folder: Path) -> None:
@@ -151,7 +161,7 @@ def adult(folder: Path) -> None:
     model.sample()
     model.set_params(n_iter="auto", random_state=0)
     print(f"{seconds(lambda: drawn.append(model.fit(train).sample(30_000))):.0f} s")
-    print(judged(drawn[0], train, test))
+    print(judged(with_categories_of(train, drawn[0]), train, test))
 
 
 if __name__ == "__main__":

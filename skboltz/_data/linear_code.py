@@ -108,7 +108,7 @@ class LinearCode:
         columns = (
             [f"x{i}" for i in range(len(self.codec.spans))] if given is None else given
         )
-        marks = ["missing" if np.isnan(each) else f"{each:g}" for each in self.marks]
+        marks = ["missing" if np.isnan(each) else f"is_{each:g}" for each in self.marks]
         return [
             *(columns[each] for each in self.numbers),
             *(

@@ -264,6 +264,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             inner = new_part(self, template, rng)
             journal = call.journal.for_stage(f"fold {fold + 1}")
             recipe = recipe_of(inner)
+            # A difference of two cells would vouch for both.
+            recipe.codec_options.pop("differences", None)
             with warnings.catch_warnings():  # The coding of all rows has said it once.
                 warnings.filterwarnings("ignore", "Column ")
                 job = recipe.job(None, X, own, journal)

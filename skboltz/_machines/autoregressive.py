@@ -94,7 +94,7 @@ class Autoregressive(Density):
         evidence: Array | None,
     ) -> Array:
         chain = self.chain(compiled_backend())
-        bias = self.codec.filling_bias * (given is not None)
+        bias = np.zeros(len(self.codec.owners))
         out: Array = np.empty((n_rows, len(bias)), self.dtype)
         known = chain.states_of(
             np.full_like(out[:1], np.nan) if given is None else given

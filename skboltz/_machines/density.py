@@ -94,15 +94,11 @@ class Density(Model):
 
         def draw(n_rows: int, coded: Array | None, evidence: Array | None) -> Array:
             states = self.states(rng, n_steps, n_rows, coded, evidence)
-            if given is None and len(misfits) == 1:
+            if given is None:
                 misfits.append(self.misfit_of_draws(states[:_N_JUDGED_DRAWS]))
             return states
 
-        X, n_wrong = draw_cells(self.codec, draw, n_samples, rng, given, conditions)
-        if n_wrong:
-            misfits.append(
-                f"{n_wrong} of its draws break a rule that all its data keeps"
-            )
+        X = draw_cells(self.codec, draw, n_samples, rng, given, conditions)
         return X, next(filter(None, misfits), None)
 
 
@@ -177,10 +173,10 @@ class EnergyBased(Density):
         given: Array | None,
         evidence: Array | None,
     ) -> Array:
-        ops, bias = self.backend(), self.codec.filling_bias
+        ops, bias = self.backend(), np.zeros(len(self.codec.owners), self.dtype)
         ops.seed(rng)
         if evidence is not None:
-            bias = bias + cast(Mixed, self.codec).units.field_of_scores(evidence[None])
+            bias = cast(Mixed, self.codec).units.field_of_scores(evidence[None])
         states: Array = np.empty((n_rows, len(self.codec.owners)), self.dtype)
         self.draw(ops, states, n_steps, given, bias)
         return states

@@ -35,9 +35,7 @@ def fill_missing(
     def guess(given: Array) -> Array:
         block = replace(rows, table=given).read(slice(None))
         units = rbm.filled(block, rng).astype(np.float64)
-        values = codec.decode(units) if rng is None else codec.draw(units, rng)
-        codec.make_consistent(values, given)
-        return values
+        return codec.filled(units, given, rng)
 
     cells = rows.table if codec.reads_tables else X
     width = 8 * (rows.n_features + sum(rbm.hidden_sizes))

@@ -81,9 +81,7 @@ class Labelled(Undirected):
         dtype = np.float64 if self.codec.reads_tables else self.dtype
         X: Array = np.empty((len(codes), len(self.codec.spans)), dtype)
         for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
-            X[codes == code] = draw_cells(self.codec, partial(draw, code), count, rng)[
-                0
-            ]
+            X[codes == code] = draw_cells(self.codec, partial(draw, code), count, rng)
         misfit = find_misfit_of_classes(ops, self.state, by_class, self.shares)
         return self.codec.present(X), misfit
 

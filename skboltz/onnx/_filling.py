@@ -1,6 +1,5 @@
 """The imputer as a graph, where its fills need no random draws."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,6 @@ from .._data.containers.fields import Field
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories, Identifiers
 from .._data.tables.numbers import SURE, Numbers
-from .._data.tables.relations import Relation
 from .._estimators.common.transformer import model_of
 from .._estimators.density.imputer import RBMImputer
 from .._evaluation.conditionals import MAX_LISTED_BITS
@@ -37,7 +35,8 @@ from ._graph import (
 )
 from ._inputs import Inputs
 from ._likelihoods import all_states, log_numerator
-from ._tables import BEYOND, states_of
+from ._relations import consistent
+from ._tables import BEYOND, by_part, states_of
 
 # The kinds of columns whose values are not their cells.
 SPELLED = "category", "identifier"
@@ -90,7 +89,7 @@ def imputed(imputer: RBMImputer, inputs: Inputs) -> list[Tensor]:
             given, is_text = numbers_of_text(Field(place), given), False
         if kind not in SPELLED:
             columns.append(where(is_word, np.nan, column))
-        elif dtype.kind in "iub" or kind == "identifier":  # These get no fills.
+        elif dtype.kind in "iub" or not codec.fields[place].categories:  # No fills.
             columns.append(given if by_column else given.cast(DOUBLE))
         else:  # A given value stays, even if it is new.
             is_filled = is_open & ~is_word & ~is_nan(column)
@@ -149,9 +148,10 @@ def _by_network(model: Autoregressive, given: Tensor) -> Tensor:
 
     # An identifier, like a column that has had no value, keeps its one state.
     varies = [x.n_used > 0 and not isinstance(x, Identifiers) for x in codec.parts]
-    states = where(is_nan(given) & varies, float(UNKNOWN), states_of(codec, given))
+    cells = by_part(codec, given)
+    states = where(is_nan(cells) & varies, float(UNKNOWN), states_of(codec, cells))
     guesses = repeat(len(codec.parts), step, chain.inputs(states), 0 * states)[-1]
-    return _enforced(codec, where(is_nan(given), guesses, given), is_nan(given))
+    return consistent(codec, where(is_nan(cells), guesses, cells), is_nan(given))
 
 
 def _guess(parts: Sequence[Column], chances: Tensor, group: Tensor) -> Tensor:
@@ -206,33 +206,3 @@ def _terms_of_guess(part: Column) -> tuple[Array, Array, tuple[float, float]]:
     values = part.guess(np.eye(part.n_used)) if part.n_used else ones
     by_state = np.array([factors, values, -ones, 0 * ones, 0 * ones])
     return by_state, np.array([[np.nan], [-np.inf], [np.inf]]), (0.0, 1.0)
-
-
-def _enforced(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
-    """Set the filled cells that others determine, as `relations.enforce` does."""
-    places = np.arange(len(codec.columns))
-    for relation in codec.relations:
-        if relation["kind"] in ("lookup", "sum", "product"):
-            column, sources = relation["column"], relation["sources"]
-            rows = is_free.take([column])
-            cells = where(rows & (places == column), _wanted(relation, cells), cells)
-            is_free &= ~(rows & np.isin(places, [column, *sources]))
-    return cells
-
-
-def _wanted(relation: Relation, cells: Tensor) -> Tensor:
-    own, sources = cells.take([relation["column"]]), cells.take(relation["sources"])
-    keys, values = relation["keys"], relation["values"]
-    if relation["kind"] == "lookup":
-        is_key = sources.equals(keys)
-        return where(is_key.any(), (is_key.cast(DOUBLE) * values).sum(), own)
-    if relation["kind"] == "sum":
-        found = (sources * keys[:-1]).sum() + keys[-1]
-    else:
-        powers = apply("Pow", sources, keys[:-1])
-        found = math.prod(
-            (powers.take([each]) for each in range(1, len(keys) - 1)),
-            start=powers.take([0]) * np.exp(keys[-1]),
-        )
-    scale = 10.0 ** int(values[3])
-    return where(abs(found) < np.inf, (found * scale).round() / scale, own)

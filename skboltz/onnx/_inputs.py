@@ -230,8 +230,8 @@ def _width(variable: Variable) -> int | None:
 
 def _listed_places(codec: Mixed, place: int) -> list[int]:
     """A dtype may declare many more categories, all of which are alike to the model."""
-    lookups = (x for x in codec.relations if x["kind"] == "lookup")
-    keys = [each["keys"] for each in lookups if each["sources"] == [place]]
+    lookups = (x for x in codec.related if x.kind == "lookup")
+    keys = [x.keys for x in lookups if x.columns[1] == place and x.n_filled]
     found = np.unique(
         np.concatenate([getattr(codec.columns[place], "levels", []), *keys])
     )

@@ -121,7 +121,8 @@ def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
     numerator: Callable[..., Tensor] = log_numerator
     if isinstance(models[0], Autoregressive):
         numerator = log_likelihood
-        coded = [states_of(codec, by_part(codec, X))] * len(models)
+        cells = by_part(codec, X, hides_differences=True)
+        coded = [states_of(codec, cells)] * len(models)
     elif codec.reads_tables:
         coded = [encode(codec, X, leaves_unknown=True)] * len(models)
     else:

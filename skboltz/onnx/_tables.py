@@ -13,6 +13,7 @@ from .._data.ranges import LARGEST
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories
 from .._data.tables.dates import MONDAY, Dates
+from .._data.tables.differences import Difference
 from .._data.tables.numbers import Numbers
 from ._graph import DOUBLE, TINY, Tensor, hstack, is_nan, padded, where
 
@@ -23,7 +24,9 @@ _MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970, _MEAN_YEAR = 719_162, 365.2425
 
 
-def by_part(codec: Mixed, X: Tensor, is_smooth: bool = False) -> Tensor:
+def by_part(
+    codec: Mixed, X: Tensor, is_smooth: bool = False, hides_differences: bool = False
+) -> Tensor:
     """Get the cells of each group of units, as `Coder.by_part` does."""
     blocks, width = [X], len(codec.columns)
     places: list[int] = []
@@ -33,7 +36,19 @@ def by_part(codec: Mixed, X: Tensor, is_smooth: bool = False) -> Tensor:
             places += range(width, width := width + len(column.parts))
         else:
             places.append(place)
+    blocks += [
+        difference(x, X) * (np.nan if hides_differences else 1)
+        for x in codec.differences
+    ]
+    places += range(width, width + len(codec.differences))
     return hstack(blocks).take(places) if len(blocks) > 1 else X
+
+
+def difference(column: Difference, X: Tensor) -> Tensor:
+    first, second = (X.take([each]) for each in column.pair)
+    skipped = np.r_[column.skipped, np.nan]
+    is_skipped = (first.equals(skipped) | second.equals(skipped)).any(1)
+    return where(is_skipped, np.nan, first - second)
 
 
 def states_of(codec: Mixed, cells: Tensor) -> Tensor:
@@ -58,7 +73,8 @@ def states_of(codec: Mixed, cells: Tensor) -> Tensor:
 def table_units(
     codec: Mixed, X: Tensor, is_smooth: bool = False, leaves_unknown: bool = False
 ) -> Tensor:
-    parts, groups, cells = codec.parts, codec.units.groups, by_part(codec, X, is_smooth)
+    parts, groups = codec.parts, codec.units.groups
+    cells = by_part(codec, X, is_smooth, hides_differences=leaves_unknown)
     states = states_of(codec, cells).take(groups.owners)
     is_on = (states >= groups.places) & (states <= groups.places + groups.reach)
     units = is_on.cast(DOUBLE)

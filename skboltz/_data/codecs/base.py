@@ -176,8 +176,11 @@ class Codec(ABC):
         """Decode states, each of which may stand for many values."""
         return self.decode(states)
 
-    def make_consistent(self, filled: Array, given: Array) -> None:  # noqa: B027
-        """Set the filled values that the ``given`` ones, which have NaN, determine."""
+    def filled(
+        self, units: Array, given: Array, rng: np.random.Generator | None
+    ) -> Array:
+        """Guess or draw values for the NaN in ``given``; the others do not matter."""
+        return self.decode(units) if rng is None else self.draw(units, rng)
 
     def decode_states(self, states: Array, rng: np.random.Generator) -> Any:
         """Draw values and present them, in the type that holds them best."""

@@ -3,6 +3,7 @@
 A column has one group of units, or a date one for each of its parts. `encode` takes a
 container to cells and those to units. `draw` or `decode` go back to cells, and
 `present` to the container. `log_volumes` turns a density of states into one of values.
+After the columns' groups come those of any `Difference`.
 """
 
 from collections import Counter
@@ -10,7 +11,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -26,15 +27,20 @@ from ..tables.base import UNKNOWN, Column
 from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
 from ..tables.dates import Dates
+from ..tables.differences import Difference, find_differences
 from ..tables.learning import Learned, grow_columns, learn_columns, sampled
 from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
-from ..tables.relations import Relation, enforce, find_relations, upheld
-from ..tables.saving import Saved, loaded, saved_column
+from ..tables.relation_search import find_relations
+from ..tables.relations import Limits, Relation, project, settle, upheld
+from ..tables.saving import Saved, loaded, loaded_relation, saved_column
 from .base import Codec
 
 # A bias that keeps a state from being drawn.
 _BARRED = -30.0
 _N_JUDGED_ROWS = 256
+# Relations are found in so many cells, and pairs of more columns would be too many.
+_N_SEARCHED, _MOST_RELATED = 2**17, 256
+M = TypeVar("M", bound="Mixed")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,8 @@ class Mixed(Codec):
     stored_columns: list[Saved] = field(default_factory=list)
     stored_forms: list[Saved] = field(default_factory=list)
     library: str | None = None
-    relations: list[Relation] = field(default_factory=list)
+    relations: list[Saved] = field(default_factory=list)
+    stored_differences: list[Saved] = field(default_factory=list)
 
     name, reads_tables, has_terms = "mixed", True, True
 
@@ -58,9 +65,39 @@ class Mixed(Codec):
         return [field for _, field in self._loaded]
 
     @cached_property
+    def differences(self) -> list[Difference]:
+        return [Difference(**each) for each in self.stored_differences]
+
+    @property
+    def variables(self) -> list[Column | Dates]:
+        return [*self.columns, *self.differences]
+
+    @cached_property
+    def related(self) -> list[Relation]:
+        return [loaded_relation(each, self.columns) for each in self.relations]
+
+    @cached_property
+    def equations(self) -> list[Relation]:
+        """The relations among the `variables`. Orders come last, as they set least."""
+        own = enumerate(self.differences, len(self.columns))
+        found = self.related + [each.relation(place) for place, each in own]
+        return sorted(found, key=lambda each: each.kind == "order")
+
+    @cached_property
+    def limits(self) -> Limits:
+        ranges = [getattr(each, "range", [-np.inf, np.inf]) for each in self.variables]
+        grains = [getattr(each, "grain", (0, 1)) for each in self.variables]
+        lows, highs = np.array(ranges, float).T
+        return Limits(lows, highs, np.array(grains, float))
+
+    @property
+    def n_own_parts(self) -> int:
+        return sum(len(column.parts) for column in self.columns)
+
+    @cached_property
     def parts(self) -> list[Column]:
         """The groups of units, in their order."""
-        return [part for column in self.columns for part in column.parts]
+        return [part for column in self.variables for part in column.parts]
 
     @cached_property
     def units(self) -> GroupedUnits:
@@ -75,7 +112,7 @@ class Mixed(Codec):
 
     @property
     def unit_columns(self) -> Array:
-        counts = [len(column.parts) for column in self.columns]
+        counts = [len(column.parts) for column in self.variables]
         return np.repeat(np.arange(len(counts)), counts)[self.owners]
 
     @property
@@ -105,14 +142,18 @@ class Mixed(Codec):
     def learn(
         cls, X: Matrix, weight: Weight, *, allow_missing: bool = False, **options: Any
     ) -> tuple[Self, Rows]:
+        """Only with the option ``differences`` are there any."""
         if not is_table(X):
             value_range(X, allow_missing=True)
         options.pop("chosen", None)
+        # The bins of a difference could not follow later chunks.
+        is_wanted = options.pop("differences", False) and not options.get("streaming")
         found = learn_columns(X, weight, allow_missing=allow_missing, **options)
         codec = cls._of(found, X.library.name if is_table(X) else None)
         if is_table(found.cells):
             warn_of_words(found.cells)
-        codec = replace(codec, relations=_relations_of(found))
+        if len(found.fields) <= _MOST_RELATED:
+            codec = _with_relations(codec, found, is_wanted * options.get("n_bins", 16))
         return codec, codec.rows_of(found.cells, found.weight, allow_missing)
 
     def extend(
@@ -122,9 +163,11 @@ class Mixed(Codec):
         if any(part.n_reserved for part in self.parts):
             found = grow_columns(self._checked(X), weight, self.columns, self.fields)
             codec = self._of(found, self.library)
+            codec = replace(codec, stored_differences=self.stored_differences)
         rows = codec.encode(X, weight, allow_missing, training=True)
         cells = Rows(rows.table, len(self.columns), weight=weight)
-        return replace(codec, relations=upheld(self.relations, cells)), rows
+        kept = [dict(vars(each)) for each in upheld(self.related, cells)]
+        return replace(codec, relations=kept), rows
 
     def encode(
         self,
@@ -167,14 +210,18 @@ class Mixed(Codec):
         refuse_unknown(self.columns, self.fields, given)
         return given
 
+    def coder(self, **options: bool) -> Coder:
+        return Coder(self.columns, self.differences, **options)
+
     def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
-        coder = Coder(self.columns, is_smooth=True, passes_through=passthrough)
+        coder = self.coder(is_smooth=True, passes_through=passthrough)
         width = (1 + passthrough) * len(self.owners)
         return replace(rows, n_features=width, prepare=coder)
 
     def with_unknown_left(self, rows: Rows) -> Rows:
-        """Recode rows so that a cell that has no state is NaN."""
-        return replace(rows, prepare=Coder(self.columns, leaves_unknown=True))
+        """Recode rows so that what a likelihood must sum out is NaN."""
+        coder = self.coder(leaves_unknown=True, hides_differences=True)
+        return replace(rows, prepare=coder)
 
     def states_of(self, column: int, units: Array) -> list[Array]:
         """Find the state of each part of one column, in rows of units."""
@@ -185,7 +232,7 @@ class Mixed(Codec):
         ]
 
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
-        coder = Coder(self.columns, leaves_unknown=True)
+        coder = self.coder(leaves_unknown=True, hides_differences=True)
         for block, cells in self._blocks(rows):
             # A column that has never had a value has nothing to sum over.
             pairs = (pair for pair in coder.by_part(cells) if pair[0].n_used)
@@ -202,17 +249,44 @@ class Mixed(Codec):
 
     def decode(self, values: Array) -> Array:
         """Guess each cell. It is missing if that is likelier than not."""
-        return self._cells(values, None)
+        return self.cells_in(values, None)[:, : len(self.columns)]
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return self._cells(states, rng)
+        is_free = np.ones((len(states), len(self.columns)), bool)
+        return self.consistent(self.cells_in(states, rng), is_free, rng, self.limits)
 
-    def make_consistent(self, filled: Array, given: Array) -> None:
-        np.copyto(filled, given, where=~np.isnan(given))
-        enforce(self.relations, filled, np.isnan(given))
+    def filled(
+        self, units: Array, given: Array, rng: np.random.Generator | None
+    ) -> Array:
+        cells = self.cells_in(units, rng)
+        np.copyto(cells[:, : len(self.columns)], given, where=~np.isnan(given))
+        cells = self.consistent(cells, np.isnan(given), rng, self.limits)
         # Any identifier that was made up could be another row's.
         are_ids = [isinstance(each, Identifiers) for each in self.columns]
-        filled[:, are_ids] = given[:, are_ids]
+        return np.where(are_ids, given, cells)
+
+    def cells_in(self, means: Array, rng: np.random.Generator | None) -> Array:
+        """Guess or draw a cell of each of the `variables`, by itself."""
+        chances = iter(self._by_part(self.units.chances(means).clip(0)))
+        by_column = ((x, list(islice(chances, len(x.parts)))) for x in self.variables)
+        return np.column_stack([each.decoded(own, rng) for each, own in by_column])
+
+    def consistent(
+        self,
+        cells: Array,
+        is_free: Array,
+        rng: np.random.Generator | None,
+        limits: Limits,
+    ) -> Array:
+        """Go from the `variables` back to the columns, changing only free cells."""
+        width = len(self.columns)
+        for place, each in enumerate(self.differences, width):
+            cells[np.isnan(each.of(cells)), place] = np.nan
+        is_free = np.c_[is_free, np.ones(cells[:, width:].shape, bool)]
+        is_free = settle(self.equations, cells, is_free, limits)
+        if rng is not None:
+            project(self.related, cells, is_free, limits, rng)
+        return cells[:, :width]
 
     def translated(self, cells: Array, source: Codec) -> Array:
         """Renumber another codec's categories as this one does; names become NaN."""
@@ -243,10 +317,17 @@ class Mixed(Codec):
         ):
             labels = column.unit_labels(its_field.shown)
             found += [f"{name}_{label}" if label else str(name) for label in labels]
+        for each in self.differences:
+            name = "_minus_".join(str(names[x]) for x in each.pair)
+            is_time = self.fields[each.pair[0]].kind != "number"
+            its_field = Field(name, "duration" if is_time else "number")
+            labels = each.unit_labels(its_field.shown)
+            found += [f"{name}_{label}" if label else name for label in labels]
         # A category may be called "missing", or a column be named like another's unit.
         counts = Counter(found)
         return [
-            f"{each}_{i}" if counts[each] > 1 else each for i, each in enumerate(found)
+            f"{each}_unit{i}" if counts[each] > 1 else each
+            for i, each in enumerate(found)
         ]
 
     def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
@@ -289,9 +370,7 @@ class Mixed(Codec):
 
     def rows_of(self, cells: Matrix, weight: Weight, allow_missing: bool) -> Rows:
         """Code what has been read already."""
-        coder = Coder(
-            self.columns, leaves_unknown=allow_missing, leaves_missing=allow_missing
-        )
+        coder = self.coder(leaves_unknown=allow_missing, leaves_missing=allow_missing)
         return Rows(cells, len(self.owners), coder, weight, self.units)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
@@ -302,20 +381,26 @@ class Mixed(Codec):
     def _by_part(self, units: Array) -> list[Array]:
         return np.split(units, self.units.groups.edges[1:-1], axis=1)
 
-    def _cells(self, means: Array, rng: np.random.Generator | None) -> Array:
-        chances = iter(self._by_part(self.units.chances(means).clip(0)))
-        by_column = ((x, list(islice(chances, len(x.parts)))) for x in self.columns)
-        return np.column_stack([each.decoded(own, rng) for each, own in by_column])
 
-
-def _relations_of(found: Learned) -> list[Relation]:
-    cells = Rows(found.cells, len(found.fields), weight=found.weight)
+def _with_relations(codec: M, found: Learned, n_bins: int) -> M:
+    """Search a sample of the training rows. With no bins, there are no differences."""
     kinds = [
-        "category"
-        if isinstance(column, Categories)
-        else ""
-        if each.words
-        else each.kind
-        for column, each in zip(found.columns, found.fields, strict=True)
+        "category" if isinstance(column, Categories) else "" if x.words else x.kind
+        for column, x in zip(found.columns, found.fields, strict=True)
     ]
-    return find_relations(cells, kinds)
+    rows = Rows(found.cells, len(kinds), weight=found.weight)
+    index = sampled(rows.table, rows.weight, _N_SEARCHED // len(kinds))
+    order = np.random.default_rng(0).permutation(len(index))
+    cells = rows.read(index, np.float64)[order]
+    # Unlisted categories are not one value.
+    cells[(cells < 0) & [x.kind == "category" for x in found.fields]] = np.nan
+    relations = find_relations(cells, kinds, codec.limits)
+    relations = relations if len(index) == len(rows) else upheld(relations, rows)
+    weights = np.ones(len(index)) if rows.weight is None else rows.weight[index][order]
+    how = weights / weights.mean(), kinds, relations, codec.limits, n_bins
+    differences = find_differences(cells, *how) if n_bins else ()
+    return replace(
+        codec,
+        relations=[dict(vars(each)) for each in relations],
+        stored_differences=list(map(saved_column, differences)),
+    )

@@ -124,8 +124,9 @@ class Field:
         words = {WORD * place: each for place, each in enumerate(self.words, 1)}
         is_value = ~np.isnan(cells) & ~np.isin(cells, list(words))
         numbers, found = np.where(is_value, cells, 0).astype(float), []
-        if self.categories:
-            found = [self.categories[each] for each in numbers[is_value].astype(int)]
+        if self.kind == "category":
+            names = [*self.categories, "infrequent"]  # That is for UNLISTED.
+            found = [names[each] for each in numbers[is_value].astype(int)]
         elif self.unit and not np.isin(cells, list(words)).any():
             times = self._times(numbers, self.unit)
             times[~is_value] = "NaT"
@@ -185,7 +186,7 @@ class Field:
         if self.type == "float":
             return list(cells.tolist())
         if self.type == "text":
-            pattern = "id{}" if self.kind == "identifier" else self.pattern
+            pattern = "id" * (self.kind == "identifier") + self.pattern
             digits = (np.format_float_positional(each, trim="-") for each in cells)
             return [pattern.format(each.replace(".", self.mark)) for each in digits]
         # A value that a user gave may not be whole.

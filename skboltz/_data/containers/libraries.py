@@ -3,6 +3,7 @@
 import io
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -47,6 +48,10 @@ class Library:
         """List the categories that the dtype declares, if it is a categorical one."""
         return None
 
+    def narrowed(self, column: Native, is_kept: Array) -> Native:
+        """Get a column whose dtype has only some of the `declared` categories."""
+        return column
+
     def described(self, column: Native) -> Plain:
         """Describe its dtype as plain data, from which `restored` makes it again."""
         return str(column.dtype) if column.dtype.kind in "iuf" else None
@@ -85,6 +90,11 @@ class Pandas(Library):
         if (inner := self._in_arrow(column)) is not None:
             return ARROW.declared(inner)
         return list(column.dtype.categories) if column.dtype == "category" else None
+
+    def narrowed(self, column: "pd.Series", is_kept: Array) -> "pd.Series":
+        if column.dtype != "category":
+            return column
+        return column.cat.set_categories(column.cat.categories[is_kept])
 
     def described(self, column: Native) -> Plain:
         if (inner := self._in_arrow(column)) is not None:
@@ -171,6 +181,12 @@ class Polars(Library):
         dtype = nw.from_native(column, series_only=True).dtype
         is_categorical = dtype in (nw.Categorical, nw.Enum)
         return list(getattr(dtype, "categories", [])) if is_categorical else None
+
+    def narrowed(self, column: "pl.Series", is_kept: Array) -> "pl.Series":
+        import polars as pl
+
+        kept = list(compress(self.declared(column) or [], is_kept))
+        return pl.Series([], dtype=pl.Enum(map(str, kept)))
 
     def described(self, column: "pl.Series") -> Plain:
         import polars as pl

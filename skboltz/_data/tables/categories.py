@@ -1,12 +1,13 @@
 """A column of categories, as one-of-K units, and one of identifiers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ..._backend import Array
+from ..containers.fields import UNLISTED
 from .base import UNKNOWN, Column, pick, with_missing
 
 # Infrequent levels that are remembered, to be drawn.
@@ -21,54 +22,54 @@ class Categories(Column):
     # The rows of each level, and in the end those of all levels that are not listed.
     masses: Array
     n_own: int
+    # Whether a shared state with no listed level is drawn as such, or as another level.
+    draws_unlisted: bool = False
 
     @classmethod
     def learn(
         cls,
         levels: Array,
-        counts: Array,
         masses: Array,
         missing_mass: float,
         most: int,
         unlisted_mass: float = 0,
     ) -> Self:
         """Give states to the ``most`` heaviest levels, and keep their order."""
-        if len(levels) <= most:
-            listed, n_own = np.arange(len(levels)), len(levels)
-        else:
-            # A level of one row could be a name, so the model does not keep it.
-            n_listed = min(max(np.sum(counts > 1), 1), most + MAX_LISTED)
-            listed = np.lexsort([-masses, counts == 1])[:n_listed]
-            n_own = min(len(listed), most - 1)
+        n_own = len(levels) if len(levels) + (unlisted_mass > 0) <= most else most - 1
+        listed = np.argsort(-masses, kind="stable")[: most + MAX_LISTED]
         listed[:n_own].sort()
         masses = np.append(
             masses[listed], np.delete(masses, listed).sum() + unlisted_mass
         )
-        others = [masses[n_own:].sum()] * (n_own < len(levels))
-        fields = with_missing(np.r_[masses[:n_own], others], missing_mass)
+        shared = masses[n_own:].sum()
+        fields = with_missing(
+            np.r_[masses[:n_own], [shared] * bool(shared)], missing_mass
+        )
         return cls(levels=levels[listed], masses=masses, n_own=n_own, **fields)
 
     @classmethod
     def of_cells(
         cls, cells: Array, weights: Array, missing_mass: float, most: int
     ) -> Self:
-        levels, codes, counts = np.unique(cells, False, True, True)
+        levels, codes = np.unique(cells, return_inverse=True)
         masses = np.bincount(codes, weights, len(levels))
-        return cls.learn(levels, counts, masses, missing_mass, most)
+        return cls.learn(levels, masses, missing_mass, most)
 
     def grown(self, cells: Array, weights: Array) -> Self:
-        """Give reserved states to the heaviest new levels among these cells."""
+        """Give reserved states to the heaviest new levels that these cells repeat."""
         is_new = ~np.isin(cells, self.levels)
-        if not (self.n_reserved and is_new.any()):
+        levels, codes, counts = np.unique(cells[is_new], False, True, True)
+        if not (self.n_reserved and (counts > 1).any()):
             return self
-        levels, codes = np.unique(cells[is_new], return_inverse=True)
-        masses = np.bincount(codes, weights[is_new])
+        masses = np.bincount(codes, weights[is_new])[counts > 1]
+        levels = levels[counts > 1]
         taken = np.sort(np.argsort(-masses, kind="stable")[: self.n_reserved])
         levels = np.r_[self.levels, levels[taken]]
         masses = np.r_[self.masses[:-1], masses[taken]]
         odds = self.has_missing and self.shares[-1] / (1 - self.shares[-1])
-        grown = self.learn(levels, masses, masses, odds * masses.sum(), self.n_values)
-        return grown.widened(self.n_values)
+        missing_mass = odds * (masses.sum() + self.masses[-1])
+        grown = self.learn(levels, masses, missing_mass, self.n_values, self.masses[-1])
+        return replace(grown, draws_unlisted=self.draws_unlisted).widened(self.n_values)
 
     @property
     def back(self) -> Array:
@@ -100,12 +101,16 @@ class Categories(Column):
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         n_listed = len(self.levels)
+        if not n_listed:
+            return np.full(len(states), UNLISTED if self.draws_unlisted else np.nan)
         first = np.where(states < n_listed, states, 0)
         last = np.where(states < self.n_own, states, n_listed - 1)
-        cells: Array = self.levels[pick(self.masses[:-1], first, last, rng)]
-        return cells
+        cells = self.levels[pick(self.masses[:-1], first, last, rng)]
+        return np.where(self.draws_unlisted & (states >= n_listed), UNLISTED, cells)
 
     def guess(self, chances: Array) -> Array:
+        if not len(self.levels):
+            return np.full(len(chances), np.nan)
         if self.n_own < self.n_used:  # The commonest infrequent level stands for all.
             chances, masses = chances.copy(), self.masses[self.n_own :]
             chances[:, -1] *= masses[0] / masses.sum()
@@ -114,6 +119,7 @@ class Categories(Column):
 
     def labels(self, show: Callable[[float], object]) -> list[str]:
         own = [str(show(level)) for level in self.own_levels.tolist()]
+        own = [f"is_{each}" if each.lstrip("-")[:1].isdigit() else each for each in own]
         return own + ["infrequent"] * (self.n_own < self.n_used)
 
     def are_lost(self, cells: Array) -> Array:
@@ -137,7 +143,7 @@ class Categories(Column):
 class Identifiers(Column):
     """A column that names its rows. It has one state, so it says nothing."""
 
-    # The whole cells that are drawn lie in this.
+    # The whole cells that are drawn start in this, above those of the training rows.
     range: Array
 
     @property
@@ -154,10 +160,8 @@ class Identifiers(Column):
         return np.zeros(len(cells))
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        count = int(np.ptp(self.range)) + 1
-        cells: Array = self.range[0] + rng.choice(
-            count, len(states), len(states) > count
-        )
+        count = max(int(np.ptp(self.range)) + 1, len(states))
+        cells: Array = self.range[0] + rng.choice(count, len(states), replace=False)
         return cells
 
     def guess(self, chances: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from ..._backend import Array
 from .base import UNKNOWN, Column
 from .dates import Dates
+from .differences import Difference
 
 
 @dataclass(frozen=True)
@@ -15,15 +16,19 @@ class Coder:
     """A cell that has no state gets its column's means, so that it says nothing."""
 
     columns: Sequence[Column | Dates]
+    differences: Sequence[Difference] = ()
     # Whether such a cell is NaN instead, and whether every missing value is.
     leaves_unknown: bool = False
     leaves_missing: bool = False
     # Whether units are smooth, and whether the code for linear models follows them.
     is_smooth: bool = False
     passes_through: bool = False
+    # Whether differences have no state. A likelihood must not count them again.
+    hides_differences: bool = False
 
     def __call__(self, block: Array) -> Array:
-        width = sum(len(part.shares) for each in self.columns for part in each.parts)
+        columns = *self.columns, *self.differences
+        width = sum(len(part.shares) for each in columns for part in each.parts)
         out = np.empty((len(block), (1 + self.passes_through) * width), block.dtype)
         start = 0
         for part, cells in self.by_part(block):
@@ -63,3 +68,6 @@ class Coder:
         for column, cells in zip(self.columns, np.array(block.T, float), strict=True):
             split = column.split(cells, is_smooth=self.is_smooth)
             yield from zip(column.parts, split, strict=True)
+        for each in self.differences:
+            cells = each.of(block)
+            yield each, cells * np.nan if self.hides_differences else cells

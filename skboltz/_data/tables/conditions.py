@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backend import Array
-from .base import Column
+from .base import UNKNOWN, Column
 from .dates import Dates
 
 # Draws that find out which share of each state's values meets a condition.
@@ -17,18 +17,12 @@ _BARRED = -60.0
 
 @dataclass(frozen=True)
 class Condition:
-    """A column's cells are among some ``values``, or else between two ``ends``."""
+    """A column's cells are among some ``values``, such as NaN, or between ``ends``."""
 
     column: int
     name: object
     values: Array | None = None
     ends: tuple[float, float] = (-np.inf, np.inf)
-
-    def holds(self, cells: Array) -> Array:
-        if self.values is not None:
-            return np.isin(cells, self.values)
-        holds: Array = (self.ends[0] <= cells) & (cells <= self.ends[1])
-        return holds
 
 
 class Pool:
@@ -43,7 +37,7 @@ class Pool:
             states = [rng.integers(max(x.n_used, 1), size=_N_TRIALS) for x in parts]
             drawn = [x.draw(each, rng) for x, each in zip(parts, states, strict=True)]
             cells = column.joined(drawn, rng) if parts[0].n_used else np.zeros(0)
-            self._cells = cells = cells[condition.holds(cells)]
+            self._cells = cells = cells[cells == cells.clip(*condition.ends)]
             self._masses = np.full(len(cells), 1 / _N_TRIALS)
         else:
             self._cells = cells = condition.values
@@ -54,27 +48,33 @@ class Pool:
                 "draws no value: it is outside the training data, or too narrow."
             )
         pairs = zip(parts, column.split(cells), strict=True)
-        self._states = [part.states(each).clip(0) for part, each in pairs]
+        self._states = [part.states(each) for part, each in pairs]
+        if np.isnan(cells[self._states[0] == UNKNOWN]).any():
+            raise ValueError(
+                f"given asks for a missing value in column {condition.name!r}, but the "
+                "model draws none there, since its training rows had none."
+            )
 
     @property
     def evidence(self) -> list[Array]:
         """For each part, the log-probability of the condition in each state.
 
-        The parts of a date only say which of their states are possible.
+        The parts of a date only say which of their states are possible, and all
+        of them are where it is missing.
         """
-        pairs = zip(self._states, self._sizes, strict=True)
-        masses = [np.bincount(states, self._masses, size) for states, size in pairs]
+        masses = [
+            np.bincount(states.clip(0), self._masses, size) + (states == UNKNOWN).any()
+            for states, size in zip(self._states, self._sizes, strict=True)
+        ]
         shares = [
             each / each.max() if len(masses) == 1 else each > 0 for each in masses
         ]
         return [np.log(np.maximum(each, np.exp(_BARRED))) for each in shares]
 
-    def draw(
-        self, states: Sequence[Array], rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Draw a value in each row's states of the parts; mark those that have none."""
+    def draw(self, states: Sequence[Array], rng: np.random.Generator) -> Array:
+        """Draw a value in each row's states of the parts, or else in the nearest."""
         own, wanted = (
-            np.ravel_multi_index(x, self._sizes) for x in (self._states, states)
+            np.ravel_multi_index(x, self._sizes, "clip") for x in (self._states, states)
         )
         order = np.argsort(own, kind="stable")
         first, after = (
@@ -84,5 +84,5 @@ class Pool:
         places = np.searchsorted(
             totals, rng.uniform(totals[first], totals[after]), "right"
         )
-        cells = self._cells[order][np.clip(places - 1, first, after - 1).clip(0)]
-        return cells, first == after
+        cells: Array = self._cells[order][np.clip(places - 1, first, after - 1).clip(0)]
+        return cells

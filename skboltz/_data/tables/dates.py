@@ -43,6 +43,8 @@ class Dates:
     sentinels: Array
     # The least and greatest of the other values.
     range: Array
+    # As in `Histogram`.
+    grain: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
     def learn(
@@ -55,7 +57,8 @@ class Dates:
         is_usual = ~np.isin(cells, sentinels)
         usual, masses = cells[is_usual], weights[is_usual]
         is_few = len(values) - len(sentinels) <= min(n_bins, MOST_LEVELS)
-        span = 0 if is_few else np.ptp(histogram(usual, masses, n_bins).core) / DAY
+        found = histogram(*((cells, weights) if is_few else (usual, masses)), n_bins)
+        span = 0 if is_few else np.ptp(found.core) / DAY
         cycle = next((x for x, days in _LEAST_DAYS.items() if span >= days), None)
         if cycle is None:
             return Numbers.learn(cells, weights, missing_mass, n_bins)
@@ -73,14 +76,15 @@ class Dates:
             / _MONTHS_WITH_DAY,
             sentinels=sentinels,
             range=np.array([usual.min(), usual.max()]),
+            grain=found.grain,
         )
         place = Numbers.learn(dates._cells(cells)[cycle], weights, missing_mass, n_bins)
-        found = dates._cells(usual)
+        own = dates._cells(usual)
         parts: dict[str, Column] = {
             cycle: replace(place, core=place.core + np.array([-0.5, 0.5])),
-            **{x: Numbers.learn(found[x], masses, 0, 12) for x in months},
-            **{x: Categories.of_cells(found[x], masses, 0, 24) for x in names},
-            "second": Numbers.learn(found["second"], masses, 0, 1),
+            **{x: Numbers.learn(own[x], masses, 0, 12) for x in months},
+            **{x: Categories.of_cells(own[x], masses, 0, 24) for x in names},
+            "second": Numbers.learn(own["second"], masses, 0, 1),
         }
         return replace(dates, named_parts=parts)
 

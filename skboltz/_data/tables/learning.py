@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
@@ -12,16 +11,15 @@ from ..._messages import warn
 from ..containers import spelling
 from ..containers.clocks import years_of
 from ..containers.fields import UNLISTED, WORD, Field
-from ..containers.inference import field_of, is_identifier
+from ..containers.inference import field_of
 from ..containers.partitions import ShardedTable
-from ..containers.readings import brief
 from ..containers.series import Series
 from ..containers.table import Table, is_table
-from ..containers.values import plain
 from ..rows import Rows, Weight
 from ..storage import Matrix, map_parts
-from .base import UNKNOWN, Column, with_missing
-from .categories import MAX_LISTED, Categories, Identifiers
+from . import names
+from .base import UNKNOWN, Column
+from .categories import MAX_LISTED, Categories
 from .dates import Dates
 from .numbers import Numbers
 
@@ -29,8 +27,6 @@ from .numbers import Numbers
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2**16, 2**11, 2**19
 # A first chunk of fewer rows says little about how many values a column has.
 _TELLING_ROWS = 100
-# Made-up names are drawn from so many, so that they seldom repeat.
-_N_MADE_UP = 10**9
 
 
 class Learned(NamedTuple):
@@ -99,14 +95,13 @@ def learn_columns(
             entry, column = field.spelling or field.kind, _empty()
             field = replace(field, kind="empty", spelling=entry, words=[])
         elif table and field.kind == "identifier":
-            most = min(table.columns[place].limits[1], _N_MADE_UP)
-            column = Identifiers(
-                range=np.array([0.0, most]), **with_missing(np.ones(1), 0)
-            )
+            column = names.made_up(table.columns[place])
         elif place in totals.levels:
             found = totals.levels[place], missing_masses[place], max_categories
-            field, column = _names(field, *found)
-            if column.infrequent_share > 0.5 and not (table and place in table.types):
+            field, column = _categories(field, *found, fills=allow_missing)
+            is_many = column.masses[column.n_own :].sum() > max_categories
+            is_declared = table and place in table.types
+            if is_many and column.infrequent_share > 0.5 and not is_declared:
                 warn(
                     f"Column {field.name!r} has so many different values that "
                     f"{column.infrequent_share:.0%} of its rows count as one "
@@ -148,13 +143,17 @@ def grow_columns(
             if field.kind == "empty" and not series.is_missing.all():
                 entry = None if series.declared is None else "category"
                 field = field_of(series, table.types.get(place, entry))
-                field = replace(_stored(field, series), words=[])
+                field = replace(field, words=[])
             if field.kind == "category":
-                found = _categories(series, its_weight, MAX_LISTED)
+                found = names.repeated(
+                    series, its_weight, MAX_LISTED, keeps_addresses=place in table.types
+                )
                 new = [each for each in found if not field.place(each) >= 0]
                 field = replace(
                     field, categories=field.categories + new[: column.n_reserved]
                 )
+            if fields[place].kind == "empty" != field.kind:
+                field = names.stored(field, series)
             fields[place] = field
         X = X.read_as(fields)
     sample = Rows(X, len(fields)).read(index, np.float64)
@@ -205,53 +204,28 @@ def _field(
     series, is_declared = table.columns[place], place in table.types
     is_marked = is_marked and not is_declared
     field = field_of(series, "category") if is_marked else table.inferred(place)
-    # Few rows with weights may be a table of counts, in which no row repeats.
-    is_small = len(series.native) <= most
+    # A few numbers with weights may be a table of counts, in which no row repeats.
+    is_counted = weight is not None and field.kind == "number" and len(weight) <= most
     is_listed = is_declared or (is_marked and series.declared is None)
-    may_be_one = not (is_listed or (is_small and (is_marked or weight is not None)))
-    if may_be_one and is_identifier(series, field, table.shape[1]):
-        example = next(each for each in series.distinct if not spelling.is_blank(each))
-        warn(
-            f"Column {field.name!r} has a different value in nearly every row, such as "
-            f"{brief(example)}, so it is taken for an ID or free text and is not used. "
-            f"Say which: {field.advice('identifier', field.spelling or field.kind)}."
-        )
+    if not (is_listed or is_counted) and names.names_rows(
+        series, field, table.shape[1]
+    ):
         field = field_of(series, "identifier")
-    if field.kind == "identifier":  # A categorical dtype would keep every name.
-        dtype = _stored(field, series).dtype if series.declared is None else None
-        return replace(field, dtype=dtype)
-    field = _stored(field, series)
-    if field.kind != "category":
-        return field
-    found = _categories(series, weight, most + MAX_LISTED)
-    field = replace(field, categories=found)
-    absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
-    if streaming and len(found) + len(absent) <= most:
-        found = found + absent
-    return replace(field, categories=sorted(found, key=spelling.order_of))
-
-
-def _stored(field: Field, series: Series) -> Field:
-    """Note what it takes to write values exactly as this column has them."""
-    dtype = series.library.described(series.native)
-    order = list(map(plain, series.declared or []))
-    return replace(field, dtype=dtype, order=order, extremes=series.extremes)
-
-
-def _categories(series: Series, weight: Weight, most: int) -> list[object]:
-    """List the heaviest values. Of those that look alike, keep the commonest."""
-    masses = np.bincount(series.codes, weight, len(series.distinct))
-    found: dict[object, object] = {}
-    for place in np.lexsort([-masses, series.counts == 1]).tolist():
-        value = series.distinct[place]
-        if masses[place] and not spelling.is_missing(value):
-            look = (
-                normalize("NFC", value).split() if isinstance(value, str) else [value]
-            )
-            found.setdefault(tuple(look), value)
-        if len(found) > most:
-            break
-    return list(found.values())
+    if field.kind == "identifier" and not series.type and names.has_addresses(series):
+        field = replace(field, pattern="{}@example.com")
+    if field.kind == "category":
+        found = names.repeated(
+            series, weight, most + MAX_LISTED, keeps_addresses=is_listed
+        )
+        field = replace(field, categories=found)
+        absent = [x for x in series.declared or () if field.place(x) == UNLISTED]
+        if len(series.native) >= _TELLING_ROWS:  # Else one row tells nothing yet.
+            present = set(names.present(series))
+            absent = [each for each in absent if each not in present]
+        if streaming and len(found) + len(absent) <= most:
+            found = found + absent
+        field = replace(field, categories=sorted(found, key=spelling.order_of))
+    return names.stored(field, series)
 
 
 def _quantities(
@@ -335,26 +309,31 @@ def _empty() -> Categories:
     return Categories.of_cells(np.zeros(0), np.zeros(0), 1, 1)
 
 
-def _names(
-    field: Field, found: Array, missing_mass: float, most: int
+def _categories(
+    field: Field, found: Array, missing_mass: float, most: int, *, fills: bool
 ) -> tuple[Field, Categories]:
     """Learn categories, and keep only the names that are needed."""
     levels, counts, masses = found
-    if field.kind == "category":  # With those that only a dtype declares.
-        places, size = levels.astype(int) + 1, len(field.categories) + 1
-        counts, masses = (np.bincount(places, each, size) for each in (counts, masses))
-        levels, rest = np.arange(size - 1.0), masses[0]
-        column = Categories.learn(
-            levels, counts[1:], masses[1:], missing_mass, most, rest
-        )
-        names = [field.categories[each] for each in column.levels.astype(int)]
-        field = replace(field, categories=names)
-        # pandas reads "NA" as missing, and other readers do not.
-        state = names.index("NA") if "NA" in names[: column.n_own] else UNKNOWN
-        column = replace(column, levels=levels[: len(names)], stand_in=state)
-    else:
-        column = Categories.learn(levels, counts, masses, missing_mass, most)
-    return field, column
+    if field.kind != "category":  # Codes in an array are their own names.
+        is_lone = counts == 1
+        kept = levels[~is_lone], masses[~is_lone], missing_mass
+        return field, Categories.learn(*kept, most, masses[is_lone].sum())
+    # With those that only a dtype declares.
+    places, size = levels.astype(int) + 1, len(field.categories) + 1
+    counts, masses = (np.bincount(places, each, size) for each in (counts, masses))
+    levels = np.arange(size - 1.0)
+    column = Categories.learn(levels, masses[1:], missing_mass, most, masses[0])
+    listed = [field.categories[each] for each in column.levels.astype(int)]
+    # pandas reads "NA" as missing, and other readers do not.
+    state = listed.index("NA") if "NA" in listed[: column.n_own] else UNKNOWN
+    # A word of its own for a single row would again set that row apart.
+    has_a_word = counts[0] > 1 and field.type == "text" and not fills
+    return replace(field, categories=listed), replace(
+        column,
+        levels=levels[: len(listed)],
+        stand_in=state,
+        draws_unlisted=bool(has_a_word),
+    )
 
 
 def _with_room(
@@ -366,7 +345,8 @@ def _with_room(
     is_telling = n_rows >= _TELLING_ROWS and column.n_values > 1
     room = max(2 * column.n_values, 0 if is_telling else n_bins)
     if isinstance(column, Categories):
-        return column.widened(min(room, max_categories))
+        n_lone = round(column.masses[-1])
+        return column.widened(min(room + 2 * n_lone, max_categories))
     if is_telling and (
         column.spikes.tolist() == [0, 1] or column.n_values > n_bins / 2
     ):

@@ -5,7 +5,7 @@ The model learns which bin a row is in. Inside a bin, a number follows the colum
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,8 @@ class Numbers(Column):
     firsts: Array
     centres: Array
     spread: float
+    # Pieces of one or two stray rows. They are not drawn, which would give those away.
+    strays: list[int] = field(default_factory=list)
 
     @classmethod
     def learn(
@@ -61,6 +63,7 @@ class Numbers(Column):
             firsts=firsts,
             centres=found.core[0] + centres,
             spread=float(np.sqrt(variance)),
+            strays=_strays(found, cells),
             **found._asdict(),
             **with_missing(masses, missing_mass),
         )
@@ -232,7 +235,7 @@ class Numbers(Column):
             if (abs(short - least)[1:] <= np.diff(least) / 20).all():
                 break
         values = least.tolist() if self.grain[0] and self.grain[1] == 1 else short
-        return ["", *(f"from_{show(each)}" for each in values[1:])]
+        return ["", *(f"at_least_{show(each)}" for each in values[1:])]
 
     def are_lost(self, cells: Array) -> Array:
         margin = np.ptp(self.core) / 10
@@ -250,6 +253,11 @@ class Numbers(Column):
         return np.searchsorted(self.edges, cells, "right")
 
     def _within(self, pieces: Array, rng: np.random.Generator) -> Array:
+        if self.strays:
+            others = np.delete(np.arange(len(self.masses)), self.strays)
+            pieces = others[abs(others - np.c_[: len(self.masses)]).argmin(axis=1)][
+                pieces
+            ]
         ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
         return self.inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
 
@@ -268,6 +276,17 @@ class Numbers(Column):
 def tail_cost(deviations: Array) -> Array:
     nats: Array = TAIL_POWER * np.log1p(deviations / TAIL_SCALE)
     return nats
+
+
+def _strays(found: Histogram, cells: Array) -> list[int]:
+    """List the pieces between two holes whose values are few and never repeat."""
+    count, ends = len(found.masses), found.ends
+    values, repeats = np.unique(cells, return_counts=True)
+    pieces = np.searchsorted(_edges(ends, np.arange(count)), values, "right")
+    is_few = np.bincount(pieces, repeats**2, count) <= 2
+    is_apart = np.r_[True, ends[1:, 0] > ends[:-1, 1], True]
+    is_stray = is_few & is_apart[:-1] & is_apart[1:]
+    return [] if is_stray.all() else np.flatnonzero(is_stray).tolist()
 
 
 def _claims(found: Histogram) -> Array:

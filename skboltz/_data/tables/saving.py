@@ -1,8 +1,9 @@
 """Columns and fields as plain data, in the current format and in formats 3 and 4."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .base import Column
 from .categories import Categories, Identifiers
 from .dates import Dates
 from .numbers import Numbers
+from .relations import Relation
 
 Saved: TypeAlias = dict[str, Any]
 
@@ -48,6 +50,24 @@ def loaded(
     if "type" not in field:
         return _of_format_3(_column(column), field, library)
     return _column(column), Field.loaded(field)
+
+
+def loaded_relation(saved: Saved, columns: Sequence[Column | Dates]) -> Relation:
+    """Format 4 computed one column, and listed the categories that one row had."""
+    if "sources" not in saved:
+        return Relation(**saved)
+    kind, keys, values = saved["kind"], saved["keys"], saved["values"]
+    own = [saved["column"], *saved["sources"]]
+    if kind == "order":
+        return Relation(kind, own, np.array([-1.0, 1, 0]), n_filled=0)
+    if kind == "private":  # Each is drawn as the commonest.
+        column = cast(Categories, columns[own[0]])
+        keys = np.append(keys, np.inf)
+        values = np.full(len(keys), column.levels[column.masses[:-1].argmax()])
+        return Relation("lookup", own * 2, keys, values, n_filled=0)
+    if kind == "lookup":
+        return Relation(kind, own, keys, values, n_filled=1)
+    return Relation(kind, own, np.r_[-1, keys], slack=values[2], n_filled=1)
 
 
 def _column(saved: Saved) -> Column:

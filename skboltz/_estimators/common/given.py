@@ -5,7 +5,6 @@ from collections.abc import Mapping, Set
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..._backend import Array
 from ..._data.codecs import Codec, Mixed
 from ..._data.tables.conditions import Condition
 from .validation import check_given
@@ -14,11 +13,13 @@ from .validation import check_given
 def split_conditions(
     estimator: BaseEstimator, given: object, codec: Codec
 ) -> tuple[object, list[Condition]]:
-    """Take the sets and ranges out of a dict, and leave NaN in their places."""
+    """Take sets, ranges and None out of a dict, and leave NaN in their places."""
     if not isinstance(given, Mapping):
         return given, []
     values, conditions = dict(given), []
     for name, wanted in given.items():
+        if wanted is None and isinstance(codec, Mixed):
+            wanted = {None}
         if isinstance(wanted, Set | slice):
             conditions.append(_condition(estimator, codec, name, wanted))
             values[name] = np.nan
@@ -43,12 +44,7 @@ def _condition(
     column = list(names).index(name)
 
     def cell(value: object) -> float:
-        row: Array = check_given(estimator, {name: value}, codec, 1)[:]
-        if np.isnan(row[0, column]):
-            raise ValueError(
-                f"given has {value!r}, a missing value, among the values of {name!r}."
-            )
-        return float(row[0, column])
+        return float(check_given(estimator, {name: value}, codec, 1)[:][0, column])
 
     if not isinstance(wanted, slice):
         if not wanted:
@@ -64,4 +60,8 @@ def _condition(
         )
     low = -np.inf if wanted.start is None else cell(wanted.start)
     high = np.inf if wanted.stop is None else cell(wanted.stop)
+    if np.isnan([low, high]).any():
+        raise ValueError(
+            f"given has {wanted} for column {name!r}. Write None for an open end."
+        )
     return Condition(column, name, ends=(low, high))

@@ -47,6 +47,7 @@ class TableOptions(Transformer):
     def _table_options(self) -> dict[str, object]:
         self._passes_through()  # Check it before the work.
         return {
+            "differences": True,
             "categorical_features": self.categorical_features,
             "n_bins": check_count(self.n_bins, "n_bins", 2),
             "max_categories": check_count(self.max_categories, "max_categories", 2),

@@ -60,7 +60,7 @@ balance, warm_start, device, verbose, random_state
     components_ : ndarray of shape (n_components, n_visible)
         The weights.
     visible_names_ : ndarray of shape (n_visible,)
-        What each visible unit stands for, such as "city_Oslo" or "age_from_30".
+        What each visible unit stands for, such as "city_Oslo" or "age_at_least_30".
     intercept_hidden_, intercept_visible_ : ndarray
         The biases.
     column_types_ : dict
@@ -86,7 +86,7 @@ feature_names_in_, stages_, visible_
     >>> X = pd.DataFrame({"pet": ["cat", "dog", "dog"] * 50, "kg": [4, 20, None] * 50})
     >>> rbm = MixedRBM(8, random_state=0).fit(X)
     >>> list(rbm.get_feature_names_out()[8:])
-    ['pet_cat', 'pet_dog', 'kg', 'kg_from_20', 'kg_missing']
+    ['pet_cat', 'pet_dog', 'kg', 'kg_at_least_20', 'kg_missing']
     >>> rbm.sample(20).dtypes.equals(X.dtypes)
     True
     """

@@ -208,7 +208,7 @@ def test_top_features_of_other_models_and_layers(small):
         top_features(dbn, layer=0)
     table = pd.DataFrame({"pet": ["cat", "dog"] * 9, "kg": [4, 20] * 9})
     names = top_features(MixedRBM(1, n_iter=1).fit(table))["feature"]
-    assert_array_equal(sorted(names), ["kg", "kg_from_20", "pet_cat", "pet_dog"])
+    assert_array_equal(sorted(names), ["kg", "kg_at_least_20", "pet_cat", "pet_dog"])
 
 
 def test_a_state_that_repeats_one_word_is_worn_down(rbm):

@@ -106,7 +106,7 @@ def test_any_other_doubt_is_one_warning(texts, entry, values):
     assert (len(said), rbm.column_types_) == (1, {"x": entry})
     assert_array_equal(rbm.transform(table(texts)), features(texts, entry))
     if values is None:
-        assert set(rbm.categories_[0]) == set(texts)
+        assert set(fitted(texts * 2, entry).categories_[0]) == set(texts)
     else:
         assert_array_equal(rbm.input_range_, fitted(values).input_range_)
 
@@ -406,7 +406,10 @@ def test_numpy_strings_and_bytes_are_text():
 
 @pytest.mark.parametrize("in_pandas", [False, True])
 def test_an_ordered_arrow_dictionary_keeps_its_order(in_pandas):
-    order, codes = ["low", "unused", "high"], pa.array([2] * 30 + [0, None], pa.int8())
+    order, codes = (
+        ["low", "unused", "high"],
+        pa.array([2] * 30 + [0, 0, None], pa.int8()),
+    )
     X = pa.table({"x": pa.DictionaryArray.from_arrays(codes, order, ordered=True)})
     X = X.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else X
     imputer = RBMImputer(MixedRBM(2, n_iter=1)).fit(X)

@@ -90,7 +90,9 @@ def test_a_guess_between_december_and_january_is_at_new_year():
 def test_the_calendar_is_among_the_features():
     at = some(pd.date_range("2018-01-01", "2021-01-01", freq="17min", tz="Asia/Tokyo"))
     rbm = fitted({"at": at})
-    assert {"at_month_from_7", "at_weekday_0", "at_hour_23"} <= set(rbm.visible_names_)
+    assert {"at_month_at_least_7", "at_weekday_is_0", "at_hour_is_23"} <= set(
+        rbm.visible_names_
+    )
     trend = (at - at.min()).dt.total_seconds() / 1e8
     y = trend + (at.dt.month == 7) + (at.dt.day_of_week == 2) + (at.dt.hour == 8)
     assert linear_fit(rbm, {"at": at}, y) > 0.999
@@ -134,11 +136,11 @@ def test_heavy_tails_and_zeros_are_kept():
 def test_values_that_the_sample_misses_are_kept(as_frame, monkeypatch):
     monkeypatch.setattr("skboltz._data.tables.learning._MOST_CELLS", 1)
     X = np.zeros((40_000, 3))
-    X[7, 0], X[8, 1], X[9:12, 2] = 1, np.nan, [1, 2, 3]
+    X[7, 0], X[8, 1], X[9:15, 2] = 1, np.nan, [1, 2, 3] * 2
     rbm = MixedRBM(1, n_iter=0, categorical_features=[2]).fit(
         pd.DataFrame(X) if as_frame else X
     )
-    assert {"x0_from_1", "x1_missing"} <= set(rbm.visible_names_)
+    assert {"x0_at_least_1", "x1_missing"} <= set(rbm.visible_names_)
     assert rbm.categories_[2] == [0, 1, 2, 3]
 
 

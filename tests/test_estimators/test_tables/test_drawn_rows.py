@@ -74,6 +74,136 @@ def test_a_given_value_is_kept_and_the_others_follow(model):
     assert (drawn.start <= 60).all()
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"total": 100.0},
+        {"total": slice(50, 60), "count": {2, 3}},
+        {"price": 500.0, "count": 3},
+        {"start": slice(20, 60), "end": slice(30, 70)},
+    ],
+)
+def test_relations_hold_whichever_of_their_columns_are_given(model, given):
+    drawn = model.sample(200, given=given, n_steps=10)
+    assert np.allclose(drawn.net, drawn.price * drawn["count"], atol=0.05)
+    assert np.allclose(drawn.total, drawn.net + drawn.post, atol=0.05)
+    assert (drawn.end > drawn.start).all()
+    assert (drawn[["price", "count", "post"]] > 0).all(axis=None)
+    for name, wanted in given.items():
+        if isinstance(wanted, slice):
+            assert drawn[name].between(wanted.start, wanted.stop).all()
+        else:
+            assert set(drawn[name]) <= (wanted if isinstance(wanted, set) else {wanted})
+
+
+def stays(n_rows=600):
+    """Each pair of columns lies closer together than bins can tell."""
+    rng = np.random.default_rng(0)
+    days = pd.to_timedelta(rng.integers(1500, size=n_rows), "D")
+    nights, billed = rng.integers(1, 15, n_rows), rng.lognormal(5, 1, n_rows).round(2)
+    table = pd.DataFrame({"arrival": pd.Timestamp("2020-01-01") + days})
+    table["departure"] = table.arrival + pd.to_timedelta(nights, "D")
+    left = table.departure + pd.to_timedelta(rng.integers(1, 30, n_rows), "D")
+    shares = rng.choice([1, 0, 0.5], n_rows, p=[0.6, 0.2, 0.2])
+    return table.assign(
+        nights=nights,
+        closed=left.where(rng.random(n_rows) < 0.6),
+        billed=billed,
+        paid=(billed * shares).round(2),
+    )
+
+
+@pytest.mark.parametrize(
+    "kind", [AutoregressiveRBM(16, n_iter=30), MixedRBM(8, n_iter=10)], ids=name_of
+)
+def test_close_columns_are_drawn_through_their_difference(kind):
+    table = stays()
+    model = clone(kind).set_params(random_state=0).fit(table)
+    drawn = model.sample(1000, n_steps=30)
+    assert ((drawn.departure - drawn.arrival).dt.days == drawn.nights).all()
+    waits = (drawn.closed - drawn.departure).dropna().dt.days
+    assert waits.min() >= 1
+    assert np.mean(waits < 30) > 0.99
+    for share in "closed != closed", "paid == billed", "paid == 0":
+        real = table.eval(share).mean()
+        assert drawn.eval(share).mean() == pytest.approx(real, abs=0.07)
+    for name, column in table.items():
+        assert drawn[name].dropna().between(column.min(), column.max()).all()
+    assert "billed_minus_paid" in model.visible_names_
+
+
+def test_either_of_two_close_columns_is_filled_from_the_other():
+    table = stays()
+    holed = table.copy()
+    for first, name in enumerate(["arrival", "departure", "billed"]):
+        holed.loc[first::9, name] = None
+    filled = RBMImputer(AutoregressiveRBM(8, n_iter=3)).fit_transform(holed)
+    assert filled[["arrival", "departure"]].equals(table[["arrival", "departure"]])
+    assert (filled.billed >= filled.paid).all()
+    assert (filled.closed - filled.departure).dt.days.between(1, 29).mean() > 0.99
+
+
+@pytest.mark.parametrize("kind", [AutoregressiveRBM, MixedRBM])
+def test_a_likelihood_counts_a_difference_only_once(kind):
+    rng = np.random.default_rng(0)
+    low = rng.integers(40, size=400)
+    table = pd.DataFrame({"low": low, "high": low + rng.integers(3, size=400)})
+    model = kind(4, n_iter=3, random_state=0).fit(table)
+    assert "high_minus_low" in model.visible_names_
+    grid = pd.DataFrame(product(range(40), range(42)), columns=list(table))
+    assert np.exp(model.log_likelihood(grid)).sum() == pytest.approx(1, abs=0.02)
+
+
+def test_shares_that_add_up_stay_in_their_range():
+    shares = np.random.default_rng(0).dirichlet([1, 1, 1, 1], 300)
+    drawn = MixedRBM(4, n_iter=1, random_state=0).fit(shares).sample(500, n_steps=5)
+    assert np.allclose(drawn.sum(axis=1), 1, atol=1e-3)
+    assert drawn.min() >= 0
+
+
+def test_a_product_is_found_beside_zeros_and_a_column_that_is_mostly_missing():
+    table = X[["price", "count", "post"]].assign(count=X["count"] - 1, post=X.post[:5])
+    table["net"] = table.price * table["count"]
+    drawn = MixedRBM(4, n_iter=1, random_state=0).fit(table).sample(200, n_steps=5)
+    assert np.allclose(drawn.net, drawn.price * drawn["count"])
+
+
+def test_the_end_of_a_short_call_is_not_taken_for_its_start():
+    rng = np.random.default_rng(0)
+    start = pd.to_datetime(rng.integers(10**9, 11 * 10**8, 400), unit="s")
+    end = start + pd.to_timedelta(rng.integers(10, 600, 400), "s")
+    model = MixedRBM(4, n_iter=1, random_state=0).fit(
+        pd.DataFrame({"a": start, "b": end})
+    )
+    drawn = model.sample(300, n_steps=5)
+    assert (drawn.b - drawn.a).dt.seconds.std() == pytest.approx(170, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "kind", [AutoregressiveRBM(16, n_iter=60), MixedRBM(8, n_iter=30)], ids=name_of
+)
+def test_given_changes_only_what_it_names(kind):
+    rng = np.random.default_rng(0)
+    has_left = rng.random(600) < 0.35
+    reason = pd.Series(rng.choice(["price", "moved"], 600)).where(has_left)
+    table = pd.DataFrame(
+        {"age": rng.integers(20, 70, 600), "left": has_left, "reason": reason}
+    )
+    table["member"] = rng.random(600) < 0.5
+    model = clone(kind).set_params(random_state=0).fit(table)
+
+    share = has_left.mean()
+
+    def drawn(**given):
+        return model.sample(600, given=given, n_steps=50)
+
+    assert drawn(age=slice(20, 69)).left.mean() == pytest.approx(share, abs=0.07)
+    assert drawn(member=True).reason.isna().mean() == pytest.approx(1 - share, abs=0.07)
+    assert drawn(reason=None).reason.isna().all()
+    assert drawn(reason=None).left.mean() < 0.15
+    assert set(drawn(reason={"price", None}).reason.fillna("")) == {"price", ""}
+
+
 def test_sets_and_ranges(model):
     days = pd.Timestamp("2020-12-20"), pd.Timestamp("2021-01-10")
     given = {"town": {"t1", "t9"}, "count": slice(2, 3), "post": slice(8.9, None)}
@@ -97,12 +227,19 @@ def test_sets_and_ranges(model):
         ({"town": {"t1", "paris"}}, ValueError, "'paris'.*does not know"),
         ({"town": set()}, ValueError, "empty set"),
         ({"count": [1, 2]}, TypeError, "a set of values, or slice"),
+        ({"price": None}, ValueError, "missing value in column 'price'"),
+        ({"price": slice(np.nan, 5)}, ValueError, "None for an open end"),
         ({"size": {1}}, ValueError, "not the model's columns"),
     ],
 )
 def test_a_bad_condition_is_named(model, given, error, message):
     with pytest.raises(error, match=message):
         model.sample(given=given)
+
+
+def test_conditions_that_contradict_a_relation_get_a_warning(model):
+    with pytest.warns(UserWarning, match="9 drawn rows break a relation"):
+        model.sample(9, given={"start": slice(80, 90), "end": 20.0}, n_steps=10)
 
 
 def test_other_units_refuse_a_range(small):

@@ -116,7 +116,8 @@ def in_pandas(rng):
         "dateutil": times.dt.tz_convert(tz.gettz("America/New_York")),
         "offset": times.dt.tz_convert(dt.timezone(dt.timedelta(hours=-1))),
     }
-    return X.assign(**more).set_index(rng.integers(9, size=N_ROWS))
+    # Each row comes twice, since a dtype loses the categories that one row alone has.
+    return pd.concat([X.assign(**more).set_index(rng.integers(9, size=N_ROWS))] * 2)
 
 
 def dtypes_of(table):

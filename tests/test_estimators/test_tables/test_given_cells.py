@@ -103,7 +103,7 @@ def test_a_word_that_repeats_among_numbers_is_a_state_of_its_own():
         == 3
     )
     drawn = model.sample(200, given={"dose": 0})
-    assert np.mean(drawn.level == "<0.5") > 0.9
+    assert np.mean(drawn.level.dropna() == "<0.5") > 0.9
     assert np.mean(model.sample(200, given={"level": "<0.5"}).dose == 0) > 0.9
     filled = RBMImputer(random_state=0).fit_transform(X)
     assert_array_equal(filled.level == "<0.5", X.dose == 0)

@@ -252,7 +252,7 @@ def test_a_csv_file_with_odd_names_gets_unique_ones():
 
 def test_times_are_named_as_times():
     names = fitted(X[["joined"]].assign(joined=X.joined.dt.date)).visible_names_
-    assert dt.date.fromisoformat(names[1].removeprefix("joined_from_")).year == 2021
+    assert dt.date.fromisoformat(names[1].removeprefix("joined_at_least_")).year == 2021
 
 
 def test_a_value_in_a_column_that_had_none_leaves_the_others_scored():

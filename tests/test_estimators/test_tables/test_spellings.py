@@ -171,7 +171,7 @@ def test_categories_stay_the_values_that_they_are(values):
 
 
 def test_categories_that_look_alike_are_one():
-    towns = ["São Paulo"] * 3 + ["São\xa0Paulo", "Sa\u0303o  Paulo ", "Oslo"]
+    towns = ["São Paulo"] * 3 + ["São\xa0Paulo", "Sa\u0303o  Paulo ", "Oslo", "Oslo"]
     rbm = fitted(table := pd.DataFrame({"town": towns}))
     assert rbm.categories_ == [["Oslo", "São Paulo"]]
     assert len(np.unique(rbm.transform(table), axis=0)) == 2

@@ -1,0 +1,120 @@
+"""A change of variables, for two columns that lie closer together than bins can tell.
+
+The model learns ``end - start`` as one more column, and ``end`` is computed from that.
+``end`` keeps its own units, since it may be given, or be known where ``start`` is not.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ..._backend import Array
+from .numbers import Numbers
+from .relation_search import EVIDENCE, N_SCREENED
+from .relations import Limits, Relation
+
+# Two cells are close if at most this share of their columns' values lies between them.
+_CLOSE = 1 / 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference(Numbers):
+    """One column less another. It is unknown beside NaN or a ``skipped`` value."""
+
+    pair: list[int] = field(default_factory=list)
+    skipped: list[float] = field(default_factory=list)
+    # The pair and the difference itself, as 0 to 2, in the order of a `Relation`.
+    ranking: list[int] = field(default_factory=list)
+
+    def of(self, cells: Array) -> Array:
+        own = np.array(cells[:, self.pair], float)
+        is_skipped = np.isin(own, self.skipped).any(axis=1)
+        return np.where(is_skipped, np.nan, own[:, 0] - own[:, 1])
+
+    def relation(self, own_column: int) -> Relation:
+        columns = np.take([*self.pair, own_column], self.ranking).tolist()
+        return Relation("sum", columns, np.r_[np.take([-1.0, 1, 1], self.ranking), 0])
+
+
+def find_differences(
+    cells: Array,
+    weights: Array,
+    kinds: Sequence[str],
+    relations: Sequence[Relation],
+    limits: Limits,
+    n_bins: int,
+) -> Iterator[Difference]:
+    """Join the closest pairs of columns into trees, as Prim's algorithm does."""
+    sizes = np.array([len(np.unique(each)) for each in cells.T])
+    found = {}
+    for pair, least in _candidates(cells, kinds, relations).items():
+        if (
+            sizes[list(pair)].max() <= 2 / _CLOSE
+        ):  # Bins tell most of their values apart.
+            continue
+        own = cells[:, pair]
+        skipped = [x for each in own[np.not_equal(*own.T)].T for x in _spikes(each)]
+        values = np.subtract(*(limits.rounded(cells[:, x], x) for x in pair))
+        values[np.isin(own, skipped).any(axis=1)] = np.nan
+        ranks = rankdata(both := own[~np.isnan(values)]).reshape(-1, 2)
+        closeness = (_CLOSE * both.size - np.ptp(ranks, axis=1)).clip(0)
+        n_known = np.sum(~np.isnan(own).any(axis=1))
+        if np.count_nonzero(closeness) >= max(EVIDENCE, least * n_known):
+            found[pair] = closeness.mean() / both.size, skipped, values
+
+    totals = (each for each in relations if each.kind in ("sum", "product"))
+    joined = {column for each in totals for column in each.columns}
+    while found := {x: found[x] for x in found if not joined.issuperset(x)}:
+        pair = max(found, key=lambda x: (not joined.isdisjoint(x), found[x][0]))
+        joined.update(pair)
+        _, skipped, values = found[pair]
+        is_known = ~np.isnan(values)
+        learned = Difference.learn(values[is_known], weights[is_known], 0, n_bins)
+        # A column of few values, such as list prices, would get others if computed.
+        counts = sizes[list(pair)]
+        counts = np.r_[counts, min(counts.max(), len(cells) ** 0.5)]
+        ranking = np.argsort(-counts, kind="stable")
+        yield replace(
+            learned, pair=list(pair), skipped=skipped, ranking=ranking.tolist()
+        )
+
+
+def _candidates(
+    cells: Array, kinds: Sequence[str], relations: Sequence[Relation]
+) -> dict[tuple[int, ...], float]:
+    """List the pairs, each with the share of its rows that must be close."""
+    dates = np.flatnonzero(np.equal(kinds, "date")).tolist()
+    pairs: dict[tuple[int, ...], float] = {x[::-1]: 0.5 for x in combinations(dates, 2)}
+    for kind in "number", "date", "duration":
+        columns = np.flatnonzero(np.equal(kinds, kind))
+        for pair in _often_equal(cells[: 4 * N_SCREENED, columns]):
+            pairs[tuple(columns[pair].tolist())] = _CLOSE
+    for each in relations:
+        if each.kind == "order":
+            pairs.pop(tuple(each.columns[::-1]), None)
+            pairs[tuple(each.columns)] = _CLOSE
+    return pairs
+
+
+def _often_equal(cells: Array) -> Iterator[list[int]]:
+    """Find pairs that are far more often equal than they are nearly so."""
+    for place, own in enumerate(cells.T):
+        values, counts = np.unique(own, return_counts=True)
+        # Many columns are equal only where both are 0.
+        rows = cells[~np.isin(own, [values[counts.argmax()], *_spikes(own)])]
+        distances = abs(rows[:, :place] - rows[:, [place]])
+        nearest = np.min(distances, axis=0, where=distances > 0, initial=np.inf)
+        n_equal, n_near = (np.sum(distances <= x, axis=0) for x in (0, 1.5 * nearest))
+        fewest = np.maximum(EVIDENCE / 2, _CLOSE * np.sum(distances >= 0, axis=0))
+        is_often = n_equal - 2 * (n_near - n_equal) >= fewest
+        yield from ([place, other] for other in np.flatnonzero(is_often).tolist())
+
+
+def _spikes(cells: Array) -> list[float]:
+    """Find values that stand out, such as 0 or 9999-12-31."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    spikes: list[float] = values[counts * len(counts) > 10 * counts.sum()].tolist()
+    return spikes

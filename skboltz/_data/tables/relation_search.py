@@ -1,0 +1,151 @@
+"""Finding the relations that all rows of a table keep."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._backend import Array
+from .relations import Kind, Limits, Relation
+
+# A relation counts if independent columns would have broken it in so many rows. Most
+# pairs fail within the first rows.
+EVIDENCE, N_SCREENED = 20, 128
+# A total may be off by this share of its column's spread.
+_SLACK = 1e-3
+
+
+def find_relations(
+    cells: Array, kinds: Sequence[str], limits: Limits
+) -> list[Relation]:
+    """Search shuffled rows, whose columns are of the ``kinds`` of their `Field`."""
+    numbers, names, dates, durations = (
+        np.flatnonzero(np.equal(kinds, kind))
+        for kind in ("number", "category", "date", "duration")
+    )
+    # What rounding can do to a cell; numbers may have been cut to six digits.
+    steps = limits.steps
+    sizes = np.fmax.reduce(abs(cells[:, numbers]), initial=0)
+    steps[numbers] = np.maximum(steps[numbers], 1e-5 * sizes)
+    totals = [
+        *_totals(cells, np.r_[numbers, durations, dates], "sum", steps, limits),
+        *_totals(cells, np.r_[numbers, durations], "product", steps, limits),
+    ]
+    return [
+        *_lookups(cells, np.r_[names, numbers]),
+        # A total that is a part of another is computed first.
+        *sorted(totals, key=lambda each: np.nanmean(abs(cells[:, each.columns[0]]))),
+        *(x for group in (numbers, dates, durations) for x in _orders(cells, group)),
+    ]
+
+
+def _lookups(cells: Array, columns: Array) -> Iterator[Relation]:
+    """Columns of many values come first, so that a town sets its region."""
+    values = cells[:, columns]
+    counts = [np.unique(x[~np.isnan(x)], return_counts=True)[1] for x in values.T]
+    # The chance that two rows both have a column, and differ in it.
+    chances = np.array([x.sum() ** 2 - x @ x for x in counts]) / len(cells) ** 2
+    for source in np.argsort([-len(each) for each in counts], kind="stable"):
+        n_keys, n_rows = len(counts[source]), counts[source].sum()
+        if not 1 < n_keys <= n_rows / 4:  # A key has several rows.
+            continue
+        is_target = (n_rows - n_keys) * chances >= EVIDENCE
+        is_target[source] = False
+        for rows in values[:N_SCREENED], values:
+            targets = np.flatnonzero(is_target)
+            keys, sizes, lows, highs = _by_key(rows[:, source], rows[:, targets])
+            is_target[targets] = ~(lows < highs).any(axis=0)
+        for target, found in zip(targets, lows.T, strict=True):
+            if is_target[target] and (kept := (sizes > 1) & ~np.isnan(found)).any():
+                pair = columns[[target, source]].tolist()
+                yield Relation("lookup", pair, keys[kept], found[kept], n_filled=1)
+
+
+def _by_key(keys: Array, values: Array) -> tuple[Array, Array, Array, Array]:
+    """List the keys, with their counts and their rows' least and greatest values."""
+    order = np.argsort(keys)
+    keys, firsts, sizes = np.unique(keys[order], True, return_counts=True)
+    lows, highs = (x.reduceat(values[order], firsts) for x in (np.fmin, np.fmax))
+    is_known = ~np.isnan(keys)
+    return keys[is_known], sizes[is_known], lows[is_known], highs[is_known]
+
+
+def _orders(cells: Array, columns: Array) -> Iterator[Relation]:
+    values, first = cells[:, columns], cells[:N_SCREENED, columns]
+    is_above: Array = np.sum(first[:, :, None] < first[:, None], axis=0) == 0
+    for upper, lower in np.argwhere(is_above):
+        above, below = values[:, upper], values[:, lower]
+        is_above[upper, lower] = (
+            np.sum(above < np.roll(below, 1)) >= EVIDENCE
+            and (above > below).any()
+            and not (above < below).any()
+        )
+    # A column that lies between two others in every row implies their order.
+    is_implied = (is_above & ~np.isnan(values).any(axis=0)) @ is_above
+    for pair in np.argwhere(is_above & ~is_implied):
+        least = np.nanmin(np.subtract(*values[:, pair].T))
+        yield Relation("order", columns[pair].tolist(), np.array([-1, 1, least]))
+
+
+def _totals(
+    cells: Array, columns: Array, kind: Kind, steps: Array, limits: Limits
+) -> Iterator[Relation]:
+    """Find columns that are linear in others, or whose logarithms are."""
+    terms = cells[:, columns]
+    if kind == "product":
+        terms = np.log(np.where(terms > 0, terms, np.nan))
+    # The columns that are most often missing are left out, until enough rows are whole.
+    order = np.argsort(np.isnan(terms).sum(axis=0), kind="stable")
+    are_whole = ~np.isnan(terms[:, order]).cumsum(axis=1, dtype=bool)
+    kept = order[are_whole.sum(axis=0) >= np.arange(len(order)) + EVIDENCE]
+    rows = np.flatnonzero(~np.isnan(terms[:, kept]).any(axis=1))
+    terms = np.unique(terms[rows[: N_SCREENED + 4 * len(kept)]][:, kept], axis=0)
+    if len(terms) < len(kept) + EVIDENCE:
+        return
+    # A total is larger than its parts, so it comes after them.
+    order = np.argsort(abs(cells[rows][:, columns[kept]]).mean(axis=0), kind="stable")
+    order = order[np.ptp(terms, axis=0)[order] > 0]
+    columns, terms = columns[kept][order], terms[:, order]
+    scaled = (terms - terms.mean(axis=0)) / terms.std(axis=0)
+    is_near = abs(np.linalg.qr(scaled).R.diagonal()) < _SLACK * np.sqrt(len(terms))
+    is_total = np.zeros(len(columns), bool)
+    for place in np.flatnonzero(is_near):
+        parts = np.flatnonzero(~is_total[:place])
+        inverse = np.linalg.pinv(scaled[:, parts])
+        slopes = inverse @ scaled[:, place]
+        noise = np.std(scaled[:, place] - scaled[:, parts] @ slopes) + 1e-9
+        # A part counts, however small it is, if its slope is six standard errors.
+        parts = parts[abs(slopes) > 6 * noise * np.linalg.norm(inverse, axis=1)]
+        # The finest is the first to be computed where the total is known.
+        spreads = np.nanstd(cells[:, columns[parts]], axis=0)
+        parts = parts[np.argsort(steps[columns[parts]] / spreads, kind="stable")]
+        own = columns[[place, *parts]].tolist()
+        keys = _fitted(terms[:, [place, *parts]])
+        if kind == "sum":
+            keys[-1] = limits.rounded(keys[-1], own[0])
+        relation = _with_slack(Relation(kind, own, keys), cells[:, own], steps[own])
+        whole = cells[:, own][~np.isnan(cells[:, own]).any(axis=1)]
+        errors = abs(whole[:, 0] - relation.solved(0, whole))
+        if len(parts) and (errors <= relation.slack).all():
+            is_total[place] = True
+            yield relation
+
+
+def _fitted(terms: Array) -> Array:
+    """Regress the first column on the others, with whole slopes if they nearly are."""
+    centred = terms - terms.mean(axis=0)
+    slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
+    slopes = np.where(
+        np.isclose(slopes.round(), slopes, _SLACK), slopes.round(), slopes
+    )
+    keys: Array = np.r_[-1, slopes, np.median(terms[:, 0] - terms[:, 1:] @ slopes)]
+    return keys
+
+
+def _with_slack(relation: Relation, own: Array, steps: Array) -> Relation:
+    """Allow for the rounding of each column, but for less than one whole step."""
+    exact = relation.solved(0, own)
+    moved = [relation.solved(0, own + step) - exact for step in np.diag(steps)[1:]]
+    errors = np.array([steps[0], *(np.fmax.reduce(abs(each)) for each in moved)])
+    rounding = 0.99 * max(errors.max(), errors.sum() / 2)
+    return replace(relation, slack=min(rounding, 3 * _SLACK * np.nanstd(own[:, 0])))

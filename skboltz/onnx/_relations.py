@@ -1,0 +1,72 @@
+"""The relations between a table's columns as a graph, for the imputer's fills."""
+
+import math
+
+import numpy as np
+
+from .._data.codecs import Mixed
+from .._data.tables.relations import Limits, Relation, in_turn
+from ._graph import DOUBLE, Tensor, apply, is_nan, where
+from ._tables import difference
+
+
+def consistent(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
+    """As `Mixed.consistent` and `settle`. Free cells are 1 in ``free``."""
+    width, limits = len(codec.columns), codec.limits
+    places = np.arange(len(codec.variables))
+    for place, each in enumerate(codec.differences, width):
+        cells = where(
+            is_nan(difference(each, cells)) & (places == place), np.nan, cells
+        )
+    free = (
+        is_free.cast(DOUBLE).take(places.clip(max=width - 1)).at_least(places >= width)
+    )
+    is_used = free < 0
+    for relation, is_exact in in_turn(codec.equations):
+        columns = relation.columns
+        own, own_free = cells.take(columns), free.take(columns)
+        is_open = ~is_nan(own).any(1)
+        if is_exact:
+            is_open &= own_free.sum(1).equals(1)
+        elif relation.kind == "order":
+            upper, lower = own.take([0]), own.take([1])
+            is_open &= upper <= lower if relation.keys[-1] else upper < lower
+        is_beyond = (_exclude(limits, own, columns) & (own_free < 1)).any(1)
+        for place, column in enumerate(columns[: relation.n_filled]):
+            wanted = _wanted(relation, place, own, limits)
+            rows = is_open & (free.take([column]) > 0) & (abs(wanted) < np.inf)
+            if not is_exact:
+                rows &= ~is_used.take([column])
+                rows &= is_beyond | ~_exclude(limits, wanted, [column])
+            cells, is_open = (
+                where(rows & (places == column), wanted, cells),
+                is_open & ~rows,
+            )
+            if is_exact:
+                free = where(rows & (places == column), 0.0, free)
+            elif relation.kind != "order":
+                is_used |= rows & np.isin(places, columns)
+    return cells.take(places[:width])
+
+
+def _exclude(limits: Limits, cells: Tensor, columns: list[int]) -> Tensor:
+    return (cells < limits.lows[columns]) | (cells > limits.highs[columns])
+
+
+def _wanted(relation: Relation, place: int, own: Tensor, limits: Limits) -> Tensor:
+    others = own.take(np.delete(np.arange(len(relation.columns)), place))
+    if relation.kind == "lookup":
+        is_key = others.equals(relation.keys)
+        found = (is_key.cast(DOUBLE) * relation.values).sum(1)
+        return where(is_key.any(1), found, np.nan)
+    keys = relation.keys_for(place)
+    if relation.kind == "product":
+        powers = apply("Pow", others, keys[:-1])
+        found = math.prod(
+            (powers.take([each]) for each in range(1, len(keys) - 1)),
+            start=powers.take([0]) * np.exp(keys[-1]),
+        )
+    else:
+        found = (others * keys[:-1]).sum(1) + keys[-1]
+    factor, power = limits.grains[relation.columns[place]]
+    return (found * power / factor).round() * factor / power if factor else found
