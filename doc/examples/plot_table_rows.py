@@ -1,18 +1,20 @@
 """
-Gaps and drawn rows of a table
-==============================
+Filling, drawing and judging the rows of a table
+================================================
 
-A model of a table fills its gaps, and draws new rows with the same columns, categories
-and dtypes. The table here is generated.
+A model of a table fills its missing values, and draws new rows with the same columns,
+categories and dtypes. SDMetrics then says how good those are. The table is generated.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sdmetrics.reports import QualityReport
+from sdmetrics.single_table import DCROverfittingProtection
 
 from skboltz import AutoregressiveRBM, RBMImputer
 
-rng, n = np.random.default_rng(0), 1500
+rng, n = np.random.default_rng(0), 2000
 stage = rng.choice(3, n, p=[0.2, 0.55, 0.25])
 X = pd.DataFrame(
     {
@@ -23,6 +25,7 @@ X = pd.DataFrame(
     }
 )
 X["age"] = X.age.round().astype("Int64")
+X, held_out = X[: n // 2], X[n // 2 :]
 
 # %%
 # The imputer gives the likeliest category, and a mean that the column can hold.
@@ -34,10 +37,11 @@ print(RBMImputer(random_state=0).fit_transform(holed).head(8))
 # %%
 # Rows are drawn freely, or given some of their values.
 
-model = AutoregressiveRBM(64, random_state=0).fit(X)
+model = AutoregressiveRBM(random_state=0).fit(X)
 print(model.sample(4, given={"job": "retired", "age": slice(60, 65)}))
 
-tables = {"Real rows": X, "Drawn rows": model.sample(n)}
+drawn = model.sample(len(X))
+tables = {"Real rows": X, "Drawn rows": drawn}
 _, axes = plt.subplots(1, 2, figsize=(8, 3.5), sharex=True, sharey=True, layout="tight")
 for ax, (title, table) in zip(axes, tables.items(), strict=True):
     for job, rows in table.groupby("job", observed=True):
@@ -46,3 +50,24 @@ for ax, (title, table) in zip(axes, tables.items(), strict=True):
 axes[0].set_ylabel("Income")
 axes[0].legend(markerscale=3)
 plt.show()
+
+# %%
+# `SDMetrics <https://docs.sdv.dev/sdmetrics>`_ judges the drawn rows. Its quality
+# report compares each column and each pair of columns with real rows that the model has
+# not seen, and 1 is a perfect match.
+
+kinds = dict.fromkeys(X, "numerical") | {"job": "categorical"}
+columns = {name: {"sdtype": kind} for name, kind in kinds.items()}
+metadata = {"tables": {"people": {"columns": columns}}}
+report = QualityReport()
+report.generate({"people": held_out}, {"people": drawn}, metadata, verbose=False)
+print(report.get_properties())
+
+# %%
+# A model that copied its training rows would draw rows that lie closer to those than to
+# the held-out ones. With as many of each, about half should be closer to either.
+
+distances = DCROverfittingProtection.compute_breakdown(
+    X, drawn, held_out, metadata, "people"
+)
+print(distances["synthetic_data_percentages"])

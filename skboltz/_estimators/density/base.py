@@ -204,8 +204,8 @@ class DensityModel(Transformer):
 default=None
             Values to hold fixed, with NaN for those to draw (inpainting), or a dict
             of them by column. With mixed units the dict may also have a set of values,
-            or ``slice(low, high)`` with both ends included. A DBN draws these rows from
-            its first RBM alone.
+            ``slice(low, high)`` with both ends included, or None for a missing value.
+            A DBN draws these rows from its first RBM alone.
         n_steps : int, default=1000
             Gibbs steps before a ladder of chains gives its first row; a tenth as
             many lie between its later ones. `AutoregressiveRBM` needs none.
