@@ -41,7 +41,7 @@ def started(
         (n_inputs - taken) // max(is_number.sum() - 1, 1), _FEWEST_INPUTS, _MOST_INPUTS
     )
     codes = [input_code(each, int(size)).astype(np.float32) for each in columns]
-    sources, n_read = _sources(codes, states, order, n_inputs)
+    sources, n_read = _sources(codes, states, order, n_inputs, codec.followers)
 
     bases = [output_basis(each, N_OUTPUTS) for each in columns]
     count, shape = len(columns), np.max([each.shape for each in bases], axis=0)
@@ -69,7 +69,11 @@ def started(
 
 
 def _sources(
-    codes: Sequence[Array], states: Array, order: Array, n_inputs: int
+    codes: Sequence[Array],
+    states: Array,
+    order: Array,
+    n_inputs: int,
+    followers: Sequence[list[int]],
 ) -> tuple[Array, int]:
     """List the inputs of each column's most related others; count the most columns."""
     widths = np.array([each.shape[1] for each in codes])
@@ -83,7 +87,10 @@ def _sources(
     chosen = []
     for column, own in enumerate(scores):
         own = own * (1 + (ranks < ranks[column]))  # The likelihood needs only these.
-        others = np.flatnonzero(widths * (np.arange(len(codes)) != column))
+        # Whether a follower is known would tell whether the column is missing.
+        others = np.setdiff1d(
+            np.flatnonzero(widths), [column, *followers[column]], True
+        )
         if len(others) > room:
             others = others[np.argpartition(-own[others], room)[:room]]
         others = others[np.lexsort([others, -own[others]])]

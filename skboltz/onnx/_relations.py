@@ -29,11 +29,15 @@ def consistent(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
         if is_exact:
             is_open &= own_free.sum(1).equals(1)
         elif relation.kind == "order":
-            upper, lower = own.take([0]), own.take([1])
-            is_open &= upper <= lower if relation.keys[-1] else upper < lower
+            is_open &= _solved(relation, 0, own) - own.take([0]) > relation.slack
         is_beyond = (_exclude(limits, own, columns) & (own_free < 1)).any(1)
         for place, column in enumerate(columns[: relation.n_filled]):
-            wanted = _wanted(relation, place, own, limits)
+            wanted, (factor, power) = (
+                _solved(relation, place, own),
+                limits.grains[column],
+            )
+            if factor and relation.kind != "lookup":
+                wanted = (wanted * power / factor).round() * factor / power
             rows = is_open & (free.take([column]) > 0) & (abs(wanted) < np.inf)
             if not is_exact:
                 rows &= ~is_used.take([column])
@@ -53,7 +57,7 @@ def _exclude(limits: Limits, cells: Tensor, columns: list[int]) -> Tensor:
     return (cells < limits.lows[columns]) | (cells > limits.highs[columns])
 
 
-def _wanted(relation: Relation, place: int, own: Tensor, limits: Limits) -> Tensor:
+def _solved(relation: Relation, place: int, own: Tensor) -> Tensor:
     others = own.take(np.delete(np.arange(len(relation.columns)), place))
     if relation.kind == "lookup":
         is_key = others.equals(relation.keys)
@@ -68,5 +72,4 @@ def _wanted(relation: Relation, place: int, own: Tensor, limits: Limits) -> Tens
         )
     else:
         found = (others * keys[:-1]).sum(1) + keys[-1]
-    factor, power = limits.grains[relation.columns[place]]
-    return (found * power / factor).round() * factor / power if factor else found
+    return 2 * found - own.take([place]) if relation.kind == "order" else found

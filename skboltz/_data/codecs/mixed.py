@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -91,8 +91,17 @@ class Mixed(Codec):
         return Limits(lows, highs, np.array(grains, float))
 
     @property
-    def n_own_parts(self) -> int:
-        return sum(len(column.parts) for column in self.columns)
+    def followers(self) -> list[list[int]]:
+        """For each group, the later ones that are known only where it has a value."""
+        ends = np.cumsum([len(each.parts) for each in self.variables]).tolist()
+        found = []
+        for place, (first, end) in enumerate(pairwise([0, *ends])):
+            groups = enumerate(
+                self.differences, len(self.parts) - len(self.differences)
+            )
+            own = [group for group, each in groups if place in each.pair]
+            found += [[*range(each + 1, end), *own] for each in range(first, end)]
+        return found
 
     @cached_property
     def parts(self) -> list[Column]:

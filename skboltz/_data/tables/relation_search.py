@@ -84,7 +84,8 @@ def _orders(cells: Array, columns: Array) -> Iterator[Relation]:
     is_implied = (is_above & ~np.isnan(values).any(axis=0)) @ is_above
     for pair in np.argwhere(is_above & ~is_implied):
         least = np.nanmin(np.subtract(*values[:, pair].T))
-        yield Relation("order", columns[pair].tolist(), np.array([-1, 1, least]))
+        keys = np.array([-1, 1, least])
+        yield Relation("order", columns[pair].tolist(), keys, slack=_SLACK * least)
 
 
 def _totals(

@@ -5,7 +5,7 @@ computed from those. No row is thrown away, which would change every other colum
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -69,6 +69,8 @@ class Relation:
                 found = np.prod(others ** keys[:-1], axis=1) * np.exp(keys[-1])
         else:
             found = others @ keys[:-1] + keys[-1]
+        if self.kind == "order":  # Reflected, so that no rows pile up at the bound.
+            found = 2 * found - own[:, place]
         return np.where(np.isfinite(found), found, np.nan)
 
     def keys_for(self, place: int) -> Array:
@@ -76,9 +78,8 @@ class Relation:
         return keys
 
     def breaks(self, own: Array) -> Array:
-        if self.kind == "order":  # Columns that have never been equal must not be.
-            return own[:, 0] <= own[:, 1] if self.keys[-1] else own[:, 0] < own[:, 1]
-        broken: Array = abs(own[:, 0] - self.solved(0, own)) > self.slack
+        error = self.solved(0, own) - own[:, 0]
+        broken: Array = (error if self.kind == "order" else abs(error)) > self.slack
         return broken
 
 
@@ -86,8 +87,17 @@ def upheld(relations: Sequence[Relation], rows: Rows) -> list[Relation]:
     """Keep the relations that none of these rows of cells breaks."""
     kept = list(relations)
     for cells, _ in rows.weighted_blocks(np.float64) if kept else ():
+        kept = [_loosened(each, cells[:, each.columns]) for each in kept]
         kept = [x for x in kept if not x.breaks(cells[:, x.columns]).any()]
     return kept
+
+
+def _loosened(relation: Relation, own: Array) -> Relation:
+    """An order holds by the least margin so far, unless that is negative."""
+    if relation.kind != "order":
+        return relation
+    least = np.fmin.reduce(own[:, 0] - own[:, 1], initial=relation.keys[-1])
+    return replace(relation, keys=np.array([-1, 1, max(least, 0)]))
 
 
 def are_broken(relations: Sequence[Relation], cells: Array) -> Array:

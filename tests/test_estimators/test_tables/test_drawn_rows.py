@@ -154,6 +154,16 @@ def test_a_likelihood_counts_a_difference_only_once(kind):
     assert np.exp(model.log_likelihood(grid)).sum() == pytest.approx(1, abs=0.02)
 
 
+def test_an_order_keeps_its_margin_and_rows_do_not_pile_up_there():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(18, 66, 600)
+    table = np.c_[age, rng.uniform(0, age - 18)]
+    drawn = MixedRBM(4, n_iter=1, random_state=0).fit(table).sample(900, n_steps=5)
+    margins = drawn[:, 0] - drawn[:, 1]
+    assert margins.min() > 17.9
+    assert np.mean(margins < 18.1) < 0.03
+
+
 def test_shares_that_add_up_stay_in_their_range():
     shares = np.random.default_rng(0).dirichlet([1, 1, 1, 1], 300)
     drawn = MixedRBM(4, n_iter=1, random_state=0).fit(shares).sample(500, n_steps=5)
