@@ -297,9 +297,14 @@ def test_an_imputer_fills_each_column_and_keeps_their_relations():
         price, count = rng.integers(100, 999, (2, len(each))) / [[100], [1]]
         new = {"price": price, "count": count, "cost": price * count}
         new |= {"sum": price + count, "room": count % 9, "floor": count % 3}
+        since, other = rng.uniform(0, 1000, (2, len(each))).round(1)
+        new |= {"since": since, "until": since + rng.integers(1, 20, len(each))}
+        new |= {"asked": other, "paid": np.where(count % 8, other, other[::-1])}
         for name, values in new.items():
             each[name] = np.where(rng.random(len(each)) < 0.1, np.nan, values)
     imputer = RBMImputer(AutoregressiveRBM(5, **RAW)).fit(X)
+    names = {"until_minus_since", "paid_minus_asked"}
+    assert names <= set(imputer.estimator_.visible_names_)
     shaken(imputer, rng)
     wanted = imputer.transform(later)
     found = serve(imputer, later, **declared(imputer, later))

@@ -15,9 +15,10 @@ def consistent(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
     width, limits = len(codec.columns), codec.limits
     places = np.arange(len(codec.variables))
     for place, each in enumerate(codec.differences, width):
-        cells = where(
-            is_nan(difference(each, cells)) & (places == place), np.nan, cells
-        )
+        is_unusable = is_nan(difference(each, cells))
+        if not each.is_close:
+            is_unusable |= ~cells.equals(0)
+        cells = where(is_unusable & (places == place), np.nan, cells)
     free = (
         is_free.cast(DOUBLE).take(places.clip(max=width - 1)).at_least(places >= width)
     )
@@ -31,6 +32,7 @@ def consistent(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
         elif relation.kind == "order":
             is_open &= _solved(relation, 0, own) - own.take([0]) > relation.slack
         is_beyond = (_exclude(limits, own, columns) & (own_free < 1)).any(1)
+        is_beyond |= relation.n_filled == 1
         for place, column in enumerate(columns[: relation.n_filled]):
             wanted, (factor, power) = (
                 _solved(relation, place, own),

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,7 +40,6 @@ _BARRED = -30.0
 _N_JUDGED_ROWS = 256
 # Relations are found in so many cells, and pairs of more columns would be too many.
 _N_SEARCHED, _MOST_RELATED = 2**17, 256
-M = TypeVar("M", bound="Mixed")
 
 
 @dataclass(frozen=True)
@@ -94,11 +93,9 @@ class Mixed(Codec):
     def followers(self) -> list[list[int]]:
         """For each group, the later ones that are known only where it has a value."""
         ends = np.cumsum([len(each.parts) for each in self.variables]).tolist()
-        found = []
+        found, first_difference = [], len(self.parts) - len(self.differences)
         for place, (first, end) in enumerate(pairwise([0, *ends])):
-            groups = enumerate(
-                self.differences, len(self.parts) - len(self.differences)
-            )
+            groups = enumerate(self.differences, first_difference)
             own = [group for group, each in groups if place in each.pair]
             found += [[*range(each + 1, end), *own] for each in range(first, end)]
         return found
@@ -162,7 +159,9 @@ class Mixed(Codec):
         if is_table(found.cells):
             warn_of_words(found.cells)
         if len(found.fields) <= _MOST_RELATED:
-            codec = _with_relations(codec, found, is_wanted * options.get("n_bins", 16))
+            n_bins = options.get("n_bins", 16) if is_wanted else None
+            relations, differences = _searched(found, codec.limits, n_bins)
+            codec = replace(codec, relations=relations, stored_differences=differences)
         return codec, codec.rows_of(found.cells, found.weight, allow_missing)
 
     def extend(
@@ -290,9 +289,9 @@ class Mixed(Codec):
         """Go from the `variables` back to the columns, changing only free cells."""
         width = len(self.columns)
         for place, each in enumerate(self.differences, width):
-            cells[np.isnan(each.of(cells)), place] = np.nan
+            cells[:, place] = each.usable(cells[:, place], cells)
         is_free = np.c_[is_free, np.ones(cells[:, width:].shape, bool)]
-        is_free = settle(self.equations, cells, is_free, limits)
+        is_free = settle(self.equations, cells, is_free, limits, fills=rng is None)
         if rng is not None:
             project(self.related, cells, is_free, limits, rng)
         return cells[:, :width]
@@ -391,8 +390,10 @@ class Mixed(Codec):
         return np.split(units, self.units.groups.edges[1:-1], axis=1)
 
 
-def _with_relations(codec: M, found: Learned, n_bins: int) -> M:
-    """Search a sample of the training rows. With no bins, there are no differences."""
+def _searched(
+    found: Learned, limits: Limits, n_bins: int | None
+) -> tuple[list[Saved], list[Saved]]:
+    """Find the relations in a sample of rows and, given ``n_bins``, the differences."""
     kinds = [
         "category" if isinstance(column, Categories) else "" if x.words else x.kind
         for column, x in zip(found.columns, found.fields, strict=True)
@@ -403,13 +404,9 @@ def _with_relations(codec: M, found: Learned, n_bins: int) -> M:
     cells = rows.read(index, np.float64)[order]
     # Unlisted categories are not one value.
     cells[(cells < 0) & [x.kind == "category" for x in found.fields]] = np.nan
-    relations = find_relations(cells, kinds, codec.limits)
+    relations = find_relations(cells, kinds, limits)
     relations = relations if len(index) == len(rows) else upheld(relations, rows)
     weights = np.ones(len(index)) if rows.weight is None else rows.weight[index][order]
-    how = weights / weights.mean(), kinds, relations, codec.limits, n_bins
-    differences = find_differences(cells, *how) if n_bins else ()
-    return replace(
-        codec,
-        relations=[dict(vars(each)) for each in relations],
-        stored_differences=list(map(saved_column, differences)),
-    )
+    how = weights / weights.mean(), kinds, relations, limits
+    differences = find_differences(cells, *how, n_bins) if n_bins else ()
+    return [dict(vars(x)) for x in relations], list(map(saved_column, differences))

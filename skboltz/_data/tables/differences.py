@@ -9,15 +9,16 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ..._backend import Array
 from .numbers import Numbers
 from .relation_search import EVIDENCE, N_SCREENED
 from .relations import Limits, Relation
 
-# Two cells are close if at most this share of their columns' values lies between them.
-_CLOSE = 1 / 16
+# Two columns are close if their difference has at most this share of either's spread.
+_CLOSE = 1 / 4
+# They are often equal in this share of the rows. Bins can tell so many values apart.
+_OFTEN, _FEW_VALUES = 1 / 16, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +29,18 @@ class Difference(Numbers):
     skipped: list[float] = field(default_factory=list)
     # The pair and the difference itself, as 0 to 2, in the order of a `Relation`.
     ranking: list[int] = field(default_factory=list)
+    # If not, their own units say more about them, and only a difference of 0 is used.
+    is_close: bool = True
 
     def of(self, cells: Array) -> Array:
         own = np.array(cells[:, self.pair], float)
         is_skipped = np.isin(own, self.skipped).any(axis=1)
         return np.where(is_skipped, np.nan, own[:, 0] - own[:, 1])
+
+    def usable(self, values: Array, cells: Array) -> Array:
+        """Put NaN for the drawn or guessed values that say nothing about these rows."""
+        is_usable = ~np.isnan(self.of(cells)) & (self.is_close | (values == 0))
+        return np.where(is_usable, values, np.nan)
 
     def relation(self, own_column: int) -> Relation:
         columns = np.take([*self.pair, own_column], self.ranking).tolist()
@@ -50,27 +58,25 @@ def find_differences(
     """Join the closest pairs of columns into trees, as Prim's algorithm does."""
     sizes = np.array([len(np.unique(each)) for each in cells.T])
     found = {}
-    for pair, least in _candidates(cells, kinds, relations).items():
-        if (
-            sizes[list(pair)].max() <= 2 / _CLOSE
-        ):  # Bins tell most of their values apart.
+    for pair, is_often_equal in _candidates(cells, kinds, relations).items():
+        if sizes[list(pair)].max() <= _FEW_VALUES:
             continue
         own = cells[:, pair]
         skipped = [x for each in own[np.not_equal(*own.T)].T for x in _spikes(each)]
         values = np.subtract(*(limits.rounded(cells[:, x], x) for x in pair))
         values[np.isin(own, skipped).any(axis=1)] = np.nan
-        ranks = rankdata(both := own[~np.isnan(values)]).reshape(-1, 2)
-        closeness = (_CLOSE * both.size - np.ptp(ranks, axis=1)).clip(0)
-        n_known = np.sum(~np.isnan(own).any(axis=1))
-        if np.count_nonzero(closeness) >= max(EVIDENCE, least * n_known):
-            found[pair] = closeness.mean() / both.size, skipped, values
+        if len(known := np.c_[values, own][~np.isnan(values)]) >= EVIDENCE:
+            spreads = abs(known - np.median(known, axis=0)).mean(axis=0)
+            ratio = spreads[0] / spreads[1:].min() if spreads.all() else np.inf
+            if ratio <= _CLOSE or is_often_equal:
+                found[pair] = ratio, skipped, values
 
     totals = (each for each in relations if each.kind in ("sum", "product"))
     joined = {column for each in totals for column in each.columns}
     while found := {x: found[x] for x in found if not joined.issuperset(x)}:
-        pair = max(found, key=lambda x: (not joined.isdisjoint(x), found[x][0]))
+        pair = min(found, key=lambda x: (joined.isdisjoint(x), found[x][0]))
         joined.update(pair)
-        _, skipped, values = found[pair]
+        ratio, skipped, values = found[pair]
         is_known = ~np.isnan(values)
         learned = Difference.learn(values[is_known], weights[is_known], 0, n_bins)
         # A column of few values, such as list prices, would get others if computed.
@@ -78,24 +84,28 @@ def find_differences(
         counts = np.r_[counts, min(counts.max(), len(cells) ** 0.5)]
         ranking = np.argsort(-counts, kind="stable")
         yield replace(
-            learned, pair=list(pair), skipped=skipped, ranking=ranking.tolist()
+            learned,
+            pair=list(pair),
+            skipped=skipped,
+            ranking=ranking.tolist(),
+            is_close=bool(ratio <= _CLOSE),
         )
 
 
 def _candidates(
     cells: Array, kinds: Sequence[str], relations: Sequence[Relation]
-) -> dict[tuple[int, ...], float]:
-    """List the pairs, each with the share of its rows that must be close."""
+) -> dict[tuple[int, ...], bool]:
+    """List the pairs of dates, the ordered ones, and marked True the often equal."""
     dates = np.flatnonzero(np.equal(kinds, "date")).tolist()
-    pairs: dict[tuple[int, ...], float] = {x[::-1]: 0.5 for x in combinations(dates, 2)}
+    pairs: dict[tuple[int, ...], bool] = {
+        x[::-1]: False for x in combinations(dates, 2)
+    }
     for kind in "number", "date", "duration":
         columns = np.flatnonzero(np.equal(kinds, kind))
         for pair in _often_equal(cells[: 4 * N_SCREENED, columns]):
-            pairs[tuple(columns[pair].tolist())] = _CLOSE
-    for each in relations:
-        if each.kind == "order":
-            pairs.pop(tuple(each.columns[::-1]), None)
-            pairs[tuple(each.columns)] = _CLOSE
+            pairs[tuple(columns[pair].tolist())] = True
+    for own in (tuple(each.columns) for each in relations if each.kind == "order"):
+        pairs[own] = pairs.pop(own[::-1], False) or pairs.get(own, False)
     return pairs
 
 
@@ -108,7 +118,7 @@ def _often_equal(cells: Array) -> Iterator[list[int]]:
         distances = abs(rows[:, :place] - rows[:, [place]])
         nearest = np.min(distances, axis=0, where=distances > 0, initial=np.inf)
         n_equal, n_near = (np.sum(distances <= x, axis=0) for x in (0, 1.5 * nearest))
-        fewest = np.maximum(EVIDENCE / 2, _CLOSE * np.sum(distances >= 0, axis=0))
+        fewest = np.maximum(EVIDENCE / 2, _OFTEN * np.sum(distances >= 0, axis=0))
         is_often = n_equal - 2 * (n_near - n_equal) >= fewest
         yield from ([place, other] for other in np.flatnonzero(is_often).tolist())
 

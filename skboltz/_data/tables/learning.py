@@ -356,7 +356,7 @@ def _with_room(
 
 def _marks(option: object, columns: Sequence[Series] | Sequence[Field]) -> Array:
     """Mark the columns that are categories even if they hold numbers."""
-    marks, names = np.zeros(len(columns), bool), [each.name for each in columns]
+    marks, own = np.zeros(len(columns), bool), [each.name for each in columns]
     if isinstance(option, str) and option == "from_dtype":
         return np.array(
             [getattr(each, "declared", None) is not None for each in columns]
@@ -370,11 +370,11 @@ def _marks(option: object, columns: Sequence[Series] | Sequence[Field]) -> Array
             f"indices or of one boolean for each column; got {option!r}."
         )
     if listed.dtype.kind in "UO":
-        if absent := [each for each in listed.tolist() if each not in names]:
+        if absent := [each for each in listed.tolist() if each not in own]:
             raise ValueError(
                 f"categorical_features has {absent}, but X's columns do not."
             )
-        listed = np.array([names.index(each) for each in listed.tolist()])
+        listed = np.array([own.index(each) for each in listed.tolist()])
     try:
         marks[listed] = True
     except IndexError as error:

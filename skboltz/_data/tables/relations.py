@@ -119,7 +119,12 @@ def in_turn(relations: Sequence[Relation]) -> Iterator[tuple[Relation, bool]]:
 
 
 def settle(
-    relations: Sequence[Relation], cells: Array, is_free: Array, limits: Limits
+    relations: Sequence[Relation],
+    cells: Array,
+    is_free: Array,
+    limits: Limits,
+    *,
+    fills: bool = False,
 ) -> Array:
     """Compute free cells from the others. Return those that the model had a say in.
 
@@ -135,6 +140,7 @@ def settle(
             is_open &= relation.breaks(own)
         # Beside a given value outside the range, the others may be outside it too.
         is_beyond = (limits.exclude(own, columns) & ~is_free[:, columns]).any(axis=1)
+        is_beyond |= fills and relation.n_filled == 1  # No other could be computed.
         for place, column in enumerate(columns[: relation.n_filled]):
             wanted = relation.solved(place, own)
             if relation.kind != "lookup":

@@ -1,6 +1,8 @@
 """Drawn rows keep the table's relations, and meet the conditions on them."""
 
+import pickle
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -271,6 +273,18 @@ def test_the_imputer_fills_what_other_cells_determine():
     filled = RBMImputer(AutoregressiveRBM(8, n_iter=1)).fit_transform(holed)
     assert filled.region.equals(X.region)
     assert np.allclose(filled.total, X.total)
+
+
+def test_a_model_of_format_4_keeps_its_relations():
+    path = Path(__file__).parents[2] / "saved" / "tables" / "relations-4.pickle"
+    imputer, holed, filled = pickle.loads(path.read_bytes())
+    found = imputer.transform(pd.DataFrame(holed))
+    pd.testing.assert_frame_equal(found, pd.DataFrame(filled), check_dtype=False)
+    drawn = imputer.estimator_.sample(3000)
+    assert (drawn.region == drawn.town.str[:2]).all()
+    assert (drawn.end >= drawn.start).all()
+    assert np.allclose(drawn.total, drawn.price * drawn["count"] + drawn.post, atol=0.3)
+    assert set(drawn.clerk) == {"web", "shop"}
 
 
 def test_the_likelihood_of_a_table_sums_to_one():
