@@ -7,6 +7,7 @@ import numpy as np
 from .._backend import Array, Backend, compiled_backend
 from .._data.codecs import Mixed
 from .._data.rows import Rows, blocks
+from .._data.tables.coder import Coder
 from .._evaluation.partition import LogPartition
 from .._inference.any_order import Chain
 from .._model.column_networks import ColumnNetworks
@@ -78,6 +79,18 @@ class Autoregressive(Density):
     def numerator(self, ops: Backend) -> BlockFunction:
         chain = self.chain(ops)
         return lambda rows: chain.log_likelihood(chain.states_of(rows), self.orders)
+
+    def log_numerators(self, rows: Rows) -> Array:
+        """A table's states are found without its units, which are many."""
+        if not isinstance(coder := rows.prepare, Coder):
+            return super().log_numerators(rows)
+
+        def build(ops: Backend) -> BlockFunction:
+            chain = self.chain(ops)
+            return lambda states: chain.log_likelihood(states.astype(int), self.orders)
+
+        rows = replace(rows, prepare=coder.states, n_features=len(self.codec.parts))
+        return self.evaluate(rows, build, extra_width=self.network.edges[-1], on_device=False)
 
     def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
         """A cell that has no state comes last in each order, and so sums out."""

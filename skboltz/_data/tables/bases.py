@@ -77,8 +77,7 @@ def _waves(column: Numbers, count: int, decay: float) -> Array:
     """Get bins x cosines, whose heights fall by this power of their frequency."""
     n, frequencies = column.n_values, np.arange(1, count + 1)
     shares, distances = usual_shares(column)[:n], np.diff(_centres(column))
-    steps = 1 / n + (shares[1:] + shares[:-1]) / 2
-    steps += 4 * np.minimum(distances, _WIDEST_STEP / n)
+    steps = (shares[1:] + shares[:-1]) / 2 + np.minimum(distances, _WIDEST_STEP / n) / 2
     places = np.cumsum(np.r_[steps[0] / 2, steps])
     angles = np.pi * np.outer(places / (places[-1] + steps[-1] / 2), frequencies)
     waves: Array = _GAIN * np.cos(angles) / frequencies**decay

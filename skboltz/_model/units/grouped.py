@@ -88,7 +88,8 @@ class GroupedUnits(Units):
     def chances(self, means: Array) -> Array:
         """Turn the units' means into the probabilities of their states."""
         chances, back = means.astype(np.float64), self.groups.back
-        for step in np.unique(back[back > 0]):  # At one distance, no parent is shared.
+        chances[:, :-1] -= np.where(back[1:] == 1, means[:, 1:], 0)
+        for step in np.unique(back[back > 1]):  # At one distance, no parent is shared.
             children = np.flatnonzero(back == step)
             chances[:, children - step] -= means[:, children]
         return chances
