@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skboltz import AutoregressiveRBM
 from skboltz._backend import Backend, Groups
 from skboltz._inference.any_order import Chain
 from skboltz._machines.state import Progress
 from skboltz._model.column_networks import NEVER, OPEN, ColumnNetworks
 from skboltz._model.units import GroupedUnits
-from skboltz._training.learners import backpropagation
+from skboltz._training.learners import backpropagation, masked
 from skboltz._training.learners.masked import MaskedUpdate, as_examples
 from skboltz._training.options import Options
 
@@ -38,9 +39,11 @@ def networks_of(*sizes):
     )
 
 
-@pytest.mark.parametrize("sizes", [(4,), (3, 2)])
-def test_the_step_follows_finite_differences(sizes, monkeypatch):
+@pytest.mark.parametrize(("sizes", "stack_size"), [((4,), 3), ((3, 2), 2)])
+def test_the_step_follows_finite_differences(sizes, stack_size, monkeypatch):
     """Half of the batch climbs the likelihood, and half the conditionals."""
+    monkeypatch.setattr(masked, "_FEWEST_MEMBERS", stack_size)
+    monkeypatch.setattr(masked, "_STACK_WORK", 0)
     monkeypatch.setattr(backpropagation, "_GATE_SPEED", 1)
     monkeypatch.setattr(backpropagation, "_GATE_PENALTY", 0)
     networks, ops, masks = networks_of(*sizes), Backend(), []
@@ -63,7 +66,8 @@ def test_the_step_follows_finite_differences(sizes, monkeypatch):
             total += logs[np.arange(9), own] @ (own != OPEN)
         return total / 18
 
-    pairs = zip(networks.stack.parameters, update.parameters, strict=True)
+    learned = update.export(Progress(networks, 0)).network
+    pairs = zip(networks.stack.parameters, learned.stack.parameters, strict=True)
     for values, stepped in pairs:
         slopes = np.zeros(values.shape)
         for place in np.ndindex(values.shape):
@@ -72,6 +76,16 @@ def test_the_step_follows_finite_differences(sizes, monkeypatch):
                 slopes[place] += objective() / step / 2
                 values[place] -= step
         assert_allclose(stepped - values, slopes, atol=1e-7)
+
+
+def test_networks_learn_alike_in_stacks_of_any_size(monkeypatch):
+    """So the stacks that have stopped can be left out."""
+    X = np.random.default_rng(0).normal(size=(100, 5)).cumsum(axis=1)
+    model = AutoregressiveRBM(4, n_bins=4, n_iter_no_change=1, random_state=0)
+    together = model.fit(X).log_likelihood(X)
+    monkeypatch.setattr(masked, "_FEWEST_MEMBERS", 2)
+    monkeypatch.setattr(masked, "_STACK_WORK", 0)
+    assert_allclose(model.fit(X).log_likelihood(X), together, atol=1e-4)
 
 
 def test_a_network_that_lists_its_own_column_does_not_see_it():

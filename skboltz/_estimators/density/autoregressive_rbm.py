@@ -66,7 +66,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     history_ : list of dict
         For each epoch: ``epoch``, ``learning_rate`` and ``loss``, which is the sum of
         the networks' log losses on some training rows. Early stopping adds
-        ``validation_score``, which is minus their mean on the held-out rows.
+        ``validation_score``, which is minus that sum on the held-out rows.
     column_types_, visible_names_, is_categorical_, categories_, bin_edges_, \
 input_range_
         As on `MixedRBM`.

@@ -1,6 +1,7 @@
 """What the epoch loop needs from any kind of training."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from ..._backend import Array, Backend
@@ -34,6 +35,10 @@ class Learner(ABC):
     def private(self) -> list[Array]:
         """All else that a replica carries from one step to the next."""
         return list(self.optimizer.running_sums.values())
+
+    def scanner(self) -> Callable[..., None]:
+        """Get the function that steps through streams of the arguments of a call."""
+        return self.ops.scanner(self, self.by_units)
 
     def constrain(self) -> None:  # noqa: B027
         """Bring parameters that were set from outside back into their ranges."""

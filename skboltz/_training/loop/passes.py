@@ -35,7 +35,7 @@ class Passes:
     ) -> None:
         self._learner, self._rows, self._options = learner, rows, options
         self._ops, self._beside, size = learner.ops, beside, options.batch_size
-        self._scan = learner.ops.scanner(learner, learner.by_units)
+        self._scan = learner.scanner()
         # The table's rows that a device's source holds, unless those are all.
         self._uploaded: Array | None = None
         self._source = self._whole_source()

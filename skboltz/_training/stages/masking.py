@@ -19,13 +19,12 @@ from ..._messages import warn
 from ..._model.column_networks import ColumnNetworks
 from ..column_start import started
 from ..learners.masked import MaskedUpdate, as_examples
-from ..loop.cross_validation import MemberStopping
 from ..loop.driver import Driver
 from ..loop.early_stopping import hold_out
 from .base import Job, Stage
 
-# So many rows show which columns are related, and so many give the training loss.
-_N_SAMPLED, _N_WATCHED = 2048, 64
+# So many rows show which columns are related, and so many the hidden units' moments.
+_N_SAMPLED, _N_TELLING = 2048, 256
 # Times the first loss; noise and overfitting stay far below it.
 _RUINED = 2
 
@@ -54,7 +53,7 @@ class TrainMasked(Stage):
 
         def model(state: Progress[ColumnNetworks]) -> Autoregressive:
             fields = job.fields(options)
-            if before and len(sample) < min(4 * _N_WATCHED, before.n_rows):
+            if before and len(sample) < min(_N_TELLING, before.n_rows):
                 return replace(before, state=state, **fields)  # It knows better.
             moments = _moments(state.network, sample)
             return Autoregressive(state=state, moments=moments, **fields)
@@ -69,18 +68,15 @@ class TrainMasked(Stage):
         journal = job.journal.for_stage(None, model)
         driver = Driver(start, make_learner, rows, options, journal, job.streaming)
         learner = driver.learner
-        if learner.average and not journal.is_interrupted:
+        if options.early_stopping and not journal.is_interrupted:
             driver.rows, held = hold_out(
                 rows, options.validation_fraction, job.streaming
             )
-            means = learner.average.values
-            losses = learner.losses(learner.network.having(means), held, 2 * len(held))
-            driver.stopping = MemberStopping(
-                driver.ops, learner.parameters, means, losses, options.n_iter_no_change
-            )
-        losses = learner.losses(learner.network, driver.rows, _N_WATCHED)
-        first = losses().sum()
-        trained = driver.run(lambda: {"loss": float(losses().sum())})
+            learner.stop_on(held)
+            driver.stopping = learner
+        loss = learner.loss_on(driver.rows)
+        first = loss()
+        trained = driver.run(lambda: {"loss": loss()})
         if journal.history and journal.history[-1]["loss"] > _RUINED * (first + 1):
             warn(
                 "Training collapsed: the model is far worse than at its start. Try a "
