@@ -13,7 +13,14 @@ model = each_of(ESTIMATORS)
 density = each_of(DENSITIES)
 binary = each_of(BINARY)
 transformer = each_of(TRANSFORMERS)
-capable = each_of(CAPABLE)
+each_capable = each_of(CAPABLE)
+
+
+@pytest.fixture
+def capable(each_capable, monkeypatch):
+    """Its tests judge features, so balancing gets a quarter of its least work."""
+    monkeypatch.setattr("skboltz._recipes.likelihood._LEAST_WORK", 2e10)
+    return each_capable
 
 
 def pytest_collection_finish():

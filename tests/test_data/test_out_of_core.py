@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from estimators import accuracy, output, set_training
+from estimators import accuracy, is_mixed, output, set_training
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
@@ -65,8 +65,10 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
     monkeypatch.setattr("skboltz._data.images._ENTRIES_AT_ONCE", 2**14)
     for module in "_data.rows", "_training.loop.passes", "_training.row_statistics":
         monkeypatch.setattr(f"skboltz.{module}.BLOCK_ENTRIES", 2**14)
-    X = (np.random.default_rng(0).random((12_000, 128)) < 0.1).astype(float)
-    y, stored = np.arange(12_000) % 2, on_disk(X, tmp_path)
+    # Mixed units code each column of a block apart, which is slow under tracemalloc.
+    shape = (48_000, 36) if is_mixed(model) else (12_000, 128)
+    X = (np.random.default_rng(0).random(shape) < 0.1).astype(float)
+    y, stored = np.arange(len(X)) % 2, on_disk(X, tmp_path)
     set_training(model, n_iter=1, batch_size=64)
     expected = output(clone(model).fit(X, y), X[:9])
     tracemalloc.start()
