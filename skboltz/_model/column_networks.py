@@ -15,6 +15,8 @@ from .perceptron import Perceptron
 
 # The state of a column that is not known, and the logit of one that it does not have.
 OPEN, NEVER = -1, -1e4
+# A label's inputs are larger than the others', so that its effects are learned first.
+_LABEL_GAIN = 2
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,38 @@ class ColumnNetworks:
         weights = [self.gates_of(column)[:, None] * first, *others]
         biases = [each[column, None] for each in self.biases]
         return Perceptron(weights, biases, is_rectified=True)
+
+    def with_label(self, n_classes: int, rng: np.random.Generator) -> Self:
+        """Add a column that is first in the order and has no network of its own.
+
+        Its state is the last of a row, and its inputs the last that each network reads.
+        """
+        (first, *others), count, zero = self.weights, len(self.gates), self.edges[-1]
+        noise = rng.normal(0, first.std(), (count, n_classes, first.shape[2]))
+        code = _LABEL_GAIN * (np.eye(n_classes, dtype=first.dtype) - 1 / n_classes)
+        own = np.tile(zero + np.arange(n_classes), (count, 1))
+        return replace(
+            self,
+            weights=[np.concatenate([first, noise], 1, dtype=first.dtype), *others],
+            gates=np.pad(self.gates, [(0, 0), (0, 1)], constant_values=1),
+            codes=[*self.codes, code],
+            sources=np.c_[self.sources + n_classes * (self.sources == zero), own],
+        )
+
+    def by_class(self) -> list[Self]:
+        """Undo `with_label`: move each class's inputs into biases; share the rest."""
+        (first, *others), (*codes, code) = self.weights, self.codes
+        size, (bias, *biases) = first.shape[1] - len(code), self.biases
+        gates = np.array([self.gates_of(column)[-1] for column in range(len(first))])
+        fields = (gates[:, None, None] * code @ first[:, size:]).swapaxes(0, 1)
+        plain = replace(
+            self,
+            weights=[first[:, :size].copy(), *others],
+            gates=self.gates[:, :-1].copy(),
+            codes=codes,
+            sources=self.sources[:, :size].clip(max=self.edges[-2]),
+        )
+        return [replace(plain, biases=[bias + each, *biases]) for each in fields]
 
     def inputs(self, states: Array) -> Array:
         """Code rows of states. Each input's values are contiguous."""

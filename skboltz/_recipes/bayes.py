@@ -14,8 +14,17 @@ from typing import TypeVar
 from .._data.rows import Rows
 from .._machines.state import State
 from .._training.options import Options
-from .._training.stages import Balance, Shrink, Stage, Train
+from .._training.stages import (
+    Balance,
+    Job,
+    Shrink,
+    Stage,
+    Train,
+    TrainGivenLabel,
+    TrainMasked,
+)
 from .._training.stages.on_rows import small_start
+from .autoregressive import AutoregressiveRecipe
 from .base import Recipe
 from .likelihood import affordable_epochs, balancing_budget, resolve
 from .rbm import RBMRecipe
@@ -35,6 +44,15 @@ _KEPT_SHARE = 0.7
 _CONTINUOUS_BUDGET = 200_000
 # A round of EM visits so many rows of each class, in at least so many epochs.
 _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
+# On few rows, a table's networks would learn chance differences between the classes.
+_FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
+_LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 4, 32
+
+
+def n_bins(n_labelled: int | None) -> int:
+    """Give a number no more bins than the labels can fill. A stream has no count."""
+    count = _MAX_BINS if n_labelled is None else n_labelled // _LABELS_PER_BIN
+    return min(max(count, _MIN_BINS), _MAX_BINS)
 
 
 def n_hidden(n_features: int, n_rows: int | None, n_classes: int) -> int:
@@ -43,6 +61,24 @@ def n_hidden(n_features: int, n_rows: int | None, n_classes: int) -> int:
     if n_rows is not None:
         size = min(size, n_rows // n_classes // _ROWS_PER_UNIT)
     return min(max(size, _MIN_UNITS), _MAX_UNITS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRecipe(AutoregressiveRecipe):
+    """A class trains on its own only after the first fit, or in a stream."""
+
+    def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
+        """Train only the one order of the columns, which is all that scoring uses."""
+        (stage,) = super().stages(n_rows, streaming)
+        if n_rows < _FEW_ROWS and not streaming:
+            decay = _FEW_ROWS_DECAY / n_rows
+            options = stage.options.having(dropout=_FEW_ROWS_DROPOUT, l2_decay=decay)
+            stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
+        return [replace(stage, ordered_share=1.0)]
+
+    def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
+        (stage,) = self.stages_for(job, None)
+        return [TrainGivenLabel(**vars(stage), n_classes=n_classes)]
 
 
 @dataclass(frozen=True, kw_only=True)

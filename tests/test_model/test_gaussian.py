@@ -14,12 +14,12 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from skboltz import (
+    AutoregressiveRBM,
     BernoulliRBM,
     DBMTransformer,
     DBNTransformer,
     GaussianRBM,
     GenerativeBayesClassifier,
-    MixedRBM,
 )
 from skboltz._data.rows import Rows
 from skboltz._machines.state import State
@@ -197,8 +197,8 @@ def test_all_classes_get_one_fitting_kind_even_a_class_of_one_row(small):
     X, y = datasets.load_iris(return_X_y=True)
     pixels, digit = small[0][small[1] < 2], small[1][small[1] < 2]
     for rows, labels, kind in [
-        (X[:101], y[:101], MixedRBM),
-        (X[:101] / 10, y[:101], MixedRBM),
+        (X[:101], y[:101], AutoregressiveRBM),
+        (X[:101] / 10, y[:101], AutoregressiveRBM),
         (pixels, digit, BernoulliRBM),
     ]:
         bayes = GenerativeBayesClassifier(random_state=0).fit(rows, labels)

@@ -24,13 +24,14 @@ from ..._data.rows import stack_blocks
 from ..._data.storage import Labels, Matrix, MatrixLike
 from ..._inference import run_lengths
 from ..._machines.streams import Seed, new_streams
-from ..._recipes.bayes import n_hidden
+from ..._recipes.bayes import n_bins, n_hidden
 from ..._training.loop.journal import Figures
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.parts import new_part, resumed_part
 from ..common.transformer import holding, model_of, recipe_of, tables_for, tables_of
 from ..common.validation import check_table
+from ..density.autoregressive_rbm import AutoregressiveRBM
 from ..density.base import DensityModel
 from ..density.restricted import RBMS
 from ..supervised.base import Classifier
@@ -38,6 +39,7 @@ from ..supervised.labels import Mark
 from .calibration import calibrated, fit_calibration, hold_out_by_class
 from .densities import (
     BoltzmannDensities,
+    DefaultForTables,
     DefaultRBMs,
     Densities,
     check_density,
@@ -53,20 +55,21 @@ def _learns_in_chunks(classifier: "GenerativeBayesClassifier") -> bool:
 
 @dataclass(eq=False, repr=False)
 class GenerativeBayesClassifier(Classifier):
-    """Classifier that fits one density for each class and applies Bayes' rule.
+    """Classifier that has a density for each class and applies Bayes' rule.
 
-    Without ``calibrate`` its probabilities tend to be overconfident. A row that no
-    class can produce gets the priors.
+    Without ``calibrate`` its probabilities can be overconfident, above all on many
+    features. A row that no class can produce gets the priors.
+
+    The first four options are the ones most often changed.
 
     Parameters
     ----------
     estimator : estimator, default=None
         The density, cloned for each class: any of this package's, or anything
         whose ``score_samples`` is a normalised log-density, such as
-        ``GaussianMixture`` or ``KernelDensity``. None is an RBM of 16 to 200 hidden
-        units, growing with the features and with the rows of a class, and of the kind
-        that `RBMImputer` would choose. Binary and mixed ones all start from one model
-        of all rows, which small classes lean on. Mixed ones share one coding.
+        ``GaussianMixture`` or ``KernelDensity``. With None, tables and measurements
+        get one `AutoregressiveRBM` whose first column is the label. Other input gets
+        an RBM of 16 to 200 hidden units for each class.
     priors : array-like of shape (n_classes,), default=None
         Probabilities of the classes, in the order of ``classes_``. By default their
         weighted shares of the labelled rows.
@@ -74,12 +77,13 @@ class GenerativeBayesClassifier(Classifier):
         Whether `fit` holds labelled rows out of the densities, and learns from them
         a temperature and an offset for each class. Plain Bayes' rule is overconfident
         with many features, and an error in a log Z shifts a whole class.
-    validation_fraction : float, default=0.1
-        The share of each class to hold out for that; at least one row, and never all.
     unlabeled : int, str or NaN, default=None
         The label, usually -1, of rows that have none. They join by EM: each round
-        shares them out by the posterior, and trains the densities further. NaN stands
-        for any missing label. With None, -1 is a class like any other.
+        draws their classes from the posterior, and trains the densities further. NaN
+        stands for any missing label. With None, -1 is a class like any other.
+    validation_fraction : float, default=0.1
+        The share of each class that ``calibrate`` holds out; at least one row, and
+        never all.
     n_em_iter : int, default=10
         The most rounds of EM. Given 20 labels or more, `fit` runs only as many as
         clearly help in a cross-validation on those, which may be none. In a round, a
@@ -90,7 +94,8 @@ class GenerativeBayesClassifier(Classifier):
         Whether `fit` goes on from the fitted densities, if they are this package's.
         A class that has no rows this time keeps its density and its share.
     n_jobs : int, default=None
-        Classes to fit at once, through joblib. It does not change the result.
+        Classes to fit at once through joblib, unless they share one model. It does
+        not change the result.
     device : str, default="cpu"
         As on `BernoulliRBM`. Any other than "cpu" overrides that of ``estimator``.
     verbose : int or bool, default=0
@@ -108,7 +113,8 @@ class GenerativeBayesClassifier(Classifier):
     class_prior_ : ndarray of shape (n_classes,)
         The probability of each class.
     estimators_ : list of estimator
-        The density of each class; it takes X in the input's units.
+        The density of each class; it takes X in the input's units. Of a shared model,
+        it is that model with the label fixed.
     temperatures_, offsets_ : ndarray of shape (n_classes,)
         With ``calibrate``, p(y | x) is the softmax of plain Bayes' log-posterior
         divided by the first, plus the second. With unlabelled rows, that
@@ -301,8 +307,10 @@ class GenerativeBayesClassifier(Classifier):
     ) -> Mixture:
         if isinstance(self.estimators_[0], DensityModel):
             coding = self._coding(X, weight, streaming)
-            is_own = self.estimator is None and coding.codec is not None
-            family = DefaultRBMs if is_own else BoltzmannDensities
+            family = BoltzmannDensities
+            if self.estimator is None and coding.codec is not None:
+                is_table = isinstance(self.estimators_[0], AutoregressiveRBM)
+                family = DefaultForTables if is_table else DefaultRBMs
             densities: Densities = family(coding, streaming)
         else:
             densities = Densities(X, weight, streaming)
@@ -328,14 +336,16 @@ class GenerativeBayesClassifier(Classifier):
             ]
         return coding
 
-    def _start(self, X: Matrix, weight: Array | None, n_rows: int | None) -> None:
-        n_classes = len(self.classes_)
-        if self.estimator is None:
-            kind = choose_visible(X, weight)
-            size = n_hidden(self.n_features_in_, n_rows, n_classes)
-            template = RBMS[kind.name](size)
-        else:
+    def _start(self, call: Call, codes: Array) -> None:
+        X, weight, n_classes = call.X, call.weight, len(self.classes_)
+        n_rows = None if call.streaming else len(codes)
+        n_labelled = None if call.streaming else np.count_nonzero(codes < n_classes)
+        if self.estimator is not None:
             template = check_density(self.estimator)
+        elif (kind := choose_visible(X, weight)).reads_tables:
+            template = AutoregressiveRBM(n_bins=n_bins(n_labelled))
+        else:
+            template = RBMS[kind.name](n_hidden(X.shape[1], n_rows, n_classes))
         if isinstance(template, DensityModel):
             recipe_of(template).check_memory(X.shape[1], n_classes)
         self.random_state_, rng = new_streams(self.random_state)
@@ -350,7 +360,7 @@ class GenerativeBayesClassifier(Classifier):
             resumed = partial(resumed_part, self, template=self.estimator)
             self.estimators_ = list(map(resumed, self.estimators_))
         else:
-            self._start(X, call.weight, None if streaming else len(codes))
+            self._start(call, codes)
         n_rounds = check_count(self.n_em_iter, "n_em_iter", 0)
         weight = np.ones(len(codes)) if call.weight is None else call.weight
         self._count_classes(codes, weight, streaming)

@@ -13,25 +13,31 @@ from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._backend import Array
+from ..._backend import Array, Backend
 from ..._data.codecs.by_class import SharedCoding
 from ..._data.ordering import is_continuous
 from ..._data.ranges import value_range
-from ..._data.rows import blocks
+from ..._data.rows import Rows, blocks
 from ..._data.storage import Block, Matrix, map_parts
 from ..._evaluation.partition import LogPartition
 from ..._inference import run_lengths
+from ..._machines.autoregressive import Autoregressive
 from ..._machines.density import Density
 from ..._machines.state import State
 from ..._machines.streams import draw_seed
 from ..._recipes.base import Recipe
-from ..._recipes.bayes import BinaryClassRecipe, ContinuousClassRecipe, for_a_round
+from ..._recipes.bayes import (
+    BinaryClassRecipe,
+    ContinuousClassRecipe,
+    TableRecipe,
+    for_a_round,
+)
 from ..._recipes.summary import Summary
 from ..._training.loop.journal import Journal
 from ..._training.stages import Job, run_as_part
 from ..._training.stages.base import streams_for
 from ..common.parts import trained_part
-from ..common.transformer import model_of, recipe_of
+from ..common.transformer import holding, model_of, recipe_of
 from ..density.base import DensityModel
 from ..density.rbm import BernoulliRBM
 
@@ -61,15 +67,11 @@ class Densities:
     def fit(
         self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
     ) -> BaseEstimator:
-        """Train a copy on the rows, each with its share in ``members``.
-
-        ``is_round`` says that this is one of EM's many steps.
-        """
+        """Train a copy on the ``members``, in a round of EM perhaps only briefly."""
         density = copy.deepcopy(density)  # A fit that fails must leave it as it was.
         method = density.partial_fit if self.streaming else density.fit
-        weight = members if self._weight is None else members * self._weight
-        index = np.flatnonzero(weight)
-        if self._weight is None and (weight[index] == 1).all():
+        weight, index = self._weight, np.flatnonzero(members)
+        if weight is None:
             method(self.table[index])
         elif has_fit_parameter(density, "sample_weight"):
             method(self.table[index], sample_weight=weight[index])
@@ -77,12 +79,11 @@ class Densities:
             raise ValueError(f"{type(density).__name__} does not take sample_weight.")
         return density
 
-    def usable(self, density: BaseEstimator, shares: Array) -> Array:
-        """Turn rows' shares in the classes into what `fit` can take."""
-        if has_fit_parameter(density, "sample_weight"):
-            return shares
-        whole: Array = np.eye(shares.shape[1])[shares.argmax(axis=1)]
-        return whole
+    def fit_together(
+        self, densities: list[BaseEstimator], codes: Array, journal: Journal
+    ) -> list[BaseEstimator] | None:
+        """Train all classes as one model, if they are to share one."""
+        return None
 
     def log_numerators(
         self, densities: Sequence[BaseEstimator], index: Array | slice
@@ -123,9 +124,6 @@ class BoltzmannDensities(Densities):
         job = self._job(density, before, members, journal)
         recipe = for_a_round(recipe, len(job.rows)) if is_round else recipe
         return trained_part(density, recipe, before, job, self.table)
-
-    def usable(self, density: BaseEstimator, shares: Array) -> Array:
-        return shares
 
     def log_numerators(
         self, densities: Sequence[BaseEstimator], index: Array | slice
@@ -179,6 +177,57 @@ class DefaultRBMs(BoltzmannDensities):
         if self._is_continuous:
             return ContinuousClassRecipe(**fields)
         return BinaryClassRecipe(**fields, common=self._common)
+
+
+class DefaultForTables(BoltzmannDensities):
+    """One `AutoregressiveRBM` that reads the label; see `_recipes.bayes`."""
+
+    def fit_together(
+        self, densities: list[BaseEstimator], codes: Array, journal: Journal
+    ) -> list[BaseEstimator] | None:
+        is_new = not any(each.__sklearn_is_fitted__() for each in densities)
+        # A cluster's workers get no labels.
+        if self.streaming or not (is_new and self._coding.rows.storage.is_at_hand):
+            return None
+        labels = np.where(codes < len(densities), codes, -1)
+        job = self._job(densities[0], None, labels >= 0, journal)
+        job = replace(job, rows=replace(job.rows, labels=labels))
+        stages = self._recipe(densities[0]).shared_stages(job, len(densities))
+        whole: Autoregressive = run_as_part(stages, None, job)
+        stack = whole.network.stack.converted(np.float64)
+        networks = whole.network.with_stack(stack).by_class()
+
+        def of_class(code: int, density: BaseEstimator) -> BaseEstimator:
+            if not len(rows := self._coding.rows.only(codes == code)):
+                return density
+            state = replace(whole.state, network=networks[code], running_sums={})
+            state = replace(state, n_rows=len(rows), total_weight=rows.total_weight)
+            stream, _ = streams_for(None, density.random_state)
+            return holding(density, replace(whole, state=state, stream=stream))
+
+        return [of_class(*each) for each in enumerate(densities)]
+
+    def log_numerators(
+        self, densities: Sequence[BaseEstimator], index: Array | slice
+    ) -> Array:
+        """All classes read the same states, so each row is coded once."""
+        models: list[Autoregressive] = list(map(model_of, densities))
+        codec, ops = models[0].codec, Backend(np.float64)
+        coder = codec.coder(hides_differences=True)
+
+        def score(cells: Array) -> Array:
+            states, volumes = coder.states(cells), codec.log_volumes(Rows(cells, 0))
+            found = [x.chain(ops).log_likelihood(states, x.orders) for x in models]
+            scores: Array = np.transpose(found - volumes)
+            return scores
+
+        def on_table(table: Block) -> Array:
+            return Rows(table, table.shape[1]).apply(score, float, len(codec.owners))
+
+        return _score_rows(on_table, self.table, index)
+
+    def _recipe(self, density: BaseEstimator) -> TableRecipe:
+        return TableRecipe(**vars(recipe_of(density)))
 
 
 def _score_rows(

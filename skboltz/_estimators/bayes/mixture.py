@@ -89,14 +89,13 @@ class Mixture:
         self.normalize(n_steps := run_lengths.DEFAULT.shortest_annealing)
         return self.posterior(index, self.log_partitions(n_steps))
 
-    def fit(self, codes: Array, journal: Journal) -> None:
-        """Train each class on the rows that have its code."""
-        self.train(partial(np.equal, codes), journal, is_round=False)
-
-    def train(
-        self, members: Callable[[int], Array], journal: Journal, is_round: bool
-    ) -> None:
-        """Train each class that has ``members``: each row's share in it."""
+    def fit(self, codes: Array, journal: Journal, is_round: bool = False) -> None:
+        """Train each class on the rows that have its code, if there are any."""
+        stage = journal.for_stage("all classes")
+        together = partial(self.densities.fit_together, self.models, codes, stage)
+        if models := journal.run_to_completion(together):
+            self.models = models
+            return
         fitted: dict[int, BaseEstimator] = {}
 
         def fit_the_rest() -> dict[int, BaseEstimator]:
@@ -104,11 +103,11 @@ class Mixture:
                 delayed(_fit_class)(
                     fitted,
                     code,
-                    partial(self.densities.fit, model, shares, is_round=is_round),
+                    partial(self.densities.fit, model, members, is_round=is_round),
                     journal.for_stage(f"class {self.labels[code]}"),
                 )
                 for code, model in enumerate(self.models)
-                if code not in fitted and (shares := members(code)).any()
+                if code not in fitted and (members := codes == code).any()
             )
             # The kernels release the GIL, and threads need no copies of X.
             is_at_hand = storage_of(self.densities.table).is_at_hand

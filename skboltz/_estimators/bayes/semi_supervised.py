@@ -20,13 +20,13 @@ from ..._training.loop.journal import Journal
 from .calibration import FLOOR
 from .mixture import Mixture
 
-# EM leaves a row out of a class that has less of it, and ends when so few rows move.
-_LEAST_SHARE, _SETTLED = 1e-3, 1e-3
-# Fewer labelled rows can neither judge EM nor do without it. So many unlabelled rows
-# for each labelled one show where EM leads.
-_N_FOLDS, _FEWEST_JUDGES, _TRIED_PER_LABEL = 3, 20, 40
-# A gain is clear if it exceeds its standard error, and is waited for so many rounds.
-_PATIENCE = 3
+# EM ends when no larger share of the rows changes its class.
+_SETTLED = 1e-3
+# Fewer labelled rows can neither judge EM nor do without it. A gain is waited for so
+# many rounds.
+_N_FOLDS, _FEWEST_JUDGES, _PATIENCE = 3, 20, 2
+# So many unlabelled rows show where EM leads.
+_TRIED_PER_LABEL, _FEWEST_TRIED = 10, 1000
 _HOTTEST, _COOLING_STEPS = 1e4, 4
 
 
@@ -63,23 +63,22 @@ class EM:
         return np.full(len(prior), temperature), offsets
 
     def _rounds(self, journal: Journal) -> Iterator[int]:
-        """Share the unknown rows out and train further, until they settle."""
-        mixture, shares = self.mixture, np.array(np.inf)
+        """Draw a class for each unknown row and train further, until they settle.
 
-        def members(code: int) -> Array:
-            members: Array = (self.codes == code).astype(float)
-            members[self.unknown] = usable[:, code]
-            return members
-
+        A row in one class costs less than a share of it in each (stochastic EM). It
+        keeps its random number, so its class changes only with its posterior.
+        """
+        codes, unknown = self.codes.copy(), self.unknown
+        size = len(unknown), len(self.mixture.prior)
+        noise = np.random.default_rng(0).gumbel(size=size)
         for number in count(1):
             if journal.is_interrupted:
                 return
-            before, shares = shares, np.exp(self._posterior(self.unknown))
-            if abs(shares - before).sum() / 2 < _SETTLED * len(shares):
+            drawn = np.argmax(self._posterior(unknown) + noise, axis=1)
+            if np.mean(drawn != codes[unknown]) < _SETTLED:
                 return
-            usable = shares * (shares > _LEAST_SHARE)
-            usable = mixture.densities.usable(mixture.models[0], usable)
-            mixture.train(members, journal.for_stage(f"EM round {number}"), True)
+            codes[unknown] = drawn
+            self.mixture.fit(codes, journal.for_stage(f"EM round {number}"), True)
             yield number
 
     def _posterior(self, index: Array) -> Array:
@@ -101,15 +100,16 @@ class EM:
     def _judge(
         self, untrained: Mixture, judges: Array, most: int, journal: Journal
     ) -> tuple[int, float]:
-        """Find the last round after which held-out labels are clearly better predicted.
+        """Find the round that predicts held-out labels best, and its temperature.
 
         The measure is the log loss at each round's best temperature, or else a few
-        overconfident errors would decide.
+        overconfident errors would decide. A gain counts if it tops its standard error.
         """
-        tried = in_dealing_order(self.unknown, None)[: _TRIED_PER_LABEL * len(judges)]
+        n_tried = max(_TRIED_PER_LABEL * len(judges), _FEWEST_TRIED)
+        tried = np.sort(in_dealing_order(self.unknown, None)[:n_tried])
 
         def trial(held: Array, journal: Journal) -> Iterator[Array]:
-            em = EM(replace(untrained), self.codes.copy(), np.sort(tried), self.weight)
+            em = EM(replace(untrained), self.codes.copy(), tried, self.weight)
             em.codes[held] = -1
             em.mixture.fit(em.codes, journal)
             rounds = em._rounds(journal)
@@ -129,17 +129,17 @@ class EM:
             found = np.vstack(list(map(next, trials)))
             return _cooled_losses(found, self.codes[index], shares, untrained.prior)
 
-        best, (its_temperature, alone) = 0, judge()
+        temperature, alone = judge()
+        best, largest_gain = (0, temperature), 0.0
         for number in range(1, most + 1):
-            if journal.is_interrupted or number > best + _PATIENCE:
+            if journal.is_interrupted or number > best[0] + _PATIENCE:
                 break
             temperature, losses = judge()
             gain = shares @ (alone - losses)
-            if gain > np.linalg.norm(shares * (alone - losses - gain)):
-                best, its_temperature = number, temperature
-            elif gain <= 0:
-                break
-        return best, its_temperature
+            error = np.linalg.norm(shares * (alone - losses - gain))
+            if gain > max(error, largest_gain):
+                best, largest_gain = (number, temperature), gain
+        return best
 
 
 def balancing_offsets(log_posterior: Array, prior: Array, weight: Array) -> Array:

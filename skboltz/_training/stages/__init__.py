@@ -3,7 +3,7 @@
 from .base import Job, Stage, run, run_as_part
 from .fine_tuning import FineTune
 from .layerwise import Joint, Pretrain, UpDown
-from .masking import TrainMasked
+from .masking import TrainGivenLabel, TrainMasked
 from .on_images import ImageJob, TrainFilters, TrainLowerFilters, TrainUpperFilters
 from .on_labels import LabelledJob, TrainWithLabel
 from .on_modes import Balance, BalanceLayer, RemoveSpuriousModes, Shrink, corrected
@@ -26,6 +26,7 @@ __all__ = [
     "Start",
     "Train",
     "TrainFilters",
+    "TrainGivenLabel",
     "TrainLowerFilters",
     "TrainMasked",
     "TrainUpperFilters",

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._backend import Array, compiled_backend
 from ..._data.codecs import Mixed
 from ..._data.ordering import sample_rows
+from ..._data.rows import Rows
 from ..._data.tables.coder import Coder
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
@@ -39,9 +40,7 @@ class TrainMasked(Stage):
     ordered_share: float
 
     def run(self, before: Autoregressive | None, job: Job) -> Autoregressive:
-        options, coder = self.options, cast(Coder, job.rows.prepare)
-        parts = cast(Mixed, job.codec).parts
-        rows = replace(job.rows, prepare=coder.states, n_features=len(parts))
+        options, rows = self.options, self._states(job)
         picks = sample_rows(rows, np.random.default_rng(0), _N_SAMPLED)
         sample = rows.read(picks, np.float64).astype(int)
         start = before.state if before else self._start(job, sample)
@@ -58,10 +57,8 @@ class TrainMasked(Stage):
             moments = _moments(state.network, sample)
             return Autoregressive(state=state, moments=moments, **fields)
 
-        prepare = partial(_examples, start.network, coder)
-        rows = replace(
-            rows, prepare=prepare, n_features=start.network.edges[-1] + 1 + len(parts)
-        )
+        width = start.network.edges[-1] + 1 + rows.n_features
+        rows = rows.then(partial(_examples, start.network), width)
         make_learner = partial(
             MaskedUpdate, state=start, options=options, ordered_share=self.ordered_share
         )
@@ -85,14 +82,46 @@ class TrainMasked(Stage):
             )
         return model(trained)
 
+    def _states(self, job: Job) -> Rows:
+        coder, parts = cast(Coder, job.rows.prepare), cast(Mixed, job.codec).parts
+        return replace(job.rows, prepare=coder.states, n_features=len(parts))
+
     def _start(self, job: Job, sample: Array) -> Progress[ColumnNetworks]:
         codec, seed = cast(Mixed, job.codec), draw_seed(job.rng)
         rng = np.random.default_rng(seed)
         return Progress(started(codec, sample, self.n_inputs, self.sizes, rng), seed)
 
 
-def _examples(networks: ColumnNetworks, coder: Coder, cells: Array) -> Array:
-    return as_examples(networks, coder.states(cells))
+@dataclass(frozen=True, kw_only=True)
+class TrainGivenLabel(TrainMasked):
+    """Let each network also read the rows' labels; see `ColumnNetworks.with_label`."""
+
+    n_classes: int
+
+    def _states(self, job: Job) -> Rows:
+        rows = super()._states(job)
+        return Rows(_WithLabels(rows), rows.n_features + 1, weight=rows.weight)
+
+    def _start(self, job: Job, sample: Array) -> Progress[ColumnNetworks]:
+        start = super()._start(job, sample[:, :-1])
+        return replace(start, network=start.network.with_label(self.n_classes, job.rng))
+
+
+class _WithLabels:
+    """A matrix of some rows' values, and last their labels."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self.shape = rows, (rows.table.shape[0], rows.n_features + 1)
+
+    def __getitem__(self, index: Array) -> Array:
+        labels = cast(Array, self._rows.labels)[index, None]
+        return np.hstack([self._rows.read(index), labels], dtype=self.dtype)
+
+
+def _examples(networks: ColumnNetworks, states: Array) -> Array:
+    return as_examples(networks, states.astype(int))
 
 
 def _moments(networks: ColumnNetworks, states: Array) -> list[tuple[Array, float]]:

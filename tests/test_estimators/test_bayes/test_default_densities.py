@@ -1,6 +1,9 @@
 """The Bayes classifier's own densities, beside naive Bayes."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 from modal_data import one_hot_table
 from numpy.testing import assert_allclose, assert_array_equal
@@ -54,10 +57,10 @@ def test_a_tiny_class_keeps_its_rows_and_takes_no_others(n_rows):
 def test_a_warm_start_keeps_a_class_that_it_does_not_see():
     X, y = load_wine(return_X_y=True)
     model = GenerativeBayesClassifier(warm_start=True, random_state=0).fit(X, y)
-    prior, weights = model.class_prior_, model.estimators_[2].components_
+    prior, weights = model.class_prior_, model.estimators_[2].coefs_[0]
     model.fit(X[y < 2], y[y < 2])
     assert_allclose(model.class_prior_, prior)
-    assert_array_equal(model.estimators_[2].components_, weights)
+    assert_array_equal(model.estimators_[2].coefs_[0], weights)
     assert model.score(X[y == 2], y[y == 2]) > 0.95
 
 
@@ -67,3 +70,42 @@ def test_a_class_is_shrunk_unless_it_is_of_pixels(digits):
         model = GenerativeBayesClassifier(random_state=0).fit(rows, y)
         stages = [each["stage"] for each in model.estimators_[0].stages_]
         assert stages == ["training", last]
+
+
+def coded_table(n_rows, seed=0):
+    """Two columns agree in class 0 and differ in class 1; class 2 is rare and large."""
+    rng = np.random.default_rng(seed)
+    y, first = rng.choice(3, n_rows, p=[0.48, 0.48, 0.04]), rng.integers(3, size=n_rows)
+    columns = {"a": first, "b": (first + y) % 3, "size": 2 * (y == 2) + (first > 0)}
+    return pd.DataFrame(columns).astype("category"), y
+
+
+def test_the_classes_of_a_table_share_one_normalised_model():
+    X, y = coded_table(600)
+    model = GenerativeBayesClassifier(random_state=0).fit(X, y)
+    assert model.score(*coded_table(300, seed=1)) == 1
+    levels = [X[name].cat.categories for name in X]
+    every = pd.MultiIndex.from_product(levels, names=X.columns).to_frame(index=False)
+    joint = np.exp(model.predict_joint_log_proba(every))
+    assert_allclose(joint.sum(axis=0), model.class_prior_)
+    for density, own in zip(model.estimators_, joint.T, strict=True):
+        assert_allclose(np.exp(density.score_samples(every)), own / own.sum())
+    assert np.mean(model.predict(model.sample(200, y=2)[0]) == 2) > 0.9
+    first, second, _ = pickle.loads(pickle.dumps(model)).estimators_
+    assert all(map(np.shares_memory, first.coefs_, second.coefs_))
+
+
+def test_a_class_of_a_table_without_weight_has_no_density():
+    X, y = coded_table(200)
+    model = GenerativeBayesClassifier(random_state=0).fit(X, y, sample_weight=y != 1)
+    assert not hasattr(model.estimators_[1], "coefs_")
+    assert_array_equal(model.predict(X[y == 0]), 0)
+    assert 1 in model.set_params(warm_start=True).fit(X, y).predict(X)
+
+
+def test_unlabelled_rows_of_a_table_fill_in_its_clusters():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = rng.normal(size=(400, 6)) + 1.5 * y[:, None]
+    model = GenerativeBayesClassifier(unlabeled=-1, n_em_iter=3, random_state=0)
+    alone = model.fit(X[:12], y[:12]).score(X, y)
+    assert model.fit(X, np.where(np.arange(400) < 12, y, -1)).score(X, y) > alone + 0.02
