@@ -25,13 +25,13 @@ def consistent(codec: Mixed, cells: Tensor, is_free: Tensor) -> Tensor:
     is_used = free < 0
     for relation, is_exact in in_turn(codec.equations):
         columns = relation.columns
-        own, own_free = cells.take(columns), free.take(columns)
+        own = cells.take(columns)
         is_open = ~is_nan(own).any(1)
         if is_exact:
-            is_open &= own_free.sum(1).equals(1)
+            is_open &= free.take(columns).sum(1).equals(1)
         elif relation.kind == "order":
             is_open &= _solved(relation, 0, own) - own.take([0]) > relation.slack
-        is_beyond = (_exclude(limits, own, columns) & (own_free < 1)).any(1)
+        is_beyond = _exclude(limits, own, columns).any(1)
         is_beyond |= relation.n_filled == 1
         for place, column in enumerate(columns[: relation.n_filled]):
             wanted, (factor, power) = (

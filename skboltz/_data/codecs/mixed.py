@@ -323,13 +323,13 @@ class Mixed(Codec):
         for name, column, its_field in zip(
             names, self.columns, self.fields, strict=True
         ):
-            labels = column.unit_labels(its_field.shown)
+            labels = column.unit_labels(its_field.label)
             found += [f"{name}_{label}" if label else str(name) for label in labels]
         for each in self.differences:
             name = "_minus_".join(str(names[x]) for x in each.pair)
             is_time = self.fields[each.pair[0]].kind != "number"
             its_field = Field(name, "duration" if is_time else "number")
-            labels = each.unit_labels(its_field.shown)
+            labels = each.unit_labels(its_field.label)
             found += [f"{name}_{label}" if label else name for label in labels]
         # A category may be called "missing", or a column be named like another's unit.
         counts = Counter(found)

@@ -15,7 +15,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from ..._backend import Array
-from .clocks import offsets, seconds, tzinfo
+from .clocks import DAY, offsets, seconds, tzinfo
 from .formats import formats_of, written_date
 from .libraries import Values
 from .series import Series
@@ -149,6 +149,15 @@ class Field:
         if self.type == "flag" and cell in (0, 1):
             return bool(cell)
         return int(cell) if cell.is_integer() and abs(cell) < 2**63 else cell
+
+    def label(self, cell: float) -> object:
+        """As `shown`, but with no comma or colon in a time, which LightGBM refuses."""
+        if self.kind == "duration" and cell < WORD:
+            units = {"d": DAY, "h": 3600, "min": 60}
+            unit = next((x for x in units if cell and not cell % units[x]), "s")
+            return f"{cell / units.get(unit, 1):.10g}{unit}"
+        shown = self.shown(cell)
+        return str(shown).replace(":", "") if self.kind == "date" else shown
 
     def place(self, value: object) -> float:
         """Find a category: as it is, or else in any spelling that only one has."""

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from ..._backend import Array
+from ..containers.fields import NOUNS
 from .numbers import Numbers
 from .relation_search import EVIDENCE, N_SCREENED
 from .relations import Limits, Relation
@@ -57,8 +58,12 @@ def find_differences(
 ) -> Iterator[Difference]:
     """Join the closest pairs of columns into trees, as Prim's algorithm does."""
     sizes = np.array([len(np.unique(each)) for each in cells.T])
+    dates = np.flatnonzero(np.equal(kinds, "date")).tolist()
+    ordered = {tuple(each.columns) for each in relations if each.kind == "order"}
+    ordered |= {x[::-1] for x in combinations(dates, 2) if x not in ordered}
+    equal = set(_often_equal(cells[: 4 * N_SCREENED], kinds))
     found = {}
-    for pair, is_often_equal in _candidates(cells, kinds, relations).items():
+    for pair in sorted(ordered | {x for x in equal if x[::-1] not in ordered}):
         if sizes[list(pair)].max() <= _FEW_VALUES:
             continue
         own = cells[:, pair]
@@ -68,15 +73,18 @@ def find_differences(
         if len(known := np.c_[values, own][~np.isnan(values)]) >= EVIDENCE:
             spreads = abs(known - np.median(known, axis=0)).mean(axis=0)
             ratio = spreads[0] / spreads[1:].min() if spreads.all() else np.inf
-            if ratio <= _CLOSE or is_often_equal:
-                found[pair] = ratio, skipped, values
+            # A sum of levels, as of a sensor, would fall between them.
+            is_dense = pair in ordered or sizes[list(pair)].min() > 4 * _FEW_VALUES
+            is_close = bool(ratio <= _CLOSE and is_dense)
+            if is_close or pair in equal or pair[::-1] in equal:
+                found[pair] = ratio, skipped, values, is_close
 
     totals = (each for each in relations if each.kind in ("sum", "product"))
     joined = {column for each in totals for column in each.columns}
     while found := {x: found[x] for x in found if not joined.issuperset(x)}:
         pair = min(found, key=lambda x: (joined.isdisjoint(x), found[x][0]))
         joined.update(pair)
-        ratio, skipped, values = found[pair]
+        _, skipped, values, is_close = found[pair]
         is_known = ~np.isnan(values)
         learned = Difference.learn(values[is_known], weights[is_known], 0, n_bins)
         # A column of few values, such as list prices, would get others if computed.
@@ -88,39 +96,26 @@ def find_differences(
             pair=list(pair),
             skipped=skipped,
             ranking=ranking.tolist(),
-            is_close=bool(ratio <= _CLOSE),
+            is_close=is_close,
         )
 
 
-def _candidates(
-    cells: Array, kinds: Sequence[str], relations: Sequence[Relation]
-) -> dict[tuple[int, ...], bool]:
-    """List the pairs of dates, the ordered ones, and marked True the often equal."""
-    dates = np.flatnonzero(np.equal(kinds, "date")).tolist()
-    pairs: dict[tuple[int, ...], bool] = {
-        x[::-1]: False for x in combinations(dates, 2)
-    }
-    for kind in "number", "date", "duration":
-        columns = np.flatnonzero(np.equal(kinds, kind))
-        for pair in _often_equal(cells[: 4 * N_SCREENED, columns]):
-            pairs[tuple(columns[pair].tolist())] = True
-    for own in (tuple(each.columns) for each in relations if each.kind == "order"):
-        pairs[own] = pairs.pop(own[::-1], False) or pairs.get(own, False)
-    return pairs
-
-
-def _often_equal(cells: Array) -> Iterator[list[int]]:
+def _often_equal(cells: Array, kinds: Sequence[str]) -> Iterator[tuple[int, ...]]:
     """Find pairs that are far more often equal than they are nearly so."""
-    for place, own in enumerate(cells.T):
-        values, counts = np.unique(own, return_counts=True)
+    for place in np.flatnonzero(np.isin(kinds, list(NOUNS))).tolist():
+        own, others = (
+            cells[:, place],
+            np.flatnonzero(np.equal(kinds, kinds[place])[:place]),
+        )
+        distances = abs(cells[:, others] - own[:, None])
+        fewest = np.maximum(EVIDENCE / 2, _OFTEN * np.sum(distances >= 0, axis=0))
         # Many columns are equal only where both are 0.
-        rows = cells[~np.isin(own, [values[counts.argmax()], *_spikes(own)])]
-        distances = abs(rows[:, :place] - rows[:, [place]])
+        values, counts = np.unique(own, return_counts=True)
+        distances = distances[~np.isin(own, [values[counts.argmax()], *_spikes(own)])]
         nearest = np.min(distances, axis=0, where=distances > 0, initial=np.inf)
         n_equal, n_near = (np.sum(distances <= x, axis=0) for x in (0, 1.5 * nearest))
-        fewest = np.maximum(EVIDENCE / 2, _OFTEN * np.sum(distances >= 0, axis=0))
         is_often = n_equal - 2 * (n_near - n_equal) >= fewest
-        yield from ([place, other] for other in np.flatnonzero(is_often).tolist())
+        yield from ((place, other) for other in others[is_often].tolist())
 
 
 def _spikes(cells: Array) -> list[float]:

@@ -138,8 +138,8 @@ def settle(
             is_open &= is_free[:, columns].sum(axis=1) == 1
         elif relation.kind == "order":
             is_open &= relation.breaks(own)
-        # Beside a given value outside the range, the others may be outside it too.
-        is_beyond = (limits.exclude(own, columns) & ~is_free[:, columns]).any(axis=1)
+        # Beside a value outside the range, the others may be outside it too.
+        is_beyond = limits.exclude(own, columns).any(axis=1)
         is_beyond |= fills and relation.n_filled == 1  # No other could be computed.
         for place, column in enumerate(columns[: relation.n_filled]):
             wanted = relation.solved(place, own)

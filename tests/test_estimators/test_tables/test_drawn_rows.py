@@ -132,6 +132,12 @@ def test_close_columns_are_drawn_through_their_difference(kind):
     for name, column in table.items():
         assert drawn[name].dropna().between(column.min(), column.max()).all()
     assert "billed_minus_paid" in model.visible_names_
+    assert all(
+        each.replace("-", "").replace(".", "").isidentifier()
+        for each in model.visible_names_
+    )
+    later = model.sample(99, given={"arrival": pd.Timestamp("2030-01-01")}, n_steps=9)
+    assert (later.closed - later.departure).dropna().dt.days.between(1, 29).all()
 
 
 def test_either_of_two_close_columns_is_filled_from_the_other():
