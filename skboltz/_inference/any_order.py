@@ -60,7 +60,8 @@ class Chain:
 
     def means(self, states: Array, bias: Array) -> Array:
         """Get the units' means: each `OPEN` group's given the known ones."""
-        inputs, means = self._networks.inputs(states), self.units_of(states)
+        inputs = self._networks.inputs(states)
+        means = self.units_of(states).astype(np.float64)
         for group, extra in enumerate(self._by_state(bias)):
             if len(rows := np.flatnonzero(states[:, group] == OPEN)):
                 odds = np.exp(self._log_chances(inputs, group, rows) + extra)
@@ -131,7 +132,7 @@ class Chain:
         for span in self._spans:
             states = places[span, None]
             is_on = (places[span] <= states) & (states <= places[span] + reach[span])
-            found.append(is_on.astype(self._ops.dtype))
+            found.append(is_on)
         return found
 
     def _by_state(self, field: Array) -> list[Array]:

@@ -110,11 +110,9 @@ class Autoregressive(Density):
     ) -> Array:
         chain = self.chain(compiled_backend())
         bias = np.zeros(len(self.codec.owners))
-        out: Array = np.empty((n_rows, len(bias)), self.dtype)
-        known = chain.states_of(
-            np.full_like(out[:1], np.nan) if given is None else given
-        )
-        for part in blocks(n_rows, sum(self.hidden_sizes)):
+        out = np.empty((n_rows, len(bias)), bool)
+        known = chain.states_of(np.nan * bias[None] if given is None else given)
+        for part in blocks(n_rows, max(self.hidden_sizes) + len(self.codec.parts)):
             states = known[np.arange(part.start, part.stop) % len(known)]
             out[part] = chain.units_of(
                 chain.drawn(states, self.orders, rng, bias, evidence)

@@ -23,6 +23,8 @@ _MOST_LEVELS = 21
 # Unused hidden units shrink to 0, and further sweeps move the error by under 1%.
 _N_RATING_UNITS, _N_RATING_SWEEPS = 16, 50
 _MOSTLY_MISSING_DECAY = 5.0  # Over the number of rows.
+# Finer bins make the fills no better.
+N_BINS = 32
 
 
 def are_ratings(X: Matrix, weight: Array | None) -> bool:

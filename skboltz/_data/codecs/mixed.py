@@ -234,10 +234,8 @@ class Mixed(Codec):
     def states_of(self, column: int, units: Array) -> list[Array]:
         """Find the state of each part of one column, in rows of units."""
         first = sum(len(each.parts) for each in self.columns[:column])
-        chances = self._by_part(self.units.chances(units))[first:]
-        return [
-            each.argmax(axis=1) for each in chances[: len(self.columns[column].parts)]
-        ]
+        groups = range(first, first + len(self.columns[column].parts))
+        return [self._chances(units, group).argmax(axis=1) for group in groups]
 
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
         coder = self.coder(leaves_unknown=True, hides_differences=True)
@@ -275,7 +273,7 @@ class Mixed(Codec):
 
     def cells_in(self, means: Array, rng: np.random.Generator | None) -> Array:
         """Guess or draw a cell of each of the `variables`, by itself."""
-        chances = iter(self._by_part(self.units.chances(means).clip(0)))
+        chances = (self._chances(means, group) for group in range(len(self.parts)))
         by_column = ((x, list(islice(chances, len(x.parts)))) for x in self.variables)
         return np.column_stack([each.decoded(own, rng) for each, own in by_column])
 
@@ -385,6 +383,11 @@ class Mixed(Codec):
         plain = Rows(rows.table, len(self.columns))
         for block in blocks(len(plain), len(self.owners)):
             yield block, plain.read(block, np.float64)
+
+    def _chances(self, means: Array, group: int) -> Array:
+        """Get the probabilities of one group's states; all would take much memory."""
+        span = slice(*self.units.groups.edges[group : group + 2])
+        return self.units.selected(span).chances(means[:, span]).clip(0)
 
     def _by_part(self, units: Array) -> list[Array]:
         return np.split(units, self.units.groups.edges[1:-1], axis=1)

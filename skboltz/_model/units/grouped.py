@@ -81,7 +81,7 @@ class GroupedUnits(Units):
         on: Array = (groups.places <= chosen) & (chosen <= groups.places + groups.reach)
         return on
 
-    def selected(self, index: Array) -> Self:
+    def selected(self, index: Array | slice) -> Self:
         opens, back = self.groups.opens[index], self.groups.back[index]
         return replace(self, groups=Groups(opens, back))
 
