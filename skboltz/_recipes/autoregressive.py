@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,22 +16,34 @@ from .base import Recipe
 from .likelihood import CONSTANT_SHARE
 from .memory import check_memory
 
-# Adam's rate, for a whole batch; a chunk has small ones, to get its updates.
-_RATE, _CHUNK_BATCH = 0.008, 32
 # An epoch has about so many batches, whose size is a power of 2 between these.
-_N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 16, 256
+_N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 32, 256
 # No rule here counts the columns, so that the work grows only as they do.
-_N_EPOCHS, _MOST_VISITS = 40, 10**6
-# From so many rows on, a network has so many inputs, and units in each hidden layer.
-_SHAPES = {0: (24, 16), 150: (64, 32), 500: (96, 48), 10_000: (128, 64)}
-# A stream is taken to bring so many rows.
-_STREAM_ROWS = 5000
-# Fewer held-out rows than a tenth of these cannot tell when to stop, and more than
-# the second number tell it no better.
-_FEWEST_ROWS, _MOST_HELD_OUT = 50, 1024
+_MOST_VISITS = 10**6
+# More held-out rows tell no better when to stop.
+_MOST_HELD_OUT = 1024
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
-_DECAY = 2.0  # Over the number of rows: the precision of a normal prior.
+
+
+class _Plan(NamedTuple):
+    """What "auto" means from so many rows on."""
+
+    n_rows: int
+    n_inputs: int
+    sizes: list[int]
+    n_iter: int
+    learning_rate: float
+    # The precision of a normal prior on the weights.
+    precision: float
+
+
+# Too few rows cannot tell when to stop, so their fit is short, under a tight prior.
+_TINY, _USUAL, _LARGE = (
+    _Plan(0, 32, [32], 20, 0.02, 5.0),
+    _Plan(150, 96, [48, 48], 40, 0.008, 2.0),
+    _Plan(10_000, 128, [64, 64], 40, 0.008, 2.0),
+)
 
 DETECTOR_OPTIONS = {"n_bins": 16}
 
@@ -45,14 +57,15 @@ class AutoregressiveRecipe(Recipe):
 
     def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
         """Train each column's network until its loss on held-out rows stops falling."""
-        size = 2 ** (n_rows // _N_BATCHES).bit_length() // 2
-        size = int(np.clip(size, _SMALLEST_BATCH, _LARGEST_BATCH))
+        reached = [x for x in (_TINY, _USUAL, _LARGE) if x.n_rows <= n_rows]
+        plan = _USUAL if streaming else reached[-1]
+        size = 2 ** (n_rows // _N_BATCHES).bit_length() // 2 * (not streaming)
         options = self.layers[0].where_auto(
-            batch_size=_CHUNK_BATCH if streaming else size,
-            learning_rate=_RATE * (CONSTANT_SHARE if streaming else 1),
-            n_iter=min(_N_EPOCHS, max(_MOST_VISITS // n_rows, 2)),
-            l2_decay=_DECAY / max(n_rows, _FEWEST_ROWS),
-            early_stopping=n_rows >= _FEWEST_ROWS and not streaming,
+            batch_size=int(np.clip(size, _SMALLEST_BATCH, _LARGEST_BATCH)),
+            learning_rate=plan.learning_rate * (CONSTANT_SHARE if streaming else 1),
+            n_iter=min(plan.n_iter, max(_MOST_VISITS // n_rows, 2)),
+            l2_decay=plan.precision / max(n_rows, 50),
+            early_stopping=plan is not _TINY and not streaming,
         )
         per_epoch = math.ceil(n_rows / options.batch_size)
         # Early stopping averages the weights, which does what a falling rate would.
@@ -67,12 +80,10 @@ class AutoregressiveRecipe(Recipe):
                 options.validation_fraction, _MOST_HELD_OUT / n_rows
             ),
         )
-        expected = _STREAM_ROWS if streaming else n_rows
-        n_inputs, width = _SHAPES[max(each for each in _SHAPES if each <= expected)]
         stage = TrainMasked(
             options=options,
-            sizes=self.sizes or [width, width],
-            n_inputs=n_inputs,
+            sizes=self.sizes or plan.sizes,
+            n_inputs=plan.n_inputs,
             ordered_share=self.ordered_share,
         )
         return [stage]
@@ -88,7 +99,7 @@ class AutoregressiveRecipe(Recipe):
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         """Check one network; `stages_for` knows how many there are."""
-        n_inputs = min(n_features, _SHAPES[max(_SHAPES)][0])
+        n_inputs = min(n_features, _LARGE.n_inputs)
         check_memory([n_inputs, *self.sizes], self.layers[0], n_models)
 
     def _fits(self, trained_sizes: list[int]) -> bool:

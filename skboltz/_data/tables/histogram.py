@@ -93,7 +93,7 @@ def _between_clusters(values: Array) -> Array:
 
 def _without_sentinels(values: Array, is_spike: Array) -> slice:
     """Leave out the few spikes, such as -9999, that lie far from all other values."""
-    counts = range(_MOST_SENTINELS, -1, -1)
+    counts = range(_MOST_SENTINELS * is_spike.any(), -1, -1)
     for n_low, n_high in sorted(product(counts, counts), key=sum, reverse=True):
         stop = len(values) - n_high
         if stop - n_low < max(n_low + n_high + 1, _MOST_SENTINELS):

@@ -31,23 +31,25 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     Parameters
     ----------
     n_components : int, sequence of int or "auto", default="auto"
-        Units in each network's hidden layer, or in each of several. "auto" is two
-        layers, of 16 units for tiny tables and up to 64 for 10,000 rows.
+        Units in each network's hidden layer, or in each of several. "auto" is
+        (48, 48), but 32 for a tiny table of under 150 rows and (64, 64) from 10,000.
     n_iter : int or "auto", default="auto"
-        The most epochs. "auto" is 40, and fewer for over 25,000 rows.
+        The most epochs. "auto" is 40, and fewer for a tiny table or over 25,000 rows.
     column_types, categorical_features, n_bins, max_categories, passthrough
         As on `MixedRBM`, but ``n_bins`` is 128 and ``max_categories`` 100.
     learning_rate : float or "auto", default="auto"
-        Adam's rate. "auto" is 0.008, and without early stopping it falls to zero.
+        Adam's rate. "auto" is 0.008, or 0.02 for a tiny table. Without early stopping
+        it falls to zero.
     batch_size : int or "auto", default="auto"
-        Rows in a minibatch. "auto" is from 16 to 256, and 32 in `partial_fit`.
+        Rows in a minibatch. "auto" is from 32 to 256, and 32 in `partial_fit`.
     l2_decay : float or "auto", default="auto"
-        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows.
+        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows, or 5
+        for a tiny table.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced for one row of an update.
     early_stopping : bool or "auto", default="auto"
         Whether `fit` holds rows out, and each network keeps the averaged weights that
-        predict them best. "auto" is True for 50 rows or more, except in `partial_fit`.
+        predict them best. "auto" is True from 150 rows, except in `partial_fit`.
     validation_fraction : float, default=0.1
         The share of the rows to hold out, but at most 1,024.
     n_iter_no_change : int or "auto", default="auto"

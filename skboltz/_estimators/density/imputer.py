@@ -326,7 +326,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
     def _template(self, call: Call) -> DensityModel:
         if self.estimator is None:
             kind = choose_visible(call.X, call.weight, allow_missing=True)
-            return AutoregressiveRBM(n_bins=imputer.N_BINS) if kind.reads_tables else RBMS[kind.name]()
+            return (
+                AutoregressiveRBM(n_bins=imputer.N_BINS)
+                if kind.reads_tables
+                else RBMS[kind.name]()
+            )
         if not isinstance(self.estimator, RestrictedModel | AutoregressiveRBM):
             raise TypeError(
                 "estimator must be skboltz's AutoregressiveRBM, BernoulliRBM, "
