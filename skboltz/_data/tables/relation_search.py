@@ -11,8 +11,9 @@ from .relations import Kind, Limits, Relation
 # A relation counts if independent columns would have broken it in so many rows. Most
 # pairs fail within the first rows.
 EVIDENCE, N_SCREENED = 20, 128
-# A total may be off by this share of its column's spread.
-_SLACK = 1e-3
+# A total may be off by this share of its column's spread. A date may be off by more,
+# since the time between two is often counted in whole days.
+_SLACK, _SLACK_OF_DATES = 1e-3, 0.03
 
 
 def find_relations(
@@ -27,9 +28,10 @@ def find_relations(
     steps = limits.steps
     sizes = np.fmax.reduce(abs(cells[:, numbers]), initial=0)
     steps[numbers] = np.maximum(steps[numbers], 1e-5 * sizes)
+    slacks = np.where(np.equal(kinds, "date"), _SLACK_OF_DATES, _SLACK)
     totals = [
-        *_totals(cells, np.r_[numbers, durations, dates], "sum", steps, limits),
-        *_totals(cells, np.r_[numbers, durations], "product", steps, limits),
+        *_totals(cells, np.r_[numbers, durations, dates], "sum", steps, slacks, limits),
+        *_totals(cells, np.r_[numbers, durations], "product", steps, slacks, limits),
     ]
     return [
         *_lookups(cells, np.r_[names, numbers]),
@@ -89,7 +91,12 @@ def _orders(cells: Array, columns: Array) -> Iterator[Relation]:
 
 
 def _totals(
-    cells: Array, columns: Array, kind: Kind, steps: Array, limits: Limits
+    cells: Array,
+    columns: Array,
+    kind: Kind,
+    steps: Array,
+    slacks: Array,
+    limits: Limits,
 ) -> Iterator[Relation]:
     """Find columns that are linear in others, or whose logarithms are."""
     terms = cells[:, columns]
@@ -108,15 +115,17 @@ def _totals(
     order = order[np.ptp(terms, axis=0)[order] > 0]
     columns, terms = columns[kept][order], terms[:, order]
     scaled = (terms - terms.mean(axis=0)) / terms.std(axis=0)
-    is_near = abs(np.linalg.qr(scaled).R.diagonal()) < _SLACK * np.sqrt(len(terms))
+    is_near = (
+        abs(np.linalg.qr(scaled).R.diagonal()) < slacks[columns] * len(terms) ** 0.5
+    )
     is_total = np.zeros(len(columns), bool)
     for place in np.flatnonzero(is_near):
         parts = np.flatnonzero(~is_total[:place])
         inverse = np.linalg.pinv(scaled[:, parts])
         slopes = inverse @ scaled[:, place]
         noise = np.std(scaled[:, place] - scaled[:, parts] @ slopes) + 1e-9
-        # A part counts, however small it is, if its slope is six standard errors.
-        parts = parts[abs(slopes) > 6 * noise * np.linalg.norm(inverse, axis=1)]
+        # A part counts, however small, if it is six times the noise and its own error.
+        parts = parts[abs(slopes) > 6 * noise * np.linalg.norm(inverse, axis=1).clip(1)]
         # The finest is the first to be computed where the total is known.
         spreads = np.nanstd(cells[:, columns[parts]], axis=0)
         parts = parts[np.argsort(steps[columns[parts]] / spreads, kind="stable")]
@@ -124,12 +133,14 @@ def _totals(
         keys = _fitted(terms[:, [place, *parts]])
         if kind == "sum":
             keys[-1] = limits.rounded(keys[-1], own[0])
-        relation = _with_slack(Relation(kind, own, keys), cells[:, own], steps[own])
+        relation = Relation(kind, own, keys)
         whole = cells[:, own][~np.isnan(cells[:, own]).any(axis=1)]
+        most = 3 * slacks[own[0]] * whole[:, 0].std()
+        slack = min(_rounding(relation, whole, steps[own]), most)
         errors = abs(whole[:, 0] - relation.solved(0, whole))
-        if len(parts) and (errors <= relation.slack).all():
+        if len(parts) and (errors <= slack).all():
             is_total[place] = True
-            yield relation
+            yield replace(relation, slack=slack)
 
 
 def _fitted(terms: Array) -> Array:
@@ -143,10 +154,9 @@ def _fitted(terms: Array) -> Array:
     return keys
 
 
-def _with_slack(relation: Relation, own: Array, steps: Array) -> Relation:
+def _rounding(relation: Relation, own: Array, steps: Array) -> float:
     """Allow for the rounding of each column, but for less than one whole step."""
     exact = relation.solved(0, own)
     moved = [relation.solved(0, own + step) - exact for step in np.diag(steps)[1:]]
     errors = np.array([steps[0], *(np.fmax.reduce(abs(each)) for each in moved)])
-    rounding = 0.99 * max(errors.max(), errors.sum() / 2)
-    return replace(relation, slack=min(rounding, 3 * _SLACK * np.nanstd(own[:, 0])))
+    return 0.99 * float(max(errors.max(), errors.sum() / 2))

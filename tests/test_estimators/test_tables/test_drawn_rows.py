@@ -186,6 +186,20 @@ def test_a_product_is_found_beside_zeros_and_a_column_that_is_mostly_missing():
     assert np.allclose(drawn.net, drawn.price * drawn["count"])
 
 
+def test_whole_days_between_timestamps_are_kept_but_a_trend_is_no_relation():
+    rng = np.random.default_rng(0)
+    a = pd.to_datetime(rng.integers(10**9, 102 * 10**7, 400), unit="s")
+    b = a + pd.to_timedelta(rng.integers(15 * 86400, size=400), "s")
+    is_slow = rng.random(400) < 0.5
+    c = a + pd.to_timedelta(3 * is_slow + rng.integers(3, size=400), "D")
+    table = pd.DataFrame(
+        {"a": a, "b": b, "days": (b - a).days, "slow": is_slow, "c": c}
+    )
+    drawn = MixedRBM(4, n_iter=1, random_state=0).fit(table).sample(300, n_steps=5)
+    assert ((drawn.b - drawn.a).dt.days == drawn.days).all()
+    assert set((drawn.c - drawn.a).dt.days) >= set(range(6))
+
+
 def test_the_end_of_a_short_call_is_not_taken_for_its_start():
     rng = np.random.default_rng(0)
     start = pd.to_datetime(rng.integers(10**9, 11 * 10**8, 400), unit="s")
