@@ -23,7 +23,7 @@ from ..containers.table import Table, is_table, written
 from ..ranges import value_range
 from ..rows import Rows, Weight, blocks
 from ..storage import Matrix, storage_of
-from ..tables.base import UNKNOWN, Column
+from ..tables.base import UNKNOWN, Column, Naming
 from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
 from ..tables.dates import Dates
@@ -52,6 +52,8 @@ class Mixed(Codec):
     library: str | None = None
     relations: list[Saved] = field(default_factory=list)
     stored_differences: list[Saved] = field(default_factory=list)
+    # The later steps of a Pipeline that was saved then know its features by those.
+    has_names_of_format_4: bool = False
 
     name, reads_tables, has_terms = "mixed", True, True
 
@@ -321,20 +323,25 @@ class Mixed(Codec):
         for name, column, its_field in zip(
             names, self.columns, self.fields, strict=True
         ):
-            labels = column.unit_labels(its_field.label)
+            labels = column.unit_labels(self._naming(its_field))
             found += [f"{name}_{label}" if label else str(name) for label in labels]
         for each in self.differences:
             name = "_minus_".join(str(names[x]) for x in each.pair)
             is_time = self.fields[each.pair[0]].kind != "number"
             its_field = Field(name, "duration" if is_time else "number")
-            labels = each.unit_labels(its_field.label)
+            labels = each.unit_labels(self._naming(its_field))
             found += [f"{name}_{label}" if label else name for label in labels]
         # A category may be called "missing", or a column be named like another's unit.
-        counts = Counter(found)
+        counts, word = Counter(found), "" if self.has_names_of_format_4 else "unit"
         return [
-            f"{each}_unit{i}" if counts[each] > 1 else each
+            f"{each}_{word}{i}" if counts[each] > 1 else each
             for i, each in enumerate(found)
         ]
+
+    def _naming(self, its_field: Field) -> Naming:
+        if self.has_names_of_format_4:
+            return Naming(its_field.shown, "from_", "", "spare")
+        return Naming(its_field.label)
 
     def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
         plain = [f"x{index}" for index in range(len(self.columns))]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from ..containers.fields import WORD
 # The state of a cell that the column has none for.
 UNKNOWN = -1
 _TINY = 1e-30
+
+
+class Naming(NamedTuple):
+    """How a unit's label shows a cell, and the words that go before it."""
+
+    show: Callable[[float], object]
+    at_least: str = "at_least_"
+    equal_to: str = "is_"
+    reserved: str = "reserved"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +88,7 @@ class Column(ABC):
         """Find the best cell for each row of probabilities of the values alone."""
 
     @abstractmethod
-    def labels(self, show: Callable[[float], object]) -> list[str]:
+    def labels(self, naming: Naming) -> list[str]:
         """Describe the units of the states in use."""
 
     @abstractmethod
@@ -118,12 +127,13 @@ class Column(ABC):
             )
         return cells
 
-    def unit_labels(self, show: Callable[[float], object]) -> list[str]:
-        reserved = [f"reserved{index}" for index in range(self.n_reserved)]
+    def unit_labels(self, naming: Naming) -> list[str]:
+        reserved = [f"{naming.reserved}{index}" for index in range(self.n_reserved)]
         others = (
-            str(show(x)) if x == x else "missing" for x in self.other_cells.tolist()
+            str(naming.show(x)) if x == x else "missing"
+            for x in self.other_cells.tolist()
         )
-        return [*self.labels(show), *reserved, *others]
+        return [*self.labels(naming), *reserved, *others]
 
     def grown(self, cells: Array, weights: Array) -> Self:
         """Give reserved states to the new values among these cells."""

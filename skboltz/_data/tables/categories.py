@@ -1,6 +1,5 @@
 """A column of categories, as one-of-K units, and one of identifiers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..containers.fields import UNLISTED
-from .base import UNKNOWN, Column, pick, with_missing
+from .base import UNKNOWN, Column, Naming, pick, with_missing
 
 # Infrequent levels that are remembered, to be drawn.
 MAX_LISTED = 1000
@@ -117,9 +116,9 @@ class Categories(Column):
         cells: Array = self.levels[chances[:, : len(self.levels)].argmax(axis=1)]
         return cells
 
-    def labels(self, show: Callable[[float], object]) -> list[str]:
-        own = [str(show(level)) for level in self.own_levels.tolist()]
-        own = [f"is_{each}" if each.lstrip("-")[:1].isdigit() else each for each in own]
+    def labels(self, naming: Naming) -> list[str]:
+        own = [str(naming.show(level)) for level in self.own_levels.tolist()]
+        own = [naming.equal_to * x.lstrip("-")[:1].isdigit() + x for x in own]
         return own + ["infrequent"] * (self.n_own < self.n_used)
 
     def are_lost(self, cells: Array) -> Array:
@@ -167,7 +166,7 @@ class Identifiers(Column):
     def guess(self, chances: Array) -> Array:
         return np.full(len(chances), self.range[0])
 
-    def labels(self, show: Callable[[float], object]) -> list[str]:
+    def labels(self, naming: Naming) -> list[str]:
         return [""]
 
     def are_lost(self, cells: Array) -> Array:

@@ -6,7 +6,6 @@ timestamp, and the density is normalised. Dates that span under two years count 
 place of years and months, and those that span under two weeks count days.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..containers.clocks import DAY
-from .base import Column
+from .base import Column, Naming
 from .categories import Categories
 from .histogram import MOST_LEVELS, SPIKE_ROWS, histogram
 from .numbers import ROWS_BESIDE_SPIKES, Numbers
@@ -177,11 +176,16 @@ class Dates:
         assert isinstance(place, Numbers)
         return self._start(np.ceil(place.edges))
 
-    def unit_labels(self, show: Callable[[float], object]) -> list[str]:
+    def unit_labels(self, naming: Naming) -> list[str]:
         place, *others = self.parts
-        labels = place.unit_labels(lambda x: show(float(self._start(np.array([x]))[0])))
+
+        def show(cell: float) -> object:
+            return naming.show(float(self._start(np.array([cell]))[0]))
+
+        labels = place.unit_labels(naming._replace(show=show))
+        plain = naming._replace(show="{:g}".format)
         for name, part in zip(self.part_names[1:], others, strict=True):
-            labels += [f"{name}_{x}".rstrip("_") for x in part.labels("{:g}".format)]
+            labels += [f"{name}_{x}".rstrip("_") for x in part.labels(plain)]
         return labels
 
     def _cells(self, cells: Array) -> dict[str, Array]:

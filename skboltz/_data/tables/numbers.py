@@ -4,14 +4,13 @@ The model learns which bin a row is in. Inside a bin, a number follows the colum
 `Histogram`; beyond the range, a tail.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from ..._backend import Array
-from .base import Column, pick, with_missing
+from .base import Column, Naming, pick, with_missing
 from .histogram import Histogram, histogram
 
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
@@ -228,14 +227,14 @@ class Numbers(Column):
         means = np.where(is_sure, likeliest, means)
         return self.inside(means, np.searchsorted(self.borders, means))
 
-    def labels(self, show: Callable[[float], object]) -> list[str]:
+    def labels(self, naming: Naming) -> list[str]:
         least = self.inside(self.ends[self.firsts, 0], self.firsts)
         for digits in range(3, 18):  # As short as tells the bins apart.
             short = [float(f"{each:.{digits}g}") for each in least]
             if (abs(short - least)[1:] <= np.diff(least) / 20).all():
                 break
         values = least.tolist() if self.grain[0] and self.grain[1] == 1 else short
-        return ["", *(f"at_least_{show(each)}" for each in values[1:])]
+        return ["", *(f"{naming.at_least}{naming.show(x)}" for x in values[1:])]
 
     def are_lost(self, cells: Array) -> Array:
         margin = np.ptp(self.core) / 10

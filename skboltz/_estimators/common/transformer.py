@@ -122,15 +122,19 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             self.batch_size_ = model.batch_size
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        codec: dict[str, Any]
         if "input_range_" in state and "_codec" not in state:  # Formats 1 and 2.
             state, codec = dict(state), {"name": "bernoulli"}
             moments = state.pop("_moments", None)
             if state.pop("_is_real", False):
                 codec = {"name": "gaussian", "moments": moments}
             state["_codec"] = codec
-        if "is_grey" in state.get("_codec", ()):  # Format 4.
+        if "_codec" in state and state.get("_skboltz_format", 5) < 5:
             codec = dict(state["_codec"])
-            codec["is_continuous"] = codec.pop("is_grey")
+            if "is_grey" in codec:
+                codec["is_continuous"] = codec.pop("is_grey")
+            if codec["name"] == "mixed":
+                codec["has_names_of_format_4"] = True
             state = state | {"_codec": codec}
         super().__setstate__(state)
 

@@ -226,3 +226,10 @@ def test_a_model_of_plain_numbers_in_format_4_still_reads_thousands():
     X = np.tile([[1], [1250]], rbm.n_features_in_)
     texts = np.vectorize("{:,}".format)(X)
     assert_array_equal(rbm.free_energy(texts), rbm.free_energy(X))
+
+
+def test_a_model_of_format_4_keeps_the_names_that_later_steps_know():
+    path = Path(__file__).parents[2] / "saved" / "tables" / "names-4.pickle"
+    rbm, names = pickle.loads(path.read_bytes())
+    for model in rbm, pickle.loads(pickle.dumps(rbm)):
+        assert list(model.get_feature_names_out()) == names
