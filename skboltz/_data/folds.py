@@ -31,39 +31,31 @@ def fold_keys(coding: Mixed) -> list[Array]:
     return [rng.randint(2**40, size=size, dtype=np.int64) for size in sizes]
 
 
-def states_of(coding: Mixed, cells: Array) -> Array:
-    groups = Coder(coding.columns).by_part(cells)
-    return np.column_stack([group.states(own) for group, own in groups])
+def hashes(coding: Mixed, X: Matrix, index: Array) -> tuple[Array, Array]:
+    """Hash rows by their states, so that a far value stays in one fold.
 
-
-def folds_of(coding: Mixed, states: Array) -> Array:
-    """Hash rows by their states, so that a far value stays in one fold."""
-    return _hashes(coding, states) % N_FOLDS
+    Also mark the rows that have a value among the most extreme of its column.
+    """
+    cells, keys = Rows(coding.cells_of(X), X.shape[1]), fold_keys(coding)
+    totals, is_extreme = np.zeros(len(index), np.int64), np.zeros(len(index), bool)
+    for part in blocks(len(index), X.shape[1]):
+        groups = Coder(coding.columns).by_part(cells.read(index[part], float))
+        for key, (group, own) in zip(keys, groups, strict=True):
+            totals[part] += key[group.states(own)]
+            low, high = getattr(group, "core", (-np.inf, np.inf))
+            is_extreme[part] |= (own < low) | (group.without_words(own) > high)
+    return totals, is_extreme
 
 
 def training_weights(coding: Mixed, X: Matrix, weight: Array) -> list[Array]:
     """Weigh the rows for each fold's model, so that each of its own is left out once.
 
     Of c rows in the same states it keeps c - 1, or it would never see a common row.
-    But it keeps none that has a value among the most extreme of its column.
     """
-    rows = Rows(coding.cells_of(X), X.shape[1])
-    totals, is_extreme = np.zeros(len(weight), np.int64), np.zeros(len(weight), bool)
-    for part in blocks(*X.shape):
-        cells = rows.read(part, float)
-        totals[part] = _hashes(coding, states_of(coding, cells))
-        for group, own in Coder(coding.columns).by_part(cells):
-            low, high = getattr(group, "core", (-np.inf, np.inf))
-            is_extreme[part] |= (own < low) | (group.without_words(own) > high)
+    totals, is_extreme = hashes(coding, X, np.arange(len(weight)))
     alike = np.unique(totals, return_inverse=True)[1]
     # Whole weights are counts of rows.
     counts = np.bincount(alike, weight > 0 if (weight % 1).any() else weight)[alike]
     kept = ~is_extreme * (1 - 1 / np.maximum(counts, 1))
     found = (weight * np.where(totals % N_FOLDS == k, kept, 1) for k in range(N_FOLDS))
     return [each if each.any() else weight for each in found]
-
-
-def _hashes(coding: Mixed, states: Array) -> Array:
-    pairs = zip(fold_keys(coding), states.T, strict=True)
-    totals: Array = np.sum([key[own] for key, own in pairs], axis=0)
-    return totals

@@ -20,17 +20,13 @@ from .._data.containers.libraries import Native
 from .._data.containers.listing import cell_list
 from .._data.containers.series import is_frame
 from .._data.containers.table import is_table, shaped_like
-from .._data.folds import states_of, training_weights
-from .._data.neighbourhoods import neighbourhoods, places_of
+from .._data.folds import N_FOLDS, training_weights
 from .._data.rows import Rows
 from .._data.storage import Matrix
 from .._data.tables.learning import sampled
-from .._machines.autoregressive import Autoregressive
-from .._machines.detector import FIRST_TERM, Detector, blend_of, threshold
-from .._machines.limits import Limits
+from .._machines.detector import Blend, Detector, Fold, threshold
 from .._machines.streams import Seed, new_streams
-from .._machines.surprise import layout, oddness
-from .._recipes.autoregressive import DETECTOR_OPTIONS
+from .._recipes.detector import detector_options, for_detecting
 from .common.base import Call, Estimator
 from .common.lazy import lazy_on_dask
 from .common.parts import new_part, trained_part
@@ -39,10 +35,10 @@ from .common.validation import check_table
 from .density.autoregressive_rbm import AutoregressiveRBM
 from .density.base import DensityModel
 
-# So many training rows give a median, and so many limits and a threshold.
-_N_CENTRING, _N_RANKED = 512, 20_000
-# By default `odd_cells` lists those that are as rare as one in so many.
-_RARE = 1000
+# So many training rows give a fold's limits and neighbourhoods, and its median.
+_N_SAMPLED = 8192, 256
+# So many give the threshold. By default, cells are listed from these odds of an error.
+_N_RANKED, _LISTED_ODDS = 20_000, 100
 
 
 class Explanation(NamedTuple):
@@ -65,7 +61,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     estimator : estimator, default=None
         Any of this package's densities, which is cloned for each fold. None is a small
         `AutoregressiveRBM`. With that kind, a row is odd by its density, by its oddest
-        cell or by its distance from most rows. With any other, only the density counts.
+        cell or by its distance from others. With any other, only the density counts.
     contamination : float or "auto", default="auto"
         The share of the training rows to flag, in (0, 0.5]. "auto" flags the scores
         that lie far out in the tail of the others, about 1% of clean rows.
@@ -137,7 +133,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         scores : ndarray of shape (n_samples,)
         """
         X, detector = self._checked(X), detector_of(self)
-        return detector.scores(detector.terms(X, np.arange(X.shape[0])))
+        return detector.blend.scores(detector.terms(X, np.arange(X.shape[0])))
 
     @lazy_on_dask
     def decision_function(self, X: Native) -> Array:
@@ -181,8 +177,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         -------
         explanation : Explanation
             A named tuple of two tables, with the container, index and names of X.
-            ``surprise`` has minus the log-probability of each cell's category or bin,
-            and more for a value far from those of the training rows.
+            ``surprise`` is ``log(1 + odds)``, for the odds that the cell is an error
+            rather than a true value. It is under 1 for most cells.
             ``expected`` has the likeliest category or the mean number.
         """
         checked, coding = self._checked(X), self._reading_codec()
@@ -200,8 +196,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to search.
         n : int, default=None
-            How many cells to list. None lists those whose chance is under 1 in 1,000,
-            or after a smaller fit, under that of one training row.
+            How many cells to list. None lists those that are 100 times likelier as
+            errors than as true values, or as odd as a category that was never seen.
 
         Returns
         -------
@@ -217,7 +213,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             X = X.toarray() if sparse.issparse(X) else X
         surprises, expected = detector.explained(checked)
         if count is None:
-            rarity = min(_RARE, *(each.n_rows for each in detector.models))
+            rarity = min(_LISTED_ODDS, *(x.model.n_rows for x in detector.folds))
             count = int(np.sum(surprises > math.log(rarity)))
         oddest = np.argsort(-surprises, axis=None, kind="stable")[:count]
         coding = detector.coding
@@ -225,13 +221,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         return cell_list(X, oddest, expected, surprises)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_centres" in state and "_blend" not in state:  # Format 4 had one term.
-            n_states = places_of(Mixed(**state["_codec"]))[1][-1] + 1
-            state = state | {
-                "_blend": FIRST_TERM,
-                "_limits": [[] for _ in state["_centres"]],
-                "_neighbourhoods": np.zeros((n_states, 1)),
-            }
+        if "_centres" in state:  # In format 4 a score had one term.
+            state = {"_folds": [[]] * N_FOLDS, "_blend": []} | state
         super().__setstate__(state)
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
@@ -254,46 +245,37 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         return checked
 
     def _learn(self, call: Call) -> None:
-        X, share, template = call.X, self._share(), self._template()
+        X, share = call.X, self._share()
         weight = np.ones(X.shape[0]) if call.weight is None else call.weight
-        coding, cells = Mixed.learn(X, call.weight, streaming=False)
+        template = self._template(int(np.count_nonzero(weight)))
+        coding = Mixed.learn(X, call.weight, streaming=False)[0]
         rng = new_streams(self.random_state)[1]
         self.estimators_: list[DensityModel] = []
-        self._codec, self._limits, centres = coding.saved(), [], []
+        self._codec, folds = coding.saved(), []
         for fold, own in enumerate(training_weights(coding, X, weight)):
             inner = new_part(self, template, rng)
             journal = call.journal.for_stage(f"fold {fold + 1}")
-            recipe = recipe_of(inner)
-            # A difference of two cells would vouch for both.
-            recipe.codec_options.pop("differences", None)
+            recipe = for_detecting(recipe_of(inner))
             with warnings.catch_warnings():  # The coding of all rows has said it once.
                 warnings.filterwarnings("ignore", "Column ")
                 job = recipe.job(None, X, own, journal)
             self.estimators_.append(trained_part(inner, recipe, None, job, X))
-            model, limits = model_of(self.estimators_[-1]), Limits()
-            if is_autoregressive := isinstance(model, Autoregressive):
-                limits = Limits.learn(model.codec, _some(job.rows, own, _N_RANKED))
-            some = _some(job.rows, own, _N_CENTRING)
-            centres.append(np.median(oddness(model, some, limits)[:, 0]))
-            self._limits.append(list(limits))
-        self._centres, self.history_ = np.array(centres), call.journal.history
+            rows = Rows(job.rows.table, X.shape[1])
+            some, few = (rows.read(sampled(X, own, n), float) for n in _N_SAMPLED)
+            folds.append(Fold.learn(model_of(self.estimators_[-1]), some, few))
+        self._centres = np.array([each.centre for each in folds])
+        self._folds, self.history_ = [x.saved() for x in folds], call.journal.history
         self.stages_ = [
             stage | {"stage": f"fold {fold + 1}"}
             for fold, each in enumerate(self.estimators_)
             for stage in each.stages_
         ]
 
-        states = states_of(coding, _some(cells, weight, _N_RANKED))
-        # The latest rows lie at the edge of all, but are no farther for that.
-        columns, _, tells_time = layout(coding)
-        runs_on = np.broadcast_to(np.isfinite(limits.horizon), X.shape[1])[columns]
-        self._neighbourhoods = neighbourhoods(coding, states, ~(runs_on & tells_time))
-        self._blend = FIRST_TERM
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
-        terms = detector_of(self).terms(X, index)
-        if is_autoregressive:
-            self._blend = blend_of(terms)
-        self.offset_ = threshold(detector_of(self).scores(terms), weight[index], share)
+        terms = Detector(coding, folds, Blend()).terms(X, index)
+        blend = Blend.learn(terms) if folds[0].limits else Blend()
+        self._blend = list(blend)
+        self.offset_ = threshold(blend.scores(terms), weight[index], share)
 
     def _share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":
@@ -304,9 +286,9 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             )
         return share
 
-    def _template(self) -> DensityModel:
+    def _template(self, n_rows: int) -> DensityModel:
         if self.estimator is None:
-            default: DensityModel = AutoregressiveRBM().set_params(**DETECTOR_OPTIONS)
+            default = AutoregressiveRBM().set_params(**detector_options(n_rows))
             return default
         if not isinstance(self.estimator, DensityModel):
             raise TypeError(
@@ -318,17 +300,6 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
 def detector_of(estimator: RBMOutlierDetector) -> Detector:
     state = vars(estimator)
-    return Detector(
-        coding=Mixed(**state["_codec"]),
-        neighbourhoods=state["_neighbourhoods"],
-        models=list(map(model_of, estimator.estimators_)),
-        limits=[Limits(*each) for each in state["_limits"]],
-        centres=state["_centres"],
-        blend=state["_blend"],
-    )
-
-
-def _some(rows: Rows, weight: Array, most: int) -> Array:
-    """Read the cells of a sample of the rows that have weight."""
-    index = sampled(rows.table, weight, most)
-    return Rows(rows.table, rows.table.shape[1]).read(index, float)
+    models = map(model_of, estimator.estimators_)
+    folds = list(map(Fold.loaded, models, state["_centres"], state["_folds"]))
+    return Detector(Mixed(**state["_codec"]), folds, Blend(*state["_blend"]))

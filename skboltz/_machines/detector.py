@@ -1,98 +1,144 @@
-"""How odd a row is, by the density of the other folds and by its distance from all."""
+"""How odd a row is to what was learned from the other folds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 
 from .._backend import Array
 from .._data.codecs import Mixed
-from .._data.folds import folds_of, states_of
-from .._data.neighbourhoods import distances
+from .._data.folds import N_FOLDS, hashes
 from .._data.rows import Rows, blocks
 from .._data.storage import Matrix
+from .autoregressive import Autoregressive
 from .density import Density
 from .limits import Limits
+from .neighbourhoods import Neighbourhoods
 from .surprise import oddness, surprise
 
-# Of the three `terms`: the least spread, since most rows may be alike, and the slope
-# and the level of each in the score, in such spreads.
-_LEAST_SPREADS, _SLOPES, _LEVELS = (2, 0.5, 0.3), (1, 1, 2), (0, 0, -2.5)
-# "auto" flags what lies so many times as far under the median as this quantile does.
-_FENCE, _TAIL = 6, 0.2
-# With these as its `blend`, a score is the first term alone.
-FIRST_TERM = np.array([[1, 0, 0], [0, -1e30, -1e30], [1, 1, 1]])
+# A row is odd if it lies where rows are sparse, has a cell that looks wrong, or is in a
+# far group. Each has a sum of the four `Fold.terms`, in their own spreads, and a level.
+_SLOPES = np.array([[1, 0, 0], [0, 1, 0], [0.8, 0.3, -0.5], [0, 0, 3.5]])
+_LEVELS = np.array([0, 0, -2])
+# A cell that is surely wrong outranks those, so its odds count in nats as well.
+_SURE_SLOPES, _SURE_LEVEL = np.array([0, 4, 0, 0]), -6
+# Most rows may be alike, so each term has a least spread.
+_LEAST_SPREADS = np.array([2, 0.35, 0.04, 0.04])
+# A spread is measured at this share from each end. "auto" flags from so many spreads.
+_TAIL, _FENCE = 0.2, 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Detector:
-    # It reads all rows, for their folds and their distances.
-    coding: Mixed
-    neighbourhoods: Array
-    # For each fold. The centre is the first term of a typical row.
-    models: list[Density]
-    limits: list[Limits]
-    centres: Array
-    # A score is minus a soft maximum of the terms: each one's slope, level and spread.
-    blend: Array
+class Fold(NamedTuple):
+    """What was learned without one fold. Any density but the default kind is alone."""
 
-    def terms(self, X: Matrix, index: Array) -> Array:
-        """Get the two columns of `oddness`, and the distance from most rows."""
-        terms = np.zeros((len(index), 3))
-        for fold, places, cells, states in self._by_fold(X, index):
-            terms[places, :2] = oddness(self.models[fold], cells, self.limits[fold])
-            terms[places, 0] -= self.centres[fold]
-            terms[places, 2] = distances(self.coding, self.neighbourhoods, states)
+    model: Density
+    # The first term of a typical row.
+    centre: float
+    limits: Limits | None = None
+    neighbourhoods: Neighbourhoods | None = None
+
+    @classmethod
+    def learn(cls, model: Density, cells: Array, few_cells: Array) -> Self:
+        fold = cls(model, 0.0)
+        if isinstance(model, Autoregressive):
+            limits = Limits.learn(model.codec, cells)
+            fold = cls(
+                model, 0.0, limits, Neighbourhoods.learn(model.codec, limits, cells)
+            )
+        return fold._replace(centre=float(np.median(fold.terms(few_cells)[:, 0])))
+
+    @classmethod
+    def loaded(cls, model: Density, centre: float, saved: list[list[Any]]) -> Self:
+        kinds = zip((Limits, Neighbourhoods), saved, strict=False)
+        return cls(model, centre, *(kind(*fields) for kind, fields in kinds))
+
+    def saved(self) -> list[list[Any]]:
+        return [list(each) for each in (self.limits, self.neighbourhoods) if each]
+
+    def terms(self, cells: Array) -> Array:
+        """Get the two columns of `oddness`, and then the two distances."""
+        terms = np.zeros((len(cells), 4))
+        terms[:, :2] = oddness(self.model, cells, self.limits) - [self.centre, 0]
+        if self.neighbourhoods and isinstance(self.model, Autoregressive):
+            for part in blocks(len(cells), max(self.neighbourhoods.means[0].shape)):
+                terms[part, 2:] = self.neighbourhoods.distances(
+                    self.model.codec, cells[part]
+                )
         return terms
 
+
+class Blend(NamedTuple):
+    """A score is minus a soft maximum of sums of the terms, or the first term."""
+
+    slopes: Array = np.eye(4, 1)
+    levels: Array = np.zeros(1)
+
+    @classmethod
+    def learn(cls, terms: Array) -> Self:
+        """Measure the terms of the training rows, so that a typical score is near 0."""
+        quantiles = np.quantile(terms, [_TAIL, 0.5, 1 - _TAIL], axis=0)
+        spreads = np.maximum(_spread(*quantiles), _LEAST_SPREADS)
+        slopes = np.c_[_SLOPES / spreads[:, None], _SURE_SLOPES]
+        levels = np.r_[_LEVELS, _SURE_LEVEL]
+        return cls(slopes, levels - logsumexp(levels) - quantiles[1] @ slopes)
+
     def scores(self, terms: Array) -> Array:
-        slopes, levels, spreads = self.blend
-        scores: Array = -spreads[0] * logsumexp(terms * slopes + levels, axis=1)
+        scores: Array = -logsumexp(terms @ self.slopes + self.levels, axis=1)
         return scores
+
+
+@dataclass(frozen=True)
+class Detector:
+    # It reads all rows, to find their folds.
+    coding: Mixed
+    folds: list[Fold]
+    blend: Blend
+
+    def terms(self, X: Matrix, index: Array) -> Array:
+        terms = np.zeros((len(index), 4))
+        for fold, places, cells in self._by_fold(X, index):
+            terms[places] = fold.terms(cells)
+        return terms
 
     def explained(self, X: Matrix) -> Array:
         """Get each cell's surprise, and the cell that was expected in its place."""
         found = np.zeros((2, *X.shape))
-        for fold, rows, cells, _ in self._by_fold(X, np.arange(X.shape[0])):
-            model, limits = self.models[fold], self.limits[fold]
-            found[0, rows], expected = surprise(model, cells, limits, self.coding)
-            found[1, rows] = self.coding.translated(expected, model.codec)
+        for fold, rows, cells in self._by_fold(X, np.arange(X.shape[0])):
+            found[0, rows], expected = surprise(
+                fold.model, cells, fold.limits, self.coding
+            )
+            found[1, rows] = self.coding.translated(expected, fold.model.codec)
         return found
 
-    def _by_fold(
-        self, X: Matrix, index: Array
-    ) -> Iterator[tuple[int, Array, Array, Array]]:
-        """Yield a fold, places in ``index``, its model's cells, and the states."""
-        codecs = self.coding, *(each.codec for each in self.models)
-        shared, *own = (Rows(each.cells_of(X), X.shape[1]) for each in codecs)
-        for part in blocks(len(index), X.shape[1]):
-            states = states_of(self.coding, shared.read(index[part], float))
-            folds = folds_of(self.coding, states)
-            for fold in np.unique(folds):
-                places = part.start + np.flatnonzero(folds == fold)
-                cells = own[fold].read(index[places], float)
-                yield fold, places, cells, states[folds == fold]
-
-
-def blend_of(terms: Array) -> Array:
-    """Put the terms of the training rows on the scale of the first."""
-    low, middle, high = np.quantile(terms, [0.25, 0.5, 0.75], axis=0)
-    spreads = np.maximum((high - low) / 1.35, _LEAST_SPREADS)
-    slopes = _SLOPES / spreads
-    return np.array([slopes, _LEVELS - logsumexp(_LEVELS) - slopes * middle, spreads])
+    def _by_fold(self, X: Matrix, index: Array) -> Iterator[tuple[Fold, Array, Array]]:
+        """Yield a fold, places in ``index``, and those rows as its model's cells."""
+        numbers = hashes(self.coding, X, index)[0] % N_FOLDS
+        for number, fold in enumerate(self.folds):
+            places = np.flatnonzero(numbers == number)
+            cells = Rows(fold.model.codec.cells_of(X), X.shape[1])
+            for part in blocks(len(places), X.shape[1]):
+                yield fold, places[part], cells.read(index[places[part]], np.float64)
 
 
 def threshold(scores: Array, weight: Array, share: float | None) -> float:
     """Find the score under which that share of the rows lies, or else the far tail."""
     values, codes = np.unique(scores, return_inverse=True)
     below = np.r_[0, np.bincount(codes, weight).cumsum()] / weight.sum()
-    low, middle = values[np.searchsorted(below[1:], [_TAIL, 0.5])]
+    quantiles = values[np.searchsorted(below[1:], [1 - _TAIL, 0.5, _TAIL])]
+    middle = quantiles[1]
     if share is None:
-        return float(middle - _FENCE * max(middle - low, _LEAST_SPREADS[0]))
+        return float(middle - _FENCE * np.maximum(_spread(*-quantiles), 1.5))
     # Rows that tie are flagged together: if that is nearer the share, or they are odd.
     last = np.searchsorted(below[1:], share * (1 - 1e-9))
-    is_odd = values[last] < middle - _LEAST_SPREADS[0] and below[last + 1] < _TAIL
+    is_odd = values[last] < middle - 1 and below[last + 1] < _TAIL
     is_flagged = is_odd or below[last : last + 2].mean() <= share
     cut = min(last + is_flagged, len(values) - 1)
     return float(values[max(cut - 1, 0) : cut + 1].mean() - 1e-6 * (not cut))
+
+
+def _spread(low: Array, middle: Array, high: Array) -> Array:
+    """Get a deviation from the upper quantile, unless outliers have reached that."""
+    spread: Array = np.minimum(high - middle, 4 * (middle - low)) / -ndtri(_TAIL)
+    return spread

@@ -10,6 +10,7 @@ from .._backend import Array, Backend
 from .._data.codecs import Mixed
 from .._data.rows import Rows, blocks
 from .._data.tables.base import Column
+from .._data.tables.categories import Categories
 from .._data.tables.coder import Coder
 from .._data.tables.dates import Dates
 from .._data.tables.numbers import Numbers, tail_cost
@@ -33,7 +34,7 @@ class _Cells(NamedTuple):
     expected: Array
 
 
-def oddness(model: Density, cells: Array, limits: Limits) -> Array:
+def oddness(model: Density, cells: Array, limits: Limits | None) -> Array:
     """Score rows of cells in two ways, each up to a constant.
 
     The first is by the density. The second is the log-odds that one cell is an error,
@@ -45,7 +46,7 @@ def oddness(model: Density, cells: Array, limits: Limits) -> Array:
 
 
 def surprise(
-    model: Density, cells: Array, limits: Limits, coding: Mixed
+    model: Density, cells: Array, limits: Limits | None, coding: Mixed
 ) -> tuple[Array, Array]:
     """Get each cell's surprise in nats, and the cell that was expected there.
 
@@ -91,6 +92,9 @@ def log_errors(part: Column) -> Array:
     """Get the log-probability that a wrong cell has each state."""
     anywhere = softmax(part.log_widths)
     logs: Array = np.log((1 - _ARBITRARY) * part.shares + _ARBITRARY * anywhere)
+    if isinstance(part, Categories) and part.n_own < part.n_used:
+        # A new name is as surprising as new names are rare, whichever one it is.
+        logs[part.n_own] = -np.log(part.masses[part.n_own :].sum())
     return logs
 
 
@@ -101,7 +105,8 @@ def far_states(codec: Mixed, limits: Limits) -> list[Array]:
     for column, low, high in zip(codec.columns, *ends, strict=True):
         found += [np.zeros((2, len(each.shares)), bool) for each in column.parts]
         if isinstance(column, Numbers):
-            is_far = (column.centres < low) | (column.centres > high)
+            is_inside = (column.ends[:, 1] > low) & (column.ends[:, 0] < high)
+            is_far = ~np.logical_or.reduceat(is_inside, column.firsts)
             is_code = column.lone_spikes[1]
             found[-1][:, : len(is_far)] = is_far & [is_code, ~is_code]
     return found
@@ -117,10 +122,11 @@ def layout(codec: Mixed) -> tuple[Array, Array, Array]:
 
 
 def _by_chain_rule(
-    model: Autoregressive, cells: Array, limits: Limits, explains: bool = False
+    model: Autoregressive, cells: Array, learned: Limits | None, explains: bool = False
 ) -> _Cells:
     """Add minus a row's log-density and the excess surprise of its oddest cell."""
     codec, chain = model.codec, model.chain(Backend(np.float64))
+    limits = learned or Limits()
     parts, (columns, is_first, tells_time) = codec.parts, layout(codec)
     widths, errors = [x.log_widths for x in parts], list(map(log_errors, parts))
     are_far, unheard_of = far_states(codec, limits), math.log(model.n_rows + 1)
@@ -164,6 +170,8 @@ def _by_chain_rule(
                 chances = softmax(np.where(is_code, -np.inf, logs), axis=1)
                 means.append(chances @ part.units(np.arange(logs.shape[1])))
         total += ODDEST_WEIGHT * logsumexp(excesses, axis=1)
+        if learned:  # Detectors of format 4 give minus the log-probability.
+            surprises = np.logaddexp(odds, 0)
         return _Cells(
             np.c_[total, logsumexp(odds, axis=1)],
             np.add.reduceat(surprises, np.flatnonzero(is_first), axis=1),

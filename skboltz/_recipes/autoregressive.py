@@ -45,8 +45,6 @@ _TINY, _USUAL, _LARGE = (
     _Plan(10_000, 128, [64, 64], 40, 0.008, 2.0),
 )
 
-DETECTOR_OPTIONS = {"n_bins": 16}
-
 
 @dataclass(frozen=True, kw_only=True)
 class AutoregressiveRecipe(Recipe):

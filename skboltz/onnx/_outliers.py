@@ -7,16 +7,24 @@ from typing import cast
 import numpy as np
 
 from .._backend import Array
+from .._data.codecs import Mixed
+from .._data.containers.fields import WORD
 from .._data.folds import fold_keys
-from .._data.neighbourhoods import places_of
+from .._data.ranges import LARGEST
 from .._data.rows import Rows
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories
 from .._data.tables.numbers import TAIL_POWER, TAIL_SCALE, Numbers
 from .._machines.autoregressive import Autoregressive
-from .._machines.density import Density, EnergyBased
-from .._machines.detector import Detector
+from .._machines.density import EnergyBased
+from .._machines.detector import Detector, Fold
 from .._machines.limits import ROUNDING, Limits
+from .._machines.neighbourhoods import (
+    CATEGORY_SCALE,
+    LEAST_VARIANCE,
+    LINEAR_RANGE,
+    Neighbourhoods,
+)
 from .._machines.surprise import N_ORDERS, ODDEST_WEIGHT, far_states, layout, log_errors
 from ._chains import Chain, is_own
 from ._coding import are_refused, encode
@@ -37,43 +45,64 @@ from ._graph import (
 )
 from ._inputs import Inputs
 from ._likelihoods import log_numerator
-from ._tables import BEYOND, by_part, states_of
+from ._tables import BEYOND, by_part, states_of, table_units
 
 
 def outlier_scores(detector: Detector, inputs: Inputs) -> Tensor:
-    """As `Detector.scores`. Each fold's model gets only its own rows."""
-    coding, (slopes, levels, spreads) = detector.coding, detector.blend
+    """As `score_samples`. Each fold's model gets only its own rows."""
+    coding, keys, blend = detector.coding, fold_keys(detector.coding), detector.blend
     states = states_of(coding, by_part(coding, inputs.cells(coding)))
-    firsts, lasts = places_of(coding)
-    places = where(states < 0, 1.0 * lasts, states + firsts)
-    hashes = look_up(np.concatenate(fold_keys(coding)), places).sum(1)
-    folds = apply("Mod", hashes, len(detector.models)).reshape(-1)
-    apart = apply(
-        "ReduceSum", look_up(detector.neighbourhoods, places), [1], keepdims=0
-    )
-    distances = sqrt(apply("GatherElements", apart, (0 - apart).argmax(), axis=1))
-    terms = 0 * states.take([0, 0])
-    for fold, model in enumerate(detector.models):
-        picks = apply("Transpose", apply("NonZero", apply("Equal", folds, fold)))
-        own = inputs.cells(model.codec).take(picks.reshape(-1), axis=0)
-        oddness = partial(_oddness, model, detector.limits[fold])
-        found = on_any_rows(oddness, own, len(coding.columns))
-        terms = apply("ScatterND", terms, picks, found - [detector.centres[fold], 0])
-    return logsumexp(hstack([terms, distances]) * slopes + levels) * -spreads[0]
+    sizes = np.array(list(map(len, keys)))
+    places = where(states < 0, states + sizes, states) + (np.cumsum(sizes) - sizes)
+    hashes = look_up(np.concatenate(keys), places).sum(1)
+    numbers = apply("Mod", hashes, len(detector.folds)).reshape(-1)
+    terms = 0 * states.take([0] * len(blend.slopes))
+    for number, fold in enumerate(detector.folds):
+        picks = apply("Transpose", apply("NonZero", apply("Equal", numbers, number)))
+        own = inputs.cells(fold.model.codec).take(picks.reshape(-1), axis=0)
+        found = on_any_rows(partial(_terms, fold), own, len(coding.columns))
+        terms = apply("ScatterND", terms, picks, found)
+    return 0 - logsumexp(terms @ blend.slopes + blend.levels)
 
 
-def _oddness(model: Density, limits: Limits, X: Tensor) -> Tensor:
-    codec = model.codec
+def _terms(fold: Fold, X: Tensor) -> Tensor:
+    model, codec = fold.model, fold.model.codec
     if isinstance(model, Autoregressive):
-        found = _by_chain_rule(model, limits, X)
+        found = _by_chain_rule(model, fold.limits or Limits(), X)
+        around = fold.neighbourhoods
+        found = hstack([found, _apart(around, model.codec, X) if around else 0 * found])
     elif codec.reads_tables:
         raise NotImplementedError(
             "on a table, its estimator must be an AutoregressiveRBM, as the default is"
         )
     else:
         numerator = log_numerator(cast(EnergyBased, model), encode(codec, X))
-        found = (codec.log_volumes(Rows(None, 0)) - numerator) * [1, 0]
-    return where(are_refused(codec, X), np.nan, found)
+        found = (codec.log_volumes(Rows(None, 0)) - numerator) * [1, 0, 0, 0]
+    return where(are_refused(codec, X), np.nan, found - [fold.centre, 0, 0, 0])
+
+
+def _apart(around: Neighbourhoods, codec: Mixed, X: Tensor) -> Tensor:
+    """As `Neighbourhoods.distances`."""
+    is_known = X.take(around.numbers) < WORD
+    scaled = (X.take(around.numbers) - around.medians) / (LINEAR_RANGE * around.scales)
+    scaled = where(is_known, scaled.clip(-LARGEST, LARGEST), 0.0)
+    sizes = log(abs(scaled) + sqrt(scaled * scaled + 1))
+    is_category = np.array([isinstance(each, Categories) for each in codec.columns])
+    units = table_units(codec, X, leaves_unknown=True)
+    units = units.take(np.flatnonzero(is_category[codec.unit_columns]))
+    points = hstack(
+        [
+            LINEAR_RANGE * where(scaled < 0, 0 - sizes, sizes),
+            CATEGORY_SCALE * where(is_nan(units), 0.0, units),
+        ]
+    )
+    found = []
+    for means, variances in zip(around.means, around.variances, strict=True):
+        offsets = variances + np.square(means, dtype=float).sum(axis=1)
+        gains = points @ (2 * means.T) - offsets
+        found.append(apply("GatherElements", gains, gains.argmax(), axis=1))
+    squares = (points * points).sum() - hstack(found)
+    return log(squares + LEAST_VARIANCE) / 2
 
 
 def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:

@@ -93,12 +93,12 @@ def test_the_odd_cell_is_found(detector, change):
     )
 
 
-def test_a_usual_missing_value_is_neither_odd_nor_more_normal(detector):
+def test_a_usual_missing_value_is_neither_odd_nor_much_more_normal(detector):
     whole = NEW.dropna()
     shift = detector.score_samples(whole.assign(age=np.nan)) - detector.score_samples(
         whole
     )
-    assert -4 < shift.mean() < 0
+    assert abs(shift.mean()) < 1
 
 
 def test_an_outlier_among_the_training_rows_is_as_odd_as_a_new_one():
@@ -146,7 +146,8 @@ def test_a_far_value_that_most_rows_have_or_that_its_row_explains_is_no_error():
     table.loc[1, "fee"] = 100
     cells = quick().set_params(estimator__n_iter=100).fit(table).odd_cells(table)
     assert (cells.row[0], cells.column[0]) == (1, "fee")
-    assert len(cells) < 10
+    assert set(cells.column) == {"fee"}
+    assert not is_large[cells.row].any()
 
 
 @pytest.mark.parametrize("step", ["1B", "3B"])
