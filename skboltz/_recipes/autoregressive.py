@@ -23,7 +23,7 @@ _MOST_VISITS = 10**6
 # More held-out rows tell no better when to stop.
 _MOST_HELD_OUT = 1024
 # A plateau is so many updates, and at least so many epochs.
-_PATIENT_UPDATES, _PATIENT_EPOCHS = 150, 3
+_PATIENT_UPDATES, _PATIENT_EPOCHS = 300, 3
 
 
 class _Plan(NamedTuple):
@@ -51,7 +51,7 @@ class AutoregressiveRecipe(Recipe):
     """No ``sizes`` are "auto"."""
 
     # The share of a batch that trains the likelihood. The rest trains the conditionals.
-    ordered_share: float = 0.5
+    ordered_share: float = 0.75
 
     def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
         """Train each column's network until its loss on held-out rows stops falling."""

@@ -1,6 +1,6 @@
 """The start of `ColumnNetworks`: their order, what each reads, and its weights."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -8,14 +8,11 @@ import numpy as np
 from .._backend import Array
 from .._data.codecs import Mixed
 from .._data.rows import blocks
-from .._data.tables.bases import input_code, output_basis, usual_shares
-from .._data.tables.numbers import Numbers
+from .._data.tables.bases import input_code, is_smooth, output_basis, usual_shares
 from .._model.column_networks import NEVER, OPEN, ColumnNetworks
 
 # A number's outputs.
 N_OUTPUTS = 32
-# A number's inputs. It has more where there are few columns.
-_FEWEST_INPUTS, _MOST_INPUTS = 4, 16
 
 
 def started(
@@ -30,18 +27,17 @@ def started(
     A network reads about ``n_inputs``, so that the work grows as the columns do.
     """
     columns = codec.parts
-    is_number = np.array([isinstance(x, Numbers) and x.n_values > 2 for x in columns])
+    is_number = np.array(list(map(is_smooth, columns)))
     # Categories come first. A date's parts stay behind its first, which may be missing.
     is_late = np.ones(len(columns), bool)
     counts = [len(each.parts) for each in codec.columns]
     is_late[: sum(counts)] = np.repeat(is_number[np.cumsum(counts) - counts], counts)
     order = np.argsort(is_late, kind="stable")
-    taken = sum(len(x.shares) for x, y in zip(columns, is_number, strict=True) if not y)
-    size = np.clip(
-        (n_inputs - taken) // max(is_number.sum() - 1, 1), _FEWEST_INPUTS, _MOST_INPUTS
-    )
-    codes = [input_code(each, int(size)).astype(np.float32) for each in columns]
-    sources, n_read = _sources(codes, states, order, n_inputs, codec.followers)
+    n_waves = n_inputs // 4
+    codes = [input_code(each, n_waves).astype(np.float32) for each in columns]
+    # A network may do without all of a number's waves but the first.
+    n_fine = is_number * np.array([min(n_waves, x.n_values - 1) - 1 for x in columns])
+    sources, n_read = _sources(codes, n_fine, states, order, n_inputs, codec.followers)
 
     bases = [output_basis(each, N_OUTPUTS) for each in columns]
     count, shape = len(columns), np.max([each.shape for each in bases], axis=0)
@@ -70,38 +66,43 @@ def started(
 
 def _sources(
     codes: Sequence[Array],
+    n_fine: Array,
     states: Array,
     order: Array,
     n_inputs: int,
     followers: Sequence[list[int]],
 ) -> tuple[Array, int]:
-    """List the inputs of each column's most related others; count the most columns."""
-    widths = np.array([each.shape[1] for each in codes])
-    edges, ranks = np.cumsum([0, *widths]), np.argsort(order)
+    """List the inputs of each column's most related others; count the most columns.
+
+    The more related a number is, the more of its ``n_fine`` last inputs are read.
+    """
+    edges = np.cumsum([0, *(each.shape[1] for each in codes)])
+    widths, ranks = np.diff(edges) - n_fine, np.argsort(order)
     # A column of many categories must not crowd out all others.
     room = max(n_inputs, n_inputs // 2 + 2 * widths.max())
-    if edges[-1] - widths.min() <= room:
-        scores: Iterable[Array] = np.zeros((len(codes), 1))
-    else:
-        scores = _relatedness(codes, states)
-    chosen = []
-    for column, own in enumerate(scores):
+    n_extra = max(room - widths.sum(), room // 2)
+    coarse = [x[:, : size + 2] for x, size in zip(codes, widths, strict=True)]
+    chosen, n_read = [], 0
+    for column, own in enumerate(_relatedness(coarse, states)):
         own = own * (1 + (ranks < ranks[column]))  # The likelihood needs only these.
+        own[widths == 0] = -np.inf
         # Whether a follower is known would tell whether the column is missing.
-        others = np.setdiff1d(
-            np.flatnonzero(widths), [column, *followers[column]], True
-        )
-        if len(others) > room:
-            others = others[np.argpartition(-own[others], room)[:room]]
+        own[[column, *followers[column]]] = -np.inf
+        others = np.argpartition(-own, min(room, len(own) - 1))[:room]
         others = others[np.lexsort([others, -own[others]])]
-        chosen.append(np.sort(others[np.cumsum(widths[others]) <= room]))
-    sources = np.full(
-        (len(codes), max(1, *(widths[x].sum() for x in chosen))), edges[-1]
-    )
-    for row, others in zip(sources, chosen, strict=True):
-        places = np.repeat(edges[others + 1] - widths[others].cumsum(), widths[others])
-        row[: len(places)] = places + np.arange(len(places))
-    return sources, max(map(len, chosen))
+        others = others[own[others] > -np.inf]
+        has_fine = n_fine[others] > 0
+        claims = has_fine * np.cumsum(has_fine).clip(1) ** -1.5
+        extra = n_extra * claims / max(claims.sum(), 1)
+        sizes = widths[others] + np.minimum(extra.astype(int), n_fine[others])
+        sizes = sizes[np.cumsum(sizes) <= room]
+        firsts = np.repeat(edges[others[: len(sizes)]] + sizes - sizes.cumsum(), sizes)
+        chosen.append(np.sort(firsts + np.arange(len(firsts))))
+        n_read = max(n_read, len(sizes))
+    sources = np.full((len(codes), max(1, *map(len, chosen))), edges[-1])
+    for row, places in zip(sources, chosen, strict=True):
+        row[: len(places)] = places
+    return sources, n_read
 
 
 def _relatedness(codes: Sequence[Array], states: Array) -> Iterator[Array]:

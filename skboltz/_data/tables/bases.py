@@ -4,6 +4,8 @@ A number has many bins, and near ones are alike. So both of its codes are a few 
 functions of the bin: waves along an axis on which far bins, and common ones, lie apart.
 """
 
+from typing import TypeGuard
+
 import numpy as np
 
 from ..._backend import Array
@@ -18,8 +20,12 @@ _GAIN = 2.0
 _WIDEST_STEP = 3
 
 
-def input_code(column: Column, size: int) -> Array:
-    """Get states x inputs. A number's values get at most ``size`` inputs."""
+def is_smooth(column: Column) -> TypeGuard[Numbers]:
+    return isinstance(column, Numbers) and column.n_values > 2
+
+
+def input_code(column: Column, n_waves: int) -> Array:
+    """Get states x inputs. A number's end in ``n_waves`` ever finer waves."""
     shares, count = usual_shares(column), column.n_values
     one_hot: Array = np.eye(len(shares)) - _CENTRED_SHARE * shares
     if len(shares) == 1:
@@ -28,20 +34,19 @@ def input_code(column: Column, size: int) -> Array:
         rare = min(shares)
         is_rare = np.arange(2)[:, None] == shares.argmin()
         return _GAIN * np.where(is_rare, 1 - rare, -max(rare, 0.25))
-    if not isinstance(column, Numbers) or count <= size:
+    if not is_smooth(column):
         return one_hot
-    waves = _waves(column, size - 2, decay=0.5, stretch=0.4)
+    waves = _waves(column, min(n_waves, count - 1), decay=0.5, stretch=0.4)
     waves -= np.average(waves, 0, shares[:count])
     values = np.c_[np.full(count, 0.5), _scaled(column), waves]
-    return np.hstack(
-        [np.pad(values, [(0, len(shares) - count), (0, 0)]), one_hot[:, count:]]
-    )
+    values = np.pad(values, [(0, len(shares) - count), (0, 0)])
+    return np.hstack([one_hot[:, count:], values])
 
 
 def output_basis(column: Column, size: int) -> Array:
     """Get outputs x states: what each output adds to the logits of the states."""
     one_hot, count = _GAIN * np.eye(len(column.shares)), column.n_values
-    if not isinstance(column, Numbers) or count <= 2:
+    if not is_smooth(column):
         return one_hot
     n_others, scaled = len(one_hot) - count, _scaled(column)
     waves = _waves(column, min(size - n_others - 2, count - 1), decay=1, stretch=2)

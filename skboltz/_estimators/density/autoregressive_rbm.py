@@ -53,7 +53,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     validation_fraction : float, default=0.1
         The share of the rows to hold out, but at most 1,024.
     n_iter_no_change : int or "auto", default="auto"
-        A network stops after so many epochs with no gain. "auto" is the epochs of 150
+        A network stops after so many epochs with no gain. "auto" is the epochs of 300
         updates, and at least 3.
     warm_start, device, verbose, random_state
         As on `BernoulliRBM`. Only training and `transform` run on a device.

@@ -5,6 +5,7 @@ order, which is all that the likelihood asks. In the others it sees a random sub
 it will when cells are given or missing.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..._backend import Array, Backend, Groups
 from ..._data.ordering import sample_rows
-from ..._data.rows import Rows
+from ..._data.rows import Rows, blocks
 from ..._machines.state import Progress
 from ..._model.column_networks import NEVER, ColumnNetworks
 from ..._model.perceptron import Perceptron, Trace
@@ -122,10 +123,12 @@ class MaskedUpdate(Learner):
         scans = {each: self.ops.scanner(each) for each in self._stacks}
 
         def scan(sources: Array, batches: Array, rates: Array, *labels: Array) -> None:
-            masked = np.empty((*batches.shape, sources.shape[2]), self.ops.dtype)
-            mask(sources, batches, masked)
-            for each in self._running:
-                scans[each](masked, rates)
+            shape = batches.shape[1], sources.shape[2]
+            for part in blocks(len(batches), math.prod(shape)):
+                masked = np.empty((len(batches[part]), *shape), self.ops.dtype)
+                mask(sources[part], batches[part], masked)
+                for each in self._running:
+                    scans[each](masked, rates[part])
 
         return scan
 

@@ -28,7 +28,7 @@ _NUMBER_GAIN = 3
 # A class that has no weight must still be possible.
 _LEAST_SHARE = 1e-6
 # Coding a table costs as much as an epoch, so up to this many values are coded once.
-_MOST_CODED = 2**26
+MOST_CODED = 2**26
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ class FineTune(Stage):
         if journal.is_interrupted or not len(rows):
             return model(start)
         rows = tuned.inputs(rows, options.device)
-        is_small = len(rows) * rows.n_features <= _MOST_CODED
+        is_small = len(rows) * rows.n_features <= MOST_CODED
         # Mean-field costs more than an epoch, so it always runs once.
         if start.network.top_down or (job.codec.reads_tables and is_small):
             rows = rows.kept()

@@ -23,6 +23,7 @@ from ..learners.masked import MaskedUpdate, as_examples
 from ..loop.driver import Driver
 from ..loop.early_stopping import hold_out
 from .base import Job, Stage
+from .fine_tuning import MOST_CODED
 
 # So many rows show which columns are related, and so many the hidden units' moments.
 _N_SAMPLED, _N_TELLING = 2048, 256
@@ -71,6 +72,9 @@ class TrainMasked(Stage):
             )
             learner.stop_on(held)
             driver.stopping = learner
+        is_small = rows.storage.is_at_hand and len(rows) * width <= MOST_CODED
+        if is_small and options.n_iter > 1 and not journal.is_interrupted:
+            driver.rows = driver.rows.kept()
         loss = learner.loss_on(driver.rows)
         first = loss()
         trained = driver.run(lambda: {"loss": loss()})
