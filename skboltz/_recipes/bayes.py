@@ -44,7 +44,8 @@ _KEPT_SHARE = 0.7
 _CONTINUOUS_BUDGET = 200_000
 # A round of EM visits so many rows of each class, in at least so many epochs.
 _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
-# On few rows, a table's networks would learn chance differences between the classes.
+# On few rows, a table's networks would learn chance differences between the classes,
+# and no rows can be spared to stop them.
 _FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
 _LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 4, 32
 
@@ -71,8 +72,12 @@ class TableRecipe(AutoregressiveRecipe):
         """Train only the one order of the columns, which is all that scoring uses."""
         (stage,) = super().stages(n_rows, streaming)
         if n_rows < _FEW_ROWS and not streaming:
-            decay = _FEW_ROWS_DECAY / n_rows
-            options = stage.options.having(dropout=_FEW_ROWS_DROPOUT, l2_decay=decay)
+            options = stage.options.having(
+                dropout=_FEW_ROWS_DROPOUT,
+                l2_decay=_FEW_ROWS_DECAY / n_rows,
+                early_stopping=False,
+                schedule="linear",
+            )
             stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
         return [replace(stage, ordered_share=1.0)]
 
