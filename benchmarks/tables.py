@@ -20,6 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -112,17 +113,23 @@ def features(folder: Path) -> None:
 
 
 def bayes(folder: Path) -> None:
-    """Accuracy of the Bayes classifier, and of naive Bayes in two forms."""
+    """The Bayes classifier beside boosting, a linear model and naive Bayes."""
 
     def measure(train: Frame, test: Frame) -> Figures:
         bins = KBinsDiscretizer(8, encode="onehot-dense", quantile_method="linear")
         models = {
             "bayes": GenerativeBayesClassifier(random_state=0),
+            "boosting": HistGradientBoostingClassifier(random_state=0),
             "logistic": make_pipeline(by_hand(), LogisticRegression()),
             "binned naive": make_pipeline(by_hand(bins), BernoulliNB()),
             "gaussian naive": make_pipeline(by_hand(), GaussianNB()),
         }
-        return {name: accuracy(model, train, test) for name, model in models.items()}
+        figures = {name: accuracy(model, train, test) for name, model in models.items()}
+        for name in "bayes", "boosting", "logistic":
+            proba = models[name].predict_proba(inputs(test))
+            labels = models[name].classes_
+            figures[f"{name} log loss"] = log_loss(test.target, proba, labels=labels)
+        return figures
 
     report(folder, measure)
     report(folder, measure, n_folds=1, names=("letter",))

@@ -47,6 +47,8 @@ _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
 # On few rows, a table's networks would learn chance differences between the classes,
 # and no rows can be spared to stop them.
 _FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
+# Bayes' rule needs only the likelihood. The rest of a batch serves ``given``.
+_ORDERED_SHARE = 0.75
 _LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 4, 32
 
 
@@ -69,7 +71,6 @@ class TableRecipe(AutoregressiveRecipe):
     """A class trains on its own only after the first fit, or in a stream."""
 
     def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
-        """Train only the one order of the columns, which is all that scoring uses."""
         (stage,) = super().stages(n_rows, streaming)
         if n_rows < _FEW_ROWS and not streaming:
             options = stage.options.having(
@@ -79,7 +80,7 @@ class TableRecipe(AutoregressiveRecipe):
                 schedule="linear",
             )
             stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
-        return [replace(stage, ordered_share=1.0)]
+        return [replace(stage, ordered_share=_ORDERED_SHARE)]
 
     def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
         (stage,) = self.stages_for(job, None)

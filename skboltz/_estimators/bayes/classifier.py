@@ -45,7 +45,7 @@ from .densities import (
     check_density,
     sample_density,
 )
-from .mixture import Mixture, warn_of_misfits
+from .mixture import Mixture, is_trained, warn_of_misfits
 from .semi_supervised import EM
 
 
@@ -296,11 +296,8 @@ class GenerativeBayesClassifier(Classifier):
 
     def _fitted_codec(self) -> Codec | None:
         """Get the codec of any density of this package's that has been trained."""
-        for each in self.estimators_:
-            if isinstance(each, DensityModel) and each.__sklearn_is_fitted__():
-                codec: Codec = model_of(each).codec
-                return codec
-        return None
+        trained = filter(is_trained, self.estimators_)
+        return next((model_of(each).codec for each in trained), None)
 
     def _mixture(
         self, X: Matrix, weight: Array | None, streaming: bool = False
@@ -330,7 +327,7 @@ class GenerativeBayesClassifier(Classifier):
             # A class that has no row in this chunk must read as the others do.
             self.estimators_: list[BaseEstimator] = [
                 holding(each, model_of(each).with_codec(coding.codec))
-                if each.__sklearn_is_fitted__()
+                if is_trained(each)
                 else each
                 for each in self.estimators_
             ]
@@ -372,11 +369,6 @@ class GenerativeBayesClassifier(Classifier):
         held_out = self._hold_out(own, streaming)
         own[held_out] = -1
         unknown = np.flatnonzero((own == len(self.classes_)) & (n_rounds > 0))
-        if not (call.resume or streaming):
-            prepare = partial(mixture.densities.prepare, mixture.models[0], own >= 0)
-            journal.run_to_completion(
-                partial(prepare, journal.for_stage("all classes"))
-            )
         untrained = replace(mixture)
         mixture.fit(own, journal)
 

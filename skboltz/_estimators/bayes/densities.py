@@ -13,13 +13,12 @@ from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._backend import Array, Backend
+from ..._backend import Array
 from ..._data.codecs.by_class import SharedCoding
 from ..._data.ordering import is_continuous
 from ..._data.ranges import value_range
-from ..._data.rows import Rows, blocks
+from ..._data.rows import blocks
 from ..._data.storage import Block, Matrix, map_parts
-from ..._evaluation.partition import LogPartition
 from ..._inference import run_lengths
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.density import Density
@@ -46,23 +45,19 @@ class Densities:
     """Any estimators whose ``score_samples`` is a log-density. They get X as it is."""
 
     input_range: Array | None = None
-    can_stop_half_way = False
 
     def __init__(self, X: Matrix, weight: Array | None, streaming: bool) -> None:
         value_range(X)
         self.table, self._weight, self.streaming = X, weight, streaming
 
-    def prepare(self, density: BaseEstimator, members: Array, journal: Journal) -> None:
-        """Learn from the rows of all classes, before a first fit."""
+    def started(
+        self, densities: list[BaseEstimator], codes: Array, journal: Journal
+    ) -> list[BaseEstimator]:
+        """Learn from all classes at once, before a first fit; that may be all of it."""
+        return densities
 
     def check(self, densities: Sequence[BaseEstimator]) -> None:
         """Warn if the table is in other units than the densities."""
-
-    def log_partition(
-        self, density: BaseEstimator, n_steps: int | None
-    ) -> LogPartition:
-        """Get what normalises `log_numerators`; see `Density.normalizer`."""
-        return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
 
     def fit(
         self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
@@ -79,12 +74,6 @@ class Densities:
             raise ValueError(f"{type(density).__name__} does not take sample_weight.")
         return density
 
-    def fit_together(
-        self, densities: list[BaseEstimator], codes: Array, journal: Journal
-    ) -> list[BaseEstimator] | None:
-        """Train all classes as one model, if they are to share one."""
-        return None
-
     def log_numerators(
         self, densities: Sequence[BaseEstimator], index: Array | slice
     ) -> Array:
@@ -99,20 +88,12 @@ class Densities:
 class BoltzmannDensities(Densities):
     """This package's estimators, which are used through their plain models."""
 
-    can_stop_half_way = True
-
     def __init__(self, coding: SharedCoding, streaming: bool) -> None:
         self._coding, self.table, self.streaming = coding, coding.rows.table, streaming
         self.input_range = None if coding.codec is None else coding.codec.input_range
 
     def check(self, densities: Sequence[BaseEstimator]) -> None:
         self._coding.check([model_of(each).codec for each in densities])
-
-    def log_partition(
-        self, density: BaseEstimator, n_steps: int | None
-    ) -> LogPartition:
-        model: Density = model_of(density)
-        return model.normalizer(n_steps)
 
     def fit(
         self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
@@ -166,11 +147,16 @@ class DefaultRBMs(BoltzmannDensities):
     def _is_continuous(self) -> bool:
         return is_continuous(self._coding.rows)
 
-    def prepare(self, density: BaseEstimator, members: Array, journal: Journal) -> None:
-        if isinstance(recipe := self._recipe(density), BinaryClassRecipe):
-            job = self._job(density, None, members, journal)
+    def started(
+        self, densities: list[BaseEstimator], codes: Array, journal: Journal
+    ) -> list[BaseEstimator]:
+        """The common start has seen no label, so the folds of EM share it."""
+        recipe = self._recipe(densities[0])
+        if isinstance(recipe, BinaryClassRecipe) and self._common is None:
+            job = self._job(densities[0], None, codes >= 0, journal)
             stages = recipe.common_stages(Summary.of(job, None))
             self._common = run_as_part(stages, None, job).state
+        return densities
 
     def _recipe(self, density: BaseEstimator) -> Recipe:
         fields = vars(recipe_of(density))
@@ -182,13 +168,13 @@ class DefaultRBMs(BoltzmannDensities):
 class DefaultForTables(BoltzmannDensities):
     """One `AutoregressiveRBM` that reads the label; see `_recipes.bayes`."""
 
-    def fit_together(
+    def started(
         self, densities: list[BaseEstimator], codes: Array, journal: Journal
-    ) -> list[BaseEstimator] | None:
-        is_new = not any(each.__sklearn_is_fitted__() for each in densities)
-        # A cluster's workers get no labels.
-        if self.streaming or not (is_new and self._coding.rows.storage.is_at_hand):
-            return None
+    ) -> list[BaseEstimator]:
+        if (
+            not self._coding.rows.storage.is_at_hand
+        ):  # Workers get no labels.
+            return densities
         labels = np.where(codes < len(densities), codes, -1)
         job = self._job(densities[0], None, labels >= 0, journal)
         job = replace(job, rows=replace(job.rows, labels=labels))
@@ -206,25 +192,6 @@ class DefaultForTables(BoltzmannDensities):
             return holding(density, replace(whole, state=state, stream=stream))
 
         return [of_class(*each) for each in enumerate(densities)]
-
-    def log_numerators(
-        self, densities: Sequence[BaseEstimator], index: Array | slice
-    ) -> Array:
-        """All classes read the same states, so each row is coded once."""
-        models: list[Autoregressive] = list(map(model_of, densities))
-        codec, ops = models[0].codec, Backend(np.float64)
-        coder = codec.coder(hides_differences=True)
-
-        def score(cells: Array) -> Array:
-            states, volumes = coder.states(cells), codec.log_volumes(Rows(cells, 0))
-            found = [x.chain(ops).log_likelihood(states, x.orders) for x in models]
-            scores: Array = np.transpose(found - volumes)
-            return scores
-
-        def on_table(table: Block) -> Array:
-            return Rows(table, table.shape[1]).apply(score, float, len(codec.owners))
-
-        return _score_rows(on_table, self.table, index)
 
     def _recipe(self, density: BaseEstimator) -> TableRecipe:
         return TableRecipe(**vars(recipe_of(density)))

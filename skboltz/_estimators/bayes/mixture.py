@@ -38,7 +38,7 @@ class Mixture:
         return [self.models[code] for code in np.flatnonzero(self.prior)]
 
     def log_partitions(self, n_steps: int | None) -> Array:
-        return np.array([each.estimate for each in self._normalizers(n_steps)])
+        return np.array([_normalizer(each, n_steps).estimate for each in self.in_use])
 
     def normalize(self, n_steps: int | None) -> None:
         """Fill the models' caches, so that predicting need not."""
@@ -54,7 +54,7 @@ class Mixture:
         index = np.sort(rows[:_N_JUDGED_ROWS])
         for n_steps in run_lengths.DEFAULT.annealing[:2]:
             self.normalize(n_steps)
-            found = self._normalizers(n_steps)
+            found = [_normalizer(each, n_steps) for each in self.in_use]
             errors = np.array([each.stderr + doubt(each) / 2 for each in found])
             if not errors.any():
                 break
@@ -67,7 +67,7 @@ class Mixture:
     @cached_property
     def is_exact(self) -> bool:
         n_steps = run_lengths.DEFAULT.shortest_annealing
-        return self.densities.log_partition(self.in_use[0], n_steps).method == "exact"
+        return _normalizer(self.in_use[0], n_steps).method == "exact"
 
     def joint(self, index: Array | slice, log_z: Array | float) -> Array:
         """Compute log p(x, y) for some rows."""
@@ -91,12 +91,12 @@ class Mixture:
 
     def fit(self, codes: Array, journal: Journal, is_round: bool = False) -> None:
         """Train each class on the rows that have its code, if there are any."""
-        stage = journal.for_stage("all classes")
-        together = partial(self.densities.fit_together, self.models, codes, stage)
-        if models := journal.run_to_completion(together):
-            self.models = models
-            return
         fitted: dict[int, BaseEstimator] = {}
+        if not (self.densities.streaming or any(map(is_trained, self.models))):
+            stage = journal.for_stage("all classes")
+            start = partial(self.densities.started, self.models, codes, stage)
+            models = enumerate(journal.run_to_completion(start))
+            fitted = {code: each for code, each in models if is_trained(each)}
 
         def fit_the_rest() -> dict[int, BaseEstimator]:
             tasks = (
@@ -116,14 +116,16 @@ class Mixture:
             returned = dict(run(tasks))
             return fitted | returned
 
-        if self.densities.can_stop_half_way:
+        if isinstance(self.models[0], DensityModel):  # It can stop half way.
             found = journal.run_to_completion(fit_the_rest)
         else:
             found = fit_the_rest()
         self.models = [found.get(*each) for each in enumerate(self.models)]
 
-    def _normalizers(self, n_steps: int | None) -> list[LogPartition]:
-        return [self.densities.log_partition(each, n_steps) for each in self.in_use]
+
+def is_trained(density: BaseEstimator) -> bool:
+    """Say whether it is one of this package's models, and fitted."""
+    return isinstance(density, DensityModel) and density.__sklearn_is_fitted__()
 
 
 def warn_of_misfits(
@@ -133,8 +135,7 @@ def warn_of_misfits(
     misfits = {
         str(labels[code]): misfit
         for code in np.flatnonzero(used).tolist()
-        if isinstance(models[code], DensityModel)
-        and (misfit := model_of(models[code]).misfit())
+        if is_trained(models[code]) and (misfit := model_of(models[code]).misfit())
     }
     if misfits:
         first, *others = misfits
@@ -160,8 +161,16 @@ def _fit_class(
     return code, fitted[code]
 
 
+def _normalizer(density: BaseEstimator, n_steps: int | None) -> LogPartition:
+    """Get what normalises `Densities.log_numerators`; see `Density.normalizer`."""
+    if not is_trained(density):
+        return LogPartition(0.0, 0.0, np.inf, "exact", 0.0, 0)
+    found: LogPartition = model_of(density).normalizer(n_steps)
+    return found
+
+
 def _normalized(density: BaseEstimator, n_steps: int | None) -> BaseEstimator:
-    if isinstance(density, DensityModel) and density.__sklearn_is_fitted__():
+    if is_trained(density):
         model_of(density).normalizer(n_steps)
         model_of(density).misfit()
     return density
