@@ -119,3 +119,20 @@ def test_several_conditions_are_weighed_together():
     drawn = chain.drawn(blank, order, rng, np.zeros(8), np.log(shares))
     found = (drawn[:, None] == states).all(axis=2).mean(axis=0)
     assert_allclose(found, wanted / wanted.sum(), atol=0.025)
+
+
+def test_a_class_has_the_networks_with_its_label_fixed():
+    rng, ops = np.random.default_rng(0), Backend(np.float64)
+    whole = networks_of(4, 3).with_label(3, rng)
+    whole = replace(whole, gates=rng.normal(1, 0.5, whole.gates.shape))
+    states = Chain(ops, whole, UNITS).states_of(ROWS)
+    for label, own in enumerate(whole.by_class()):
+        labelled = np.c_[states, np.full(len(states), label)]
+        for column in range(3):
+            outputs = [
+                each.member(column).forward(
+                    ops, each.inputs(x)[:, each.sources[column]]
+                )
+                for each, x in [(own, states), (whole, labelled)]
+            ]
+            assert_allclose(outputs[0][-1], outputs[1][-1], atol=1e-6)

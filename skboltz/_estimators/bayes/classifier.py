@@ -336,7 +336,7 @@ class GenerativeBayesClassifier(Classifier):
     def _start(self, call: Call, codes: Array) -> None:
         X, weight, n_classes = call.X, call.weight, len(self.classes_)
         n_rows = None if call.streaming else len(codes)
-        n_labelled = None if call.streaming else np.count_nonzero(codes < n_classes)
+        n_labelled = None if call.streaming else int(np.sum(codes < n_classes))
         if self.estimator is not None:
             template = check_density(self.estimator)
         elif (kind := choose_visible(X, weight)).reads_tables:

@@ -171,16 +171,14 @@ class DefaultForTables(BoltzmannDensities):
     def started(
         self, densities: list[BaseEstimator], codes: Array, journal: Journal
     ) -> list[BaseEstimator]:
-        if (
-            not self._coding.rows.storage.is_at_hand
-        ):  # Workers get no labels.
+        if not self._coding.rows.storage.is_at_hand:  # Workers get no labels.
             return densities
         labels = np.where(codes < len(densities), codes, -1)
         job = self._job(densities[0], None, labels >= 0, journal)
         job = replace(job, rows=replace(job.rows, labels=labels))
         stages = self._recipe(densities[0]).shared_stages(job, len(densities))
         whole: Autoregressive = run_as_part(stages, None, job)
-        stack = whole.network.stack.converted(np.float64)
+        stack = whole.network.stack.converted(lambda each: each.astype(float))
         networks = whole.network.with_stack(stack).by_class()
 
         def of_class(code: int, density: BaseEstimator) -> BaseEstimator:
