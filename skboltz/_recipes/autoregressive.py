@@ -82,6 +82,7 @@ class AutoregressiveRecipe(Recipe):
             options=options,
             sizes=self.sizes or plan.sizes,
             n_inputs=plan.n_inputs,
+            n_waves=plan.n_inputs // 4,
             ordered_share=self.ordered_share,
         )
         return [stage]

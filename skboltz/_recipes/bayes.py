@@ -47,9 +47,9 @@ _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
 # On few rows, a table's networks would learn chance differences between the classes,
 # and no rows can be spared to stop them.
 _FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
-# Bayes' rule needs only the likelihood. The rest of a batch serves ``given``.
-_ORDERED_SHARE = 0.75
-_LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 4, 32
+# Networks that read numbers finely find chance differences too, and grow too sure.
+_N_WAVES = 3
+_LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 8, 32
 
 
 def n_bins(n_labelled: int | None) -> int:
@@ -80,7 +80,7 @@ class TableRecipe(AutoregressiveRecipe):
                 schedule="linear",
             )
             stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
-        return [replace(stage, ordered_share=_ORDERED_SHARE)]
+        return [replace(stage, n_waves=_N_WAVES)]
 
     def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
         (stage,) = self.stages_for(job, None)

@@ -19,6 +19,7 @@ def started(
     codec: Mixed,
     states: Array,
     n_inputs: int,
+    n_waves: int,
     sizes: Sequence[int],
     rng: np.random.Generator,
 ) -> ColumnNetworks:
@@ -33,7 +34,6 @@ def started(
     counts = [len(each.parts) for each in codec.columns]
     is_late[: sum(counts)] = np.repeat(is_number[np.cumsum(counts) - counts], counts)
     order = np.argsort(is_late, kind="stable")
-    n_waves = n_inputs // 4
     codes = [input_code(each, n_waves).astype(np.float32) for each in columns]
     # A network may do without all of a number's waves but the first.
     n_fine = is_number * np.array([min(n_waves, x.n_values - 1) - 1 for x in columns])

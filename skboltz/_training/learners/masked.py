@@ -49,7 +49,9 @@ class MaskedUpdate(Learner):
     ) -> None:
         networks, size = state.network, options.batch_size
         self.ops, self._options = ops, options
-        opens = np.isin(np.arange(networks.edges[-1] + 1), networks.edges)
+        # Any label's inputs come after the columns', and are never hidden.
+        width = max(networks.edges[len(networks.sources)], 1)
+        opens = np.isin(np.arange(width), networks.edges)
         self._groups = Groups(opens, np.zeros(len(opens), np.int64))
 
         # A mixture of several orders is learned by the random subsets.

@@ -39,6 +39,8 @@ class TrainMasked(Stage):
     # How many inputs a network reads, and the share of rows that it sees in the order.
     n_inputs: int
     ordered_share: float
+    # The most waves by which it reads one number.
+    n_waves: int
 
     def run(self, before: Autoregressive | None, job: Job) -> Autoregressive:
         options, rows = self.options, self._states(job)
@@ -93,7 +95,8 @@ class TrainMasked(Stage):
     def _start(self, job: Job, sample: Array) -> Progress[ColumnNetworks]:
         codec, seed = cast(Mixed, job.codec), draw_seed(job.rng)
         rng = np.random.default_rng(seed)
-        return Progress(started(codec, sample, self.n_inputs, self.sizes, rng), seed)
+        shape = self.n_inputs, self.n_waves, self.sizes
+        return Progress(started(codec, sample, *shape, rng), seed)
 
 
 @dataclass(frozen=True, kw_only=True)

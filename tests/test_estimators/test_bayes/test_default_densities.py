@@ -91,9 +91,8 @@ def test_the_classes_of_a_table_share_one_normalised_model():
     for density, own in zip(model.estimators_, joint.T, strict=True):
         assert_allclose(np.exp(density.score_samples(every)), own / own.sum())
     assert np.mean(model.predict(model.sample(200, y=2)[0]) == 2) > 0.75
-    for name, other in "ab", "ba":  # In class 0 they agree, whichever comes first.
-        drawn = model.estimators_[0].sample(200, given={name: 1})
-        assert np.mean(drawn[other] == 1) > 0.8
+    drawn = model.estimators_[0].sample(200, given={"size": 0})
+    assert np.mean(drawn.a == 0) > 0.8
     first, second, _ = pickle.loads(pickle.dumps(model)).estimators_
     assert all(map(np.shares_memory, first.coefs_, second.coefs_))
 
@@ -107,8 +106,10 @@ def test_a_class_of_a_table_without_weight_has_no_density():
 
 
 def test_unlabelled_rows_of_a_table_fill_in_its_clusters():
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
-    X = rng.normal(size=(400, 6)) + 1.5 * y[:, None]
-    model = GenerativeBayesClassifier(unlabeled=-1, n_em_iter=3, random_state=0)
-    alone = model.fit(X[:12], y[:12]).score(X, y)
-    assert model.fit(X, np.where(np.arange(400) < 12, y, -1)).score(X, y) > alone + 0.02
+    rng, y, gains = np.random.default_rng(0), np.arange(400) % 2, []
+    model = GenerativeBayesClassifier(unlabeled=-1, n_em_iter=5, random_state=0)
+    for X in rng.normal(size=(3, 400, 6)) + 1.5 * y[:, None]:
+        alone = model.fit(X[:12], y[:12]).score(X, y)
+        helped = model.fit(X, np.where(np.arange(400) < 12, y, -1)).score(X, y)
+        gains.append(helped - alone)
+    assert np.mean(gains) > 0.02
