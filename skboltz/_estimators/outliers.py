@@ -35,7 +35,7 @@ from .common.validation import check_table
 from .density.autoregressive_rbm import AutoregressiveRBM
 from .density.base import DensityModel
 
-# So many training rows give a fold's limits and neighbourhoods, and its median.
+# So many training rows give a fold's marginals and neighbourhoods, and its median.
 _N_SAMPLED = 8192, 256
 # So many give the threshold. By default, cells are listed from these odds of an error.
 _N_RANKED, _LISTED_ODDS = 20_000, 100
@@ -273,7 +273,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
         terms = Detector(coding, folds, Blend()).terms(X, index)
-        blend = Blend.learn(terms) if folds[0].limits else Blend()
+        blend = Blend.learn(terms) if folds[0].marginals else Blend()
         self._blend = list(blend)
         self.offset_ = threshold(blend.scores(terms), weight[index], share)
 

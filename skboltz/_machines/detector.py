@@ -14,7 +14,7 @@ from .._data.rows import Rows, blocks
 from .._data.storage import Matrix
 from .autoregressive import Autoregressive
 from .density import Density
-from .limits import Limits
+from .marginals import Marginals
 from .neighbourhoods import Neighbourhoods
 from .surprise import oddness, surprise
 
@@ -36,31 +36,34 @@ class Fold(NamedTuple):
     model: Density
     # The first term of a typical row.
     centre: float
-    limits: Limits | None = None
+    marginals: Marginals | None = None
     neighbourhoods: Neighbourhoods | None = None
 
     @classmethod
     def learn(cls, model: Density, cells: Array, few_cells: Array) -> Self:
         fold = cls(model, 0.0)
         if isinstance(model, Autoregressive):
-            limits = Limits.learn(model.codec, cells)
+            marginals = Marginals.learn(model.codec, cells)
             fold = cls(
-                model, 0.0, limits, Neighbourhoods.learn(model.codec, limits, cells)
+                model,
+                0.0,
+                marginals,
+                Neighbourhoods.learn(model.codec, marginals, cells),
             )
         return fold._replace(centre=float(np.median(fold.terms(few_cells)[:, 0])))
 
     @classmethod
     def loaded(cls, model: Density, centre: float, saved: list[list[Any]]) -> Self:
-        kinds = zip((Limits, Neighbourhoods), saved, strict=False)
+        kinds = zip((Marginals, Neighbourhoods), saved, strict=False)
         return cls(model, centre, *(kind(*fields) for kind, fields in kinds))
 
     def saved(self) -> list[list[Any]]:
-        return [list(each) for each in (self.limits, self.neighbourhoods) if each]
+        return [list(each) for each in (self.marginals, self.neighbourhoods) if each]
 
     def terms(self, cells: Array) -> Array:
         """Get the two columns of `oddness`, and then the two distances."""
         terms = np.zeros((len(cells), 4))
-        terms[:, :2] = oddness(self.model, cells, self.limits) - [self.centre, 0]
+        terms[:, :2] = oddness(self.model, cells, self.marginals) - [self.centre, 0]
         if self.neighbourhoods and isinstance(self.model, Autoregressive):
             for part in blocks(len(cells), max(self.neighbourhoods.means[0].shape)):
                 terms[part, 2:] = self.neighbourhoods.distances(
@@ -107,7 +110,7 @@ class Detector:
         found = np.zeros((2, *X.shape))
         for fold, rows, cells in self._by_fold(X, np.arange(X.shape[0])):
             found[0, rows], expected = surprise(
-                fold.model, cells, fold.limits, self.coding
+                fold.model, cells, fold.marginals, self.coding
             )
             found[1, rows] = self.coding.translated(expected, fold.model.codec)
         return found

@@ -14,7 +14,7 @@ from .._data.codecs import Mixed
 from .._data.containers.fields import WORD
 from .._data.tables.categories import Categories
 from .._data.tables.numbers import Numbers
-from .limits import Limits
+from .marginals import Marginals
 
 # So many neighbourhoods have a few rows, and so many have a share of all.
 _N_SMALL, _FEW_ROWS, _N_LARGE, _SHARE = 512, 5, 64, 0.3
@@ -34,14 +34,14 @@ class Neighbourhoods(NamedTuple):
     variances: list[Array]
 
     @classmethod
-    def learn(cls, codec: Mixed, limits: Limits, cells: Array) -> Self:
+    def learn(cls, codec: Mixed, marginals: Marginals, cells: Array) -> Self:
         """Dates and counters do not count, since the latest rows lie at their edge."""
         is_number = np.array([isinstance(each, Numbers) for each in codec.columns])
         numbers = np.flatnonzero(
-            is_number & np.isfinite(limits.low) & np.isinf(limits.horizon)
+            is_number & np.isfinite(marginals.low) & np.isinf(marginals.horizon)
         )
         values = _numbers(numbers, cells)
-        low, high, least = (np.take(each, numbers) for each in limits[:3])
+        low, high, least = (np.take(each, numbers) for each in marginals[:3])
         scales = np.nanstd(values.clip(2 * low - high, 2 * high - low), axis=0)
         found = cls(
             numbers, np.nanmedian(values, axis=0), np.maximum(scales, least), [], []

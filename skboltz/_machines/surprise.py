@@ -17,7 +17,7 @@ from .._data.tables.numbers import Numbers, tail_cost
 from .._model.column_networks import OPEN
 from .autoregressive import Autoregressive
 from .density import Density
-from .limits import Limits
+from .marginals import Marginals
 
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
 ODDEST_WEIGHT = 3
@@ -34,26 +34,26 @@ class _Cells(NamedTuple):
     expected: Array
 
 
-def oddness(model: Density, cells: Array, limits: Limits | None) -> Array:
+def oddness(model: Density, cells: Array, marginals: Marginals | None) -> Array:
     """Score rows of cells in two ways, each up to a constant.
 
     The first is by the density. The second is the log-odds that one cell is an error,
     and is 0 unless the model is autoregressive.
     """
     if isinstance(model, Autoregressive):
-        return _by_chain_rule(model, cells, limits).oddness
+        return _by_chain_rule(model, cells, marginals).oddness
     return np.outer(model.log_density(_coded(model, cells), 0.0), [-1, 0])
 
 
 def surprise(
-    model: Density, cells: Array, limits: Limits | None, coding: Mixed
+    model: Density, cells: Array, marginals: Marginals | None, coding: Mixed
 ) -> tuple[Array, Array]:
     """Get each cell's surprise in nats, and the cell that was expected there.
 
     A model of plain numbers tries values of ``coding``.
     """
     if isinstance(model, Autoregressive):
-        return _by_chain_rule(model, cells, limits, explains=True)[1:]
+        return _by_chain_rule(model, cells, marginals, explains=True)[1:]
     coding = model.codec if isinstance(model.codec, Mixed) else coding
     own = model.log_numerators(_coded(model, cells))
     surprises, expected = np.zeros(cells.shape), np.full(cells.shape, np.nan)
@@ -98,10 +98,10 @@ def log_errors(part: Column) -> Array:
     return logs
 
 
-def far_states(codec: Mixed, limits: Limits) -> list[Array]:
+def far_states(codec: Mixed, marginals: Marginals) -> list[Array]:
     """Mark each group's bins outside the bulk: a row of codes, a row of others."""
     found: list[Array] = []
-    ends = np.broadcast_arrays(limits.low, limits.high, codec.input_range[0])[:2]
+    ends = np.broadcast_arrays(marginals.low, marginals.high, codec.input_range[0])[:2]
     for column, low, high in zip(codec.columns, *ends, strict=True):
         found += [np.zeros((2, len(each.shares)), bool) for each in column.parts]
         if isinstance(column, Numbers):
@@ -122,25 +122,28 @@ def layout(codec: Mixed) -> tuple[Array, Array, Array]:
 
 
 def _by_chain_rule(
-    model: Autoregressive, cells: Array, learned: Limits | None, explains: bool = False
+    model: Autoregressive,
+    cells: Array,
+    learned: Marginals | None,
+    explains: bool = False,
 ) -> _Cells:
     """Add minus a row's log-density and the excess surprise of its oddest cell."""
     codec, chain = model.codec, model.chain(Backend(np.float64))
-    limits = learned or Limits()
+    marginals = learned or Marginals()
     parts, (columns, is_first, tells_time) = codec.parts, layout(codec)
     widths, errors = [x.log_widths for x in parts], list(map(log_errors, parts))
-    are_far, unheard_of = far_states(codec, limits), math.log(model.n_rows + 1)
+    are_far, unheard_of = far_states(codec, marginals), math.log(model.n_rows + 1)
 
     def on_block(cells: Array) -> _Cells:
         values = [each for _, each in Coder(codec.columns).by_part(cells)]
         states = np.column_stack(
             [x.states(v) for x, v in zip(parts, values, strict=True)]
         )
-        is_later = limits.are_later(cells)[:, columns] & tells_time
+        is_later = marginals.are_later(cells)[:, columns] & tells_time
         states[is_later] = OPEN
         are_values = (states != OPEN) & (states < [each.n_used for each in parts])
-        beyond = limits.distances(cells)[:, columns] * (are_values & is_first)
-        fractions = limits.fraction_costs(cells)[:, columns]
+        beyond = marginals.distances(cells)[:, columns] * (are_values & is_first)
+        fractions = marginals.fraction_costs(cells)[:, columns]
         total = -chain.log_likelihood(states, model.orders[:N_ORDERS])
         surprises, excesses, odds = np.zeros((3, *states.shape))
         means, rows = [], np.arange(len(cells))

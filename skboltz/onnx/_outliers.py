@@ -18,7 +18,7 @@ from .._data.tables.numbers import TAIL_POWER, TAIL_SCALE, Numbers
 from .._machines.autoregressive import Autoregressive
 from .._machines.density import EnergyBased
 from .._machines.detector import Detector, Fold
-from .._machines.limits import ROUNDING, Limits
+from .._machines.marginals import ROUNDING, Marginals
 from .._machines.neighbourhoods import (
     CATEGORY_SCALE,
     LEAST_VARIANCE,
@@ -68,7 +68,7 @@ def outlier_scores(detector: Detector, inputs: Inputs) -> Tensor:
 def _terms(fold: Fold, X: Tensor) -> Tensor:
     model, codec = fold.model, fold.model.codec
     if isinstance(model, Autoregressive):
-        found = _by_chain_rule(model, fold.limits or Limits(), X)
+        found = _by_chain_rule(model, fold.marginals or Marginals(), X)
         around = fold.neighbourhoods
         found = hstack([found, _apart(around, model.codec, X) if around else 0 * found])
     elif codec.reads_tables:
@@ -105,19 +105,19 @@ def _apart(around: Neighbourhoods, codec: Mixed, X: Tensor) -> Tensor:
     return log(squares + LEAST_VARIANCE) / 2
 
 
-def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
+def _by_chain_rule(model: Autoregressive, marginals: Marginals, X: Tensor) -> Tensor:
     """As in `surprise`. A loop asks the network about each group."""
     chain, parts, cells = Chain(model), model.codec.parts, by_part(model.codec, X)
     columns, is_first, tells_time = layout(model.codec)
-    is_later = (X - limits.high > 0) & (X - limits.horizon <= 0)
+    is_later = (X - marginals.high > 0) & (X - marginals.horizon <= 0)
     is_later = is_later.take(columns) & tells_time
     states = where(is_later, float(UNKNOWN), states_of(model.codec, cells))
     is_value = (states >= 0) & (states < [each.n_used for each in parts])
-    beyond = where(is_value & is_first, _distances(limits, X).take(columns), 0.0)
+    beyond = where(is_value & is_first, _distances(marginals, X).take(columns), 0.0)
     witnesses = where(beyond > 1, float(UNKNOWN), states)
     widths = padded([each.log_widths for each in parts], 0)
     errors = padded(list(map(log_errors, parts)), 0)
-    are_far = padded([each[1] for each in far_states(model.codec, limits)], 0)
+    are_far = padded([each[1] for each in far_states(model.codec, marginals)], 0)
 
     def step(group: Tensor, *carried: Tensor) -> list[Tensor]:
         cells, states, witnesses, inputs, *before = carried
@@ -138,7 +138,7 @@ def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
     logs, width, error, usual, explained, remote = repeat(len(parts), step, *start)[4:]
     far = remote.at_least((1 - 2 * explained) * _tail_cost(beyond))
     unknown = (states.equals(UNKNOWN) & ~is_later).cast(DOUBLE)
-    within = where(is_value, far + _fraction_costs(limits, X).take(columns), 0.0)
+    within = where(is_value, far + _fraction_costs(marginals, X).take(columns), 0.0)
     within += unknown * math.log(model.n_rows + 1)
     spread = where(is_value, width, usual)
     total = (within + where(is_later, 0.0, spread)).sum()
@@ -147,16 +147,16 @@ def _by_chain_rule(model: Autoregressive, limits: Limits, X: Tensor) -> Tensor:
     return hstack([total, logsumexp(within - logs + error)])
 
 
-def _distances(limits: Limits, X: Tensor) -> Tensor:
-    outside = (limits.low - X).at_least(X - limits.high).at_least(0)
-    is_exempt = is_nan(X) | (abs(X - limits.mode) <= ROUNDING * abs(X))
-    return where(is_exempt, 0.0, outside / limits.scale)
+def _distances(marginals: Marginals, X: Tensor) -> Tensor:
+    outside = (marginals.low - X).at_least(X - marginals.high).at_least(0)
+    is_exempt = is_nan(X) | (abs(X - marginals.mode) <= ROUNDING * abs(X))
+    return where(is_exempt, 0.0, outside / marginals.scale)
 
 
-def _fraction_costs(limits: Limits, X: Tensor) -> Tensor:
-    values = X * limits.power
+def _fraction_costs(marginals: Marginals, X: Tensor) -> Tensor:
+    values = X * marginals.power
     is_fraction = abs(values - values.round()) > ROUNDING * (1 + abs(values))
-    return is_fraction.cast(DOUBLE) * limits.fraction_cost
+    return is_fraction.cast(DOUBLE) * marginals.fraction_cost
 
 
 def _tail_cost(deviations: Tensor) -> Tensor:

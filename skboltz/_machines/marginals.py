@@ -26,7 +26,7 @@ _HORIZON, _YEAR = 2, 365 * DAY
 ROUNDING = 2e-7
 
 
-class Limits(NamedTuple):
+class Marginals(NamedTuple):
     """Each field has a value for each column. By default nothing is beyond them."""
 
     # The ends of the bulk and its standard deviation, and a value that most rows have.
@@ -45,7 +45,7 @@ class Limits(NamedTuple):
         """Measure rows of cells, which are in the order of the table."""
         kinds = [each.kind for each in codec.fields]
         clocks = np.c_[np.arange(len(cells)), cells[:, np.equal(kinds, "date")]]
-        found: list[Limits] = [cls()] * len(kinds)
+        found: list[Marginals] = [cls()] * len(kinds)
         for place, column in enumerate(codec.columns):
             own = column.parts[0].without_words(cells[:, place])
             if isinstance(column.parts[0], Numbers) and not np.isnan(own).all():
@@ -66,7 +66,7 @@ class Limits(NamedTuple):
         return np.where(_are_whole(cells * self.power), 0, self.fraction_cost)
 
 
-def _of_column(cells: Array, kind: str, clocks: Array) -> Limits:
+def _of_column(cells: Array, kind: str, clocks: Array) -> Marginals:
     known = np.sort(cells[~np.isnan(cells)])
     middle = known[len(known) // 2]
     mode = middle if np.mean(known == middle) > 0.5 else math.nan
@@ -81,7 +81,7 @@ def _of_column(cells: Array, kind: str, clocks: Array) -> Limits:
     scale = usual.std() if low < high else abs(low) / 1000 or ROUNDING
     low, high = low - ROUNDING * abs(low), high + ROUNDING * abs(high)
     decimals = _decimals(known) if kind == "number" else ()
-    return Limits(low, high, scale, mode, horizon, *decimals)
+    return Marginals(low, high, scale, mode, horizon, *decimals)
 
 
 def _ends_of_bulk(ordered: Array) -> tuple[float, float]:
