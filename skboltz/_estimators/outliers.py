@@ -273,9 +273,13 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
         terms = Detector(coding, folds, Blend()).terms(X, index)
-        blend = Blend.learn(terms) if folds[0].marginals else Blend()
+        blend = (
+            Blend.learn(terms, weight[index], X.shape[1])
+            if folds[0].marginals
+            else Blend()
+        )
         self._blend = list(blend)
-        self.offset_ = threshold(blend.scores(terms), weight[index], share)
+        self.offset_ = threshold(terms, blend.scores(terms), weight[index], share)
 
     def _share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":

@@ -18,16 +18,16 @@ from .marginals import Marginals
 from .neighbourhoods import Neighbourhoods
 from .surprise import oddness, surprise
 
-# A row is odd if it lies where rows are sparse, has a cell that looks wrong, or is in a
-# far group. Each has a sum of the four `Fold.terms`, in their own spreads, and a level.
-_SLOPES = np.array([[1, 0, 0], [0, 1, 0], [0.8, 0.3, -0.5], [0, 0, 3.5]])
-_LEVELS = np.array([0, 0, -2])
-# A cell that is surely wrong outranks those, so its odds count in nats as well.
-_SURE_SLOPES, _SURE_LEVEL = np.array([0, 4, 0, 0]), -6
+# A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
+# far group, or has a cell that is surely wrong. Each has a column of slopes and a
+# level, for the four `Fold.terms` in their own spreads.
+_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 2.5], [0.8, 0.3, -0.5, 0], [0, 0, 3.5, 0]])
+_LEVELS = np.array([0, 0, -2, -8])
 # Most rows may be alike, so each term has a least spread.
-_LEAST_SPREADS = np.array([2, 0.35, 0.04, 0.04])
-# A spread is measured at this share from each end. "auto" flags from so many spreads.
-_TAIL, _FENCE = 0.2, 5
+_LEAST_SPREADS, _LEAST_SCORE_SPREAD = np.array([2, 0.35, 0.04, 0.04]), 1.5
+# A spread is measured at this share from the top, without the rows whose second term is
+# so far above the median. "auto" flags the rows from so many spreads on.
+_TAIL, _SURE_NATS, _FENCE = 0.2, 12, 6
 
 
 class Fold(NamedTuple):
@@ -79,13 +79,16 @@ class Blend(NamedTuple):
     levels: Array = np.zeros(1)
 
     @classmethod
-    def learn(cls, terms: Array) -> Self:
+    def learn(cls, terms: Array, weight: Array, n_columns: int) -> Self:
         """Measure the terms of the training rows, so that a typical score is near 0."""
-        quantiles = np.quantile(terms, [_TAIL, 0.5, 1 - _TAIL], axis=0)
-        spreads = np.maximum(_spread(*quantiles), _LEAST_SPREADS)
-        slopes = np.c_[_SLOPES / spreads[:, None], _SURE_SLOPES]
-        levels = np.r_[_LEVELS, _SURE_LEVEL]
-        return cls(slopes, levels - logsumexp(levels) - quantiles[1] @ slopes)
+        middles, spreads = _usual(terms, terms, weight)
+        spreads = np.maximum(spreads, _LEAST_SPREADS)
+        # Rows that have many copies are far nearer to those than other rows are.
+        spreads[2] = max(spreads[2], terms[:, 2].std())
+        # A distance along one or two columns varies much by chance.
+        spreads[3] = max(spreads[3], 0.45 / n_columns)
+        slopes = _SLOPES / spreads[:, None]
+        return cls(slopes, _LEVELS - logsumexp(_LEVELS) - middles @ slopes)
 
     def scores(self, terms: Array) -> Array:
         scores: Array = -logsumexp(terms @ self.slopes + self.levels, axis=1)
@@ -125,23 +128,25 @@ class Detector:
                 yield fold, places[part], cells.read(index[places[part]], np.float64)
 
 
-def threshold(scores: Array, weight: Array, share: float | None) -> float:
+def threshold(terms: Array, scores: Array, weight: Array, share: float | None) -> float:
     """Find the score under which that share of the rows lies, or else the far tail."""
+    middle, spread = _usual(-scores, terms, weight)
+    if share is None:
+        return float(-middle - _FENCE * np.maximum(spread, _LEAST_SCORE_SPREAD))
     values, codes = np.unique(scores, return_inverse=True)
     below = np.r_[0, np.bincount(codes, weight).cumsum()] / weight.sum()
-    quantiles = values[np.searchsorted(below[1:], [1 - _TAIL, 0.5, _TAIL])]
-    middle = quantiles[1]
-    if share is None:
-        return float(middle - _FENCE * np.maximum(_spread(*-quantiles), 1.5))
-    # Rows that tie are flagged together: if that is nearer the share, or they are odd.
+    # Rows that tie are flagged together: if they are odd, or that is nearer the share.
     last = np.searchsorted(below[1:], share * (1 - 1e-9))
-    is_odd = values[last] < middle - 1 and below[last + 1] < _TAIL
+    is_odd = values[last] < -middle - 1 and below[last + 1] < _TAIL
     is_flagged = is_odd or below[last : last + 2].mean() <= share
     cut = min(last + is_flagged, len(values) - 1)
     return float(values[max(cut - 1, 0) : cut + 1].mean() - 1e-6 * (not cut))
 
 
-def _spread(low: Array, middle: Array, high: Array) -> Array:
-    """Get a deviation from the upper quantile, unless outliers have reached that."""
-    spread: Array = np.minimum(high - middle, 4 * (middle - low)) / -ndtri(_TAIL)
-    return spread
+def _usual(values: Array, terms: Array, weight: Array) -> tuple[Array, Array]:
+    """Get the median and the upper deviation, in the rows with no surely wrong cell."""
+    weight = weight * (terms[:, 1] <= np.median(terms[:, 1]) + _SURE_NATS)
+    middle, high = np.quantile(
+        values, [0.5, 1 - _TAIL], axis=0, weights=weight, method="inverted_cdf"
+    )
+    return middle, (high - middle) / -ndtri(_TAIL)

@@ -89,10 +89,14 @@ def _ends_of_bulk(ordered: Array) -> tuple[float, float]:
     low, high = histogram(ordered, np.ones(len(ordered)), n_bins=1).core
     kept = ordered[abs(ordered - (low + high) / 2) <= 1.5 * (high - low)]
     kept = kept if low < high else ordered
+    counts = np.unique(kept, return_counts=True)[1]
     n_outer = int(_SMALL_SHARE * len(kept)) * (len(kept) >= FEWEST_VALUES)
+    if len(counts) >= FEWEST_VALUES:  # A code such as 0 or -1 may be near, yet common.
+        n_outer = max([n_outer, *(x for x in counts[[0, -1]] if x < len(kept) / 3)])
     # Between levels such as 1, 2 and 3, nothing is missing.
     step = np.diff(kept[n_outer : len(kept) - n_outer]).max(initial=0)
-    ends = bulk(kept[:, None], n_outer * (step > 0), _APART, 2 * step / _APART)
+    apart = max(_APART, 5 / math.sqrt(len(kept)))  # Few values lie apart by chance.
+    ends = bulk(kept[:, None], n_outer * (step > 0), apart, 2 * step / apart)
     return max(ends[0, 0], kept[0]), min(ends[1, 0], kept[-1])
 
 

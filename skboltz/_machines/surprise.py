@@ -148,8 +148,8 @@ def _by_chain_rule(
         surprises, excesses, odds = np.zeros((3, *states.shape))
         means, rows = [], np.arange(len(cells))
         # A wild cell says nothing about the others, so two cannot vouch for each other.
-        witnesses = np.where(beyond > 1, OPEN, states)
-        for group, logs in enumerate(chain.given_the_rest(witnesses)):
+        trusted = np.where(beyond > 1, OPEN, states)
+        for group, logs in enumerate(chain.given_the_rest(trusted)):
             part, own, width = parts[group], states[:, group], widths[group]
             is_value, is_counted = are_values[:, group], ~is_later[:, group]
             chances = softmax(logs[:, : max(part.n_used, 1)], axis=1)

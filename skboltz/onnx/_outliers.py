@@ -114,13 +114,13 @@ def _by_chain_rule(model: Autoregressive, marginals: Marginals, X: Tensor) -> Te
     states = where(is_later, float(UNKNOWN), states_of(model.codec, cells))
     is_value = (states >= 0) & (states < [each.n_used for each in parts])
     beyond = where(is_value & is_first, _distances(marginals, X).take(columns), 0.0)
-    witnesses = where(beyond > 1, float(UNKNOWN), states)
+    trusted = where(beyond > 1, float(UNKNOWN), states)
     widths = padded([each.log_widths for each in parts], 0)
     errors = padded(list(map(log_errors, parts)), 0)
     are_far = padded([each[1] for each in far_states(model.codec, marginals)], 0)
 
     def step(group: Tensor, *carried: Tensor) -> list[Tensor]:
-        cells, states, witnesses, inputs, *before = carried
+        cells, states, trusted, inputs, *before = carried
         scores = chain.scores(inputs, group)
         chances, chosen = chain.of_values(scores, group), chain.chosen(states, group)
         found = (
@@ -132,9 +132,9 @@ def _by_chain_rule(model: Autoregressive, marginals: Marginals, X: Tensor) -> Te
             _remoteness(parts, cells, group),
         )
         placed = map(partial(where, is_own(group, len(parts))), found, before)
-        return [cells, states, witnesses, inputs, *placed]
+        return [cells, states, trusted, inputs, *placed]
 
-    start = cells, states, witnesses, chain.inputs(witnesses), *[0 * states] * 6
+    start = cells, states, trusted, chain.inputs(trusted), *[0 * states] * 6
     logs, width, error, usual, explained, remote = repeat(len(parts), step, *start)[4:]
     far = remote.at_least((1 - 2 * explained) * _tail_cost(beyond))
     unknown = (states.equals(UNKNOWN) & ~is_later).cast(DOUBLE)

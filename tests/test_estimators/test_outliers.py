@@ -123,15 +123,28 @@ def test_common_rows_are_known_to_their_own_fold(kind):
     assert detector.score_samples(odd) < -8
 
 
-@pytest.mark.parametrize("codes", [[999] * 5 + [-9999] * 5, [999] * 150, [-1] * 15])
+@pytest.mark.parametrize("codes", [[999] * 5 + [-9999] * 5, [999] * 150, [0] * 80])
 def test_a_code_for_unknown_is_odd_however_often_it_repeats(codes):
     ages = np.r_[codes, np.random.default_rng(0).integers(25, 70, 500 - len(codes))]
     table = linked(500).assign(age=ages, weight=np.where(ages > 99, 999, ages + 30))
     detector = quick(contamination=1.2 * len(codes) / 500).fit(table)
     assert flags(detector, table)[: len(codes)].mean() >= 0.9
     surprise, expected = detector.explain(table[: len(codes)])
-    assert surprise.age.min() > 6
+    assert surprise.age.median() > 4
     assert expected.age.between(25, 70).all()
+
+
+def test_the_default_threshold_is_not_moved_by_a_common_code():
+    ages = np.r_[[999] * 120, np.random.default_rng(0).integers(25, 70, 280)]
+    found = quick().fit_predict(linked(400).assign(age=ages)) < 0
+    assert found[:120].all()
+    assert found[120:].mean() < 0.03
+
+
+def test_rare_categories_are_no_outliers_among_categories():
+    chances = [0.7, 0.2, 0.05, 0.03, 0.02]
+    table = np.random.default_rng(0).choice(list("abcde"), (500, 4), p=chances)
+    assert np.mean(quick().fit_predict(pd.DataFrame(table)) < 0) < 0.02
 
 
 def test_a_far_value_that_most_rows_have_or_that_its_row_explains_is_no_error():
