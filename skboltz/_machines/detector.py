@@ -21,8 +21,8 @@ from .surprise import oddness, surprise
 # A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
 # far group, or has a cell that is surely wrong. Each has a column of slopes and a
 # level, for the four `Fold.terms` in their own spreads.
-_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 2.5], [0.8, 0.3, -0.5, 0], [0, 0, 3.5, 0]])
-_LEVELS = np.array([0, 0, -2, -8])
+_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 2.5], [0.8, 0.3, -0.75, 0], [0, 0, 4, 0]])
+_LEVELS = np.array([0, 0, -2.5, -8])
 # Most rows may be alike, so each term has a least spread.
 _LEAST_SPREADS, _LEAST_SCORE_SPREAD = np.array([2, 0.35, 0.04, 0.04]), 1.5
 # A spread is measured at this share from the top, without the rows whose second term is
@@ -31,11 +31,12 @@ _TAIL, _SURE_NATS, _FENCE = 0.2, 12, 6
 
 
 class Fold(NamedTuple):
-    """What was learned without one fold. Any density but the default kind is alone."""
+    """What was learned without one fold."""
 
     model: Density
     # The first term of a typical row.
     centre: float
+    # Only an autoregressive model has these.
     marginals: Marginals | None = None
     neighbourhoods: Neighbourhoods | None = None
 
@@ -44,12 +45,8 @@ class Fold(NamedTuple):
         fold = cls(model, 0.0)
         if isinstance(model, Autoregressive):
             marginals = Marginals.learn(model.codec, cells)
-            fold = cls(
-                model,
-                0.0,
-                marginals,
-                Neighbourhoods.learn(model.codec, marginals, cells),
-            )
+            around = Neighbourhoods.learn(model.codec, marginals, cells)
+            fold = cls(model, 0.0, marginals, around)
         return fold._replace(centre=float(np.median(fold.terms(few_cells)[:, 0])))
 
     @classmethod

@@ -101,11 +101,14 @@ def log_errors(part: Column) -> Array:
 def far_states(codec: Mixed, marginals: Marginals) -> list[Array]:
     """Mark each group's bins outside the bulk: a row of codes, a row of others."""
     found: list[Array] = []
-    ends = np.broadcast_arrays(marginals.low, marginals.high, codec.input_range[0])[:2]
-    for column, low, high in zip(codec.columns, *ends, strict=True):
+    fields = marginals.low, marginals.high, marginals.mode
+    for column, (low, high, mode, _) in zip(
+        codec.columns, np.broadcast(*fields, codec.spans), strict=True
+    ):
         found += [np.zeros((2, len(each.shares)), bool) for each in column.parts]
         if isinstance(column, Numbers):
             is_inside = (column.ends[:, 1] > low) & (column.ends[:, 0] < high)
+            is_inside |= column.spikes == mode
             is_far = ~np.logical_or.reduceat(is_inside, column.firsts)
             is_code = column.lone_spikes[1]
             found[-1][:, : len(is_far)] = is_far & [is_code, ~is_code]

@@ -29,5 +29,5 @@ def for_detecting(recipe: Recipe) -> Recipe:
     options = {k: v for k, v in recipe.codec_options.items() if k != "differences"}
     recipe = replace(recipe, codec_options=options)
     if isinstance(recipe, AutoregressiveRecipe):  # Cells matter more than the density.
-        return replace(recipe, ordered_share=0.25)
+        return replace(recipe, ordered_share=0)
     return recipe

@@ -157,7 +157,9 @@ def test_a_far_value_that_most_rows_have_or_that_its_row_explains_is_no_error():
         }
     )
     table.loc[1, "fee"] = 100
-    cells = quick().set_params(estimator__n_iter=100).fit(table).odd_cells(table)
+    detector = quick().set_params(estimator__n_iter=100).fit(table)
+    cells = detector.odd_cells(table)
+    assert detector.explain(table).expected.days.median() == 999
     assert (cells.row[0], cells.column[0]) == (1, "fee")
     assert set(cells.column) == {"fee"}
     assert not is_large[cells.row].any()
