@@ -96,6 +96,27 @@ def test_a_raw_table(estimator):
     assert_served_alike(model, later, **declared(model, later))
 
 
+@pytest.mark.parametrize("columns", [["day", "count", "age", "fee"], ["town", "size"]])
+def test_a_detector_of_codes_fractions_and_later_rows(columns):
+    rng, steps = np.random.default_rng(0), np.arange(260)
+    X = pd.DataFrame(
+        {
+            "day": pd.date_range("2020-01-01", periods=260, freq="4D"),
+            "count": steps // 2,
+            "age": np.where(steps % 9, rng.integers(20, 60, 260), 999.0),
+            "fee": rng.normal(np.where(steps % 12, 0, 30)),
+            "town": rng.choice(["Oslo", "Bern"], 260),
+            "size": rng.choice(["S", "M", "L"], 260),
+        }
+    )
+    X.loc[250:, "age"] += 0.5
+    model = RBMOutlierDetector(
+        AutoregressiveRBM(5, n_bins=16, n_iter=3), random_state=0
+    )
+    model, later = model.fit(X[columns][:200]), X[columns][180:]
+    assert_served_alike(model, later, **declared(model, later))
+
+
 @pytest.mark.parametrize("library", ["polars", "numpy"])
 def test_other_containers(library):
     model = MixedRBM(4, **QUICK).fit(X := of_many_types(library))

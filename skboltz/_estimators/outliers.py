@@ -17,14 +17,14 @@ from .._data.codecs import Mixed
 from .._data.containers.column_types import ColumnTypes
 from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
-from .._data.containers.listing import cell_list
 from .._data.containers.series import is_frame
 from .._data.containers.table import is_table, shaped_like
 from .._data.folds import N_FOLDS, training_weights
+from .._data.listing import cell_list
 from .._data.rows import Rows
 from .._data.storage import Matrix
 from .._data.tables.learning import sampled
-from .._machines.detector import Blend, Detector, Fold, threshold
+from .._machines.outliers.detector import Blend, Detector, Fold, threshold
 from .._machines.streams import Seed, new_streams
 from .._recipes.detector import detector_options, for_detecting
 from .common.base import Call, Estimator
@@ -196,8 +196,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to search.
         n : int, default=None
-            How many cells to list. None lists those that are 100 times likelier as
-            errors than as true values, or as odd as a category that was never seen.
+            How many cells to list. None lists those that are over 100 times likelier as
+            errors than as true values.
 
         Returns
         -------
@@ -212,9 +212,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             X = checked.source if is_table(checked) else checked
             X = X.toarray() if sparse.issparse(X) else X
         surprises, expected = detector.explained(checked)
-        if count is None:
-            rarity = min(_LISTED_ODDS, *(x.model.n_rows for x in detector.folds))
-            count = int(np.sum(surprises > math.log(rarity)))
+        count = count or int(np.sum(surprises > math.log1p(_LISTED_ODDS)))
         oddest = np.argsort(-surprises, axis=None, kind="stable")[:count]
         coding = detector.coding
         expected = shaped_like(X, expected, coding.fields, coding.library)

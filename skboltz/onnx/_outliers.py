@@ -17,15 +17,22 @@ from .._data.tables.categories import Categories
 from .._data.tables.numbers import TAIL_POWER, TAIL_SCALE, Numbers
 from .._machines.autoregressive import Autoregressive
 from .._machines.density import EnergyBased
-from .._machines.detector import Detector, Fold
-from .._machines.marginals import ROUNDING, Marginals
-from .._machines.neighbourhoods import (
+from .._machines.outliers.detector import Detector, Fold
+from .._machines.outliers.marginals import ROUNDING, Marginals
+from .._machines.outliers.neighbourhoods import (
     CATEGORY_SCALE,
     LEAST_VARIANCE,
     LINEAR_RANGE,
     Neighbourhoods,
 )
-from .._machines.surprise import N_ORDERS, ODDEST_WEIGHT, far_states, layout, log_errors
+from .._machines.outliers.surprise import (
+    N_ORDERS,
+    NOVELTY,
+    ODDEST_WEIGHT,
+    far_states,
+    layout,
+    log_errors,
+)
 from ._chains import Chain, is_own
 from ._coding import are_refused, encode
 from ._graph import (
@@ -144,7 +151,9 @@ def _by_chain_rule(model: Autoregressive, marginals: Marginals, X: Tensor) -> Te
     total = (within + where(is_later, 0.0, spread)).sum()
     total -= chain.log_likelihood(states, model.orders[:N_ORDERS])
     total += ODDEST_WEIGHT * logsumexp(within - logs + spread - usual)
-    return hstack([total, logsumexp(within - logs + error)])
+    return hstack(
+        [total, logsumexp(within - logs + error + NOVELTY * within * unknown)]
+    )
 
 
 def _distances(marginals: Marginals, X: Tensor) -> Tensor:
@@ -175,7 +184,7 @@ def _remoteness(parts: list[Column], cells: Tensor, group: Tensor) -> Tensor:
     )
     after = (own > knots).cast(DOUBLE).sum()
     distances = (own - look_up(knots, after - 1)).at_most(look_up(knots, after) - own)
-    scales = np.array([getattr(x, "spread", 1) or 1 for x in parts])
+    scales = np.array([getattr(x, "spread", 1) or 1 for x in parts], float)
     is_outside = after - 2 * (after // 2)
     nats = _tail_cost(is_outside * distances / look_up(scales, group))
 

@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from .._backend import Array
 from .._checks import check_count
 from .._data.containers.libraries import Native
-from .._data.containers.listing import row_labels
 from .._data.containers.series import is_frame
+from .._data.listing import row_labels
 from .._estimators.common.subject import find_subject
 from .._estimators.outliers import RBMOutlierDetector
 from ._canvas import PLAIN, Display, Matrix, name_ticks

@@ -3,9 +3,9 @@
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..._backend import Array
-from .libraries import Library, Native
-from .series import columns_of
+from .._backend import Array
+from .containers.libraries import Library, Native
+from .containers.series import columns_of
 
 
 def row_labels(X: Native, rows: Array) -> list[object]:

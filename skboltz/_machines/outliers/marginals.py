@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array
-from .._data.bulk import FEWEST_VALUES, bulk
-from .._data.codecs import Mixed
-from .._data.containers.clocks import DAY
-from .._data.tables.histogram import histogram
-from .._data.tables.numbers import Numbers
+from ..._backend import Array
+from ..._data.bulk import FEWEST_VALUES, bulk
+from ..._data.codecs import Mixed
+from ..._data.containers.clocks import DAY
+from ..._data.tables.histogram import histogram
+from ..._data.tables.numbers import Numbers
 
 # This share of the rows, at most, is a small group if it lies so many spans apart.
 _SMALL_SHARE, _APART = 0.12, 0.25

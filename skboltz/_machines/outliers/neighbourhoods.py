@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array
-from .._data.codecs import Mixed
-from .._data.containers.fields import WORD
-from .._data.tables.categories import Categories
-from .._data.tables.numbers import Numbers
+from ..._backend import Array
+from ..._data.codecs import Mixed
+from ..._data.containers.fields import WORD
+from ..._data.tables.categories import Categories
+from ..._data.tables.numbers import Numbers
 from .marginals import Marginals
 
 # So many neighbourhoods have a few rows, and so many have a share of all.

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from .._backend import Array
-from .._data.codecs import Mixed
-from .._data.folds import N_FOLDS, hashes
-from .._data.rows import Rows, blocks
-from .._data.storage import Matrix
-from .autoregressive import Autoregressive
-from .density import Density
+from ..._backend import Array
+from ..._data.codecs import Mixed
+from ..._data.folds import N_FOLDS, hashes
+from ..._data.rows import Rows, blocks
+from ..._data.storage import Matrix
+from ..autoregressive import Autoregressive
+from ..density import Density
 from .marginals import Marginals
 from .neighbourhoods import Neighbourhoods
 from .surprise import oddness, surprise
@@ -21,8 +21,8 @@ from .surprise import oddness, surprise
 # A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
 # far group, or has a cell that is surely wrong. Each has a column of slopes and a
 # level, for the four `Fold.terms` in their own spreads.
-_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 2.5], [0.8, 0.3, -0.75, 0], [0, 0, 4, 0]])
-_LEVELS = np.array([0, 0, -2.5, -8])
+_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 5], [0.8, 0.3, -0.75, 0], [0, 0, 4, 0]])
+_LEVELS = np.array([0, 0, -2.5, -25])
 # Most rows may be alike, so each term has a least spread.
 _LEAST_SPREADS, _LEAST_SCORE_SPREAD = np.array([2, 0.35, 0.04, 0.04]), 1.5
 # A spread is measured at this share from the top, without the rows whose second term is
@@ -128,10 +128,12 @@ class Detector:
 def threshold(terms: Array, scores: Array, weight: Array, share: float | None) -> float:
     """Find the score under which that share of the rows lies, or else the far tail."""
     middle, spread = _usual(-scores, terms, weight)
-    if share is None:
-        return float(-middle - _FENCE * np.maximum(spread, _LEAST_SCORE_SPREAD))
     values, codes = np.unique(scores, return_inverse=True)
     below = np.r_[0, np.bincount(codes, weight).cumsum()] / weight.sum()
+    if share is None:
+        fence = -middle - _FENCE * np.maximum(spread, _LEAST_SCORE_SPREAD)
+        # scikit-learn expects an outlier among a few hundred rows.
+        return float(max(fence, values[0] + 1e-3) if below[1] < 0.005 else fence)
     # Rows that tie are flagged together: if they are odd, or that is nearer the share.
     last = np.searchsorted(below[1:], share * (1 - 1e-9))
     is_odd = values[last] < -middle - 1 and below[last + 1] < _TAIL

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, logsumexp, softmax
 
-from .._backend import Array, Backend
-from .._data.codecs import Mixed
-from .._data.rows import Rows, blocks
-from .._data.tables.base import Column
-from .._data.tables.categories import Categories
-from .._data.tables.coder import Coder
-from .._data.tables.dates import Dates
-from .._data.tables.numbers import Numbers, tail_cost
-from .._model.column_networks import OPEN
-from .autoregressive import Autoregressive
-from .density import Density
+from ..._backend import Array, Backend
+from ..._data.codecs import Mixed
+from ..._data.rows import Rows, blocks
+from ..._data.tables.base import Column
+from ..._data.tables.categories import Categories
+from ..._data.tables.coder import Coder
+from ..._data.tables.dates import Dates
+from ..._data.tables.numbers import Numbers, tail_cost
+from ..._model.column_networks import OPEN
+from ..autoregressive import Autoregressive
+from ..density import Density
 from .marginals import Marginals
 
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
@@ -24,6 +24,8 @@ ODDEST_WEIGHT = 3
 N_ORDERS, _N_CANDIDATES = 2, 16
 # An error is the value of another row, or with this chance any value in the range.
 _ARBITRARY = 0.2
+# A column with no rare state seldom gets a new one, so that costs this much more.
+NOVELTY = 0.5
 
 
 class _Cells(NamedTuple):
@@ -171,7 +173,8 @@ def _by_chain_rule(
             spread = np.where(is_value, width[own], usual)
             total += within + spread * is_counted
             excesses[:, group] = surprises[:, group] + spread - usual
-            odds[:, group] = surprises[:, group] + (own != OPEN) * errors[group][own]
+            error = np.where(own == OPEN, NOVELTY * within, errors[group][own])
+            odds[:, group] = surprises[:, group] + error
             if explains:
                 chances = softmax(np.where(is_code, -np.inf, logs), axis=1)
                 means.append(chances @ part.units(np.arange(logs.shape[1])))

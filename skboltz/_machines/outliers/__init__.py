@@ -1,0 +1,1 @@
+"""What the outlier detector has learned, and how odd rows and cells are to it."""
