@@ -34,7 +34,7 @@ def fold_keys(coding: Mixed) -> list[Array]:
 def hashes(coding: Mixed, X: Matrix, index: Array) -> tuple[Array, Array]:
     """Hash rows by their states, so that a far value stays in one fold.
 
-    Also mark the rows that have a value among the most extreme of its column.
+    Also mark the rows that have a rare value among the most extreme of its column.
     """
     cells, keys = Rows(coding.cells_of(X), X.shape[1]), fold_keys(coding)
     totals, is_extreme = np.zeros(len(index), np.int64), np.zeros(len(index), bool)
@@ -43,7 +43,8 @@ def hashes(coding: Mixed, X: Matrix, index: Array) -> tuple[Array, Array]:
         for key, (group, own) in zip(keys, groups, strict=True):
             totals[part] += key[group.states(own)]
             low, high = getattr(group, "core", (-np.inf, np.inf))
-            is_extreme[part] |= (own < low) | (group.without_words(own) > high)
+            is_outside = (own < low) | (group.without_words(own) > high)
+            is_extreme[part] |= is_outside & ~np.isin(own, getattr(group, "spikes", []))
     return totals, is_extreme
 
 

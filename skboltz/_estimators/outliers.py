@@ -100,6 +100,9 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     >>> new = pd.DataFrame({"pet": ["dog"], "kg": [2000]})
     >>> detector.predict(new), detector.explain(new).surprise.idxmax(axis=1).item()
     (array([-1]), 'kg')
+    >>> detector.odd_cells(new, n=1)[["column", "value"]]
+      column  value
+    0     kg   2000
     """
 
     estimator: DensityModel | None = None

@@ -151,9 +151,8 @@ def _by_chain_rule(model: Autoregressive, marginals: Marginals, X: Tensor) -> Te
     total = (within + where(is_later, 0.0, spread)).sum()
     total -= chain.log_likelihood(states, model.orders[:N_ORDERS])
     total += ODDEST_WEIGHT * logsumexp(within - logs + spread - usual)
-    return hstack(
-        [total, logsumexp(within - logs + error + NOVELTY * within * unknown)]
-    )
+    error += NOVELTY * within * unknown
+    return hstack([total, logsumexp(within - logs + error)])
 
 
 def _distances(marginals: Marginals, X: Tensor) -> Tensor:

@@ -165,6 +165,16 @@ def test_a_far_value_that_most_rows_have_or_that_its_row_explains_is_no_error():
     assert not is_large[cells.row].any()
 
 
+def test_a_dear_level_of_a_price_list_is_no_code():
+    plans = np.random.default_rng(0).integers(4, size=400)
+    table = pd.DataFrame(
+        {"plan": np.take([*"ABCD"], plans), "fee": np.take([5, 9, 15, 199], plans)}
+    )
+    detector = quick().fit(table)
+    assert len(detector.odd_cells(table)) == 0
+    assert not flags(detector, table).any()
+
+
 @pytest.mark.parametrize("step", ["1B", "3B"])
 def test_being_later_is_not_odd(step):
     days = pd.date_range("2021-01-04", periods=480, freq=step)

@@ -112,7 +112,8 @@ def far_states(codec: Mixed, marginals: Marginals) -> list[Array]:
             is_inside = (column.ends[:, 1] > low) & (column.ends[:, 0] < high)
             is_inside |= column.spikes == mode
             is_far = ~np.logical_or.reduceat(is_inside, column.firsts)
-            is_code = column.lone_spikes[1]
+            # Among a few levels, such as a price list's, a far one need not be a code.
+            is_code = column.lone_spikes[1] & (len(column.masses) > 10)
             found[-1][:, : len(is_far)] = is_far & [is_code, ~is_code]
     return found
 
