@@ -22,6 +22,8 @@ _N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 32, 256
 _MOST_VISITS = 10**6
 # More held-out rows tell no better when to stop.
 _MOST_HELD_OUT = 1024
+# Finer inputs for a number need more rows.
+_ROWS_PER_WAVE, _MOST_WAVES = 80, 24
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 300, 3
 
@@ -40,9 +42,9 @@ class _Plan(NamedTuple):
 
 # Too few rows cannot tell when to stop, so their fit is short, under a tight prior.
 _TINY, _USUAL, _LARGE = (
-    _Plan(0, 32, [32], 20, 0.02, 5.0),
-    _Plan(150, 96, [48, 48], 40, 0.008, 2.0),
-    _Plan(10_000, 128, [64, 64], 40, 0.008, 2.0),
+    _Plan(0, 48, [32], 20, 0.02, 5.0),
+    _Plan(150, 128, [48, 48], 40, 0.008, 2.0),
+    _Plan(10_000, 160, [64, 64], 40, 0.008, 2.0),
 )
 
 
@@ -82,7 +84,7 @@ class AutoregressiveRecipe(Recipe):
             options=options,
             sizes=self.sizes or plan.sizes,
             n_inputs=plan.n_inputs,
-            n_waves=plan.n_inputs // 4,
+            n_waves=min(max(n_rows // _ROWS_PER_WAVE, 2), _MOST_WAVES),
             ordered_share=self.ordered_share,
         )
         return [stage]

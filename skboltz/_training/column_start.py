@@ -12,7 +12,7 @@ from .._data.tables.bases import input_code, is_smooth, output_basis, usual_shar
 from .._model.column_networks import NEVER, OPEN, ColumnNetworks
 
 # A number's outputs.
-N_OUTPUTS = 32
+N_OUTPUTS = 48
 
 
 def started(
@@ -80,11 +80,11 @@ def _sources(
     widths, ranks = np.diff(edges) - n_fine, np.argsort(order)
     # A column of many categories must not crowd out all others.
     room = max(n_inputs, n_inputs // 2 + 2 * widths.max())
-    n_extra = max(room - widths.sum(), room // 2)
     coarse = [x[:, : size + 2] for x, size in zip(codes, widths, strict=True)]
     chosen, n_read = [], 0
     for column, own in enumerate(_relatedness(coarse, states)):
         own = own * (1 + (ranks < ranks[column]))  # The likelihood needs only these.
+        own *= np.where(n_fine, 1, 3)  # Numbers tend to repeat each other.
         own[widths == 0] = -np.inf
         # Whether a follower is known would tell whether the column is missing.
         own[[column, *followers[column]]] = -np.inf
@@ -93,6 +93,9 @@ def _sources(
         others = others[own[others] > -np.inf]
         has_fine = n_fine[others] > 0
         claims = has_fine * np.cumsum(has_fine).clip(1) ** -1.5
+        # Only a close relation is worth leaving other columns out for.
+        closeness = min(np.max(own[others] * has_fine, initial=0), 1)
+        n_extra = max(room - widths.sum(), closeness * room / 2)
         extra = n_extra * claims / max(claims.sum(), 1)
         sizes = widths[others] + np.minimum(extra.astype(int), n_fine[others])
         sizes = sizes[np.cumsum(sizes) <= room]
