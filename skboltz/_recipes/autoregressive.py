@@ -22,8 +22,6 @@ _N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 32, 256
 _MOST_VISITS = 10**6
 # More held-out rows tell no better when to stop.
 _MOST_HELD_OUT = 1024
-# Finer inputs for a number need more rows.
-_ROWS_PER_WAVE, _MOST_WAVES = 80, 24
 # A plateau is so many updates, and at least so many epochs.
 _PATIENT_UPDATES, _PATIENT_EPOCHS = 300, 3
 
@@ -84,7 +82,7 @@ class AutoregressiveRecipe(Recipe):
             options=options,
             sizes=self.sizes or plan.sizes,
             n_inputs=plan.n_inputs,
-            n_waves=min(max(n_rows // _ROWS_PER_WAVE, 2), _MOST_WAVES),
+            n_waves=plan.n_inputs // 5,
             ordered_share=self.ordered_share,
         )
         return [stage]

@@ -36,7 +36,7 @@ def input_code(column: Column, n_waves: int) -> Array:
         return _GAIN * np.where(is_rare, 1 - rare, -max(rare, 0.25))
     if not is_smooth(column):
         return one_hot
-    waves = _waves(column, min(n_waves, count - 1), decay=0.5, stretch=0.4)
+    waves = _waves(column, min(n_waves, count - 1), stretch=0.4)
     waves -= np.average(waves, 0, shares[:count])
     values = np.c_[np.full(count, 0.5), _scaled(column), waves]
     values = np.pad(values, [(0, len(shares) - count), (0, 0)])
@@ -49,7 +49,7 @@ def output_basis(column: Column, size: int) -> Array:
     if not is_smooth(column):
         return one_hot
     n_others, scaled = len(one_hot) - count, _scaled(column)
-    waves = _waves(column, min(size - n_others - 2, count - 1), decay=1, stretch=2)
+    waves = _waves(column, min(max(size - n_others - 2, 1), count - 1), stretch=2)
     values = np.c_[_GAIN * scaled, scaled**2 - 1, waves].T
     return np.vstack([np.pad(values, [(0, 0), (0, n_others)]), one_hot[count:]])
 
@@ -78,17 +78,16 @@ def _centres(column: Numbers) -> Array:
     return centres
 
 
-def _waves(column: Numbers, count: int, decay: float, stretch: float) -> Array:
-    """Get bins x cosines, whose heights fall by this power of their frequency.
+def _waves(column: Numbers, count: int, stretch: float) -> Array:
+    """Get bins x cosines, which are the lower the finer they are.
 
     Their axis adds up the bins' shares, and ``stretch`` times their distances.
     """
     n, frequencies = column.n_values, np.arange(1, count + 1)
     shares, distances = usual_shares(column)[:n], np.diff(_centres(column))
-    steps = (shares[1:] + shares[:-1]) / 2 + stretch * np.minimum(
-        distances, _WIDEST_STEP / n
-    )
+    distances = np.minimum(distances, _WIDEST_STEP / n)
+    steps = (shares[1:] + shares[:-1]) / 2 + stretch * distances
     places = np.cumsum(np.r_[steps[0] / 2, steps])
     angles = np.pi * np.outer(places / (places[-1] + steps[-1] / 2), frequencies)
-    waves: Array = _GAIN * np.cos(angles) / frequencies**decay
+    waves: Array = _GAIN * np.cos(angles) / frequencies
     return waves

@@ -27,6 +27,9 @@ _GATE_PENALTY, _FEWEST_ROWS = 10.0, 1000
 
 
 class _ChainRule(Learner, Generic[Net]):
+    # The share of the usual penalty that its gates get.
+    _penalty_share = 1.0
+
     def __init__(self, ops: Backend, state: Progress[Net], options: Options) -> None:
         self.ops, self._options = ops, options
         self.network: Net = state.network.converted(ops.copy)
@@ -34,7 +37,7 @@ class _ChainRule(Learner, Generic[Net]):
         self.optimizer = Optimizer(ops, options, state.running_sums)
         self._gates = {id(each) for part in self._parts for each in part.gates}
         free = self._gates | {id(each) for part in self._parts for each in part.biases}
-        penalty = _GATE_PENALTY / max(state.n_rows, _FEWEST_ROWS)
+        penalty = self._penalty_share * _GATE_PENALTY / max(state.n_rows, _FEWEST_ROWS)
         self._rules: dict[int, StepRule] = {}
         for index, values in enumerate(self.parameters):
             l1 = penalty if id(values) in self._gates else 0

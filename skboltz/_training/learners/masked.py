@@ -107,8 +107,7 @@ class MaskedUpdate(Learner):
         return replace(state, network=network, running_sums=sums)
 
     def get_ready(self, n_rows: int) -> None:
-        for each in self._running:
-            each.get_ready(n_rows)
+        """The padding repeats the rows, and counts so that all parts have some."""
 
     def __call__(
         self, source: Array, batch: Array, rate: Array, *labels: Array
@@ -196,10 +195,10 @@ class _Stack(StackLearner):
         columns: Array,
         sources: Array,
     ) -> None:
-        networks, own = (
-            state.network,
-            partial(_of_members, members=columns, count=whole.n_members),
-        )
+        networks, self._n_parts = state.network, sources.shape[1]
+        # Where only one part of a batch sees a column, its gate must not shut too soon.
+        self._penalty_share = 1 / math.sqrt(self._n_parts)
+        own = partial(_of_members, members=columns, count=whole.n_members)
         assert whole.owners is not None
         stack = replace(whole.converted(own), owners=whole.owners[columns])
         sums = {name: own(each) for name, each in state.running_sums.items()}
@@ -210,7 +209,8 @@ class _Stack(StackLearner):
             networks.readouts[columns, :, :size].reshape(-1, size)
         )
         self._offsets = ops.copy(networks.offsets[columns, :size])
-        self._n_parts, self._sources = sources.shape[1], np.concatenate(sources)
+        self.get_ready(options.batch_size)
+        self._sources = np.concatenate(sources)
         self._targets = networks.edges[-1] + 1 + columns[:, None]
 
     def __call__(self, rows: Array, rate: Array) -> None:  # type: ignore[override]
