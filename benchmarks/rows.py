@@ -19,7 +19,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.parallel import Parallel, delayed
 from tables import FOR_PEERS, Figures, Frame, accuracy, by_hand, read, report
 
-from skboltz import AutoregressiveRBM, BernoulliRBM, MixedRBM
+from skboltz import AutoregressiveRBM, BernoulliRBM, MixedRBM, RBMImputer
 
 
 def judged(drawn: Frame, train: Frame, test: Frame) -> Figures:
@@ -164,5 +164,19 @@ def adult(folder: Path) -> None:
     print(judged(with_categories_of(train, drawn[0]), train, test))
 
 
+def widths(folder: Path) -> None:
+    """CPU seconds of a fit, on tables of five factors and noise"""
+    rng = np.random.default_rng(0)
+    by_ours(Frame(rng.random((200, 9))), 1)  # Load the kernels.
+    for n_rows, width in (2000, 20), (2000, 200), (60, 5000):
+        X = rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, width))
+        X += rng.normal(size=X.shape)
+        holed = np.where(rng.random(X.shape) < 0.2, np.nan, X)
+        for kind, table in (AutoregressiveRBM, X), (RBMImputer, holed):
+            start = time.process_time()
+            kind(random_state=0).fit(table)
+            print(X.shape, kind.__name__, f"{time.process_time() - start:.1f}")
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, [autoregressive, mixed, peers, binary, adult])
+    run_sections(__doc__, [autoregressive, mixed, peers, binary, adult, widths])
