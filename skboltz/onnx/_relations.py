@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._data.codecs import Mixed
-from .._data.tables.relations import Limits, Relation, in_turn
+from .._data.relations.solving import Limits, Relation, in_turn
 from ._graph import DOUBLE, Tensor, apply, is_nan, where
 from ._tables import difference
 

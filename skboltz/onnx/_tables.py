@@ -10,10 +10,10 @@ from .._data.codecs import Mixed
 from .._data.containers.clocks import DAY
 from .._data.containers.fields import WORD
 from .._data.ranges import LARGEST
+from .._data.relations.differences import Difference
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.categories import Categories
 from .._data.tables.dates import MONDAY, Dates
-from .._data.tables.differences import Difference
 from .._data.tables.numbers import Numbers
 from ._graph import DOUBLE, TINY, Tensor, hstack, is_nan, padded, where
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from ..containers.table import Table
+from ..relations.solving import are_broken
 from ..tables.conditions import Condition, Pool
-from ..tables.relations import are_broken
 from .base import Codec
 from .mixed import Mixed
 

@@ -21,17 +21,17 @@ from ..containers.fields import Field
 from ..containers.libraries import Native
 from ..containers.table import Table, is_table, written
 from ..ranges import value_range
+from ..relations.differences import Difference, find_differences
+from ..relations.search import find_relations
+from ..relations.solving import Limits, Relation, project, settle, upheld
 from ..rows import Rows, Weight, blocks
 from ..storage import Matrix, storage_of
 from ..tables.base import UNKNOWN, Column, Naming
 from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
 from ..tables.dates import Dates
-from ..tables.differences import Difference, find_differences
 from ..tables.learning import Learned, grow_columns, learn_columns, sampled
 from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
-from ..tables.relation_search import find_relations
-from ..tables.relations import Limits, Relation, project, settle, upheld
 from ..tables.saving import Saved, loaded, loaded_relation, saved_column
 from .base import Codec
 

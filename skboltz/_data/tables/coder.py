@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backend import Array
+from ..relations.differences import Difference
 from .base import UNKNOWN, Column
 from .dates import Dates
-from .differences import Difference
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 from ..containers.fields import Field, Kind
 from ..containers.spelling import SPELLINGS
 from ..containers.values import Type
+from ..relations.solving import Relation
 from .base import Column
 from .categories import Categories, Identifiers
 from .dates import Dates
 from .numbers import Numbers
-from .relations import Relation
 
 Saved: TypeAlias = dict[str, Any]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._backend import Array
-from .relations import Kind, Limits, Relation
+from .solving import Kind, Limits, Relation
 
 # A relation counts if independent columns would have broken it in so many rows. Most
 # pairs fail within the first rows.

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..._backend import Array
 from ..containers.fields import NOUNS
-from .numbers import Numbers
-from .relation_search import EVIDENCE, N_SCREENED
-from .relations import Limits, Relation
+from ..tables.numbers import Numbers
+from .search import EVIDENCE, N_SCREENED
+from .solving import Limits, Relation
 
 # Two columns are close if their difference has at most this share of either's spread.
 _CLOSE = 1 / 4

@@ -1,0 +1,1 @@
+"""Relations between the columns of a table: finding them, and keeping them."""
