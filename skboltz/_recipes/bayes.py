@@ -103,6 +103,7 @@ class BinaryClassRecipe(RBMRecipe):
         options = self._options(data)
         start = small_start if self.common is None else partial(_start, self.common)
         train = Train(options=options, size=self.sizes[0], start=start)
+        # A chunk, or a round of EM, is too short to grow shrunken weights back.
         if data.streaming or "n_iter" not in options.auto:
             return [train]
         return [train, Shrink(options=options, kept_share=_KEPT_SHARE)]
@@ -141,9 +142,8 @@ def for_a_round(recipe: AnyRecipe, n_rows: int) -> AnyRecipe:
     n_epochs = max(math.ceil(_ROUND_VISITS / n_rows), _ROUND_EPOCHS)
 
     def shortened(options: Options) -> Options:
-        options = options.where_auto(n_iter=n_epochs, balance=False)
-        auto = options.auto - {"n_iter", "balance"}
-        return options.having(n_iter=min(options.n_iter, n_epochs), auto=auto)
+        n_iter = min(options.where_auto(n_iter=n_epochs).n_iter, n_epochs)
+        return options.having(n_iter=n_iter, auto=options.auto - {"n_iter"})
 
     return replace(recipe, layers=list(map(shortened, recipe.layers)))
 

@@ -159,7 +159,9 @@ class DefaultRBMs(BoltzmannDensities):
         return densities
 
     def _recipe(self, density: BaseEstimator) -> Recipe:
-        fields = vars(recipe_of(density))
+        # Up to format 4, the values that "auto" took were saved as its options.
+        plain = type(density)(density.n_components, device=density.device)
+        fields = vars(recipe_of(plain))
         if self._is_continuous:
             return ContinuousClassRecipe(**fields)
         return BinaryClassRecipe(**fields, common=self._common)
