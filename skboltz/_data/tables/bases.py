@@ -58,7 +58,8 @@ def usual_shares(column: Column) -> Array:
     """Get the states' shares; later chunks are as likely to bring any reserved one."""
     shares: Array = column.shares + bool(column.n_reserved) / len(column.shares)
     shares = shares.clip(1e-6)
-    return shares / shares.sum()
+    shares /= shares.sum()
+    return shares
 
 
 def _scaled(column: Numbers) -> Array:
