@@ -48,7 +48,8 @@ _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
 # and no rows can be spared to stop them.
 _FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
 # Networks that read numbers finely find chance differences too, and grow too sure.
-_N_WAVES = 3
+# Coarse numbers need fewer inputs.
+_N_WAVES, _MAX_INPUTS = 3, 96
 _LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 8, 32
 
 
@@ -80,7 +81,8 @@ class TableRecipe(AutoregressiveRecipe):
                 schedule="linear",
             )
             stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
-        return [replace(stage, n_waves=_N_WAVES)]
+        n_inputs = min(stage.n_inputs, _MAX_INPUTS)
+        return [replace(stage, n_inputs=n_inputs, n_waves=_N_WAVES)]
 
     def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
         (stage,) = self.stages_for(job, None)
