@@ -40,7 +40,7 @@ class _Plan(NamedTuple):
 
 # Too few rows cannot tell when to stop, so their fit is short, under a tight prior.
 _TINY, _USUAL, _LARGE = (
-    _Plan(0, 48, [32], 20, 0.02, 5.0),
+    _Plan(0, 48, [32], 20, 0.02, 10.0),
     _Plan(150, 128, [48, 48], 40, 0.008, 2.0),
     _Plan(10_000, 160, [64, 64], 40, 0.008, 2.0),
 )

@@ -43,7 +43,7 @@ class AutoregressiveRBM(TableOptions, DensityModel):
     batch_size : int or "auto", default="auto"
         Rows in a minibatch. "auto" is from 32 to 256, and 32 in `partial_fit`.
     l2_decay : float or "auto", default="auto"
-        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows, or 5
+        The penalty ``l2_decay * w**2 / 2``. "auto" is 2 over the number of rows, or 10
         for a tiny table.
     dropout : float, default=0.0
         The chance that a hidden unit is silenced for one row of an update.
