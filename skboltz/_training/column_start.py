@@ -8,7 +8,12 @@ import numpy as np
 from .._backend import Array
 from .._data.codecs import Mixed
 from .._data.rows import blocks
-from .._data.tables.bases import input_code, is_smooth, output_basis, usual_shares
+from .._data.tables.network_codes import (
+    input_code,
+    is_smooth,
+    output_basis,
+    usual_shares,
+)
 from .._model.column_networks import NEVER, OPEN, ColumnNetworks
 
 # A number's outputs.
