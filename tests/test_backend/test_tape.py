@@ -23,7 +23,7 @@ from skboltz._backend import Backend, backend_for, compiled_backend
 from skboltz._backend.compiled import tape
 from skboltz._backend.compiled.kernels import elementwise
 from skboltz._model.units import GaussianUnits
-from skboltz._training.learners import contrastive
+from skboltz._training.learners import contrastive, masked
 from skboltz._training.learners.base import Learner
 from skboltz._training.learners.proximal import ProximalUpdate
 from skboltz._training.loop import driver
@@ -126,8 +126,9 @@ def test_that_covers_every_learner(trained_on):
         return {each for sub in kind.__subclasses__() for each in (sub, *family(sub))}
 
     seen = {kind for each in ESTIMATORS for kind, _ in trained_on(each, plain)}
-    # Balancing steps without a driver; see test_proximal.py.
-    assert seen == {x for x in family(Learner) if not isabstract(x)} - {ProximalUpdate}
+    # Balancing steps without a driver, and a stack of columns inside another learner.
+    others = {ProximalUpdate, masked._Stack}
+    assert seen == {x for x in family(Learner) if not isabstract(x)} - others
 
 
 def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):

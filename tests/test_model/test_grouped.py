@@ -104,7 +104,7 @@ def test_draws_follow_the_likelihood(rbm, monkeypatch):
     counts = counts_of(rbm.sample(3000, n_steps=100, random_state=0))
     assert chisquare(counts, 3000 * chances).pvalue > 1e-4
 
-    fits = (ROWS.pet == "dog") & ROWS["count"].notna()
+    fits = ROWS.pet == "dog"
     counts = counts_of(
         rbm.sample(2000, given={"pet": "dog"}, n_steps=100, random_state=0)
     )
@@ -127,7 +127,8 @@ def test_a_missing_value_that_has_no_state_is_summed_out(rbm):
 def test_the_imputer_draws_from_the_conditional(X):
     imputer = RBMImputer(MixedRBM(3, n_iter=15), sample_posterior=True, random_state=0)
     rows = pd.DataFrame({"pet": "eel", "count": [np.nan] * 1000, "flag": True})
-    filled = imputer.fit(X).transform(rows)
+    imputer.fit(X).estimator_._codec["relations"] = []  # As above.
+    filled = imputer.transform(rows)
     fits = (ROWS.pet == "eel") & ROWS["count"].notna() & ROWS.flag
     chances = softmax(imputer.estimator_.log_likelihood(ROWS[fits]))
     assert chisquare(counts_of(filled)[fits], 1000 * chances).pvalue > 1e-4
