@@ -248,7 +248,7 @@ def softmax(x: Tensor) -> Tensor:
 def logsumexp(x: Tensor) -> Tensor:
     """It is the mean of the scores under their softmax, plus its entropy."""
     chances = softmax(x)
-    return (chances * (x - log(chances))).sum()
+    return (chances * (x - log(chances))).sum(1)
 
 
 def listed(table: dict[type, _Entry], thing: object) -> _Entry:

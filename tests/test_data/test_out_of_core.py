@@ -63,10 +63,11 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr("skboltz._data.codecs.patches._N_PATCHES", 4000)
     monkeypatch.setattr("skboltz._data.images._ENTRIES_AT_ONCE", 2**14)
-    for module in "_data.rows", "_training.loop.passes", "_training.row_statistics":
+    users = "_data.rows _data.ranges _training.loop.passes _training.row_statistics"
+    for module in users.split():
         monkeypatch.setattr(f"skboltz.{module}.BLOCK_ENTRIES", 2**14)
     # Mixed units code each column of a block apart, which is slow under tracemalloc.
-    shape = (48_000, 36) if is_mixed(model) else (12_000, 128)
+    shape = (56_000, 36) if is_mixed(model) else (12_000, 128)
     X = (np.random.default_rng(0).random(shape) < 0.1).astype(float)
     y, stored = np.arange(len(X)) % 2, on_disk(X, tmp_path)
     set_training(model, n_iter=1, batch_size=64)
