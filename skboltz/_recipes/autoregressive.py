@@ -108,6 +108,4 @@ class AutoregressiveRecipe(Recipe):
 def autoregressive_options(estimator: object) -> Options:
     """Check the options, of which three more than usual may be "auto"."""
     names = "early_stopping", "n_iter_no_change", "l2_decay"
-    auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
-    options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
-    return options.having(auto=options.auto | auto, optimizer="adam")
+    return Options.allowing_auto(estimator, *names).having(optimizer="adam")

@@ -156,9 +156,7 @@ class LabelledRBMRecipe(Recipe):
 def supervised_options(estimator: object) -> Options:
     """Check the options, of which three more than usual may be "auto"."""
     names = "early_stopping", "n_iter_no_change", "input_dropout"
-    auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
-    options = Options.of(estimator, **{name: getattr(Options, name) for name in auto})
-    return options.having(auto=options.auto | auto)
+    return Options.allowing_auto(estimator, *names)
 
 
 def _with_stopping(options: Options, job: LabelledJob, n_folds: int) -> Options:

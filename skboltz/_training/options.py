@@ -90,6 +90,13 @@ class Options:
         return cls(auto=auto).having(**{k: values[k] for k in values.keys() - auto})
 
     @classmethod
+    def allowing_auto(cls, estimator: object, *names: str) -> Self:
+        """As `of`, for an estimator on which these options may be "auto" too."""
+        auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
+        options = cls.of(estimator, **{name: getattr(cls, name) for name in auto})
+        return options.having(auto=options.auto | auto)
+
+    @classmethod
     def by_layer(cls, estimator: object, n_layers: int) -> list[Self]:
         """Check options that are given once, or once for each layer."""
         layers: list[dict[str, object]] = [{} for _ in range(n_layers)]
