@@ -563,6 +563,13 @@ def sigmoid(x: Array, out: Out = None) -> Array:
     return np.reciprocal(result, out=result)
 
 
+def logsumexp(x: Array) -> Array:
+    """Reduce each row. SciPy's is several times slower, and no graph can record it."""
+    highest = x.max(axis=1, keepdims=True)
+    result: Array = highest[:, 0] + np.log(np.exp(x - highest).sum(axis=1))
+    return result
+
+
 def softplus(x: Array) -> Array:
     result: Array = np.log1p(np.exp(-np.abs(x)))
     result += np.maximum(x, 0)

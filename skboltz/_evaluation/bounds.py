@@ -7,9 +7,9 @@ over the layer below: exact if it is small, and otherwise from a fixed set of dr
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import logsumexp
 
 from .._backend import Array, Backend
+from .._backend.arrays import logsumexp
 from .._inference.mean_field import hidden_means
 from .._model.network import Network, free_energy
 from .._model.units import Units
@@ -39,7 +39,7 @@ def undirected_bound(
         lambda states, _: -free_energy(ops, top, ops.copy(states)),
         network.units[-2],
         means[-2],
-        _slope(ops, top, means[-2]),
+        lambda: _slope(ops, top, means[-2]),
         np.random.default_rng(0),
         n_draws,
     )
@@ -72,8 +72,11 @@ def belief_bound(
             energy: Array = free_energy(ops, flipped[layer], states)
             return energy + bound(layer + 1, states, n_draws)
 
+        def slope() -> Array:
+            above: Array = _slope(ops, down[layer + 1], means)
+            return above - _slope(ops, flipped[layer], means)
+
         (means,) = hidden_means(ops, up[layer], below)
-        slope = _slope(ops, down[layer + 1], means) - _slope(ops, flipped[layer], means)
         units = up[layer].units[1]
         linear: Array = down[layer].harmony(ops, [below, means]) + units.entropy(means)
         return linear + _mean_over_states(rest, units, means, slope, rng, n_draws)
@@ -88,7 +91,7 @@ def _coupled_bound(ops: Backend, network: Network, means: Sequence[Array]) -> Ar
     states = ops.copy(network.units[1].states(n_hidden, np.arange(2**n_hidden)))
     joint = network.field_above(ops, means[0]) @ states.T
     joint += network.units[1].harmony(ops, states, ops.zeros(1, n_hidden))
-    bound: Array = network.harmony(ops, means[:1]) + logsumexp(joint, axis=1)
+    bound: Array = network.harmony(ops, means[:1]) + logsumexp(joint)
     return bound
 
 
@@ -109,13 +112,13 @@ def _mean_over_states(
     function: Callable[[Array, int], Array],
     units: Units,
     means: Array,
-    slope: Array,
+    slope: Callable[[], Array],
     rng: np.random.Generator,
     n_draws: int,
 ) -> Array:
     """Average a function over independent binary units, for each row of their means.
 
-    The function is also told how many draws it may spend in turn. ``slope`` is about
+    The function is also told how many draws it may spend in turn. ``slope`` gives about
     its gradient, and takes the linear part out of the draws' error.
     """
     n_units = means.shape[1]
@@ -134,5 +137,5 @@ def _mean_over_states(
         states = noise < means
         total += function(states, 1)
         counts += states
-    estimate: Array = total / n_draws - np.vecdot(slope, counts / n_draws - means)
+    estimate: Array = total / n_draws - np.vecdot(slope(), counts / n_draws - means)
     return estimate.astype(means.dtype)

@@ -117,9 +117,10 @@ class Convolutional(Sliding, Undirected):
         def encode(images: Array) -> Array:
             features = (cells := pool(images)).reshape(len(images), -1)
             ops.multiply_add(features, features, found.scale, shifts)
+            cells = features.reshape(cells.shape)
             ops.matmul(along := room[: len(cells)], cells, axes)
             ops.matmul(cells, along, change, cells)
-            return features
+            return cells.reshape(features.shape)
 
         return [encode]
 

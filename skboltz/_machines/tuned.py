@@ -39,26 +39,25 @@ class Tuned(Model):
         first = first.converted(ops.borrow)
         return lambda block: first.forward(ops, inputs(block))[:-1]
 
+    def fields(self, ops: Backend) -> BlockFunction:
+        """Build the function from coded rows to all members' outputs, side by side."""
+        stack, inputs = self.state.network.converted(ops.borrow), self._inputs(ops)
+        members = list(map(stack.member, range(stack.n_members)))
+
+        def fields(block: Array) -> Array:
+            row = inputs(block)
+            found: Array = ops.xp.hstack([x.forward(ops, row)[-1] for x in members])
+            return found
+
+        return fields
+
     def outputs(self, rows: Rows) -> Array:
         """Compute the log of the members' mean probabilities, or their mean targets.
 
         One overconfident member would rule a mean of the fields.
         """
-        count = self.state.network.n_members
-
-        def build(ops: Backend) -> BlockFunction:
-            stack, inputs = self.state.network.converted(ops.borrow), self._inputs(ops)
-            members = list(map(stack.member, range(count)))
-
-            def fields(block: Array) -> Array:
-                row = inputs(block)
-                found: Array = ops.xp.hstack([x.forward(ops, row)[-1] for x in members])
-                return found
-
-            return fields
-
-        extra = 2 * sum(self.hidden_sizes)
-        found = self.evaluate(self._coded(rows), build, extra_width=extra)
+        count, extra = self.state.network.n_members, 2 * sum(self.hidden_sizes)
+        found = self.evaluate(self._coded(rows), self.fields, extra_width=extra)
         if count == 1:
             return found
         found = found.reshape(len(found), count, -1)
