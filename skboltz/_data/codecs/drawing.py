@@ -38,12 +38,16 @@ def draw_cells(
         return cells
 
     pools = [Pool(each, codec.columns[each.column], rng) for each in conditions]
-    states = draw_states(n_rows, coded, _evidence(codec, pools) if pools else None)
+    evidence = [np.zeros(len(part.shares)) for part in codec.parts]
+    for each, pool in zip(conditions, pools, strict=True):
+        groups = codec.groups[each.column]
+        evidence[groups.start : groups.stop] = pool.evidence
+    states = draw_states(n_rows, coded, np.concatenate(evidence) if pools else None)
     cells, is_free = codec.cells_in(states, rng), np.isnan(fixed)
     np.copyto(cells[:, : len(codec.columns)], fixed, where=~is_free)
     limits = deepcopy(codec.limits)
     for each, pool in zip(conditions, pools, strict=True):
-        cells[:, each.column] = pool.draw(codec.states_of(each.column, states), rng)
+        cells[:, each.column] = pool.draw(codec.chances(states, each.column), rng)
         # A relation may move a cell within its range, but not out of its set.
         is_free[:, each.column] = each.values is None
         for ends in limits.lows, limits.highs:
@@ -59,12 +63,3 @@ def draw_cells(
             "rows keep. Check that any values in given agree with each other."
         )
     return cells
-
-
-def _evidence(codec: Mixed, pools: Sequence[Pool]) -> Array:
-    by_column = [
-        [np.zeros(len(part.shares)) for part in each.parts] for each in codec.variables
-    ]
-    for pool in pools:
-        by_column[pool.condition.column] = pool.evidence
-    return np.concatenate([each for parts in by_column for each in parts])

@@ -8,9 +8,9 @@ After the columns' groups come those of any `Difference`.
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -20,24 +20,27 @@ from ..._model.units import GroupedUnits
 from ..containers.fields import Field
 from ..containers.libraries import Native
 from ..containers.table import Table, is_table, written
-from ..ranges import value_range
+from ..ranges import sample_of, value_range
 from ..relations.differences import Difference, find_differences
 from ..relations.search import find_relations
 from ..relations.solving import Limits, Relation, project, settle, upheld
 from ..rows import Rows, Weight, blocks
 from ..storage import Matrix, storage_of
-from ..tables.base import UNKNOWN, Column, Naming
+from ..tables.base import BARRED, UNKNOWN, Column, Naming
 from ..tables.categories import Categories, Identifiers
 from ..tables.coder import Coder
 from ..tables.dates import Dates
-from ..tables.learning import Learned, grow_columns, learn_columns, sampled
+from ..tables.learning import (
+    ColumnOptions,
+    Learned,
+    grow_columns,
+    learn_columns,
+    sampled,
+)
 from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
-from ..tables.saving import Saved, loaded, loaded_relation, saved_column
+from ..tables.saving import Saved, loaded, loaded_relation
 from .base import Codec
 
-# A bias that keeps a state from being drawn.
-_BARRED = -30.0
-_N_JUDGED_ROWS = 256
 # Relations are found in so many cells, and pairs of more columns would be too many.
 _N_SEARCHED, _MOST_RELATED = 2**17, 256
 
@@ -91,15 +94,19 @@ class Mixed(Codec):
         lows, highs = np.array(ranges, float).T
         return Limits(lows, highs, np.array(grains, float))
 
+    @cached_property
+    def groups(self) -> list[range]:
+        """The groups of units of each of the `variables`."""
+        ends = accumulate((len(each.parts) for each in self.variables), initial=0)
+        return list(starmap(range, pairwise(ends)))
+
     @property
     def followers(self) -> list[list[int]]:
         """For each group, the later ones that are known only where it has a value."""
-        ends = np.cumsum([len(each.parts) for each in self.variables]).tolist()
-        found, first_difference = [], len(self.parts) - len(self.differences)
-        for place, (first, end) in enumerate(pairwise([0, *ends])):
-            groups = enumerate(self.differences, first_difference)
-            own = [group for group, each in groups if place in each.pair]
-            found += [[*range(each + 1, end), *own] for each in range(first, end)]
+        found = [[*range(x + 1, own.stop)] for own in self.groups for x in own]
+        for place, each in enumerate(self.differences, len(self.columns)):
+            for group in (x for column in each.pair for x in self.groups[column]):
+                found[group] += self.groups[place]
         return found
 
     @cached_property
@@ -120,7 +127,7 @@ class Mixed(Codec):
 
     @property
     def unit_columns(self) -> Array:
-        counts = [len(column.parts) for column in self.variables]
+        counts = list(map(len, self.groups))
         return np.repeat(np.arange(len(counts)), counts)[self.owners]
 
     @property
@@ -141,30 +148,21 @@ class Mixed(Codec):
 
     @property
     def filling_bias(self) -> Array:
-        is_missing = [
-            np.r_[[0] * x.n_values, np.isnan(x.other_cells)] for x in self.parts
-        ]
-        return np.where(np.concatenate(is_missing), _BARRED, 0)
+        cells = [np.r_[np.zeros(x.n_values), x.other_cells] for x in self.parts]
+        return np.where(np.isnan(np.concatenate(cells)), BARRED, 0)
 
     @classmethod
-    def learn(
-        cls, X: Matrix, weight: Weight, *, allow_missing: bool = False, **options: Any
-    ) -> tuple[Self, Rows]:
-        """Only with the option ``differences`` are there any."""
+    def learn(cls, X: Matrix, weight: Weight, **options: Any) -> tuple[Self, Rows]:
         if not is_table(X):
             value_range(X, allow_missing=True)
         options.pop("chosen", None)
-        # The bins of a difference could not follow later chunks.
-        is_wanted = options.pop("differences", False) and not options.get("streaming")
-        found = learn_columns(X, weight, allow_missing=allow_missing, **options)
-        codec = cls._of(found, X.library.name if is_table(X) else None)
+        found = learn_columns(X, weight, how := ColumnOptions(**options))
+        codec = cls(**_stored(found), library=X.library.name if is_table(X) else None)
         if is_table(found.cells):
             warn_of_words(found.cells)
         if len(found.fields) <= _MOST_RELATED:
-            n_bins = options.get("n_bins", 16) if is_wanted else None
-            relations, differences = _searched(found, codec.limits, n_bins)
-            codec = replace(codec, relations=relations, stored_differences=differences)
-        return codec, codec.rows_of(found.cells, found.weight, allow_missing)
+            codec = replace(codec, **_searched(found, codec.limits, how))
+        return codec, codec.rows_of(found.cells, found.weight, how.allow_missing)
 
     def extend(
         self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
@@ -172,12 +170,11 @@ class Mixed(Codec):
         codec = self
         if any(part.n_reserved for part in self.parts):
             found = grow_columns(self._checked(X), weight, self.columns, self.fields)
-            codec = self._of(found, self.library)
-            codec = replace(codec, stored_differences=self.stored_differences)
+            codec = replace(self, **_stored(found))
         rows = codec.encode(X, weight, allow_missing, training=True)
         cells = Rows(rows.table, len(self.columns), weight=weight)
-        kept = [dict(vars(each)) for each in upheld(self.related, cells)]
-        return replace(codec, relations=kept), rows
+        kept = upheld(self.related, cells)
+        return replace(codec, relations=list(map(asdict, kept))), rows
 
     def encode(
         self,
@@ -207,45 +204,29 @@ class Mixed(Codec):
     ) -> Rows:
         if is_table(cells):
             warn_of_words(cells)
-        index = sampled(cells, weight, _N_JUDGED_ROWS)
-        sample = Rows(cells, len(self.columns)).read(index, np.float64)
-        warn_if_lost(self.columns, self.fields, sample, training)
+        warn_if_lost(self.columns, self.fields, sample_of(cells, weight), training)
         return self.rows_of(cells, weight, allow_missing)
 
     def read_given(self, given: Table | Array) -> Table:
         """Read the values that draws are to have."""
-        given = (given if isinstance(given, Table) else Table(given)).read_as(
-            self.fields
-        )
-        refuse_unknown(self.columns, self.fields, given)
-        return given
-
-    def coder(self, **options: bool) -> Coder:
-        return Coder(self.columns, self.differences, **options)
+        table = given if isinstance(given, Table) else Table(given)
+        refuse_unknown(self.columns, table := table.read_as(self.fields))
+        return table
 
     def for_predicting(self, rows: Rows, passthrough: bool = False) -> Rows:
-        coder = self.coder(is_smooth=True, passes_through=passthrough)
+        coder = self._coder(is_smooth=True, passes_through=passthrough)
         width = (1 + passthrough) * len(self.owners)
         return replace(rows, n_features=width, prepare=coder)
 
     def with_unknown_left(self, rows: Rows) -> Rows:
         """Recode rows so that what a likelihood must sum out is NaN."""
-        coder = self.coder(leaves_unknown=True, hides_differences=True)
+        coder = self._coder(leaves_unknown=True, hides_differences=True)
         return replace(rows, prepare=coder)
 
-    def states_of(self, column: int, units: Array) -> list[Array]:
-        """Find the state of each part of one column, in rows of units."""
-        first = sum(len(each.parts) for each in self.columns[:column])
-        groups = range(first, first + len(self.columns[column].parts))
-        return [self._chances(units, group).argmax(axis=1) for group in groups]
-
     def incomplete(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
-        coder = self.coder(leaves_unknown=True, hides_differences=True)
+        coder = self._coder(leaves_unknown=True, hides_differences=True)
         for block, cells in self._blocks(rows):
-            # A column that has never had a value has nothing to sum over.
-            pairs = (pair for pair in coder.by_part(cells) if pair[0].n_used)
-            is_open = np.any([part.states(x) == UNKNOWN for part, x in pairs], axis=0)
-            if is_open.any():
+            if (is_open := (coder.states(cells) == UNKNOWN).any(axis=1)).any():
                 yield block.start + np.flatnonzero(is_open), coder(cells[is_open])
 
     def log_volumes(self, rows: Rows) -> Array:
@@ -275,9 +256,15 @@ class Mixed(Codec):
 
     def cells_in(self, means: Array, rng: np.random.Generator | None) -> Array:
         """Guess or draw a cell of each of the `variables`, by itself."""
-        chances = (self._chances(means, group) for group in range(len(self.parts)))
-        by_column = ((x, list(islice(chances, len(x.parts)))) for x in self.variables)
-        return np.column_stack([each.decoded(own, rng) for each, own in by_column])
+        pairs = enumerate(self.variables)
+        cells = [each.decoded(self.chances(means, place), rng) for place, each in pairs]
+        return np.column_stack(cells)
+
+    def chances(self, means: Array, variable: int) -> list[Array]:
+        """Get the probabilities of each part's states; all would take much memory."""
+        edges = self.units.groups.edges
+        spans = (slice(edges[x], edges[x + 1]) for x in self.groups[variable])
+        return [self.units.selected(x).chances(means[:, x]).clip(0) for x in spans]
 
     def consistent(
         self,
@@ -290,7 +277,7 @@ class Mixed(Codec):
         width = len(self.columns)
         for place, each in enumerate(self.differences, width):
             cells[:, place] = each.usable(cells[:, place], cells)
-        is_free = np.c_[is_free, np.ones(cells[:, width:].shape, bool)]
+        is_free = np.hstack([is_free, np.ones(cells[:, width:].shape, bool)])
         is_free = settle(self.equations, cells, is_free, limits, fills=rng is None)
         if rng is not None:
             project(self.related, cells, is_free, limits, rng)
@@ -299,14 +286,10 @@ class Mixed(Codec):
     def translated(self, cells: Array, source: Codec) -> Array:
         """Renumber another codec's categories as this one does; names become NaN."""
         cells = cells.copy()
-        for place, theirs in enumerate(
-            source.fields if isinstance(source, Mixed) else ()
-        ):
+        for place, theirs in enumerate(getattr(source, "fields", ())):
             own, is_known = self.fields[place], ~np.isnan(cells[:, place])
             if own.kind == theirs.kind == "category":
-                places = np.array(
-                    [own.place(each) for each in theirs.categories], float
-                )
+                places = np.fromiter(map(own.place, theirs.categories), float)
                 places[places < 0] = np.nan
                 cells[is_known, place] = places[cells[is_known, place].astype(int)]
             elif own.kind != theirs.kind or own.kind == "identifier":
@@ -319,49 +302,31 @@ class Mixed(Codec):
         return written(cells, self.fields, self.library, given)
 
     def unit_names(self, names: Sequence[str]) -> list[str]:
-        found = []
-        for name, column, its_field in zip(
-            names, self.columns, self.fields, strict=True
-        ):
-            labels = column.unit_labels(self._naming(its_field))
-            found += [f"{name}_{label}" if label else str(name) for label in labels]
+        names, fields = list(map(str, names)), self.fields.copy()
         for each in self.differences:
-            name = "_minus_".join(str(names[x]) for x in each.pair)
-            is_time = self.fields[each.pair[0]].kind != "number"
-            its_field = Field(name, "duration" if is_time else "number")
-            labels = each.unit_labels(self._naming(its_field))
-            found += [f"{name}_{label}" if label else name for label in labels]
+            names.append("_minus_".join(names[x] for x in each.pair))
+            is_time = fields[each.pair[0]].kind != "number"
+            fields.append(Field(None, "duration" if is_time else "number"))
+        found, is_old = [], self.has_names_of_format_4
+        for name, column, own in zip(names, self.variables, fields, strict=True):
+            old = Naming(own.shown, "from_", "", "spare")
+            labels = column.unit_labels(old if is_old else Naming(own.label))
+            found += [f"{name}_{x}" if x else name for x in labels]
         # A category may be called "missing", or a column be named like another's unit.
-        counts, word = Counter(found), "" if self.has_names_of_format_4 else "unit"
-        return [
-            f"{each}_{word}{i}" if counts[each] > 1 else each
-            for i, each in enumerate(found)
-        ]
-
-    def _naming(self, its_field: Field) -> Naming:
-        if self.has_names_of_format_4:
-            return Naming(its_field.shown, "from_", "", "spare")
-        return Naming(its_field.label)
+        counts, word = Counter(found), "" if is_old else "unit"
+        return [f"{x}_{word}{i}" if counts[x] > 1 else x for i, x in enumerate(found)]
 
     def filter_names(self, names: Sequence[str] | None) -> Sequence[str]:
         plain = [f"x{index}" for index in range(len(self.columns))]
         return self.unit_names(plain if names is None else names)
 
     def readable(self, filters: Array) -> Array:
-        pairs = zip(self.parts, self._by_part(filters), strict=True)
+        by_part = np.split(filters, self.units.groups.edges[1:-1], axis=1)
+        pairs = zip(self.parts, by_part, strict=True)
         return np.hstack([part.readable(weights) for part, weights in pairs])
 
-    @classmethod
-    def _of(cls, found: Learned, library: str | None) -> Self:
-        ranges = [getattr(column, "range", [np.nan] * 2) for column in found.columns]
-        unseen = np.array([not column.parts[0].n_used for column in found.columns])
-        return cls(
-            np.transpose(ranges),
-            unseen if unseen.any() else None,
-            list(map(saved_column, found.columns)),
-            [each.saved() for each in found.fields],
-            library,
-        )
+    def _coder(self, **options: bool) -> Coder:
+        return Coder(self.columns, self.differences, **options)
 
     @cached_property
     def _loaded(self) -> list[tuple[Column | Dates, Field]]:
@@ -376,14 +341,12 @@ class Mixed(Codec):
         if all(each.kind in ("number", "empty") for each in self.fields):
             return X
         if not storage_of(X).is_at_hand:
-            raise ValueError(
-                "The model was fitted on a DataFrame, so X must be one too."
-            )
+            raise ValueError("The model was fitted on a DataFrame, so X must be one.")
         return Table(Rows(X, X.shape[1]).read(slice(None), X.dtype))
 
     def rows_of(self, cells: Matrix, weight: Weight, allow_missing: bool) -> Rows:
         """Code what has been read already."""
-        coder = self.coder(leaves_unknown=allow_missing, leaves_missing=allow_missing)
+        coder = self._coder(leaves_unknown=allow_missing, leaves_missing=allow_missing)
         return Rows(cells, len(self.owners), coder, weight, self.units)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
@@ -391,19 +354,20 @@ class Mixed(Codec):
         for block in blocks(len(plain), len(self.owners)):
             yield block, plain.read(block, np.float64)
 
-    def _chances(self, means: Array, group: int) -> Array:
-        """Get the probabilities of one group's states; all would take much memory."""
-        span = slice(*self.units.groups.edges[group : group + 2])
-        return self.units.selected(span).chances(means[:, span]).clip(0)
 
-    def _by_part(self, units: Array) -> list[Array]:
-        return np.split(units, self.units.groups.edges[1:-1], axis=1)
+def _stored(found: Learned) -> dict[str, Any]:
+    ranges = [getattr(column, "range", [np.nan] * 2) for column in found.columns]
+    unseen = np.array([not column.parts[0].n_used for column in found.columns])
+    return {
+        "input_range": np.transpose(ranges),
+        "unseen": unseen if unseen.any() else None,
+        "stored_columns": list(map(asdict, found.columns)),
+        "stored_forms": [each.saved() for each in found.fields],
+    }
 
 
-def _searched(
-    found: Learned, limits: Limits, n_bins: int | None
-) -> tuple[list[Saved], list[Saved]]:
-    """Find the relations in a sample of rows and, given ``n_bins``, the differences."""
+def _searched(found: Learned, limits: Limits, options: ColumnOptions) -> dict[str, Any]:
+    """Find the relations in a sample of rows, and any differences."""
     kinds = [
         "category" if isinstance(column, Categories) else "" if x.words else x.kind
         for column, x in zip(found.columns, found.fields, strict=True)
@@ -416,7 +380,11 @@ def _searched(
     cells[(cells < 0) & [x.kind == "category" for x in found.fields]] = np.nan
     relations = find_relations(cells, kinds, limits)
     relations = relations if len(index) == len(rows) else upheld(relations, rows)
-    weights = np.ones(len(index)) if rows.weight is None else rows.weight[index][order]
-    how = weights / weights.mean(), kinds, relations, limits
-    differences = find_differences(cells, *how, n_bins) if n_bins else ()
-    return [dict(vars(x)) for x in relations], list(map(saved_column, differences))
+    stored = {"relations": list(map(asdict, relations))}
+    # The bins of a difference could not follow later chunks.
+    if options.differences and not options.streaming:
+        weights = np.ones(len(index)) if rows.weight is None else rows.weight[index]
+        how = weights[order] / weights.mean(), kinds, relations, limits, options.n_bins
+        differences = find_differences(cells, *how)
+        stored["stored_differences"] = list(map(asdict, differences))
+    return stored

@@ -41,17 +41,31 @@ def seconds_of(value: object) -> float:
     return float(seconds(np.array([value]))[0])
 
 
-def years_of(times: Array) -> Array:
-    years: Array = times.astype(np.int64).astype("M8[s]").astype("M8[Y]").view(np.int64)
-    return 1970 + years
+def first_days(years: Array | int, months: Array | int) -> Array:
+    """Count the days from 1970 to the first of each month, which may be past 12."""
+    # A year from March ends with its leap day.
+    count = np.add(12 * years, months - 3).astype(np.int64)
+    past, in_year = count // 12, (153 * (count % 12) + 2) // 5
+    days: Array = 365 * past + past // 4 - past // 100 + past // 400 + in_year
+    return days - 719_468
+
+
+def calendar(times: Array) -> tuple[Array, Array, Array]:
+    """Find years, months, and days of the month from 0, of which 30 is any last one."""
+    days = (times // DAY).astype(np.int64)
+    # 4,800 months have 146,097 days, so this is a day's month or the next.
+    count = (days + 15) * 4800 // 146_097
+    count -= days < first_days(1970, count + 1)
+    first, after = (first_days(1970, count + each) for each in (1, 2))
+    days = np.where(days + 1 == after, 30, days - first)
+    return 1970 + count // 12, 1 + count % 12, days
 
 
 def in_century(times: Array, first_year: int) -> Array:
     """Move dates by whole centuries, into the one that begins with ``first_year``."""
-    months = times.astype(np.int64).astype("M8[s]").astype("M8[M]")
-    shifts = (-1200 * ((years_of(times) - first_year) // 100)).astype("m8[M]")
-    moved: Array = times + (seconds(months + shifts) - seconds(months))
-    return moved
+    years, months, _ = calendar(times)
+    moved = first_year + (years - first_year) % 100
+    return times + DAY * (first_days(moved, months) - first_days(years, months))
 
 
 def zone_name(zone: dt.tzinfo) -> str:

@@ -98,7 +98,7 @@ def number_spellings(table: Table, tables: Tables) -> dict[int, str]:
 def as_matrix(X: Native, spellings: dict[int, str], reader: str) -> Any:
     """Make an array or a CSR matrix of what was `opened`."""
     if isinstance(X, Table):
-        is_plain = all(each.number_type for each in X.columns)
+        is_plain = all(each.number_dtype for each in X.columns)
         X = X.source if is_plain else of_numbers(X, spellings, reader)[:]
     X = check_array(X, input_name="X", estimator=reader, **AS_NUMBERS)
     if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):

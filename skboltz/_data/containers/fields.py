@@ -90,7 +90,7 @@ class Field:
 
     def parses(self, series: Series) -> bool:
         """Say whether a column is read value by value, rather than by its dtype."""
-        return not series.times and (self.is_compact or not series.number_type)
+        return not series.times and (self.is_compact or not series.number_dtype)
 
     @cached_property
     def own_format(self) -> str | None:
@@ -105,9 +105,8 @@ class Field:
 
     def advice(self, *entries: str) -> str:
         """Name the values of ``column_types`` that a user can choose from."""
-        return "fit with " + " or ".join(
-            f"column_types={ {self.name: x} }" for x in entries
-        )
+        choices = (f"column_types={ {self.name: each} }" for each in entries)
+        return "fit with " + " or ".join(choices)
 
     def checked_zone(self, zone: str) -> str:
         try:
@@ -122,18 +121,14 @@ class Field:
     def values(self, cells: Array) -> Values:
         """Turn cells into values of the column's type."""
         words = {WORD * place: each for place, each in enumerate(self.words, 1)}
-        is_value = ~np.isnan(cells) & ~np.isin(cells, list(words))
-        numbers, found = np.where(is_value, cells, 0).astype(float), []
-        if self.kind == "category":
-            names = [*self.categories, "infrequent"]  # That is for UNLISTED.
-            found = [names[each] for each in numbers[is_value].astype(int)]
-        elif self.unit and not np.isin(cells, list(words)).any():
-            times = self._times(numbers, self.unit)
+        is_word = np.isin(cells, list(words))
+        is_value, cells = ~np.isnan(cells) & ~is_word, cells.astype(float)
+        if self.unit and self.kind != "category" and not is_word.any():
+            times = self._times(np.nan_to_num(cells), self.unit)
             times[~is_value] = "NaT"
             return times
-        else:
-            found = self._objects(numbers[is_value])
-        known, pairs = iter(found), zip(cells.tolist(), is_value, strict=True)
+        known = iter(self._objects(cells[is_value]))
+        pairs = zip(cells.tolist(), is_value, strict=True)
         return [next(known) if is_known else words.get(x) for x, is_known in pairs]
 
     def shown(self, cell: float) -> object:
@@ -168,9 +163,8 @@ class Field:
             return np.nan
         if not isinstance(value, str) and str(value) in self._places:
             return self._places[str(value)]
-        return self._places_by_key.get(
-            key_of(value), np.nan if value == "NA" else UNLISTED
-        )
+        unknown = np.nan if value == "NA" else UNLISTED
+        return self._places_by_key.get(key_of(value), unknown)
 
     @cached_property
     def _places(self) -> dict[object, int]:
@@ -183,6 +177,9 @@ class Field:
         return {key: place for place, key in enumerate(keys) if counts[key] == 1}
 
     def _objects(self, cells: Array) -> list[Any]:
+        if self.kind == "category":
+            names = [*self.categories, "infrequent"]  # That is for UNLISTED.
+            return [names[each] for each in cells.astype(int)]
         if "date" in (self.kind, KINDS.get(self.type)):
             return self._dates(cells)
         if "duration" in (self.kind, KINDS.get(self.type)):

@@ -16,16 +16,18 @@ from .clocks import seconds_of
 DOTTED = "%d.%m.%Y"
 # Integers may spell dates by the beginning of this.
 COMPACT = "%Y%m%d%H%M%S"
-_MONTHS = "January February March April May June July August September October"
-_WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
-_FULL = {"%B": [*_MONTHS.split(), "November", "December"], "%A": _WEEKDAYS.split()}
+_FULL = {
+    "%B": "January February March April May June July August September October "
+    "November December",
+    "%A": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
+}
 # Each name's directive, and the number of a month.
 _NAMES = {"sept": ("%b", "9")} | dict.fromkeys(["am", "pm", "a.m.", "p.m."], ("%p", ""))
 _NAMES |= {
     name[:length].lower(): (full.lower() if length else full, str(n) * (full == "%B"))
     for length in (None, 3)
     for full, names in _FULL.items()
-    for n, name in enumerate(names, 1)
+    for n, name in enumerate(names.split(), 1)
 }
 _NAME = re.compile(
     rf"(?<![a-z])(?:{'|'.join(map(re.escape, _NAMES))})(?![a-z])", re.I | re.A
@@ -109,25 +111,23 @@ def date_reader(format: str | None) -> Callable[[str], tuple[float, ...]]:
 
 def written_date(date: dt.datetime, format: str) -> str:
     """Do `strftime`, whose names would follow the locale."""
-    month, weekday = _FULL["%B"][date.month - 1], _FULL["%A"][date.weekday()]
+    month = _FULL["%B"].split()[date.month - 1]
+    weekday = _FULL["%A"].split()[date.weekday()]
     parts = {"%B": month, "%b": month[:3], "%A": weekday, "%a": weekday[:3]}
     parts |= {"%Y": f"{date.year:04}", "%p": "AM" if date.hour < 12 else "PM"}
     return date.strftime(re.sub("%.", lambda x: parts.get(x[0], x[0]), format))
 
 
 def _parsed(text: str, format: str) -> tuple[float, float]:
-    is_late = (
-        "%p" in format and "%I" in format and "pm" in text.lower().replace(".", "")
-    )
+    has_halves = "%p" in format and "%I" in format
+    is_late = has_halves and "pm" in text.lower().replace(".", "")
     if re.search("%[aAbBp]", format):
-        text = _NAME.sub(
-            lambda x: f"<{_NAMES[x[0].lower()][1]}>", _ORDINAL.sub("", text)
-        )
+        text = _ORDINAL.sub("", text)
+        text = _NAME.sub(lambda x: f"<{_NAMES[x[0].lower()][1]}>", text)
         format = re.sub("%[aAp]", "<>", re.sub("%[bB]", "<%m>", format))
     if "%f" in format or "%z" in format:  # It takes neither nanoseconds nor "+01".
-        text = re.sub(
-            r"([-+]\d\d)$", r"\g<1>00", re.sub(r"([.,]\d{6})\d+", r"\1", text)
-        )
+        text = re.sub(r"([.,]\d{6})\d+", r"\1", text)
+        text = re.sub(r"([-+]\d\d)$", r"\g<1>00", text)
     try:
         time, offset = _seconds_and_offset(dt.datetime.strptime(text, format))
     except ValueError:

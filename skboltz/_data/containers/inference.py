@@ -13,7 +13,7 @@ import numpy as np
 from ..._backend import Array
 from ..._messages import warn
 from . import spelling
-from .clocks import years_of, zone_name
+from .clocks import calendar, zone_name
 from .column_types import type_and_spelling
 from .fields import NOUNS, Field, Kind
 from .formats import COMPACT, DOTTED, formats_of, layout_of
@@ -39,20 +39,17 @@ _YEARS = 1700, 2200
 def field_of(series: Series, entry: str | None) -> Field:
     """Describe a column, as yet without its categories; see `column_types`."""
     kind, own = type_and_spelling(entry or _entry_of(series))
-    is_undeclared = kind == "date" and not own
-    if is_undeclared and series.number_type and not series.is_missing.all():
+    if entry == "date" and series.number_dtype and not series.is_missing.all():
         own = COMPACT[:6]
     field = Field(series.name, cast(Kind, kind), spelling=own, is_strict=True)
     if kind in NOUNS and field.parses(series):
         field = _with_words(spelled(field, series), series)
     field = stored_as(field, series)
     # Offsets that change with the season name no zone, so each keeps its wall clock.
-    if kind == "date" and (
-        not field.parses(series) or len(set(_zones(field, series))) == 1
-    ):
-        zone = field.stored_zone
-        return replace(field, zone=zone and field.checked_zone(zone))
-    return field
+    if kind != "date" or (field.parses(series) and len({*_zones(field, series)}) != 1):
+        return field
+    zone = field.stored_zone
+    return replace(field, zone=zone and field.checked_zone(zone))
 
 
 def spelled(field: Field, series: Series) -> Field:
@@ -217,7 +214,7 @@ def _of_numbers(series: Series, numbers: Array, values: Iterable[object] = ()) -
 
 def _with_century(field: Field, times: Array, *, is_declared: bool) -> Field:
     """Put years of two digits where they span the fewest."""
-    if not len(years := np.unique(years_of(times))):
+    if not len(years := np.unique(calendar(times)[0])):
         return field
     if (last := years[-1]) > _AGREED_YEAR:
         jumps = np.diff(years, append=years[0] + 100)

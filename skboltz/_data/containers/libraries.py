@@ -1,10 +1,9 @@
 """What narwhals leaves to each library: exact dtypes, and the distinct values."""
 
 import io
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -31,9 +30,8 @@ class Library:
 
     def factorize(self, column: Native) -> tuple[Array, list[object]]:
         """Get each row's place among the distinct values; -1 may stand for null."""
-        values = list(column) if column.dtype.kind in "Mm" else column.tolist()
-        places = {each: place for place, each in enumerate(dict.fromkeys(values))}
-        return np.array([*map(places.get, values)], np.int64), list(places)
+        is_time = column.dtype.kind in "Mm"  # `tolist` would make integers of some.
+        return _factorized(list(column) if is_time else column.tolist())
 
     def times(self, column: Native) -> tuple[Array, str | None] | None:
         """Get a column that has a dtype of times as NumPy's, and the zone's name."""
@@ -48,12 +46,8 @@ class Library:
         """List the categories that the dtype declares, if it is a categorical one."""
         return None
 
-    def narrowed(self, column: Native, is_kept: Array) -> Native:
-        """Get a column whose dtype has only some of the `declared` categories."""
-        return column
-
-    def described(self, column: Native) -> Plain:
-        """Describe its dtype as plain data, from which `restored` makes it again."""
+    def described(self, column: Native, declared: list[Any]) -> Plain:
+        """Describe its dtype for `restored`, as plain data with these categories."""
         return str(column.dtype) if column.dtype.kind in "iuf" else None
 
     def restored(self, described: Any) -> Native:
@@ -84,21 +78,16 @@ class Pandas(Library):
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
         inner = self._in_arrow(column)
-        return super().times(column) if inner is None else ARROW.times(inner)
+        return super().times(column) if inner is None else Arrow().times(inner)
 
     def declared(self, column: "pd.Series") -> list[object] | None:
         if (inner := self._in_arrow(column)) is not None:
-            return ARROW.declared(inner)
+            return Arrow().declared(inner)
         return list(column.dtype.categories) if column.dtype == "category" else None
 
-    def narrowed(self, column: "pd.Series", is_kept: Array) -> "pd.Series":
-        if column.dtype != "category":
-            return column
-        return column.cat.set_categories(column.cat.categories[is_kept])
-
-    def described(self, column: Native) -> Plain:
-        if (inner := self._in_arrow(column)) is not None:
-            return ["arrow", ARROW.described(inner)]
+    def described(self, column: Native, declared: list[Any]) -> Plain:
+        if (arrow := self._in_arrow(column)) is not None:
+            return ["arrow", Arrow().described(arrow, declared)]
         if zone := getattr(dtype := column.dtype, "tz", None):
             return [f"datetime64[{dtype.unit}, {zone_name(zone)}]"]
         if dtype.name == "string":
@@ -107,16 +96,15 @@ class Pandas(Library):
             return ["sparse", str(dtype.subtype), plain(dtype.fill_value)]
         if dtype.name != "category":
             return [str(dtype)]
-        declared = list(map(plain, dtype.categories))
-        inner_dtype = self.described(dtype.categories)
-        return ["category", bool(dtype.ordered), inner_dtype, declared]
+        inner = self.described(dtype.categories, [])
+        return ["category", bool(dtype.ordered), inner, list(map(plain, declared))]
 
     def restored(self, described: Any) -> Native:
         import pandas as pd
 
         name, *arguments = described
         if name == "arrow":
-            return pd.ArrowDtype(ARROW.restored(*arguments))
+            return pd.ArrowDtype(Arrow().restored(*arguments))
         if name == "sparse":
             return pd.SparseDtype(*arguments)
         if name != "category":
@@ -129,11 +117,10 @@ class Pandas(Library):
         import pandas as pd
 
         if hasattr(dtype, "pyarrow_dtype"):
-            return pd.Series(ARROW.column(values, dtype.pyarrow_dtype), dtype=dtype)
+            return pd.Series(Arrow().column(values, dtype.pyarrow_dtype), dtype=dtype)
         if isinstance(dtype, pd.CategoricalDtype):
             known = {None, *dtype.categories}
-            new = [each for each in dict.fromkeys(values) if each not in known]
-            if new:
+            if new := [each for each in dict.fromkeys(values) if each not in known]:
                 categories = dtype.categories.append(pd.Index(new))
                 dtype = pd.CategoricalDtype(categories, dtype.ordered)
         if getattr(dtype, "tz", None):
@@ -171,7 +158,7 @@ class Polars(Library):
         import polars as pl
 
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return super().factorize(super().column(column.to_list(), None))
+            return _factorized(column.to_list())
         column = column.cast(pl.String)
         distinct = column.drop_nulls().unique(maintain_order=True)
         codes = column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
@@ -182,21 +169,12 @@ class Polars(Library):
         is_categorical = dtype in (nw.Categorical, nw.Enum)
         return list(getattr(dtype, "categories", [])) if is_categorical else None
 
-    def narrowed(self, column: "pl.Series", is_kept: Array) -> "pl.Series":
+    def described(self, column: "pl.Series", declared: list[Any]) -> Plain:
         import polars as pl
 
-        kept = list(compress(self.declared(column) or [], is_kept))
-        return pl.Series([], dtype=pl.Enum(map(str, kept)))
-
-    def described(self, column: "pl.Series") -> Plain:
-        import polars as pl
-
-        if column.dtype == pl.Object:
-            return None
-        empty: bytes = (
-            pl.DataFrame(schema={"": column.dtype}).write_ipc(None).getvalue()
-        )
-        return empty
+        dtype = pl.Enum(declared) if column.dtype == pl.Enum else column.dtype
+        empty = pl.DataFrame(schema={"": dtype})
+        return None if dtype == pl.Object else empty.write_ipc(None).getvalue()
 
     def restored(self, described: Any) -> Native:
         import polars as pl
@@ -239,7 +217,7 @@ class Arrow(Library):
         with suppress(pa.ArrowNotImplementedError):  # As for lists.
             coded = column.dictionary_encode().combine_chunks()
             return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-        return super().factorize(super().column(column.to_pylist(), None))
+        return _factorized(column.to_pylist())
 
     def declared(self, column: "pa.ChunkedArray") -> list[object] | None:
         if not hasattr(column.type, "index_type"):
@@ -248,7 +226,7 @@ class Arrow(Library):
         values = (x for each in chunks for x in each.dictionary.drop_null().to_pylist())
         return list(dict.fromkeys(values))
 
-    def described(self, column: "pa.ChunkedArray") -> Plain:
+    def described(self, column: "pa.ChunkedArray", declared: list[Any]) -> Plain:
         import pyarrow as pa
 
         return bytes(pa.schema([("", column.type)]).serialize())
@@ -271,9 +249,7 @@ class Arrow(Library):
             return self.column(values, dtype.value_type).dictionary_encode().cast(dtype)
         return pa.chunked_array([pa.array(values, dtype)])
 
-    def replaced(
-        self, column: "pa.ChunkedArray", rows: Array, values: Values
-    ) -> "pa.ChunkedArray":
+    def replaced(self, column: Native, rows: Array, values: Values) -> Native:
         import pyarrow as pa
 
         new = self.column(values, column.type)
@@ -291,8 +267,12 @@ class Arrow(Library):
         return table.cast(like.schema)
 
 
-ARROW = Arrow()
-LIBRARIES = {each.name: each for each in (Library(), Pandas(), Polars(), ARROW)}
+LIBRARIES = {each.name: each for each in (Library(), Pandas(), Polars(), Arrow())}
+
+
+def _factorized(values: list[object]) -> tuple[Array, list[object]]:
+    places = {each: place for place, each in enumerate(dict.fromkeys(values))}
+    return np.array([*map(places.get, values)], np.int64), list(places)
 
 
 def _places(n_rows: int, rows: Array) -> Array:
@@ -302,11 +282,7 @@ def _places(n_rows: int, rows: Array) -> Array:
     return places
 
 
-def _of_format_3(
-    described: Sequence[Any], library: Literal["polars", "pyarrow"]
-) -> Native:
+def _of_format_3(described: list[Any], library: Any) -> Native:
     """Make an empty column, from the name and the arguments of narwhals's dtype."""
-    name, *arguments = described
-    return nw.new_series(
-        "", [], getattr(nw, name)(*arguments), backend=library
-    ).to_native()
+    dtype = getattr(nw, described[0])(*described[1:])
+    return nw.new_series("", [], dtype, backend=library).to_native()

@@ -28,6 +28,8 @@ class Cells(NamedTuple):
     lookup: Array | None = None
     # A value that is not of the column's kind and has no state. It counts as missing.
     word: object = None
+    # One such as "NA", which may mean missing.
+    mark: str | None = None
 
     def at(self, index: Array | slice) -> Array:
         values = self.values[index]
@@ -39,7 +41,8 @@ class Readings:
 
     def __init__(self, values: Sequence[Any], kind: Kind, format: str | None = None):
         self.values, self._kind = values, kind
-        read = self._read_text = spelling.READERS.get(kind) or date_reader(format)
+        readers = {"number": spelling.numbers, "duration": spelling.durations}
+        read = self._read_text = readers.get(kind) or date_reader(format)
         rows = (read(x) if isinstance(x, str) else self._parsed(x) for x in values)
         found = np.fromiter(chain.from_iterable(rows), float).reshape(len(values), -1)
         found = np.asfortranarray(found)
@@ -95,19 +98,16 @@ def readings_of(field: Field, series: Series) -> Readings:
 
 def cells_of(field: Field, series: Series) -> Cells:
     if field.kind == "category":
-        return Cells(
-            series.codes, np.fromiter(map(field.place, series.distinct), float)
-        )
+        places = np.fromiter(map(field.place, series.distinct), float)
+        return Cells(series.codes, places)
     if field.kind not in NOUNS:
         return Cells(np.where(series.is_missing, np.nan, 0.0))
     if field.parses(series):
         lookup = _checked(field, _chosen(field, readings_of(field, series)))
-        return Cells(series.codes, lookup, _put_words(field, series.distinct, lookup))
+        return _with_words(field, series, lookup)
     kind = KINDS[series.type]
     if kind != field.kind and not series.is_missing.all():
-        raise field.error(
-            f"{NOUNS[kind]}, but the fit is on {NOUNS[field.kind]} there."
-        )
+        raise field.error(f"{kind}s, but the fit is on {field.kind}s there.")
     if not series.times:
         return Cells(_checked(field, series.numbers))
     found, zone = seconds(series.times[0]), series.times[1]
@@ -136,9 +136,8 @@ def _chosen(field: Field, readings: Readings) -> Array:
     if field.kind == "number" and field.symbol is not None:
         amounts = list(map(str, compress(values, readings.is_read)))
         symbols = spelling.symbols([field.symbol, *amounts])
-        if "%" in symbols and any(
-            re.fullmatch(r"[-+]?0?[.,]0*[1-9]\d*", x) for x in amounts
-        ):
+        fractions = (re.fullmatch(r"[-+]?0?[.,]0*[1-9]\d*", each) for each in amounts)
+        if "%" in symbols and any(fractions):
             symbols.append("fractions")
         if len(symbols) > 1:
             raise field.error(
@@ -147,10 +146,8 @@ def _chosen(field: Field, readings: Readings) -> Array:
             )
     if (is_short := readings.is_short).any():
         if field.first_year is None:
-            example = brief(values[is_short.argmax()])
-            raise field.error(
-                f"{example}, in any of its centuries. Write years in full."
-            )
+            short = brief(values[is_short.argmax()])
+            raise field.error(f"{short}, in any of its centuries. Write years in full.")
         found[is_short] = in_century(found[is_short], field.first_year)
     if field.kind != "date" or not field.zone:
         return found
@@ -159,24 +156,26 @@ def _chosen(field: Field, readings: Readings) -> Array:
     return np.where(np.isnan(readings.offsets), found, local)
 
 
-def _put_words(field: Field, values: Sequence[object], lookup: Array) -> object:
-    """Give their cells to the words that have one, and return another, if any."""
+def _with_words(field: Field, series: Series, lookup: Array) -> Cells:
+    """Give their cells to the words that have one, and note the others."""
     cells = {spelling.key_of(x): WORD * n for n, x in enumerate(field.words, 1)}
-    other = None
+    flags, word, mark = spelling.FLAGS if field.kind == "number" else {}, None, None
     for place in np.flatnonzero(np.isnan(lookup)).tolist():
-        if spelling.is_missing(value := values[place]):
+        if spelling.is_missing(value := series.distinct[place]):
             continue
-        text = str(value).strip().lower()
-        flag = spelling.FLAGS.get(text, np.nan) if field.kind == "number" else np.nan
+        text = str(value).strip()
+        flag = flags.get(text.lower(), np.nan)
         lookup[place] = cells.get(spelling.key_of(value), flag)
-        if np.isnan(lookup[place]) and not spelling.is_blank(value):
+        if spelling.is_blank(value):
+            mark = mark or text
+        elif np.isnan(lookup[place]):
             if field.is_strict and re.search(r"\d", text):
                 raise field.error(
                     f"{brief(value)}, which cannot be read as its {NOUNS[field.kind]} "
                     "were in training. Convert the column, or make that value NaN."
                 )
-            other = value if other is None else other
-    return other
+            word = value if word is None else word
+    return Cells(series.codes, lookup, word, mark)
 
 
 def _checked(field: Field, cells: Array) -> Array:

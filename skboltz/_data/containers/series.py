@@ -1,8 +1,10 @@
 """The first step in: a DataFrame or an array as typed columns, with no fitted state."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,16 +13,10 @@ import numpy as np
 from ..._backend import Array
 from .libraries import LIBRARIES, Library, Native
 from .spelling import is_blank, is_missing
-from .values import Type
+from .values import Type, type_of
 
 # So many values stand for a column.
 N_JUDGED = 400
-_NUMBER_TYPES: dict[str, Type] = {
-    "b": "flag",
-    "i": "integer",
-    "u": "integer",
-    "f": "float",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +30,18 @@ class Series:
     cache: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
-    def number_type(self) -> Type | None:
-        """What its numbers are, if it has a dtype of numbers that NumPy has too."""
+    def number_dtype(self) -> "np.dtype[Any] | None":
+        """NumPy's counterpart of its dtype, if that is one of numbers or flags."""
         if isinstance(self.native, np.ndarray):
-            return _NUMBER_TYPES.get(self.native.dtype.kind)
-        dtype = self._narwhals.dtype
-        kind = "i" if dtype.is_integer() else "f" if dtype.is_float() else ""
-        return "flag" if dtype == nw.Boolean else _NUMBER_TYPES.get(kind)
+            return self.native.dtype if self.native.dtype.kind in "biuf" else None
+        name = re.match(r"bool|(u?int|float)\d+", str(self._narwhals.dtype).lower())
+        return np.dtype(name[0].replace("128", "64")) if name else None
 
-    @property
+    @cached_property
     def type(self) -> Type | None:
         """The type of its values, if its dtype is one of `numbers` or of `times`."""
-        if self.times:
-            return "datetime" if self.times[0].dtype.kind == "M" else "duration"
-        return self.number_type
+        dtype = self.times[0].dtype if self.times else self.number_dtype
+        return None if dtype is None else type_of(np.zeros(1, dtype)[0])
 
     @cached_property
     def numbers(self) -> Array:
@@ -55,7 +49,7 @@ class Series:
         if isinstance(self.native, np.ndarray):
             return self.native
         series = self._narwhals
-        has_null_flags = self.number_type == "flag" and series.null_count()
+        has_null_flags = self.type == "flag" and series.null_count()
         if has_null_flags or series.dtype in (nw.Int128, nw.UInt128):
             series = series.cast(nw.Float64)
         return series.to_numpy()
@@ -73,26 +67,23 @@ class Series:
         values: Any = []
         if self.times:
             values = self.times[0][~self.is_missing].view(np.int64)
-        elif self.number_type == "integer":
+        elif self.type == "integer":
             is_exact = self.numbers.dtype.kind in "iu"
             values = self.numbers if is_exact else self._narwhals.drop_nulls()
         return [int(values.min()), int(values.max())] if len(values) else []
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The least and greatest number that its dtype can hold."""
-        if self.number_type != "integer":
-            return -np.inf, np.inf
-        dtype = (
-            self.native.dtype if self.library.name == "numpy" else self._narwhals.dtype
-        )
-        name = str(dtype).lower().replace("128", "64")
+        """The least and greatest whole number that its dtype holds exactly."""
+        if self.type != "integer":
+            return (-(2**24), 2**24) if self.number_dtype == "f4" else (-np.inf, np.inf)
+        info = np.iinfo(self.number_dtype)
         # The greatest int64 is no float, so stay below what it would round to.
-        return float(np.iinfo(name).min), min(float(np.iinfo(name).max), 2.0**63 - 1024)
+        return float(info.min), min(float(info.max), 2.0**63 - 1024)
 
     @cached_property
     def times(self) -> tuple[Array, str | None] | None:
-        return None if self.number_type else self.library.times(self.native)
+        return None if self.number_dtype else self.library.times(self.native)
 
     @cached_property
     def declared(self) -> list[object] | None:
@@ -111,6 +102,11 @@ class Series:
     @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @property
+    def present(self) -> set[object]:
+        """Those of `distinct` that some row has."""
+        return set(compress(self.distinct, self.counts))
 
     @cached_property
     def judged(self) -> tuple[Array, Array]:
@@ -155,6 +151,4 @@ def columns_of(X: Native) -> list[Series]:
     if (name := frame.implementation.value) not in LIBRARIES:
         return columns_of(frame.to_pandas())
     library = LIBRARIES[name]
-    return [
-        Series(each.name, each.to_native(), library) for each in frame.iter_columns()
-    ]
+    return [Series(x.name, x.to_native(), library) for x in frame.iter_columns()]

@@ -36,8 +36,6 @@ _DIGITS = [
     re.compile(r"(\d*|[1-9]\d?\d?(?:[.' ]\d{3})+)(?:,(\d*))?"),
 ]
 _PLAIN = re.compile(r"[-+]?(?:\d+(\.(?!\d{3}$)\d*)?|(?i:inf(?:inity)?))")
-_SIGN_MARKS = {"": "", "+": "", "-": "-", "()": "-"}
-_NO_MARKS = str.maketrans("", "", ".,' ")
 _DURATION = re.compile(
     r"(?:(-?\d{1,6}) days?,? \+?|(-))?"
     r"(\d{1,7}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?(?: ?([ap])\.?m\.?)?",
@@ -79,12 +77,12 @@ def numbers(text: str) -> tuple[float, ...]:
         return (size := float(text)), nan if plain[1] else size
     if not (amount := _amount(text)):
         return (_BOOLEANS.get(text.strip().lower(), nan),) * 2
-    sign = _SIGN_MARKS.get("".join(amount.group("sign", "inner", "last")))
-    found = [nan, nan]
-    for place, pattern in enumerate(_DIGITS):
-        if sign is not None and (digits := pattern.fullmatch(amount["digits"])):
-            whole, fraction = digits[1].translate(_NO_MARKS), digits[2] or 0
-            found[place] = float(f"{sign}0{whole}.{fraction}{amount['power']}")
+    sign, found = "".join(amount.group("sign", "inner", "last")), [nan, nan]
+    for place, pattern in enumerate(_DIGITS if sign in ("", "+", "-", "()") else ()):
+        if digits := pattern.fullmatch(amount["digits"]):
+            whole, fraction = "".join(filter(str.isdigit, digits[1])), digits[2] or 0
+            size = float(f"0{whole}.{fraction}{amount['power']}")
+            found[place] = -size if sign in ("-", "()") else size
     return tuple(found)
 
 
@@ -125,9 +123,6 @@ def durations(text: str) -> tuple[float, float]:
     if third:
         return (span + sign * (int(third) + rest),) * 2
     return nan if fraction else span, nan if half or days else span / 60 + sign * rest
-
-
-READERS = {"number": numbers, "duration": durations}
 
 
 def _amount(text: str) -> re.Match[str] | None:

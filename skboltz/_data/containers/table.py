@@ -1,6 +1,6 @@
 """A table on its way in, and the way back out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from .inference import field_of, stored_as
 from .libraries import LIBRARIES, Library, Native, Values
 from .readings import Cells, cells_of
 from .series import Series, columns_of, is_frame
-from .values import NUMBERS, revived
+from .values import revived
 
 
 class Table:
@@ -36,10 +36,7 @@ class Table:
         self._inferred: dict[int, Field] = {}
         self.library = self.columns[0].library
         self.shape = len(self.columns[0].native), len(self.columns)
-        is_single = all(
-            each.number_type and each.numbers.dtype == np.float32
-            for each in self.columns
-        )
+        is_single = all(each.number_dtype == np.float32 for each in self.columns)
         self.dtype = np.dtype(np.float32 if is_single else np.float64)
 
     def __getitem__(self, index: Array | slice) -> Array:
@@ -75,15 +72,13 @@ class Table:
 
     def filled(self, cells: Array) -> Native:
         """Copy the source, with these cells for what is missing."""
-        columns = {}
-        for place, series in enumerate(self.columns):
-            column, own = series.native, cells[:, place]
-            if len(rows := np.flatnonzero(series.is_missing & ~np.isnan(own))):
-                field = _as_spelled_in(series, stored_as(self.fields[place], series))
-                values = field.values(_held(series, field, own[rows]))
-                column = _replaced(series, field, rows, values)
-            columns[place if self.library.name == "pandas" else series.name] = column
-        return self.library.frame(columns, self.source)
+        return self.like(map(_filled, self.columns, self.fields, cells.T))
+
+    def like(self, columns: Iterable[Native]) -> Native:
+        """Put other columns in the source's container, with its index and names."""
+        names = [each.name for each in self.columns]
+        keys = range(len(names)) if self.library.name == "pandas" else names
+        return self.library.frame(dict(zip(keys, columns, strict=True)), self.source)
 
 
 def is_table(X: object) -> TypeGuard["Table"]:
@@ -104,13 +99,7 @@ def written(
         if given and (field.kind == "identifier" or field.type == "integer"):
             own = given.cells[index].at(slice(None))
             values = _with_given(values, field, given.columns[index], own)
-        try:
-            dtype = None if field.dtype is None else library.restored(field.dtype)
-            order = list(map(revived, field.order))
-            column = library.column([*order, *values] if order else values, dtype)
-            columns[field.name] = column[len(order) :]
-        except Exception:  # A value does not fit; each library has its own errors.
-            columns[field.name] = library.column(values, None)
+        columns[field.name] = _column(library, field, values)
     return library.frame(columns)
 
 
@@ -128,12 +117,18 @@ def shaped_like(
     fields = fields or [Field(None)] * table.shape[1]
     if library != table.library.name:
         fields = [replace(each, dtype=None, order=[]) for each in fields]
-    named = [
-        replace(field, name=place if table.library.name == "pandas" else series.name)
-        for place, (field, series) in enumerate(zip(fields, table.columns, strict=True))
-    ]
-    columns = Table(written(cells, named, table.library.name)).columns
-    return table.library.frame({each.name: each.native for each in columns}, X)
+    pairs = zip(fields, cells.T, strict=True)
+    return table.like(_column(table.library, x, x.values(own)) for x, own in pairs)
+
+
+def _column(library: Library, field: Field, values: Values) -> Native:
+    """If the field's dtype cannot hold the values, they get one that can."""
+    with suppress(Exception):  # Each library has errors of its own.
+        dtype = None if field.dtype is None else library.restored(field.dtype)
+        order = list(map(revived, field.order))
+        column = library.column([*order, *values] if order else values, dtype)
+        return column[len(order) :]
+    return library.column(values, None)
 
 
 def _with_given(values: Values, field: Field, series: Series, cells: Array) -> Values:
@@ -149,13 +144,24 @@ def _with_given(values: Values, field: Field, series: Series, cells: Array) -> V
     ]
 
 
-def _held(series: Series, field: Field, cells: Array) -> Array:
-    """Round cells to what a column can hold."""
-    is_flag = field.type == "flag"
-    if field.kind != "number" or not (is_flag or series.number_type == "integer"):
-        return cells
-    whole = np.rint(cells).clip(*((0, 1) if is_flag else series.limits))
-    return np.where(cells >= WORD, cells, whole)
+def _filled(series: Series, field: Field, cells: Array) -> Native:
+    """If the column's dtype cannot hold the new values, it gets one that can."""
+    library, rows = series.library, np.flatnonzero(series.is_missing & ~np.isnan(cells))
+    if not len(rows):
+        return series.native
+    field, cells = _as_spelled_in(series, stored_as(field, series)), cells[rows]
+    if field.kind == "number" and (field.type == "flag" or series.type == "integer"):
+        limits = (0, 1) if field.type == "flag" else series.limits
+        cells = np.where(cells >= WORD, cells, np.rint(cells).clip(*limits))
+    values = field.values(cells)
+    is_time = field.kind in ("date", "duration") and not field.is_compact
+    if not (series.number_dtype and is_time):  # Then it had only missing values.
+        with suppress(Exception):
+            return library.replaced(series.native, rows, values)
+    if len(rows) == len(series.native):
+        return library.column(values, None)
+    old = np.fromiter(series.distinct, object)[series.codes]
+    return library.column(Library().replaced(old, rows, values).tolist(), None)
 
 
 def _as_spelled_in(series: Series, field: Field) -> Field:
@@ -165,22 +171,9 @@ def _as_spelled_in(series: Series, field: Field) -> Field:
     categories = list(field.categories)
     for place, each in enumerate(categories):
         with suppress(ValueError):
-            if field.type in NUMBERS[1:3] and isinstance(each, str):
+            if field.type in ("integer", "float") and isinstance(each, str):
                 categories[place] = (int if field.type == "integer" else float)(each)
     for each in reversed([*series.distinct, *(series.declared or [])]):
         if (found := field.place(each)) >= 0:
             categories[int(found)] = each
     return replace(field, categories=categories)
-
-
-def _replaced(series: Series, field: Field, rows: Array, values: Values) -> Native:
-    """If the column's dtype cannot hold the new values, it gets one that can."""
-    library, column = series.library, series.native
-    is_time = field.kind in ("date", "duration") and not field.is_compact
-    if not (series.number_type and is_time):  # Then it had only missing values.
-        with suppress(Exception):  # Each library has errors of its own.
-            return library.replaced(column, rows, values)
-    if len(rows) == len(column):
-        return library.column(values, None)
-    old = np.fromiter(series.distinct, object)[series.codes]
-    return library.column(Library().replaced(old, rows, values).tolist(), None)

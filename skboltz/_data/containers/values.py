@@ -3,7 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -24,16 +24,12 @@ NUMBERS = "flag", "integer", "float", "decimal"
 LONGEST_INTEGER = 2**53
 # What values of each type mean.
 KINDS: dict[str | None, str] = dict.fromkeys(NUMBERS, "number")
-KINDS |= {
-    "date": "date",
-    "datetime": "date",
-    "duration": "duration",
-    "clock": "duration",
-}
+KINDS |= dict.fromkeys(["date", "datetime"], "date")
+KINDS |= dict.fromkeys(["duration", "clock"], "duration")
 # Data that any format can save.
 Plain: TypeAlias = str | bytes | int | float | bool | list["Plain"] | None
 
-_TYPES: dict[Type, tuple[type, ...]] = {  # A subclass comes before its base.
+_TYPES: dict[Type, tuple[Any, ...]] = {  # A subclass comes before its base.
     "text": (str,),
     "flag": (bool, np.bool_),
     "duration": (dt.timedelta, np.timedelta64),
@@ -44,7 +40,6 @@ _TYPES: dict[Type, tuple[type, ...]] = {  # A subclass comes before its base.
     "date": (dt.date,),
     "clock": (dt.time,),
 }
-_ISO = {"datetime": dt.datetime, "date": dt.date, "clock": dt.time}
 
 
 def type_of(value: object) -> Type | None:
@@ -83,14 +78,13 @@ def plain(value: object) -> Plain:
     return str(value)
 
 
-def revived(saved: Plain) -> object:
+def revived(saved: Plain) -> Any:
     if not isinstance(saved, list):
         return saved
-    name, arguments = str(saved[0]), list(map(revived, saved[1:]))
-    if name in _ISO:
-        return _ISO[name].fromisoformat(*arguments)  # type: ignore[attr-defined]
-    if name in ("duration", "decimal"):
-        return _TYPES[name][0](*arguments)  # type: ignore[index]
+    name, *arguments = map(revived, saved)
+    if name in _TYPES:
+        own = _TYPES[name][0]
+        return getattr(own, "fromisoformat", own)(*arguments)
     import pandas as pd
 
     if name == "Period":

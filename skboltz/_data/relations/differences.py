@@ -34,7 +34,7 @@ class Difference(Numbers):
     is_close: bool = True
 
     def of(self, cells: Array) -> Array:
-        own = np.array(cells[:, self.pair], float)
+        own = cells[:, self.pair].astype(float)
         is_skipped = np.isin(own, self.skipped).any(axis=1)
         return np.where(is_skipped, np.nan, own[:, 0] - own[:, 1])
 
@@ -103,10 +103,8 @@ def find_differences(
 def _often_equal(cells: Array, kinds: Sequence[str]) -> Iterator[tuple[int, ...]]:
     """Find pairs that are far more often equal than they are nearly so."""
     for place in np.flatnonzero(np.isin(kinds, list(NOUNS))).tolist():
-        own, others = (
-            cells[:, place],
-            np.flatnonzero(np.equal(kinds, kinds[place])[:place]),
-        )
+        own = cells[:, place]
+        others = np.flatnonzero(np.equal(kinds, kinds[place])[:place])
         distances = abs(cells[:, others] - own[:, None])
         fewest = np.maximum(EVIDENCE / 2, _OFTEN * np.sum(distances >= 0, axis=0))
         # Many columns are equal only where both are 0.

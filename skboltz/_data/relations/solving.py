@@ -130,7 +130,7 @@ def settle(
 
     A cell that would leave its range stays as it is, and the next one is computed.
     """
-    is_free, is_used = is_free.copy(), np.zeros(cells.shape, bool)
+    is_free, is_used = is_free.copy(), np.zeros_like(is_free)
     for relation, is_exact in in_turn(relations):
         columns, own = relation.columns, cells[:, relation.columns]
         is_open: Array = ~np.any(np.isnan(own), axis=1)
@@ -148,9 +148,10 @@ def settle(
             rows = is_open & is_free[:, column] & ~is_used[:, column]
             rows &= ~np.isnan(wanted)
             rows &= is_exact | is_beyond | ~limits.exclude(wanted, column)
-            cells[rows, column], is_open[rows] = wanted[rows], False
+            cells[:, column] = np.where(rows, wanted, cells[:, column])
+            is_open &= ~rows
             if is_exact:
-                is_free[rows, column] = False
+                is_free[:, column] &= ~rows
             elif relation.kind != "order":  # A later relation must not undo this one.
                 is_used[:, columns] |= rows[:, None]
     return is_free
@@ -178,20 +179,7 @@ def project(
                 is_broken |= abs(own[:, 0] - cells[rows, relation.columns[0]]) > 0
             for place in np.unique(places[is_broken]):
                 column = relation.columns[place]
-                if relation.kind == "lookup":
-                    wanted = (
-                        _keys_with(relation, own, rng)
-                        if place
-                        else relation.solved(0, own)
-                    )
-                else:
-                    # Rounded to the nearest, a coarse column might never move.
-                    wanted = relation.solved(place, own)
-                    wanted += (
-                        0.49 * limits.steps[column] * np.sign(wanted - own[:, place])
-                    )
-                    ends = limits.lows[column], limits.highs[column]
-                    wanted = limits.rounded(wanted, column).clip(*ends)
+                wanted = _projected(relation, place, own, limits, rng)
                 is_moved = is_broken & (places == place) & its_free[:, column]
                 np.copyto(some[:, column], wanted, where=is_moved & ~np.isnan(wanted))
         settle(relations, some, its_free, limits)
@@ -201,11 +189,21 @@ def project(
             return
 
 
-def _keys_with(lookup: Relation, own: Array, rng: np.random.Generator) -> Array:
-    """Draw for each row a key that has the row's value."""
-    order = np.argsort(lookup.values)
-    first, after = (
-        np.searchsorted(lookup.values[order], own[:, 0], x) for x in ("left", "right")
+def _projected(
+    relation: Relation, place: int, own: Array, limits: Limits, rng: np.random.Generator
+) -> Array:
+    """Get values of one of its columns that bring rows nearest to a relation."""
+    if relation.kind == "lookup" and place:  # Any key that has the row's value.
+        order = np.argsort(relation.values)
+        first = np.searchsorted(relation.values[order], own[:, 0])
+        after = np.searchsorted(relation.values[order], own[:, 0], "right")
+        picks = order[rng.uniform(first, after).astype(int).clip(max=len(order) - 1)]
+        return np.where(first < after, relation.keys[picks], np.nan)
+    wanted, column = relation.solved(place, own), relation.columns[place]
+    if relation.kind == "lookup":
+        return wanted
+    # Rounded to the nearest, a coarse column might never move.
+    wanted += 0.49 * limits.steps[column] * np.sign(wanted - own[:, place])
+    return limits.rounded(wanted, column).clip(
+        limits.lows[column], limits.highs[column]
     )
-    picks = order[rng.uniform(first, after).astype(int).clip(max=len(order) - 1)]
-    return np.where(first < after, lookup.keys[picks], np.nan)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from ..containers.fields import WORD
 
 # The state of a cell that the column has none for.
 UNKNOWN = -1
-_TINY = 1e-30
+# The log-probability that stands for 0.
+BARRED = -60.0
 
 
 class Naming(NamedTuple):
@@ -26,7 +27,10 @@ class Naming(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Column(ABC):
-    """Each state has a unit. Fields are plain data, which any format can save."""
+    """Each state has a unit. Fields are plain data, which any format can save.
+
+    By default the units are one of K, and all values are alike and in the first state.
+    """
 
     # Each state's share of the training rows. The missing state, if any, is last.
     shares: Array
@@ -44,40 +48,85 @@ class Column(ABC):
         return len(self.shares) - self.has_missing - self.n_words
 
     @property
+    def n_used(self) -> int:
+        return self.n_values - self.n_reserved
+
+    @property
     def other_cells(self) -> Array:
         """The cell of each state after the values."""
-        return np.append(
-            WORD * np.arange(1, self.n_words + 1), [np.nan] * self.has_missing
-        )
+        words = WORD * np.arange(1, self.n_words + 1)
+        return np.append(words, [np.nan] * self.has_missing)
 
     def without_words(self, cells: Array) -> Array:
         return np.where(cells >= WORD, np.nan, cells) if self.n_words else cells
-
-    @property
-    def n_used(self) -> int:
-        return self.n_values - self.n_reserved
 
     @property
     def parts(self) -> list["Column"]:
         """Its groups of units; only `Dates` has several."""
         return [self]
 
+    def split(self, cells: Array, *, is_smooth: bool = False) -> list[Array]:
+        """Get the cells of each of its `parts`."""
+        return [cells]
+
+    def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
+        return parts[0]
+
     @property
-    @abstractmethod
     def back(self) -> Array:
         """How far back each unit's parent is; see `Groups`."""
+        return np.zeros(len(self.shares), np.int64)
 
-    @abstractmethod
+    @property
+    def means(self) -> Array:
+        """The units' means in training."""
+        return self.shares
+
+    def states(self, cells: Array) -> Array:
+        missing = len(self.shares) - 1 if self.has_missing else self.stand_in
+        states = np.where(np.isnan(cells), missing, self._states(cells))
+        for state, cell in enumerate(self.other_cells[: self.n_words], self.n_values):
+            states[cells == cell] = state
+        return states
+
     def _states(self, cells: Array) -> Array:
         """Find the states of cells; that of NaN does not matter."""
+        return np.zeros(len(cells), np.int64)
 
-    @abstractmethod
     def units(self, states: Array) -> Array:
         """Code states as rows of units."""
+        one_hot: Array = states[:, None] == np.arange(len(self.shares))
+        return one_hot
 
-    @abstractmethod
-    def log_density(self, cells: Array) -> Array:
-        """Get the log-density of each cell given its state; 0 for a missing value."""
+    def smooth_units(self, cells: Array, states: Array) -> Array:
+        """Code cells so that what is predicted from them has no steps."""
+        return self.units(states)
+
+    def passthrough(self, cells: Array, smooth: Array) -> Array:
+        """Code cells for a linear model, given their `smooth_units`."""
+        centred: Array = smooth - self.means
+        return centred
+
+    def readable(self, weights: Array) -> Array:
+        """Take out of rows of weights what every state has."""
+        centred: Array = weights - weights @ self.shares[:, None]
+        return centred
+
+    def decoded(self, chances: list[Array], rng: np.random.Generator | None) -> Array:
+        """Guess cells, or draw each in its state, given each part's probabilities."""
+        used, others = chances[0][:, : self.n_used], chances[0][:, self.n_values :]
+        cells = np.full(len(used), np.nan)
+        if self.n_words:
+            cells = self.other_cells[others.argmax(axis=1)]
+        if self.n_used and (is_known := others.sum(axis=1) < 0.5).any():
+            # A reserved state, which is seldom drawn, stands for the commonest.
+            used = used[is_known] + np.exp(BARRED) * self.shares[: self.n_used]
+            cells[is_known] = (
+                self.draw(used.argmax(axis=1), rng)
+                if rng
+                else self.guess(used / used.sum(axis=1, keepdims=True))
+            )
+        return cells
 
     @abstractmethod
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
@@ -87,53 +136,31 @@ class Column(ABC):
     def guess(self, chances: Array) -> Array:
         """Find the best cell for each row of probabilities of the values alone."""
 
-    @abstractmethod
-    def labels(self, naming: Naming) -> list[str]:
-        """Describe the units of the states in use."""
+    def log_density(self, cells: Array) -> Array:
+        """Get the log-density of each cell given its state; 0 for a missing value."""
+        return np.zeros(len(cells))
 
-    @abstractmethod
-    def are_lost(self, cells: Array) -> Array:
-        """Mark the cells that are unlike any that the column was learned from."""
+    def remoteness(self, cells: Array) -> Array:
+        """Get how much odder than its state each known cell is, in nats."""
+        return -self.log_density(cells)
 
     @property
-    def means(self) -> Array:
-        """The units' means in training."""
-        return self.shares
+    def log_widths(self) -> Array:
+        """The logarithm of each state's width, less that of a row's on average."""
+        return np.zeros(len(self.shares))
 
-    def split(self, cells: Array, *, is_smooth: bool = False) -> list[Array]:
-        """Get the cells of each of its `parts`."""
-        return [cells]
+    def are_lost(self, cells: Array) -> Array:
+        """Mark the cells that are unlike any that the column was learned from."""
+        return np.zeros(len(cells), bool)
 
-    def decoded(self, chances: list[Array], rng: np.random.Generator | None) -> Array:
-        """Get `cells`, given the probabilities of the states of each part."""
-        return self.cells(chances[0], rng)
-
-    def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
-        return parts[0]
-
-    def cells(self, chances: Array, rng: np.random.Generator | None) -> Array:
-        """Guess a cell from each row of probabilities, or draw one in its state."""
-        cells, used = np.full(len(chances), np.nan), chances[:, : self.n_used]
-        is_known = (others := chances[:, self.n_values :]).sum(axis=1) < 0.5
-        if self.n_words:
-            cells = self.other_cells[others.argmax(axis=1)]
-        if self.n_used and is_known.any():
-            # A reserved state, which is seldom drawn, stands for the commonest.
-            used = used[is_known] + _TINY * self.shares[: self.n_used]
-            cells[is_known] = (
-                self.draw(used.argmax(axis=1), rng)
-                if rng
-                else self.guess(used / used.sum(axis=1, keepdims=True))
-            )
-        return cells
+    def labels(self, naming: Naming) -> list[str]:
+        """Describe the units of the states in use."""
+        return [""]
 
     def unit_labels(self, naming: Naming) -> list[str]:
         reserved = [f"{naming.reserved}{index}" for index in range(self.n_reserved)]
-        others = (
-            str(naming.show(x)) if x == x else "missing"
-            for x in self.other_cells.tolist()
-        )
-        return [*self.labels(naming), *reserved, *others]
+        words = [str(naming.show(each)) for each in self.other_cells[: self.n_words]]
+        return self.labels(naming) + reserved + words + ["missing"] * self.has_missing
 
     def grown(self, cells: Array, weights: Array) -> Self:
         """Give reserved states to the new values among these cells."""
@@ -145,36 +172,6 @@ class Column(ABC):
         shares = np.insert(self.shares, self.n_values, np.zeros(n_new))
         return replace(self, shares=shares, n_reserved=self.n_reserved + n_new)
 
-    def states(self, cells: Array) -> Array:
-        missing = len(self.shares) - 1 if self.has_missing else self.stand_in
-        states = np.where(np.isnan(cells), missing, self._states(cells))
-        for state, cell in enumerate(self.other_cells[: self.n_words], self.n_values):
-            states[cells == cell] = state
-        return states
-
-    def remoteness(self, cells: Array) -> Array:
-        """Get how much odder than its state each known cell is, in nats."""
-        return -self.log_density(cells)
-
-    @property
-    def log_widths(self) -> Array:
-        """The logarithm of each state's width, less that of a row's on average."""
-        return np.zeros(len(self.shares))
-
-    def smooth_units(self, cells: Array, states: Array) -> Array:
-        """Code cells so that what is predicted from them has no steps."""
-        return self.units(states)
-
-    def readable(self, weights: Array) -> Array:
-        """Take out of rows of weights what every state has."""
-        centred: Array = weights - weights @ self.shares[:, None]
-        return centred
-
-    def passthrough(self, cells: Array, smooth: Array) -> Array:
-        """Code cells for a linear model, given their `smooth_units`."""
-        centred: Array = smooth - self.means
-        return centred
-
 
 def pick(weights: Array, first: Array, last: Array, rng: np.random.Generator) -> Array:
     """Draw a place from ``first`` to ``last`` by weight, for each pair of those."""
@@ -184,12 +181,7 @@ def pick(weights: Array, first: Array, last: Array, rng: np.random.Generator) ->
     return places
 
 
-class Shares(TypedDict):
-    shares: Array
-    has_missing: bool
-
-
-def with_missing(masses: Array, missing_mass: float) -> Shares:
+def with_missing(masses: Array, missing_mass: float) -> dict[str, Any]:
     """Get the fields of a `Column`. One that has no value has the missing state."""
     has_missing = bool(missing_mass or not len(masses))
     masses = np.r_[masses, [missing_mass or 1] * has_missing]

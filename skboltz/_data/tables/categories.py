@@ -37,13 +37,11 @@ class Categories(Column):
         n_own = len(levels) if len(levels) + (unlisted_mass > 0) <= most else most - 1
         listed = np.argsort(-masses, kind="stable")[: most + MAX_LISTED]
         listed[:n_own].sort()
-        masses = np.append(
-            masses[listed], np.delete(masses, listed).sum() + unlisted_mass
-        )
+        unlisted_mass += np.delete(masses, listed).sum()
+        masses = np.append(masses[listed], unlisted_mass)
         shared = masses[n_own:].sum()
-        fields = with_missing(
-            np.r_[masses[:n_own], [shared] * bool(shared)], missing_mass
-        )
+        by_state = np.append(masses[:n_own], [shared] * bool(shared))
+        fields = with_missing(by_state, missing_mass)
         return cls(levels=levels[listed], masses=masses, n_own=n_own, **fields)
 
     @classmethod
@@ -71,24 +69,12 @@ class Categories(Column):
         return replace(grown, draws_unlisted=self.draws_unlisted).widened(self.n_values)
 
     @property
-    def back(self) -> Array:
-        return np.zeros(len(self.shares), np.int64)
-
-    @property
     def own_levels(self) -> Array:
         return self.levels[: self.n_own]
 
     @property
-    def infrequent_share(self) -> float:
-        return float(self.masses[self.n_own :].sum() / (self.masses.sum() or 1))
-
-    @property
     def unlisted_share(self) -> float:
         return float(self.masses[-1] / (self.masses.sum() or 1))
-
-    def units(self, states: Array) -> Array:
-        one_hot: Array = states[:, None] == np.arange(len(self.shares))
-        return one_hot
 
     def log_density(self, cells: Array) -> Array:
         """A level that is not listed counts as one row."""
@@ -144,19 +130,7 @@ class Identifiers(Column):
 
     # The whole cells that are drawn start in this, above those of the training rows.
     range: Array
-
-    @property
-    def back(self) -> Array:
-        return np.zeros(1, np.int64)
-
-    def states(self, cells: Array) -> Array:
-        return self._states(cells)
-
-    def units(self, states: Array) -> Array:
-        return np.ones((len(states), 1), bool)
-
-    def log_density(self, cells: Array) -> Array:
-        return np.zeros(len(cells))
+    stand_in: int = 0
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         count = max(int(np.ptp(self.range)) + 1, len(states))
@@ -165,12 +139,3 @@ class Identifiers(Column):
 
     def guess(self, chances: Array) -> Array:
         return np.full(len(chances), self.range[0])
-
-    def labels(self, naming: Naming) -> list[str]:
-        return [""]
-
-    def are_lost(self, cells: Array) -> Array:
-        return np.zeros(len(cells), bool)
-
-    def _states(self, cells: Array) -> Array:
-        return np.zeros(len(cells), np.int64)

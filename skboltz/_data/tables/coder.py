@@ -29,39 +29,23 @@ class Coder:
     def __call__(self, block: Array) -> Array:
         columns = *self.columns, *self.differences
         width = sum(len(part.shares) for each in columns for part in each.parts)
-        out = np.empty((len(block), (1 + self.passes_through) * width), block.dtype)
-        start = 0
+        out = np.empty((len(block), 1 + self.passes_through, width), block.dtype)
+        span = slice(0, 0)
         for part, cells in self.by_part(block):
-            states = part.states(cells)
-            units = out[:, start : start + len(part.shares)]
-            units[...] = (
-                part.smooth_units(cells, states)
-                if self.is_smooth
-                else part.units(states)
-            )
-            is_open = states == UNKNOWN
-            if self.leaves_missing and part.n_used and len(part.shares) > 1:
-                is_open |= np.isnan(cells)
-            if is_open.any():
-                is_left = self.leaves_unknown and part.n_used
-                units[is_open] = np.nan if is_left else part.means
+            span = slice(span.stop, span.stop + len(part.shares))
+            states, units = self._states(part, cells), out[:, 0, span]
+            if self.is_smooth:
+                units[:] = part.smooth_units(cells, states)
+            else:
+                units[:] = part.units(states)
+            if (is_open := states == UNKNOWN).any():
+                units[is_open] = np.nan if self.leaves_unknown else part.means
             if self.passes_through:
-                coded = part.passthrough(cells, units)
-                out[:, width + start :][:, : units.shape[1]] = coded
-            start += units.shape[1]
-        return out
+                out[:, 1, span] = part.passthrough(cells, units)
+        return out.reshape(len(block), out.shape[1] * width)
 
     def states(self, block: Array) -> Array:
-        """Find each part's state. A column that has never had a value has only one."""
-        found = []
-        for part, cells in self.by_part(block):
-            states = part.states(cells)
-            if not part.n_used:
-                states[:] = len(part.shares) - 1
-            elif self.leaves_missing and len(part.shares) > 1:
-                states[np.isnan(cells)] = UNKNOWN
-            found.append(states)
-        return np.transpose(found)
+        return np.transpose([self._states(*each) for each in self.by_part(block)])
 
     def by_part(self, block: Array) -> Iterator[tuple[Column, Array]]:
         """Yield each group of units with its cells."""
@@ -71,3 +55,12 @@ class Coder:
         for each in self.differences:
             cells = each.of(block)
             yield each, cells * np.nan if self.hides_differences else cells
+
+    def _states(self, part: Column, cells: Array) -> Array:
+        """A column that has never had a value has only one state."""
+        states = part.states(cells)
+        if not part.n_used:
+            states[:] = len(part.shares) - 1
+        elif self.leaves_missing and len(part.shares) > 1:
+            states[np.isnan(cells)] = UNKNOWN
+        return states

@@ -1,18 +1,15 @@
 """Sets and ranges that the cells of drawn rows must lie in."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._backend import Array
-from .base import UNKNOWN, Column
+from .base import BARRED, UNKNOWN, Column, pick
 from .dates import Dates
 
 # Draws that find out which share of each state's values meets a condition.
 _N_TRIALS = 2**19
-# The log-probability that stands for 0.
-_BARRED = -60.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Pool:
     def __init__(
         self, condition: Condition, column: Column | Dates, rng: np.random.Generator
     ) -> None:
-        self.condition, parts = condition, column.parts
+        parts = column.parts
         self._sizes = [len(part.shares) for part in parts]
         if condition.values is None:
             states = [rng.integers(max(x.n_used, 1), size=_N_TRIALS) for x in parts]
@@ -62,27 +59,21 @@ class Pool:
         The parts of a date only say which of their states are possible, and all
         of them are where it is missing.
         """
-        masses = [
-            np.bincount(states.clip(0), self._masses, size) + (states == UNKNOWN).any()
-            for states, size in zip(self._states, self._sizes, strict=True)
-        ]
-        shares = [
-            each / each.max() if len(masses) == 1 else each > 0 for each in masses
-        ]
-        return [np.log(np.maximum(each, np.exp(_BARRED))) for each in shares]
+        found = []
+        for states, size in zip(self._states, self._sizes, strict=True):
+            masses = np.bincount(states.clip(0), self._masses, size)
+            masses += (states == UNKNOWN).any()
+            shares = masses / masses.max() if len(self._sizes) == 1 else masses > 0
+            found.append(np.log(np.maximum(shares, np.exp(BARRED))))
+        return found
 
-    def draw(self, states: Sequence[Array], rng: np.random.Generator) -> Array:
+    def draw(self, chances: list[Array], rng: np.random.Generator) -> Array:
         """Draw a value in each row's states of the parts, or else in the nearest."""
-        own, wanted = (
-            np.ravel_multi_index(x, self._sizes, "clip") for x in (self._states, states)
-        )
+        states = [each.argmax(axis=1) for each in chances]
+        own = np.ravel_multi_index(self._states, self._sizes, "clip")
+        wanted = np.ravel_multi_index(states, self._sizes, "clip")
         order = np.argsort(own, kind="stable")
-        first, after = (
-            np.searchsorted(own[order], wanted, x) for x in ("left", "right")
-        )
-        totals = np.r_[0, np.cumsum(self._masses[order])]
-        places = np.searchsorted(
-            totals, rng.uniform(totals[first], totals[after]), "right"
-        )
-        cells: Array = self._cells[order][np.clip(places - 1, first, after - 1).clip(0)]
+        first, after = np.searchsorted(own[order], [wanted, wanted + 1])
+        places = pick(self._masses[order], first, after - 1, rng)
+        cells: Array = self._cells[order[places.clip(0)]]
         return cells

@@ -7,20 +7,19 @@ place of years and months, and those that span under two weeks count days.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from typing import Self, cast
 
 import numpy as np
 
 from ..._backend import Array
-from ..containers.clocks import DAY
+from ..containers.clocks import DAY, calendar, first_days
 from .base import Column, Naming
 from .categories import Categories
 from .histogram import MOST_LEVELS, SPIKE_ROWS, histogram
 from .numbers import ROWS_BESIDE_SPIKES, Numbers
 
-Cycle: TypeAlias = Literal["year", "week", "day"]
 # The longest cycle that the dates go round about twice is used.
-_LEAST_DAYS: dict[Cycle, int] = {"year": 700, "week": 14, "day": 2}
+_LEAST_DAYS = {"year": 700, "week": 14, "day": 2}
 # 1970 began on a Thursday.
 MONDAY = -3
 # Of the 12 months, so many have each day other than as their last; all have a last.
@@ -31,7 +30,7 @@ _FEW_DAYS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Dates:
-    cycle: Cycle
+    cycle: str
     # The cycle first, and then any of "month", "weekday", "hour" and "second".
     named_parts: dict[str, Column]
     # Whether the hours are the few exact times of day that there are.
@@ -51,7 +50,7 @@ class Dates:
     ) -> Self | Numbers:
         """Few dates, or those of one day, have only their place in time."""
         values, counts = np.unique(cells, return_counts=True)
-        years = np.unique(_calendar(values)[0], return_inverse=True)[1]
+        years = np.unique(calendar(values)[0], return_inverse=True)[1]
         sentinels = values[(np.bincount(years)[years] == 1) & (counts >= SPIKE_ROWS)]
         is_usual = ~np.isin(cells, sentinels)
         usual, masses = cells[is_usual], weights[is_usual]
@@ -62,17 +61,17 @@ class Dates:
         if cycle is None:
             return Numbers.learn(cells, weights, missing_mass, n_bins)
 
-        day_masses = np.bincount(_calendar(usual)[2], masses, len(_MONTHS_WITH_DAY))
+        day_masses = np.bincount(calendar(usual)[2], masses, len(_MONTHS_WITH_DAY))
         is_monthly = cycle == "year" and np.count_nonzero(day_masses) <= _FEW_DAYS
         # Months are a chain, so that a trend runs through them as through years.
         months = ["month"] * (cycle == "year")
         names = ["weekday"] * (cycle != "day" and not is_monthly) + ["hour"]
+        day_masses += ROWS_BESIDE_SPIKES if is_monthly else 1
         dates = cls(
             cycle=cycle,
             named_parts={},
             has_exact_hours=len(np.unique(usual % DAY)) <= 24,
-            day_weights=(day_masses + (ROWS_BESIDE_SPIKES if is_monthly else 1))
-            / _MONTHS_WITH_DAY,
+            day_weights=day_masses / _MONTHS_WITH_DAY,
             sentinels=sentinels,
             range=np.array([usual.min(), usual.max()]),
             grain=found.grain,
@@ -106,13 +105,11 @@ class Dates:
         return [found[each] for each in self.part_names]
 
     def decoded(self, chances: list[Array], rng: np.random.Generator | None) -> Array:
-        found = [
-            part.cells(x, rng) for part, x in zip(self.parts, chances, strict=True)
-        ]
+        pairs = zip(self.parts, chances, strict=True)
+        found = [part.decoded([each], rng) for part, each in pairs]
         if rng is None and "month" in self.part_names:
             # A mean of December and January is in neither month, and in either year.
-            years, months = self.parts[:2]
-            assert isinstance(years, Numbers)
+            years, months = cast(list[Numbers], self.parts[:2])
             values = months.guess(np.eye(months.n_values))
             angles = np.exp(2j * np.pi * values / 12)
             nearest = np.outer(chances[1] @ angles, angles.conj()).real.argmax(axis=1)
@@ -124,40 +121,32 @@ class Dates:
 
     def joined(self, parts: list[Array], rng: np.random.Generator | None) -> Array:
         """Make timestamps of their parts; what is left open is drawn, or central."""
-        found = dict(zip(self.part_names, parts, strict=True))
-        is_missing, count = np.isnan(found[self.cycle]), len(parts[0])
+        count, found = len(parts[0]), {}
         for name, part in self.named_parts.items():
-            if name not in found:
-                found[name] = (
-                    part.draw(np.zeros(count, int), rng)
-                    if rng
-                    else part.guess(np.ones((count, 1)))
-                )
-        found = {name: np.nan_to_num(each) for name, each in found.items()}
-        place, luck = (
-            found[self.cycle],
-            rng.random(count) if rng else np.full(count, 0.5),
-        )
+            if name in self.part_names:
+                found[name] = np.nan_to_num(parts[self.part_names.index(name)])
+            else:
+                found[name] = part.decoded([np.ones((count, 1))], rng)
+        place = found[self.cycle]
+        luck = rng.random(count) if rng else np.full(count, 0.5)
         cells, (low, high) = self._timestamps(found, luck), self.range
         # The first and last cycles are not whole, but their neighbours have each part.
         found[self.cycle] = place + (cells < low) - (cells > high)
         cells = self._timestamps(found, luck).clip(low, high)
-        for sentinel, own in zip(
-            self.sentinels, self._cells(self.sentinels)[self.cycle], strict=True
-        ):
+        taken = self._cells(self.sentinels)[self.cycle]
+        for sentinel, own in zip(self.sentinels, taken, strict=True):
             cells[place == own] = sentinel
-        return np.where(is_missing, np.nan, cells)
+        return np.where(np.isnan(parts[0]), np.nan, cells)
 
     def log_density(self, cells: Array) -> Array:
         """Get the log-density of each cell, per second, given its parts' states."""
-        found = self._cells(cells)
-        logs: Array = sum(
-            part.log_density(found[x]) for x, part in self.named_parts.items()
-        )  # type: ignore[assignment]
+        found, logs = self._cells(cells), np.zeros(len(cells))
+        for name, part in self.named_parts.items():
+            logs += part.log_density(found[name])
         is_usual = ~np.isnan(found["hour"])
         if self.cycle == "year":
             usual = {name: each[is_usual] for name, each in found.items()}
-            own = self.day_weights[_calendar(cells[is_usual])[2]]
+            own = self.day_weights[calendar(cells[is_usual])[2]]
             logs[is_usual] += np.log(own / self._days(usual)[1].sum(axis=1))
         is_taken = np.isin(found[self.cycle], self._cells(self.sentinels)[self.cycle])
         logs[is_usual & is_taken] += np.log(ROWS_BESIDE_SPIKES)
@@ -172,9 +161,7 @@ class Dates:
     @property
     def edges(self) -> Array:
         """The timestamps between the bins of its place in time."""
-        place = self.named_parts[self.cycle]
-        assert isinstance(place, Numbers)
-        return self._start(np.ceil(place.edges))
+        return self._start(np.ceil(cast(Numbers, self.parts[0]).edges))
 
     def unit_labels(self, naming: Naming) -> list[str]:
         place, *others = self.parts
@@ -193,7 +180,7 @@ class Dates:
         is_missing, cells = np.isnan(cells), np.nan_to_num(cells)
         days, clock = np.divmod(cells, DAY)
         weeks, weekdays = np.divmod(days - MONDAY, 7)
-        years, months, _ = _calendar(cells)
+        years, months, _ = calendar(cells)
         hours = clock / 3600 if self.has_exact_hours else clock // 3600
         seconds = np.zeros(len(cells)) if self.has_exact_hours else clock % 3600
         parts = {"month": months, "weekday": weekdays, "hour": hours, "second": seconds}
@@ -204,12 +191,12 @@ class Dates:
 
     def _start(self, places: Array) -> Array:
         if self.cycle == "year":
-            return DAY * _first_days(np.nan_to_num(places), 1)
+            return DAY * first_days(np.nan_to_num(places), 1)
         return DAY * (7 * places + MONDAY if self.cycle == "week" else places)
 
     def _days(self, found: dict[str, Array]) -> tuple[Array, Array]:
         """List the days of each row's month, with weights of 0 off its weekday."""
-        first, after = (_first_days(found["year"], found["month"] + x) for x in (0, 1))
+        first, after = (first_days(found["year"], found["month"] + x) for x in (0, 1))
         days = first[:, None] + np.arange(31)
         is_last = days == after[:, None] - 1
         weights = np.where(is_last, self.day_weights[-1], self.day_weights)
@@ -222,26 +209,10 @@ class Dates:
         if self.cycle == "year":
             days, weights = self._days(found)
             totals = weights.cumsum(axis=1)
-            starts = DAY * (
-                days[:, 0] + (totals <= luck[:, None] * totals[:, -1:]).sum(1)
-            )
+            n_before = (totals <= luck[:, None] * totals[:, -1:]).sum(axis=1)
+            starts = DAY * (days[:, 0] + n_before)
         else:
             starts = self._start(found[self.cycle]) + DAY * found.get("weekday", 0)
         clock = (3600 * found["hour"]).round(6) + found["second"]
         timestamps: Array = starts + clock
         return timestamps
-
-
-def _calendar(cells: Array) -> tuple[Array, Array, Array]:
-    """Find years, months, and days of the month from 0, of which 30 is any last one."""
-    days = (cells // DAY).astype(np.int64).view("M8[D]")
-    months = days.astype("M8[M]")
-    is_last = (days + np.timedelta64(1, "D")).astype("M8[M]") > months
-    years, month = np.divmod(months.view(np.int64), 12)
-    return 1970 + years, 1 + month, np.where(is_last, 30, (days - months).astype(int))
-
-
-def _first_days(years: Array, months: Array | int) -> Array:
-    count = (12 * (years - 1970) + months - 1).astype(np.int64)
-    days: Array = count.view("M8[M]").astype("M8[D]").view(np.int64)
-    return days

@@ -5,8 +5,8 @@ step wide. Between two pieces lies a hole, which mostly has no width.
 """
 
 import math
+from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ _TRIMMED, _FEWEST_TO_TRIM, _HOLE = 0.002, 20, 0.25
 _MOST_SENTINELS = 3
 
 
-class Histogram(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Histogram:
     # Each piece's two ends, its rows by weight, and for a spike its value, else NaN.
     ends: Array
     masses: Array
@@ -37,6 +38,39 @@ class Histogram(NamedTuple):
     core: Array
     # All values are multiples of the first over the second, unless the first is 0.
     grain: tuple[float, float]
+    # Pieces of one or two stray rows. They are not drawn, which would give those away.
+    strays: list[int] = field(default_factory=list)
+
+    @property
+    def borders(self) -> Array:
+        """The values between the pieces."""
+        borders: Array = (self.ends[:-1, 1] + self.ends[1:, 0]) / 2
+        return borders
+
+    def fenced(self, cells: Array) -> Array:
+        """Stop values at one width of the core beyond it."""
+        fenced: Array = cells.clip(*self.core + (self.core - self.core[::-1]))
+        return fenced
+
+    def within(self, pieces: Array, rng: np.random.Generator) -> Array:
+        """Draw a value in each piece or, for a stray one, in the nearest other."""
+        if self.strays:
+            others = np.delete(np.arange(len(self.masses)), self.strays)
+            nearest = abs(others - np.c_[: len(self.masses)]).argmin(axis=1)
+            pieces = others[nearest[pieces]]
+        ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
+        return self.inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
+
+    def inside(self, values: Array, pieces: Array) -> Array:
+        """Move each value to the nearest one that its piece can hold."""
+        (lows, highs), (factor, power) = self.ends[pieces].T, self.grain
+        if factor:
+            step = factor / power
+            wholes = np.rint(values / step).clip(np.ceil(lows / step), highs // step)
+            values = wholes * factor / power + 0.0
+        else:
+            values = values.clip(lows, highs).clip(*self.range)
+        return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
 
 
 def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
@@ -75,9 +109,17 @@ def histogram(cells: Array, weights: Array, n_bins: int) -> Histogram:
     highs = np.r_[np.where(is_hole, tops, joints)[cuts], values[-1] + margins[-1]]
 
     firsts = np.r_[0, cuts + 1]
-    masses = np.add.reduceat(np.bincount(codes, weights), firsts)
-    spikes = np.where(is_spike[firsts], values[firsts], np.nan)
-    return Histogram(np.c_[lows, highs], masses, spikes, values[[0, -1]], core, grain)
+    is_apart = np.r_[True, lows[1:] > highs[:-1], True]
+    is_stray = (np.add.reduceat(counts**2, firsts) <= 2) & is_apart[:-1] & is_apart[1:]
+    return Histogram(
+        ends=np.c_[lows, highs],
+        masses=np.add.reduceat(np.bincount(codes, weights), firsts),
+        spikes=np.where(is_spike[firsts], values[firsts], np.nan),
+        range=values[[0, -1]],
+        core=core,
+        grain=grain,
+        strays=[] if is_stray.all() else np.flatnonzero(is_stray).tolist(),
+    )
 
 
 def _between_clusters(values: Array) -> Array:

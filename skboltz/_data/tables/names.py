@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import compress
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -10,13 +10,13 @@ import numpy as np
 from ..._messages import warn
 from ..containers import spelling
 from ..containers.fields import Field
-from ..containers.inference import is_identifier
+from ..containers.inference import field_of, is_identifier
 from ..containers.readings import brief
 from ..containers.series import Series
 from ..containers.values import plain
 from ..rows import Weight
-from .base import with_missing
-from .categories import Identifiers
+from .base import Column, with_missing
+from .categories import MAX_LISTED, Identifiers
 
 _ADDRESS = re.compile(r"[\w.+'-]@[\w-]+\.[\w.-]*[^\W\d]")
 _NUMBERED = re.compile(r"(?:id)?(\d{1,15})(?:@.*)?")
@@ -24,54 +24,55 @@ _NUMBERED = re.compile(r"(?:id)?(\d{1,15})(?:@.*)?")
 _N_MADE_UP = 10**9
 
 
-def names_rows(series: Series, field: Field, n_columns: int) -> bool:
-    """Say whether a column is taken for an identifier, and if so warn of it."""
-    if field.kind == "category" and has_addresses(series):
+def unless_identifier(field: Field, series: Series, n_columns: int) -> Field:
+    """Take a column whose values name its rows for an identifier, and warn of it."""
+    if field.kind == "category" and _has_addresses(series):
         has = "e-mail addresses"
     elif is_identifier(series, field, n_columns):
         example = next(each for each in series.distinct if not spelling.is_blank(each))
         has = f"a different value in nearly every row, such as {brief(example)}"
     else:
-        return False
+        return field
     advice = field.advice("identifier", field.spelling or field.kind)
     warn(
         f"Column {field.name!r} has {has}, so it is taken for an ID or free text and "
         f"is not used. Say which: {advice}."
     )
-    return True
+    return field_of(series, "identifier")
 
 
-def has_addresses(series: Series) -> bool:
-    values = [series.distinct[each] for each in series.judged[0]]
-    return 2 * sum(map(_is_address, values)) > len(values)
+def repeated(series: Series, weight: Weight, most: int, is_listed: bool) -> list[Any]:
+    """List the heaviest values of several rows; of those that look alike, one.
 
-
-def repeated(
-    series: Series, weight: Weight, most: int, *, keeps_addresses: bool
-) -> list[object]:
-    """List the heaviest values of several rows; of those that look alike, one."""
-    size = len(series.distinct)
-    masses = np.bincount(series.codes, weight, size)
-    counts = (
-        series.counts if weight is None else np.bincount(series.codes, weight > 0, size)
-    )
-    order = np.argsort(-masses, kind="stable")
-    found: dict[object, object] = {}
+    Addresses are left out, unless the user has listed the column as categories.
+    """
+    masses = counts = series.counts
+    if weight is not None:
+        masses = np.bincount(series.codes, weight, len(counts))
+        counts = np.bincount(series.codes, weight > 0, len(counts))
+    order, found = np.argsort(-masses, kind="stable"), dict[object, object]()
     for value in (series.distinct[each] for each in order[counts[order] > 1]):
-        if not spelling.is_missing(value) and (
-            keeps_addresses or not _is_address(value)
-        ):
-            look = (
-                normalize("NFC", value).split() if isinstance(value, str) else [value]
-            )
-            found.setdefault(tuple(look), value)
-        if len(found) > most:
+        if not spelling.is_missing(value) and (is_listed or not _is_address(value)):
+            is_text = isinstance(value, str)
+            look = tuple(normalize("NFC", str(value)).split()) if is_text else value
+            found.setdefault(look, value)
+        if len(found) == most:
             break
     return list(found.values())
 
 
-def present(series: Series) -> list[object]:
-    return list(compress(series.distinct, series.counts))
+def grown(
+    field: Field, series: Series, entry: str | None, weight: Weight, column: Column
+) -> Field:
+    """Add a later chunk's names, for which the column has reserved states."""
+    if is_new := field.kind == "empty" and not series.is_missing.all():
+        usual = None if series.declared is None else "category"
+        field = replace(field_of(series, entry or usual), words=[])
+    if field.kind == "category":
+        found = repeated(series, weight, MAX_LISTED, bool(entry))
+        new = [each for each in found if not field.place(each) >= 0]
+        field = replace(field, categories=field.categories + new[: column.n_reserved])
+    return stored(field, series) if is_new else field
 
 
 def stored(field: Field, series: Series) -> Field:
@@ -79,33 +80,38 @@ def stored(field: Field, series: Series) -> Field:
 
     If it has names that the field does not list, its dtype keeps only those listed.
     """
-    column, order = series.native, series.declared or []
-    if field.kind not in ("category", "identifier"):
+    order = series.declared or []
+    if field.kind == "identifier":
+        if not series.type and _has_addresses(series):
+            field = replace(field, pattern="{}@example.com")
+        if order:
+            return field
+    elif field.kind != "category":
         field = replace(field, extremes=series.extremes)
-    elif order and field.kind == "identifier":
-        return field
-    elif order and any(field.place(each) < 0 for each in present(series)):
-        is_kept = np.array([field.place(each) >= 0 for each in order])
-        order = [order[each] for each in np.flatnonzero(is_kept)]
-        column = series.library.narrowed(column, is_kept)
-    dtype = series.library.described(column)
+    elif order and any(field.place(each) < 0 for each in series.present):
+        order = [each for each in order if field.place(each) >= 0]
+    dtype = series.library.described(series.native, order)
     return replace(field, dtype=dtype, order=list(map(plain, order)))
 
 
 def made_up(series: Series) -> Identifiers:
     """Count on from a round number above all of a column's own."""
-    if series.number_type:
+    if series.number_dtype:
         greatest = float(np.fmax.reduce(series.numbers.astype(float), initial=0))
     else:
-        found = (_NUMBERED.fullmatch(str(each)) for each in series.distinct)
+        found = map(_NUMBERED.fullmatch, map(str, series.distinct))
         greatest = max((int(each[1]) for each in found if each), default=0)
     unit = 10 ** (len(f"{greatest:.0f}") - 1)
     # Numbers too long for a float lie so far apart that short ones are new.
     low = (greatest // unit + 1) * unit * (greatest < 1e15)
-    is_single = series.number_type and series.numbers.dtype == np.float32
-    high = min(low + _N_MADE_UP, 2**24 if is_single else series.limits[1])
+    high = min(low + _N_MADE_UP, series.limits[1])
     ends = np.array([low, high if high > low else low + _N_MADE_UP], float)
     return Identifiers(range=ends, **with_missing(np.ones(1), 0))
+
+
+def _has_addresses(series: Series) -> bool:
+    values = [series.distinct[each] for each in series.judged[0]]
+    return 2 * sum(map(_is_address, values)) > len(values)
 
 
 def _is_address(value: object) -> bool:

@@ -1,7 +1,6 @@
 """Telling the user of the values in a table that its columns were not made for."""
 
 import difflib
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ..containers.table import Table
 from .base import Column
 from .categories import Categories
 from .dates import Dates
+from .numbers import Numbers
 
 # A column is reported if this share of it is lost; a few rows to score may be outliers.
 _LOST_SHARE, _FEWEST_LOST = 0.25, 10
@@ -30,10 +30,7 @@ def warn_of_words(table: Table) -> None:
 
 
 def warn_if_lost(
-    columns: Sequence[Column | Dates],
-    fields: Sequence[Field],
-    sample: Array,
-    training: bool,
+    columns: list[Column | Dates], fields: list[Field], sample: Array, training: bool
 ) -> None:
     """Name the columns of which much is unlike what their states were made for."""
     has_named_a_range = False
@@ -45,38 +42,32 @@ def warn_if_lost(
         n_lost = column.are_lost(cells).sum()
         if n_lost < max(fewest, (_LOST_SHARE + 2 * usual) * len(cells)):
             continue
-        start = (
-            f"X has values in column {field.name!r} that the model cannot tell apart"
-        )
-        if not isinstance(column, Categories):
-            if has_named_a_range:  # Other units would fill the screen.
-                continue
-            has_named_a_range = True
-            ends = [cells.min(), cells.max(), *column.range]  # type: ignore[union-attr]
-            low, high, *fitted = (field.shown(float(each)) for each in ends)
-            warn(
-                f"{start}: they span [{low}, {high}], but it was fitted on "
-                f"[{fitted[0]}, {fitted[1]}] there. Use the units of the training "
-                "data, which should cover each column's range."
+        if isinstance(column, Categories) and training:
+            why = (
+                ", since they were not in its first fit. Start from rows that have "
+                "each category, or declare them in a categorical dtype."
             )
-        elif training:
-            warn(
-                f"{start}, since they were not in its first fit. Start from rows that "
-                "have each category, or declare them in a categorical dtype."
+        elif isinstance(column, Categories) and column.n_used:
+            why = (
+                f": {n_lost / len(cells):.0%} of them are unknown to it. Spell them as "
+                f"in training, where it had values such as {_known(column, field)[:3]}."
             )
-        elif column.n_used:
-            known = _known(column, field)[:3]
-            warn(
-                f"{start}: {n_lost / len(cells):.0%} of them are unknown to it. "
-                f"Spell them as in training, where it had values such as {known}."
-            )
+        elif isinstance(column, Numbers | Dates) and not has_named_a_range:
+            has_named_a_range = True  # Other units would fill the screen.
+            ends = np.r_[cells.min(), cells.max(), column.range].tolist()
+            why = (
+                ": they span [{}, {}], but it was fitted on [{}, {}] there. Use the "
+                "units of the training data, which should cover each column's range."
+            ).format(*map(field.shown, ends))
+        else:
+            continue
+        what = f"values in column {field.name!r} that the model cannot tell apart"
+        warn(f"X has {what}{why}")
 
 
-def refuse_unknown(
-    columns: Sequence[Column | Dates], fields: Sequence[Field], given: Table
-) -> None:
+def refuse_unknown(columns: list[Column | Dates], given: Table) -> None:
     """Refuse values to hold fixed that would be no condition on the others."""
-    everything = zip(columns, fields, given.columns, given.cells, strict=True)
+    everything = zip(columns, given.fields, given.columns, given.cells, strict=True)
     for column, field, series, cells in everything:
         if cells.word is not None:
             raise ValueError(
@@ -86,14 +77,12 @@ def refuse_unknown(
         if not isinstance(column, Categories):
             continue
         for row in np.flatnonzero(column.are_lost(cells.at(slice(None))))[:1]:
-            value, known = series.distinct[series.codes[row]], _known(column, field)
-            if len(known) > _MOST_LISTED:
-                by_text = {str(each): each for each in known}
-                near = difflib.get_close_matches(str(value), by_text, _MOST_LISTED, 0)
-                known = [by_text[each] for each in near]
+            value = series.distinct[series.codes[row]]
+            known = {str(each): each for each in _known(column, field)}
+            near = difflib.get_close_matches(str(value), known, _MOST_LISTED, 0)
             raise ValueError(
                 f"given has {value!r} for column {field.name!r}, which the model does "
-                f"not know. The nearest values that it knows are {known}."
+                f"not know. The nearest that it knows are {[known[x] for x in near]}."
             )
 
 

@@ -4,7 +4,7 @@ The model learns which bin a row is in. Inside a bin, a number follows the colum
 `Histogram`; beyond the range, a tail.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,8 +16,6 @@ from .histogram import Histogram, histogram
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
 # A hole or a tail counts as one row, but far less where the column has only spikes.
 ROWS_BESIDE_SPIKES = 1e-4
-# Means and the scaled number stop this many widths of the core beyond it.
-_FENCE = 1.0
 # A guess is a spike if the spike is this likely, and otherwise the mean.
 SURE = 0.75
 # Ramps are many, so a linear model's penalty should weigh more on each.
@@ -32,20 +30,11 @@ _NARROWEST, TAIL_SCALE, TAIL_POWER = 0.1, 0.3, 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Numbers(Column):
-    # As in `Histogram`.
-    ends: Array
-    masses: Array
-    spikes: Array
-    range: Array
-    core: Array
-    grain: tuple[float, float]
+class Numbers(Column, Histogram):
     # The first piece of each bin, and the bin's mean.
     firsts: Array
     centres: Array
     spread: float
-    # Pieces of one or two stray rows. They are not drawn, which would give those away.
-    strays: list[int] = field(default_factory=list)
 
     @classmethod
     def learn(
@@ -54,16 +43,15 @@ class Numbers(Column):
         found = histogram(cells, weights, n_bins)
         firsts = _first_pieces(found, n_bins)
         masses = np.add.reduceat(found.masses, firsts)
-        bins = np.searchsorted(_edges(found.ends, firsts), cells, "right")
-        values = _fenced(cells, found.core) - found.core[0]
+        bins = np.searchsorted(found.borders[firsts[1:] - 1], cells, "right")
+        values = found.fenced(cells) - found.core[0]
         centres = np.bincount(bins, weights * values, len(firsts)) / masses
         variance = np.cov(values, aweights=weights, ddof=0)
         return cls(
             firsts=firsts,
             centres=found.core[0] + centres,
             spread=float(np.sqrt(variance)),
-            strays=_strays(found, cells),
-            **found._asdict(),
+            **vars(found),
             **with_missing(masses, missing_mass),
         )
 
@@ -76,19 +64,15 @@ class Numbers(Column):
     @property
     def edges(self) -> Array:
         """The values between the bins."""
-        return _edges(self.ends, self.firsts)
-
-    @property
-    def borders(self) -> Array:
-        """The values between the pieces."""
-        return _edges(self.ends, np.arange(len(self.masses)))
+        edges: Array = self.borders[self.firsts[1:] - 1]
+        return edges
 
     @property
     def lone_spikes(self) -> tuple[Array, Array]:
         """Each bin's value if it has only one, and whether that is a sentinel."""
         is_alone = np.diff(self.firsts, append=len(self.masses)) == 1
         spikes = np.where(is_alone, self.spikes[self.firsts], np.nan)
-        return spikes, abs(_fenced(spikes, self.core) - spikes) > 0
+        return spikes, abs(self.fenced(spikes) - spikes) > 0
 
     @property
     def anchors(self) -> Array:
@@ -118,33 +102,27 @@ class Numbers(Column):
             return self
         counts = np.ceil(self.masses * min(1, _SETTLING_ROWS / n_old)).astype(int)
         pieces = np.repeat(np.arange(len(counts)), counts)
-        old = self._within(pieces, np.random.default_rng(0))
+        old = self.within(pieces, np.random.default_rng(0))
         old[[0, -1]] = self.range
-        cells, weights = (
-            np.r_[old, cells],
-            np.r_[(self.masses / counts)[pieces], weights],
-        )
+        cells = np.r_[old, cells]
+        weights = np.r_[(self.masses / counts)[pieces], weights]
         odds = self.has_missing and self.shares[-1] / (1 - self.shares[-1])
         grown = self.learn(cells, weights, odds * weights.sum(), self.n_values)
         return grown.widened(self.n_values)
 
     def units(self, states: Array) -> Array:
         heights = np.where(states >= self.n_values, self._median, states)
-        on: Array = heights[:, None] >= np.arange(len(self.shares))
-        on[:, self.n_values :] = states[:, None] == np.arange(
-            self.n_values, len(self.shares)
-        )
+        on: Array = heights[:, None] >= (places := np.arange(len(self.shares)))
+        on[:, self.n_values :] = states[:, None] == places[self.n_values :]
         return on
 
     def smooth_units(self, cells: Array, states: Array) -> Array:
         """A unit rises from one bin's centre to the next, by a half at the edge."""
-        anchors = self.anchors
+        anchors, places = self.anchors, np.arange(len(self.shares))
         heights = np.interp(cells, anchors, np.arange(len(anchors)) / 2)
         heights[states >= self.n_values] = self._median
-        ramps: Array = heights[:, None] + (1 - np.arange(len(self.shares)))
-        ramps[:, self.n_values :] = states[:, None] == np.arange(
-            self.n_values, len(self.shares)
-        )
+        ramps: Array = heights[:, None] + (1 - places)
+        ramps[:, self.n_values :] = states[:, None] == places[self.n_values :]
         return ramps.clip(0, 1, out=ramps)
 
     def passthrough(self, cells: Array, smooth: Array) -> Array:
@@ -152,18 +130,14 @@ class Numbers(Column):
         coded = super().passthrough(cells, smooth)
         if self.n_used > 2:
             coded[:, : self.n_values] *= _RAMP_SCALE
-        mean = np.average(self.centres, weights=self.shares[: self.n_used])
-        values = _fenced(self.without_words(cells), self.core) - mean
-        coded[:, 0] = np.nan_to_num(values / (self.spread or 1))
+        coded[:, 0] = np.nan_to_num(self._scores(self.without_words(cells)))
         return coded
 
     def readable(self, weights: Array) -> Array:
         """The first unit's place gets the whole effect of one standard deviation."""
-        shares, count = self.shares[: self.n_used], self.n_used
-        scores = (self.centres - np.average(self.centres, weights=shares)) / (
-            self.spread or 1
-        )
-        slopes = weights[:, :count].cumsum(axis=1) @ (scores * shares / shares.sum())
+        shares = self.shares[: self.n_used]
+        by_state = self._scores(self.centres) * shares / shares.sum()
+        slopes = weights[:, : self.n_used].cumsum(axis=1) @ by_state
         return np.column_stack([slopes, weights[:, 1:]])
 
     def log_density(self, cells: Array) -> Array:
@@ -184,22 +158,19 @@ class Numbers(Column):
         logs -= np.log(widths[stretch])
         # In a tail, the logarithm of one plus the distance is half-normal.
         scale = max(np.ptp(self.core) / self.n_used, widths[1:-1:2].min())
-        far = np.log(scale + abs(cells - cells.clip(knots[0], knots[-1]))) - np.log(
-            scale
-        )
+        distances = abs(cells - cells.clip(knots[0], knots[-1]))
+        far = np.log(scale + distances) - np.log(scale)
         tails = np.log(2 / np.pi) / 2 - np.log(scale) - far - far**2 / 2
         is_outside = (stretch == 0) | (stretch == len(knots))
         return np.where(is_known, logs + is_outside * tails, 0)
 
     def remoteness(self, cells: Array) -> Array:
         """It grows with the distance from the nearest piece, as in a Student's tail."""
-        knots = np.r_[-np.inf, self.ends.ravel(), np.inf]
+        knots = np.concatenate([[-np.inf], self.ends.ravel(), [np.inf]])
         cells = np.nan_to_num(self.without_words(cells), nan=self.core[0])
         after = np.searchsorted(knots, cells)
-        distances = np.minimum(cells - knots[after - 1], knots[after] - cells) * (
-            after % 2
-        )
-        return tail_cost(distances / (self.spread or 1))
+        distances = np.minimum(cells - knots[after - 1], knots[after] - cells)
+        return tail_cost(distances * (after % 2) / (self.spread or 1))
 
     @property
     def log_widths(self) -> Array:
@@ -212,15 +183,13 @@ class Numbers(Column):
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         lasts = np.append(self.firsts[1:], len(self.masses)) - 1
         pieces = pick(self.masses, self.firsts[states], lasts[states], rng)
-        return self._within(pieces, rng)
+        return self.within(pieces, rng)
 
     def guess(self, chances: Array, shifts: Array | float = 0) -> Array:
         # A sentinel is guessed where it is likelier than not, and is in no mean.
         spikes, is_far = self.lone_spikes
-        usual = chances * ~is_far
-        means = shifts + usual @ self.centres / usual.sum(axis=1).clip(
-            np.finfo(float).tiny
-        )
+        usual, tiny = chances * ~is_far, np.finfo(float).tiny
+        means = shifts + usual @ self.centres / usual.sum(axis=1).clip(tiny)
         best = chances.argmax(axis=1)
         likeliest, least = spikes[best], np.where(is_far[best], 0.5, SURE)
         is_sure = (chances.max(axis=1) > least) & ~np.isnan(likeliest)
@@ -237,10 +206,8 @@ class Numbers(Column):
         return ["", *(f"{naming.at_least}{naming.show(x)}" for x in values[1:])]
 
     def are_lost(self, cells: Array) -> Array:
-        margin = np.ptp(self.core) / 10
-        lost: Array = (cells < self.ends[0, 0] - margin) | (
-            cells > self.ends[-1, 1] + margin
-        )
+        margin, (low, high) = np.ptp(self.core) / 10, self.ends.flat[[0, -1]]
+        lost: Array = (cells < low - margin) | (cells > high + margin)
         return lost
 
     @property
@@ -251,41 +218,15 @@ class Numbers(Column):
     def _states(self, cells: Array) -> Array:
         return np.searchsorted(self.edges, cells, "right")
 
-    def _within(self, pieces: Array, rng: np.random.Generator) -> Array:
-        if self.strays:
-            others = np.delete(np.arange(len(self.masses)), self.strays)
-            pieces = others[abs(others - np.c_[: len(self.masses)]).argmin(axis=1)][
-                pieces
-            ]
-        ends = self.ends if self.grain[0] else self.ends.clip(*self.range)
-        return self.inside(rng.uniform(ends[pieces, 0], ends[pieces, 1]), pieces)
-
-    def inside(self, values: Array, pieces: Array) -> Array:
-        """Move each value to the nearest one that its piece can hold."""
-        (lows, highs), (factor, power) = self.ends[pieces].T, self.grain
-        if factor:
-            step = factor / power
-            wholes = np.rint(values / step).clip(np.ceil(lows / step), highs // step)
-            values = wholes * factor / power + 0.0
-        else:
-            values = values.clip(lows, highs).clip(*self.range)
-        return np.where(np.isnan(self.spikes[pieces]), values, self.spikes[pieces])
+    def _scores(self, cells: Array) -> Array:
+        mean = np.average(self.centres, weights=self.shares[: self.n_used])
+        scores: Array = (self.fenced(cells) - mean) / (self.spread or 1)
+        return scores
 
 
 def tail_cost(deviations: Array) -> Array:
     nats: Array = TAIL_POWER * np.log1p(deviations / TAIL_SCALE)
     return nats
-
-
-def _strays(found: Histogram, cells: Array) -> list[int]:
-    """List the pieces between two holes whose values are few and never repeat."""
-    count, ends = len(found.masses), found.ends
-    values, repeats = np.unique(cells, return_counts=True)
-    pieces = np.searchsorted(_edges(ends, np.arange(count)), values, "right")
-    is_few = np.bincount(pieces, repeats**2, count) <= 2
-    is_apart = np.r_[True, ends[1:, 0] > ends[:-1, 1], True]
-    is_stray = is_few & is_apart[:-1] & is_apart[1:]
-    return [] if is_stray.all() else np.flatnonzero(is_stray).tolist()
 
 
 def _claims(found: Histogram) -> Array:
@@ -324,13 +265,3 @@ def _first_pieces(found: Histogram, n_bins: int) -> Array:
         if len(cuts) < n_bins:
             return np.append(0, cuts + 1)
         quota *= 1.05
-
-
-def _edges(ends: Array, firsts: Array) -> Array:
-    edges: Array = (ends[firsts[1:] - 1, 1] + ends[firsts[1:], 0]) / 2
-    return edges
-
-
-def _fenced(cells: Array, core: Array) -> Array:
-    fenced: Array = cells.clip(*core + _FENCE * (core - core[::-1]))
-    return fenced

@@ -6,31 +6,21 @@ from scipy import sparse
 
 from ..._backend import Array
 from ..._messages import warn
-from ..containers.fields import NOUNS
 from ..containers.libraries import Native
 from ..containers.series import is_frame
-from ..containers.spelling import MARKS
 from ..containers.table import Table
 from ..storage import Block
 
 
 def with_fills(table: Table, cells: Block, *, as_array: bool) -> Native:
     """Fill a table. ``as_array`` asks for the cells, if they hold all that it does."""
-    for field, series, own in zip(
-        table.fields, table.columns, table.cells, strict=True
-    ):
-        is_text = field.kind in NOUNS and field.parses(series)
-        texts = (
-            (x.strip() for x in series.distinct if isinstance(x, str))
-            if is_text
-            else ()
-        )
-        if mark := next((each for each in texts if each in MARKS), None):
+    for field, own in zip(table.fields, table.cells, strict=True):
+        if own.mark:
             warn(
-                f"Column {field.name!r} has {mark!r} among its {NOUNS[field.kind]}. "
+                f"Column {field.name!r} has {own.mark!r} among its {field.kind}s. "
                 "That may be an answer, so it stays. To have it filled, make it NaN."
             )
-        as_array &= field.kind == "number" and not (mark or field.words or own.word)
+        as_array &= field.kind == "number" and not (own.mark or field.words or own.word)
     return cells if as_array else table.filled(cells)
 
 

@@ -1,15 +1,15 @@
-"""Columns and fields as plain data, in the current format and in formats 3 and 4."""
+"""Columns, fields and relations from plain data, also that of formats 3 and 4."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from ..containers.fields import Field, Kind
-from ..containers.spelling import SPELLINGS
-from ..containers.values import Type
+from ..containers.fields import Field
+from ..containers.spelling import COMMA, POINT
+from ..containers.values import KINDS
 from ..relations.solving import Relation
 from .base import Column
 from .categories import Categories, Identifiers
@@ -18,41 +18,20 @@ from .numbers import Numbers
 
 Saved: TypeAlias = dict[str, Any]
 
-_KINDS_OF_FORMAT_3: dict[str, tuple[Kind, Type]] = {
-    "number": ("number", "integer"),
-    "flag": ("number", "flag"),
-    "text": ("number", "text"),
-    "date": ("date", "date"),
-    "datetime": ("date", "datetime"),
-    "zoned": ("date", "datetime"),
-    "duration": ("duration", "duration"),
-}
-_NAMES_OF_FORMAT_4 = {"has_gap": "has_missing", "n_spare": "n_reserved"}
-# Its parser put a year of two digits within 50 of the current one, which was 2026.
-_FIRST_YEAR_OF_FORMAT_4 = 1976
-
-
-def saved_column(column: Column | Dates) -> Saved:
-    if not isinstance(column, Dates):
-        return dict(vars(column))
-    parts = {name: saved_column(each) for name, each in column.named_parts.items()}
-    return vars(column) | {"named_parts": parts}
-
 
 def loaded(
     column: Saved, field: Saved, library: str | None
 ) -> tuple[Column | Dates, Field]:
-    if "day_first" in field:
-        field = _of_format_4(field)
-    if "named_parts" in column:
-        parts = {name: _column(each) for name, each in column["named_parts"].items()}
-        return replace(Dates(**column), named_parts=parts), Field.loaded(field)
     if "type" not in field:
         return _of_format_3(_column(column), field, library)
-    return _column(column), Field.loaded(field)
+    field = _of_format_4(field) if "day_first" in field else field
+    if "named_parts" not in column:
+        return _column(column), Field.loaded(field)
+    parts = {name: _column(each) for name, each in column["named_parts"].items()}
+    return Dates(**column | {"named_parts": parts}), Field.loaded(field)
 
 
-def loaded_relation(saved: Saved, columns: Sequence[Column | Dates]) -> Relation:
+def loaded_relation(saved: Saved, columns: list[Column | Dates]) -> Relation:
     """Format 4 computed one column, and listed the categories that one row had."""
     if "sources" not in saved:
         return Relation(**saved)
@@ -71,28 +50,29 @@ def loaded_relation(saved: Saved, columns: Sequence[Column | Dates]) -> Relation
 
 
 def _column(saved: Saved) -> Column:
-    kind = (
-        Categories if "levels" in saved else Numbers if "ends" in saved else Identifiers
-    )
-    return kind(**{_NAMES_OF_FORMAT_4.get(key, key): saved[key] for key in saved})
+    renamed = {"has_gap": "has_missing", "n_spare": "n_reserved"}  # Since format 4.
+    saved = {renamed.get(key, key): each for key, each in saved.items()}
+    if "levels" in saved:
+        return Categories(**saved)
+    return Numbers(**saved) if "ends" in saved else Identifiers(**saved)
 
 
 def _of_format_4(saved: Saved) -> Saved:
     """There, text had a decimal mark or an order of day and month, not a spelling."""
-    field: Saved = saved | {"symbol": None, "first_year": _FIRST_YEAR_OF_FORMAT_4}
+    # Its parser put a year of two digits within 50 of the current one, which was 2026.
+    field: Saved = saved | {"symbol": None, "first_year": 1976}
     mark, day_first, pattern = field["mark"], field.pop("day_first"), field["pattern"]
     kinds = {"moment": "date", "name": "identifier"}
     field |= {"kind": kinds.get(saved["kind"], saved["kind"]), "mark": mark or "."}
     if field["kind"] == "number" and mark:
-        field["spelling"] = SPELLINGS["number"][mark == ","]
+        field["spelling"] = COMMA if mark == "," else POINT
     elif field["kind"] == "duration":
-        field["spelling"] = SPELLINGS["duration"][0]
+        field["spelling"] = "%H:%M"
     elif field["kind"] == "date" and pattern != "{}":
-        parts = ["%d", "%m"] if day_first else ["%m", "%d"]
-        layouts = [
-            x.join([*parts, year]) for x in (*"/-. ", ". ") for year in ("%Y", "%y")
-        ]
-        field["layouts"] = layouts * (day_first is not None)
+        if day_first is not None:
+            parts = ["%d", "%m"] if day_first else ["%m", "%d"]
+            choices = product([*"/-. ", ". "], ["%Y", "%y"])
+            field["layouts"] = [each.join([*parts, year]) for each, year in choices]
         if ("%I" in pattern) == ("%p" in pattern):  # It was made only for writing.
             field["spelling"] = pattern
     if isinstance(dtype := field["dtype"], list) and dtype[0] == "offset":
@@ -104,45 +84,32 @@ def _of_format_3(
     column: Column, form: Saved, library: str | None
 ) -> tuple[Column, Field]:
     """There, categories were numbers or hashes of ``words``, and times were in UTC."""
-    (kind, type), (name, *arguments) = (
-        _KINDS_OF_FORMAT_3[form["kind"]],
-        form["dtype"] or [""],
-    )
-    dtype: Any = None if name in ("", "Unknown", "Object") else [name, *arguments]
+    type = {"number": "integer", "zoned": "datetime"}.get(form["kind"], form["kind"])
+    name, *arguments = form["dtype"] or [""]
+    field: Saved = {"kind": KINDS.get(type, "number"), "type": type, "symbol": None}
     if name == "category":
-        inner = (
-            arguments[1]
-            if arguments[1].startswith(("str", "int", "float", "bool"))
-            else "object"
-        )
-        dtype = [name, arguments[0], [inner], form["categories"]]
-    elif name == "Enum":
-        dtype = [name, form["categories"]]
-    field = Field(form["name"], kind, type=type, dtype=dtype, symbol=None)
-    field = replace(field, spelling=SPELLINGS["number"][0] if type == "text" else None)
+        is_plain = arguments[1].startswith(("str", "int", "float", "bool"))
+        inner = [arguments[1] if is_plain else "object"]
+        field["dtype"] = [name, arguments[0], inner, form["categories"]]
+    elif name not in ("", "Unknown", "Object"):
+        field["dtype"] = [name, form["categories"]] if name == "Enum" else form["dtype"]
     if name.lower().startswith(("float", "double", "decimal")) or library is None:
-        field = replace(
-            field, type="decimal" if name == "Decimal" else "float", decimals=6
-        )
+        field |= {"type": "decimal" if name == "Decimal" else "float", "decimals": 6}
     # Such as "datetime64[us, Europe/Oslo]", or "Datetime" with its two arguments.
     if found := re.search(r"\[([mun]?s)(?:, (?:tz=)?([\w/+:-]+))?\]", name):
         arguments = list(found.groups())
-    if type in ("datetime", "duration") and arguments:
-        field = replace(field, unit=arguments[0])
     if form["kind"] == "zoned":
-        field = replace(
-            field, zone="UTC", stored_zone=arguments[1] if arguments else "UTC"
+        field |= {"zone": "UTC", "stored_zone": arguments[1] if arguments else "UTC"}
+    own = Field(form["name"], spelling=POINT if type == "text" else None, **field)
+    if column.n_values and isinstance(column, Categories) and library:
+        words = dict(zip(form["words"][0].tolist(), form["words"][1], strict=True))
+        values = own.values(
+            np.where(np.isin(column.levels, [*words]), 0, column.levels)
         )
-    if not column.n_values:
-        return column, replace(field, kind="empty")
-    if not isinstance(column, Categories) or library is None:
-        return column, field
-    words = dict(zip(form["words"][0].tolist(), form["words"][1], strict=True))
-    values = replace(field, unit=None).values(
-        np.where(np.isin(column.levels, list(words)), 0, column.levels)
+        names = list(map(words.get, column.levels.tolist(), values))
+        column = replace(column, levels=np.arange(float(len(names))))
+        return column, replace(own, kind="category", categories=names)
+    unit = arguments[0] if arguments and type in ("datetime", "duration") else None
+    return column, replace(
+        own, unit=unit, kind=own.kind if column.n_values else "empty"
     )
-    categories = [
-        words.get(*each) for each in zip(column.levels.tolist(), values, strict=True)
-    ]
-    column = replace(column, levels=np.arange(float(len(categories))))
-    return column, replace(field, kind="category", categories=categories, unit=None)
