@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -55,15 +56,19 @@ def check_memory(
 
 def _memory_limit() -> int:
     """Find the lowest of the machine's, the container's and the process's limits."""
-    limits: list[int] = [psutil.virtual_memory().total]
+    limits = [_machine_limit()]
     if psutil.LINUX:
-        limits += _cgroup_limits()
         process = psutil.Process()
         used = process.memory_info()
         for kind, size in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(limit - size)
     return min(limits)
+
+
+@cache  # Reading these files takes longer than training on a small chunk.
+def _machine_limit() -> int:
+    return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -1,10 +1,10 @@
 """Input past a limit works, or gets an error that names the cause."""
 
 import platform
-import subprocess
 import sys
 
 import dask.array as da
+import numba
 import numpy as np
 import pytest
 from estimators import (
@@ -32,7 +32,7 @@ from skboltz import (
     RBMClassifier,
     RBMImputer,
 )
-from skboltz._backend.compiled import machine
+from skboltz._backend.compiled import jit, machine
 from skboltz._recipes import memory
 from skboltz._training.loop.passes import Passes
 
@@ -180,20 +180,16 @@ def test_the_pause_is_for_the_process_and_not_the_host(
     assert set(function.module.globals) == {"wait", instruction}
 
 
-COMPILE = """
-from skboltz._backend.compiled import jit
-from skboltz._backend.compiled.kernels import elementwise
-print(jit.entry_point(elementwise.maximum_kernel).owner.cache_hits)
-"""
+def nothing(argument):
+    pass
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_truncated_kernel_cache_heals(monkeypatch, tmp_path, pattern):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def n_hits():
-        return int(subprocess.check_output([sys.executable, "-c", COMPILE]))
+        return jit.entry_point.__wrapped__(nothing).owner.cache_hits
 
     assert n_hits() == 0
     (path,) = tmp_path.rglob(pattern)
@@ -216,5 +212,6 @@ def test_the_limit_of_a_parent_cgroup_holds(line, limit, tmp_path, monkeypatch):
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "own")
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_machine_limit", memory._machine_limit.__wrapped__)
     with pytest.raises(MemoryError, match="GB can be had"):
         BernoulliRBM().fit(np.eye(3))
