@@ -81,6 +81,11 @@ def check_device(value: object, name: str = "device") -> str:
     return str(value)
 
 
+def is_auto(value: object) -> bool:
+    """Compare with "auto" an option that may also be an array."""
+    return isinstance(value, str) and value == "auto"
+
+
 def check_auto_or_count(
     value: object, name: str, minimum: int = 1
 ) -> int | Literal["auto"]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import Array
 from .ranges import column_ranges, sample_of
-from .rows import Weight
+from .rows import FEW_ROWS, Weight
 from .storage import Matrix, storage_of
 
 # Fewer values than this say nothing about a column.
@@ -58,7 +58,7 @@ def tame_range(X: Matrix, weight: Weight) -> Array:
     n_rows = X.shape[0] if weight is None else np.count_nonzero(weight)
     if n_rows < FEWEST_VALUES:
         return np.repeat([[-np.inf], [np.inf]], X.shape[1], axis=1)
-    sample = sample_of(X, weight, most=storage_of(X).affordable(4096, 256))
+    sample = sample_of(X, weight, most=storage_of(X).affordable(4096, FEW_ROWS))
     share = len(sample) / n_rows
     n_values = np.sum(~np.isnan(sample), axis=0) / share
     n_outer = np.ceil(share * few_of(n_values)).astype(int)

@@ -4,26 +4,36 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._backend import Array
-from .rows import Rows
+from .rows import FEW_ROWS, Rows
 from .storage import WINDOW_ENTRIES
 
-_MAX_WINDOW_ROWS, _N_PROBED_ROWS = 2**21, 64
+_MAX_WINDOW_ROWS = 2**21
 
 
-def sample_rows(rows: Rows, rng: np.random.Generator, size: int) -> Array:
-    """Pick some rows by weight, in the table's order."""
+def pick_rows(rows: Rows, size: int, rng: np.random.Generator) -> Array:
+    """Pick up to so many rows by weight, in the table's order."""
     pool = len(rows) if rows.weight is None else draw_order(rows, rng, len(rows), False)
     size = min(size, pool if isinstance(pool, int) else len(pool))
     return np.sort(rng.choice(pool, size, replace=False))
 
 
+def read_sample(
+    rows: Rows,
+    size: int = FEW_ROWS,
+    rng: np.random.Generator | None = None,
+    dtype: DTypeLike = np.float32,
+) -> Array:
+    """Read the rows that `pick_rows` gives; by default the same ones each time."""
+    return rows.read(pick_rows(rows, size, rng or np.random.default_rng(0)), dtype)
+
+
 def is_continuous(rows: Rows) -> bool:
     """Say whether rows are no states of their units, and so have no probability."""
-    picks = sample_rows(rows, np.random.default_rng(0), _N_PROBED_ROWS)
-    return rows.units.are_continuous(rows.read(picks))
+    return rows.units.are_continuous(read_sample(rows, size=64))
 
 
 def draw_order(

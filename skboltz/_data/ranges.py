@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._backend import Array
-from .rows import BLOCK_ENTRIES, Rows, Weight, blocks
+from .rows import BLOCK_ENTRIES, FEW_ROWS, Rows, Weight, blocks
 from .storage import Block, Matrix, map_parts
 
 # Sums of squares must stay finite.
@@ -46,7 +46,7 @@ def column_ranges(X: Matrix, weight: Array | None) -> tuple[Array, Array]:
     return lows, highs
 
 
-def sample_of(X: Matrix, weight: Weight, most: int = 256) -> Array:
+def sample_of(X: Matrix, weight: Weight, most: int = FEW_ROWS) -> Array:
     """Read the same few rows of some weight each time, and fewer of a wide table."""
     index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
     size = min(max(BLOCK_ENTRIES // X.shape[1], 32), most)

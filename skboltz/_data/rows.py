@@ -19,7 +19,8 @@ Weight: TypeAlias = Array | None  # One for each row, unless they count alike.
 BLOCK_ENTRIES = 2**20
 _MIN_BLOCK_ROWS = 64
 _MAX_KEPT_ENTRIES = 2**22
-_FEW_ROWS = 256
+# Enough to measure a model by, and quick to fetch from anywhere.
+FEW_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Rows:
 
     def few(self) -> "Rows":
         """Keep a random handful, for when there is no time for a pass over all."""
-        return self.split(_FEW_ROWS, np.random.default_rng(0))[1]
+        return self.split(FEW_ROWS, np.random.default_rng(0))[1]
 
     def weighted_blocks(self, dtype: DTypeLike) -> Iterator[tuple[Array, Array | None]]:
         """Yield the rows that are not hidden, with their weights if they have any."""

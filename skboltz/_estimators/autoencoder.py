@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._backend import Array
-from .._checks import check_auto_or_count, check_count, check_layer_sizes
+from .._checks import check_auto_or_count, check_count, check_layer_sizes, is_auto
 from .._data.codecs.choice import check_visible
 from .._data.containers.column_types import ColumnTypes
 from .._data.linear_code import LinearCode
@@ -181,16 +181,11 @@ n_features_in_, feature_names_in_
 
     def __skboltz_recipe__(self) -> AutoencoderRecipe:
         sizes = [check_count(self.n_components, "n_components")]
-        if not _is_auto(self.hidden_layer_sizes):
+        if not is_auto(self.hidden_layer_sizes):
             sizes = [*check_layer_sizes(self.hidden_layer_sizes), *sizes]
-        options = Options.of(self, early_stopping=False)
-        if _is_auto(self.early_stopping):
-            options = options.having(auto=options.auto | {"early_stopping"})
-        else:
-            options = Options.of(self)
         return AutoencoderRecipe(
             sizes=sizes,
-            layers=[options],
+            layers=[Options.of(self, "early_stopping")],
             codec=check_visible(self.visible),
             n_pretrain_iter=check_auto_or_count(
                 self.n_pretrain_iter, "n_pretrain_iter", 0
@@ -235,7 +230,3 @@ n_features_in_, feature_names_in_
         recipe, before = recipe_of(self), model_of(self) if call.resume else None
         job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
         self._train(recipe, before, in_linear_code(job, before))
-
-
-def _is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class Progress(Generic[Net]):
     # The rows of the last fit, or of all chunks.
     n_rows: int = 0
     total_weight: float = 0.0
+
+    def having_counted(self, rows: Rows, *, add: bool) -> Self:
+        """Take ``n_rows`` and ``total_weight`` from these rows, or ``add`` them."""
+        return replace(
+            self,
+            n_rows=len(rows) + add * self.n_rows,
+            total_weight=rows.total_weight + add * self.total_weight,
+        )
 
     def saved(self) -> dict[str, Any]:
         """Get all but the network, as plain data that any format can save."""
@@ -71,15 +79,10 @@ class State(Progress[Network]):
     def having_seen(self, rows: Rows, *, add: bool) -> "State":
         """Take the visible offsets from these rows, or ``add`` them to those seen."""
         check_unedited(self.network, self.offsets)
-        total_weight = rows.total_weight + add * self.total_weight
-        share = rows.total_weight / total_weight
+        state = self.having_counted(rows, add=add)
+        share = rows.total_weight / state.total_weight
         means = (1 - share) * self.offsets[0] + share * rows.column_means()
-        state = replace(
-            self,
-            offsets=[means, *self.offsets[1:]],
-            n_rows=len(rows) + add * self.n_rows,
-            total_weight=total_weight,
-        )
+        state = replace(state, offsets=[means, *self.offsets[1:]])
         if not (add and 0 < self.n_rows < _FEW_ROWS):
             return state
         units, (visible, *hidden) = self.network.units[0], self.network.biases

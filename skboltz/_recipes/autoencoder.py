@@ -10,23 +10,16 @@ from .._machines.unrolled import Unrolled
 from .._training.options import Options
 from .._training.stages import Job, LinearJob, Pretrain, Stage, Unroll
 from .base import Recipe
-from .likelihood import (
-    CONSTANT_SHARE,
-    MAX_TINY_EPOCHS,
-    MIN_BATCH,
-    affordable_epochs,
-    resolve,
-)
+from .likelihood import MIN_BATCH, resolve
 from .memory import check_memory
 from .summary import Summary
+from .supervised import MAX_BATCH, until_settled
 
 # The first layer is about as wide as the input, but a vocabulary gets fewer units.
 _NARROWEST, _WIDEST, _MOST_WEIGHTS = 128, 512, 2**22
 # Pretraining only has to find directions, for which so many rows are enough.
 _PRETRAINING_ROWS, _MOST_PRETRAINING_EPOCHS = 30_000, 20
-# The error has settled after so many updates and so many epochs.
-_N_UPDATES, _MIN_EPOCHS = 3000, 30
-_BATCHES_PER_EPOCH, _MAX_BATCH = 30, 128
+_BATCHES_PER_EPOCH = 30
 # Adam's rate for the narrowest layers and this batch. Its first steps are all of full
 # length, however small the gradients, so the rate starts low.
 _RATE, _USUAL_BATCH, _N_WARM_UP = 0.01, 64, 100
@@ -85,16 +78,16 @@ class AutoencoderRecipe(Recipe):
         stages: list[Stage] = []
         for layer, size in enumerate(sizes):
             options = resolve(given, data, [size]).having(warns_of_collapse=False)
-            options = (
-                options if n_iter else options.having(n_iter=0)
-            )  # For a chunk too.
-            stages.append(Pretrain(options=options, layer=layer, size=size))
+            if not n_iter:  # A chunk would get one pass.
+                options = options.having(n_iter=0)
+            name = f"layer {layer + 1}"
+            stages.append(Pretrain(name=name, options=options, layer=layer, size=size))
             data = data.above(size)
         return stages
 
     def _fine_tuning(self, data: Summary, sizes: list[int]) -> Options:
         options, n_rows = self.layers[0], data.n_rows
-        size = min(max(n_rows // _BATCHES_PER_EPOCH, MIN_BATCH), _MAX_BATCH)
+        size = min(max(n_rows // _BATCHES_PER_EPOCH, MIN_BATCH), MAX_BATCH)
         options = options.where_auto(
             batch_size=size,
             schedule="linear" if "learning_rate" in options.auto else "constant",
@@ -104,13 +97,9 @@ class AutoencoderRecipe(Recipe):
             options = options.having(schedule="constant")
         calm = min(options.batch_size / _USUAL_BATCH, 1)
         rate = _RATE * math.sqrt(calm * _NARROWEST / max(*sizes, _NARROWEST))
-        wanted = max(_N_UPDATES * options.batch_size / n_rows, _MIN_EPOCHS)
         n_weights = _count_weights([data.n_units, *sizes])
-        options = options.where_auto(
-            learning_rate=rate
-            * (CONSTANT_SHARE if options.schedule == "constant" else 1),
-            n_iter=affordable_epochs(min(wanted, MAX_TINY_EPOCHS), n_rows, n_weights),
-        ).having(optimizer="adam", n_warm_up=_N_WARM_UP)
+        options = until_settled(options, rate, n_rows, n_weights)
+        options = options.having(optimizer="adam", n_warm_up=_N_WARM_UP)
         return options.having(n_iter=1) if data.streaming else options
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from .._data.codecs import Mixed
 from .._machines.autoregressive import Autoregressive
 from .._training.column_start import N_OUTPUTS
-from .._training.options import Options
 from .._training.stages import Job, Stage, TrainMasked
 from .base import Recipe
 from .likelihood import CONSTANT_SHARE
@@ -103,9 +102,3 @@ class AutoregressiveRecipe(Recipe):
 
     def _fits(self, trained_sizes: list[int]) -> bool:
         return self.sizes in ([], trained_sizes)
-
-
-def autoregressive_options(estimator: object) -> Options:
-    """Check the options, of which three more than usual may be "auto"."""
-    names = "early_stopping", "n_iter_no_change", "l2_decay"
-    return Options.allowing_auto(estimator, *names).having(optimizer="adam")

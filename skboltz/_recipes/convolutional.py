@@ -45,13 +45,13 @@ class ConvolutionalRecipe(Recipe):
         """Train filters on the images' patches, and any second layer on their maps."""
         patches = Summary.of(job, before.layers[0].state if before else None)
         options = _resolved(self.layers[0], patches, self.sizes[0])
-        kind = TrainFilters if len(self.sizes) == 1 else TrainLowerFilters
-        first = kind(
+        first = TrainFilters(
             options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE
         )
         if len(self.sizes) == 1:
             return [first]
-        return [first, self._second_layer(patches, len(job.images))]
+        lower = TrainLowerFilters(options=options, stage=first)
+        return [lower, self._second_layer(patches, len(job.images))]
 
     def _second_layer(self, patches: Summary, n_images: int) -> Stage:
         windows, size = self._windows[1], self.sizes[1]

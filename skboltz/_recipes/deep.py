@@ -88,6 +88,7 @@ class DBNRecipe(StackRecipe):
             options = resolve(self.layers[layer], below, [size], n_values=n_values)
             if not (is_tuned or (is_deeper and layer < len(rbms))):
                 stage = Pretrain(
+                    name=f"layer {layer + 1}",
                     options=options,
                     layer=layer,
                     size=size,
@@ -121,10 +122,10 @@ class DBNRecipe(StackRecipe):
         options = stage.options
         budget = self._budget(options, rows, [self.sizes[layer]], data)
         balance = BalanceLayer(
+            name=f"{stage.name}, balancing",
             options=options,
             budget=budget,
             layer=layer,
-            after=stage.name,
             is_last=layer == len(self.sizes) - 1,
         )
         return corrected(stage, [balance] if budget else [])
@@ -194,9 +195,14 @@ class DBMRecipe(StackRecipe):
             options = resolve(
                 options, below, [size], n_values=n_values, gain=math.prod(gains)
             ).having(restart_chance=restarts * _PRETRAINING_RESTART_CHANCE)
-            stages.append(
-                Pretrain(options=options, layer=layer, size=size, gains=gains)
+            stage = Pretrain(
+                name=f"layer {layer + 1}",
+                options=options,
+                layer=layer,
+                size=size,
+                gains=gains,
             )
+            stages.append(stage)
             below = below.above(size)
         return stages
 

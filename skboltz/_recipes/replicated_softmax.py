@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .._checks import is_auto
 from .._training.options import Options
 from .._training.stages import Balance, RemoveSpuriousModes, Shrink, Stage
 from .likelihood import balancing_budget, is_balanced
@@ -38,5 +39,5 @@ def text_options(estimator: object, size: int, log_counts: bool) -> Options:
         "algorithm": "pt" if is_density and not vars(estimator)["dropout"] else "cd",
         "l2_decay": is_density * _DECAY * size**2,
     }
-    chosen = {k: v for k, v in chosen.items() if str(getattr(estimator, k)) == "auto"}
+    chosen = {k: v for k, v in chosen.items() if is_auto(getattr(estimator, k))}
     return Options.of(estimator, **chosen)

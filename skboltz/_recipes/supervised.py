@@ -30,10 +30,10 @@ from .likelihood import (
 )
 from .memory import check_memory
 
+# The loss has settled after so many updates and so many epochs.
+_N_UPDATES, _MIN_EPOCHS, MAX_BATCH = 3000, 30, 128
 # Adam's rate does not depend on the data's scale.
 _RATES = {"adam": 0.003, "sgd": 0.3}
-# The loss has settled after so many updates and so many epochs.
-_N_UPDATES, _MIN_EPOCHS, _MAX_BATCH = 3000, 30, 128
 _SCARCE_LABELS = 0.1  # As a share of the rows of pretraining.
 
 # Early stopping judges a running average of the weights, which takes out the noise of
@@ -154,9 +154,7 @@ class LabelledRBMRecipe(Recipe):
 
 
 def supervised_options(estimator: object) -> Options:
-    """Check the options, of which three more than usual may be "auto"."""
-    names = "early_stopping", "n_iter_no_change", "input_dropout"
-    return Options.allowing_auto(estimator, *names)
+    return Options.of(estimator, "early_stopping", "n_iter_no_change", "input_dropout")
 
 
 def _with_stopping(options: Options, job: LabelledJob, n_folds: int) -> Options:
@@ -187,9 +185,7 @@ def _resolved(
     options = options.where_auto(
         optimizer=optimizer,
         schedule="linear" if falls else "constant",
-        batch_size=MIN_BATCH
-        if job.streaming
-        else min(max(size, MIN_BATCH), _MAX_BATCH),
+        batch_size=MIN_BATCH if job.streaming else min(max(size, MIN_BATCH), MAX_BATCH),
     )
     rate = _RATES[options.optimizer]
     rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
@@ -198,10 +194,7 @@ def _resolved(
             n_iter=1, schedule="constant"
         )
     if not stops:
-        wanted = max(_N_UPDATES * options.batch_size / n_rows, _MIN_EPOCHS)
-        rate *= CONSTANT_SHARE if options.schedule == "constant" else 1
-        n_iter = affordable_epochs(min(wanted, MAX_TINY_EPOCHS), n_rows, n_weights)
-        return options.where_auto(learning_rate=rate, n_iter=n_iter)
+        return until_settled(options, rate, n_rows, n_weights)
     if options.optimizer == "adam":
         rate = _AVERAGED_TABLE_RATE if job.codec.reads_tables else _AVERAGED_RATE
     per_epoch = math.ceil(n_rows / options.batch_size)
@@ -210,6 +203,17 @@ def _resolved(
         n_iter=affordable_epochs(MAX_EPOCHS, n_rows, n_weights),
         n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
         input_dropout=_PIXEL_DROPOUT * _classifies_pixels(job),
+    )
+
+
+def until_settled(
+    options: Options, rate: float, n_rows: int, n_weights: int
+) -> Options:
+    """Choose the rate and the epochs of backpropagation that runs to its end."""
+    wanted = max(_N_UPDATES * options.batch_size / n_rows, _MIN_EPOCHS)
+    return options.where_auto(
+        learning_rate=rate * (CONSTANT_SHARE if options.schedule == "constant" else 1),
+        n_iter=affordable_epochs(min(wanted, MAX_TINY_EPOCHS), n_rows, n_weights),
     )
 
 

@@ -14,6 +14,7 @@ from .._machines.state import State
 from .._model.network import Network
 from .learners.contrastive import Update
 from .loop.driver import Driver
+from .loop.early_stopping import EarlyStopping
 from .loop.held_out import HeldOutLikelihood
 from .loop.journal import Journal
 from .loop.monitor import Monitor
@@ -32,20 +33,21 @@ def train(
 ) -> State:
     """Train for ``n_iter`` epochs with resolved options, and return the new state."""
     options, state = layers[0], replace(state, lead=None)
-    missing, continuous = (
-        rows.has_missing,
-        not options.binarizes and is_continuous(rows),
-    )
     make_update = partial(
         Update,
         state=state,
         layers=layers,
-        has_missing=missing,
-        stays_continuous=continuous,
+        has_missing=rows.has_missing,
+        stays_continuous=not options.binarizes and is_continuous(rows),
     )
     driver = Driver(state, make_update, rows, options, journal, streaming, ops)
     ops, update, rng = driver.ops, driver.learner, driver.rng
-    driver.stop_early(partial(HeldOutLikelihood, update, state, options))
+
+    def stopping(held_out: Rows) -> EarlyStopping:
+        score = HeldOutLikelihood(update, state, options, held_out)
+        return EarlyStopping(update, score, options.n_iter_no_change)
+
+    driver.stop_early(stopping)
     rows, n_steps = driver.rows, options.n_mean_field_steps
     monitor = Monitor(ops, rows, update.network, update.offsets, n_steps, rng)
     trained = driver.run(lambda: monitor.measure() | update.respace_ladders())

@@ -15,6 +15,7 @@ from .._checks import (
     check_flag,
     check_mean_field_steps,
     check_number,
+    is_auto,
     is_sequence,
 )
 
@@ -82,19 +83,20 @@ class Options:
             raise ValueError("dropout cannot be combined with algorithm='pt'.")
 
     @classmethod
-    def of(cls, estimator: object, **instead: object) -> Self:
-        """Check an estimator's options; those that it lacks keep their defaults."""
-        given = {name: getattr(estimator, name, cls) for name in _CHECKS} | instead
-        values = {k: _CHECKS[k](v, k) for k, v in given.items() if v is not cls}
-        auto = frozenset(name for name in values if values[name] == "auto")
-        return cls(auto=auto).having(**{k: values[k] for k in values.keys() - auto})
+    def of(cls, estimator: object, *may_be_auto: str, **instead: object) -> Self:
+        """Check an estimator's options; those that it lacks keep their defaults.
 
-    @classmethod
-    def allowing_auto(cls, estimator: object, *names: str) -> Self:
-        """As `of`, for an estimator on which these options may be "auto" too."""
-        auto = {name for name in names if str(getattr(estimator, name)) == "auto"}
-        options = cls.of(estimator, **{name: getattr(cls, name) for name in auto})
-        return options.having(auto=options.auto | auto)
+        Some take "auto" on any estimator, and those that ``may_be_auto`` on this one.
+        """
+        given = {x: getattr(estimator, x) for x in _CHECKS if hasattr(estimator, x)}
+        values = {
+            name: value
+            if name in may_be_auto and is_auto(value)
+            else _CHECKS[name](value, name)
+            for name, value in (given | instead).items()
+        }
+        auto = frozenset(name for name, value in values.items() if is_auto(value))
+        return cls(auto=auto).having(**{k: values[k] for k in values.keys() - auto})
 
     @classmethod
     def by_layer(cls, estimator: object, n_layers: int) -> list[Self]:

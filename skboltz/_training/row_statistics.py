@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import Array, compiled_backend
-from .._data.ordering import draw_order, sample_rows
-from .._data.rows import BLOCK_ENTRIES, Rows
+from .._data.ordering import draw_order, pick_rows, read_sample
+from .._data.rows import BLOCK_ENTRIES, FEW_ROWS, Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._evaluation.bounds import is_tight, undirected_bound
 from .._inference.gibbs import resample
@@ -15,7 +15,7 @@ from .._inference.mean_field import hidden_means
 from .._machines.state import State
 from .._machines.streams import Stream
 
-_MIN_ROWS, _MAX_ROWS, _MAX_FETCHED_ROWS = 128, 1024, 256
+_MIN_ROWS, _MAX_ROWS = 128, 1024
 _N_CLUSTERS, _ROWS_PER_CLUSTER, _N_ROUNDS = 31, 4, 4
 # A cluster's means lean to those of all rows by this many rows.
 _PRIOR_ROWS = 2
@@ -41,7 +41,7 @@ def with_row_statistics(
     ops, rng = compiled_backend(), Stream.ROW_STATISTICS.of(state.seed)
     ops.seed(rng)
     size = min(max(BLOCK_ENTRIES // rows.width, _MIN_ROWS), _MAX_ROWS)
-    size = rows.storage.affordable(size, _MAX_FETCHED_ROWS)
+    size = rows.storage.affordable(size, FEW_ROWS)
     size = _MIN_ROWS if streaming else size
     if rows.weight is None or rows.weight.max() * len(rows) == rows.total_weight:
         size = min(size, len(rows))  # Only unequal weights need repeats to show.
@@ -80,7 +80,7 @@ def with_label_statistics(state: State, rows: Rows) -> State:
     ops, rng = compiled_backend(), Stream.ROW_STATISTICS.of(state.seed)
     ops.seed(rng)
     network = state.network.copy_to(ops)
-    visible = ops.copy(rows.read(rng.permutation(sample_rows(rows, rng, _MIN_ROWS))))
+    visible = ops.copy(rng.permutation(read_sample(rows, _MIN_ROWS, rng)))
     network.units[0].observe(ops, visible)
     states = [visible, *network.new_states(ops, len(visible))[1:]]
     scores = LabelPosterior(ops, network, network.field_above(ops, visible)).scores
@@ -94,7 +94,7 @@ def with_label_statistics(state: State, rows: Rows) -> State:
 def draw_sample(rows: Rows, rng: np.random.Generator, size: int) -> Array:
     """Pick so many rows by weight, with repeats if there are too few."""
     if len(rows) >= size:
-        return np.resize(sample_rows(rows, rng, size), size)
+        return np.resize(pick_rows(rows, size, rng), size)
     return np.resize(draw_order(rows, rng, size, shuffle=False), size)
 
 

@@ -6,20 +6,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._backend import Array, Backend
 from .._data.rows import Rows
 from .._data.targets import Targets
-from .._messages import warn
 from .._model.perceptron import rows_of
+from .loop.collapse import is_ruined, warn_of_collapse
 from .loop.cross_validation import MemberStopping, folds
 from .loop.driver import Driver, Start
 from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
 
-_STILL, _RUINED = 1e-6, 1.5
+_STILL = 1e-6
 
 
 def train_on_labels(
@@ -83,15 +82,7 @@ def _warn_if_collapsed(
         return  # There was nothing to learn.
     found = outputs(inputs)
     blind = targets.mean_loss(lambda each: np.zeros((len(each), n_outputs)), rows)
-    if targets.mean_loss(outputs, rows) > _RUINED * blind:
-        symptom = "the model is far worse than a blind guess"
+    if is_ruined(targets.mean_loss(outputs, rows), blind):
+        warn_of_collapse("the model is far worse than a blind guess", options)
     elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < _STILL:
-        symptom = "the output is the same for all rows"
-    else:
-        return
-    decay = ", or less l2_decay" if options.l2_decay else ""
-    warn(
-        f"Training collapsed: {symptom}. Try a lower learning_rate (now "
-        f"{options.learning_rate:g}){decay}.",
-        ConvergenceWarning,
-    )
+        warn_of_collapse("the output is the same for all rows", options)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._backend import Backend
-from .._data.ordering import sample_rows
+from .._data.ordering import read_sample
 from .._data.rows import Rows
 from .._evaluation.annealing import N_REVERSE_CHAINS
 from .._inference.mean_field import pass_up
@@ -17,8 +17,6 @@ from .loop.driver import Driver
 from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
-
-_N_WATCHED = 256
 
 
 def train_up_down(
@@ -46,7 +44,7 @@ def train_up_down(
     make_learner = partial(UpDown, dbn=dbn, options=options)
     driver = Driver(start, make_learner, rows, options, journal, streaming, ops)
     ops, learner = driver.ops, driver.learner
-    watched = rows.read(sample_rows(rows, driver.rng, _N_WATCHED))
+    watched = read_sample(rows, rng=driver.rng)
 
     def measure() -> Figures:
         hidden = pass_up(ops, learner.up, ops.copy(watched))

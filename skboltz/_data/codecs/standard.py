@@ -10,7 +10,7 @@ from ..._backend import Array
 from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..bulk import tame_range
-from ..ranges import span_of_constant, value_range
+from ..ranges import sample_of, span_of_constant, value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix, map_parts
 from .base import Codec, unseen_columns
@@ -21,7 +21,7 @@ _CONSTANT = 1e-13
 # Squares of larger values would overflow float32.
 LIMIT = 1e12
 # Later data is in other units if this share of a sample lies so many deviations out.
-_FAR, _FAR_SHARE, _N_SAMPLED = 20, 0.25, 256
+_FAR, _FAR_SHARE = 20, 0.25
 # Gaussian units resolve a column over about this many deviations.
 _WIDTH = 4
 
@@ -109,9 +109,8 @@ class Standard(Codec):
         allow_missing: bool = False,
         training: bool = False,
     ) -> Rows:
-        (low, high), rows = value_range(X, allow_missing), self.unchecked(X, weight)
-        n_sampled = min(_N_SAMPLED, 2**20 // X.shape[1] + 1)
-        sample = rows.read(np.arange(0, X.shape[0], -(-X.shape[0] // n_sampled)))
+        low, high = value_range(X, allow_missing)
+        sample = _standardize(self.input_range, (-LIMIT, LIMIT), sample_of(X, weight))
         mean, reach = self.input_range[0], np.array([-self.spans, self.spans])
         usual = mean + _WIDTH / 2 * reach
         if np.mean(abs(sample) > _FAR) > _FAR_SHARE:
@@ -123,7 +122,7 @@ class Standard(Codec):
             )
         elif training:  # Nothing is clipped, but so far out all hidden units saturate.
             warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
-        return self.unchecked(X, weight, tame_range(X, weight)) if training else rows
+        return self.unchecked(X, weight, tame_range(X, weight) if training else None)
 
     def unchecked(
         self, X: Matrix, weight: Weight = None, limits: Array | None = None

@@ -7,14 +7,15 @@ from typing import Any, cast
 import numpy as np
 
 from ..._backend import Array
-from ..._checks import check_layer_sizes
+from ..._checks import check_layer_sizes, is_auto
 from ..._data.codecs import Mixed
 from ..._data.containers.column_types import ColumnTypes
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import Seed
 from ..._model.column_networks import NEVER, ColumnNetworks
-from ..._recipes.autoregressive import AutoregressiveRecipe, autoregressive_options
+from ..._recipes.autoregressive import AutoregressiveRecipe
+from ..._training.options import Options
 from ..common.table_options import TableOptions
 from .base import DensityModel
 
@@ -111,11 +112,12 @@ feature_names_in_, stages_, visible_
     _reconstructs = False
 
     def __skboltz_recipe__(self) -> AutoregressiveRecipe:
-        is_auto = isinstance(self.n_components, str) and self.n_components == "auto"
-        sizes = [] if is_auto else check_layer_sizes(self.n_components, "n_components")
+        given = self.n_components
+        sizes = [] if is_auto(given) else check_layer_sizes(given, "n_components")
+        options = Options.of(self, "early_stopping", "n_iter_no_change", "l2_decay")
         return AutoregressiveRecipe(
             sizes=sizes,
-            layers=[autoregressive_options(self)],
+            layers=[options.having(optimizer="adam")],
             codec=Mixed,
             codec_options=self._table_options(),
             **self._recipe_fields("n_components"),

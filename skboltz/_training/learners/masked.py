@@ -10,11 +10,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from ..._backend import Array, Backend, Groups
-from ..._data.ordering import sample_rows
+from ..._data.ordering import read_sample
 from ..._data.rows import Rows, blocks
 from ..._machines.state import Progress
 from ..._model.column_networks import NEVER, ColumnNetworks
@@ -145,7 +146,7 @@ class MaskedUpdate(Learner):
 
         return total
 
-    def stop_on(self, held_out: Rows) -> None:
+    def stopping_on(self, held_out: Rows) -> Self:
         """Become a `Stopping`, which judges each network's averaged weights."""
         batches = self._fixed_batches(held_out, 2 * len(held_out))
         for each in self._stacks:
@@ -155,6 +156,7 @@ class MaskedUpdate(Learner):
             self._stoppings[each] = MemberStopping(
                 self.ops, each.parameters, means, losses, patience
             )
+        return self
 
     def judge(self) -> tuple[float, float]:
         found = {each: self._stoppings[each].judge() for each in self._running}
@@ -175,7 +177,7 @@ class MaskedUpdate(Learner):
     def _fixed_batches(self, rows: Rows, count: int) -> Array:
         """Mask so many rows once. One that comes again is in another part."""
         ops, size, rng = self.ops, self._options.batch_size, np.random.default_rng(0)
-        examples = rows.read(sample_rows(rows, rng, count))
+        examples = read_sample(rows, count, rng)
         picks = np.resize(rng.permutation(len(examples)), (size, -(-count // size))).T
         draws = rng.random((*picks.shape, len(self._groups)), np.float32)
         batches, is_seen = examples[picks], draws < ops.fetch(self._chances)

@@ -13,7 +13,7 @@ from ..._machines.streams import Stream
 from ..learners.base import Learner
 from ..options import Options
 from .cluster import ClusterPasses
-from .early_stopping import EarlyStopping, Stopping, hold_out
+from .early_stopping import Stopping, hold_out
 from .journal import Figures, Journal
 from .passes import Passes
 
@@ -27,8 +27,7 @@ _LARGEST_WEIGHT = 1e10
 class Driver(Generic[Start, Kind]):
     """Trains a learner for ``n_iter`` epochs, from ``start``, where the rows are.
 
-    ``streaming`` says that the rows are one chunk of many. A caller that brings its
-    own ``rng`` has seeded ``ops``.
+    ``streaming`` says that the rows are one chunk of many.
     """
 
     def __init__(
@@ -40,7 +39,6 @@ class Driver(Generic[Start, Kind]):
         journal: Journal,
         streaming: bool = False,
         ops: Backend | None = None,
-        rng: np.random.Generator | None = None,
     ) -> None:
         self._start, self._make_learner, self._options = start, make_learner, options
         self.rows, self._journal, self._streaming = rows, journal, streaming
@@ -48,28 +46,18 @@ class Driver(Generic[Start, Kind]):
         choose = backend_at_hand if rows.storage.client else backend_for
         self.ops = ops or choose(np.float32, options.device)
         # The count of epochs picks the stream, so a saved model goes on as it would.
-        self.rng = rng or Stream.TRAINING.of(start.seed, start.n_epochs)
-        if rng is None:
-            self.ops.seed(self.rng)
+        self.rng = Stream.TRAINING.of(start.seed, start.n_epochs)
+        self.ops.seed(self.rng)
         self.learner = make_learner(self.ops)
         self.stopping: Stopping | None = None
-        # A row of this weight is drawn once an epoch.
-        self.mean_weight = start.total_weight / start.n_rows if streaming else None
-        self.n_epochs = 0
+        self._n_epochs = 0
 
-    @property
-    def is_whole(self) -> bool:
-        """Whether nothing has cut the training short."""
-        is_done = self.n_epochs == self._options.n_iter
-        return is_done and not self._journal.is_interrupted
-
-    def stop_early(self, scorer: Callable[[Rows], Callable[[], float]]) -> None:
-        """If the options say so, hold some of `rows` out, to be scored each epoch."""
-        options = self._options
-        if options.early_stopping and not self._journal.is_interrupted:
-            fraction, patience = options.validation_fraction, options.n_iter_no_change
+    def stop_early(self, judge_on: Callable[[Rows], Stopping]) -> None:
+        """If the options say so, hold some of `rows` out, to judge each epoch by."""
+        if self._options.early_stopping and not self._journal.is_interrupted:
+            fraction = self._options.validation_fraction
             self.rows, held_out = hold_out(self.rows, fraction, self._streaming)
-            self.stopping = EarlyStopping(self.learner, scorer(held_out), patience)
+            self.stopping = judge_on(held_out)
 
     def run(self, measure: Callable[[], Figures], beside: Sequence[Rows] = ()) -> Start:
         """Return the new progress. Ctrl-C ends the training, and the journal notes it.
@@ -90,7 +78,7 @@ class Driver(Generic[Start, Kind]):
                     figures |= measure()
                     if self.stopping is not None:
                         figures["validation_score"], share = self.stopping.judge()
-                    self.n_epochs += 1
+                    self._n_epochs += 1
                     if hooks.end(figures, None) or journal.is_interrupted or not share:
                         break
         except KeyboardInterrupt:
@@ -101,14 +89,17 @@ class Driver(Generic[Start, Kind]):
         return self._result(passes)
 
     def _passes(self, beside: Sequence[Rows]) -> Passes | ClusterPasses:
-        work = self.rows, self._options, self._start.n_updates, self.mean_weight
+        start = self._start
+        # In a chunk, a row of this weight is drawn once.
+        mean_weight = start.total_weight / start.n_rows if self._streaming else None
+        work = self.rows, self._options, start.n_updates, mean_weight
         if self.rows.storage.client:
             return ClusterPasses(self.learner, self._make_learner, *work)
         return Passes(self.learner, *work, beside)
 
     def _result(self, passes: Passes | ClusterPasses) -> Start:
         learned: Start = self.learner.export(self._start)
-        n_epochs = self._start.n_epochs + self.n_epochs
+        n_epochs = self._start.n_epochs + self._n_epochs
         return replace(learned, n_epochs=n_epochs, n_updates=passes.n_updates)
 
     def _check_finite(self) -> None:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..._backend import Array, Backend
-from ..._data.ordering import sample_rows
+from ..._data.ordering import read_sample
 from ..._data.rows import Rows
 from ..._inference.gibbs import states_near
 from ..._inference.mean_field import settle
-from ..._messages import warn
 from ..._model.network import Network, pseudo_likelihood
 from ..options import Options
+from .collapse import warn_of_collapse
 from .journal import Figures
 
 # The sample grows with the data, so that it costs a small share of an epoch.
@@ -40,7 +39,7 @@ class Monitor:
     ) -> None:
         size = min(max(len(rows) // _ROWS_PER_SAMPLED, _MIN_ROWS), _MAX_ROWS, len(rows))
         self._ops, self._network, self._rates = ops, network, ops.fetch(offsets[0])
-        sample = rows.read(sample_rows(rows, rng, size), ops.dtype)
+        sample = read_sample(rows, size, rng, ops.dtype)
         self._visible = np.where(np.isnan(sample), self._rates, sample)
         visible = ops.load(self._visible)
         reconstruction, *hidden = network.new_states(ops, len(sample))
@@ -77,31 +76,16 @@ class Monitor:
         self._refresh()
         if self._visible.var(axis=0).max() < _STILL:
             return  # Constant data rightly has constant features.
-        slower = f"a lower learning_rate (now {options.learning_rate:g})"
         units = self._network.units[0].converted(self._ops.fetch)
         score = self._pseudo_likelihood()
         if units.is_ruined(self._visible, self._rates, self._reconstruction, score):
-            symptom = "the model is far worse than independent columns"
-            remedies = [slower]
-        elif not self._hidden:
-            return
-        else:
+            warn_of_collapse("the model is far worse than independent columns", options)
+        elif self._hidden:
             means = min(self._hidden, key=_live_share)
-            if _live_share(means) >= _MIN_LIVE_SHARE:
-                return
-            symptom = (
-                f"{1 - _live_share(means):.0%} of a layer's hidden units are constant"
-            )
-            is_saturated = np.median(means * (1 - means)) < _STILL
-            remedies = [slower if is_saturated else "a higher learning_rate or n_iter"]
-        if options.l1_decay or options.l2_decay:
-            remedies.append("less l1_decay or l2_decay")
-        if options.sparsity_target is not None:
-            remedies.append("a higher sparsity_target")
-        if not options.center:
-            remedies.append("center=True")
-        advice = ", or ".join(remedies)
-        warn(f"Training collapsed: {symptom}. Try {advice}.", ConvergenceWarning)
+            if (share := _live_share(means)) < _MIN_LIVE_SHARE:
+                symptom = f"{1 - share:.0%} of a layer's hidden units are constant"
+                is_saturated = np.median(means * (1 - means)) < _STILL
+                warn_of_collapse(symptom, options, is_idle=not is_saturated)
 
     def _pseudo_likelihood(self, stride: int = 1) -> float | None:
         if not self._network.is_restricted or self._network.has_gains:

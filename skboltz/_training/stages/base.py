@@ -64,14 +64,11 @@ class Stage(ABC):
     """One run of training, with no "auto" left in it."""
 
     options: Options
+    # What histories and progress call it, unless it is all of a fit.
+    name: str | None = None
 
     # Whether it only improves a whole model, and so can be left out.
     is_optional: ClassVar[bool] = False
-
-    @property
-    def name(self) -> str | None:
-        """What histories and progress call it, unless it is all of a fit."""
-        return None
 
     @abstractmethod
     def run(self, before: Any, job: Any) -> Trained:

@@ -6,9 +6,9 @@ from typing import cast
 
 import numpy as np
 
-from ..._backend import Array, compiled_backend
+from ..._backend import Array
 from ..._data.codecs import Mixed
-from ..._data.ordering import sample_rows
+from ..._data.ordering import read_sample
 from ..._machines.base import Figures
 from ..._machines.density import EnergyBased
 from ..._machines.state import Progress
@@ -16,13 +16,12 @@ from ..._machines.streams import draw_seed
 from ..._machines.tuned import Tuned
 from ..._model.perceptron import Perceptron
 from ..learners.backpropagation import Backpropagation
+from ..rectifying import standardized
 from ..supervised import train_on_labels
 from .base import Stage
 from .on_labels import LabelledJob
 
 _N_MEASURED_ROWS = 512
-# A spread under this is rounding error.
-_FAINT = 1e-5
 # A number is one input beside its many ramps, so its weights start larger.
 _NUMBER_GAIN = 3
 # A class that has no weight must still be possible.
@@ -36,10 +35,7 @@ class FineTune(Stage):
     """Tune a stack of perceptrons by backpropagation."""
 
     n_networks: int
-
-    @property
-    def name(self) -> str:
-        return "fine-tuning"
+    name: str = "fine-tuning"
 
     def shown(self) -> Figures:
         return super().shown() | {"n_networks": self.n_networks}
@@ -48,11 +44,7 @@ class FineTune(Stage):
         journal, streaming, options = job.journal, job.streaming, self.options
         rows = job.rows.few() if journal.is_interrupted else job.rows
         tuned = before if isinstance(before, Tuned) else self._start(before, job)
-        start = replace(
-            tuned.state,
-            n_rows=len(rows) + streaming * tuned.state.n_rows,
-            total_weight=rows.total_weight + streaming * tuned.state.total_weight,
-        )
+        start = tuned.state.having_counted(rows, add=streaming)
 
         def model(state: Progress[Perceptron]) -> Tuned:
             return replace(tuned, state=state, **job.fields(options))
@@ -77,11 +69,8 @@ class FineTune(Stage):
 
     def _start(self, pretrained: EnergyBased, job: LabelledJob) -> Tuned:
         """Put an output layer that ignores the input on the pretrained layers."""
-        seed, hidden, bias = (
-            draw_seed(job.rng),
-            pretrained.unrolled(),
-            _blind_guess(job),
-        )
+        seed, hidden = draw_seed(job.rng), pretrained.unrolled()
+        bias = _blind_guess(job)
         output = np.zeros((pretrained.hidden_sizes[-1], bias.size))
         network = replace(
             hidden, weights=[*hidden.weights, output], biases=[*hidden.biases, bias]
@@ -100,10 +89,10 @@ class FineTune(Stage):
             return model(*[network] * self.n_networks)
         codec, rows = cast(Mixed, job.codec), job.all_rows or job.rows
         network, rng = _for_a_table(network, codec), np.random.default_rng(seed)
-        picks = sample_rows(rows, rng, _N_MEASURED_ROWS)
-        sample = model(network).inputs(rows, self.options.device).read(picks)
+        inputs = model(network).inputs(rows, self.options.device)
+        sample = read_sample(inputs, _N_MEASURED_ROWS, rng)
         members = [
-            _standardized(_varied(network, codec, rng, flips=index > 0), sample)
+            _member(network, codec, sample, rng, flips=index > 0)
             for index in range(self.n_networks)
         ]
         return model(*members)
@@ -133,8 +122,13 @@ def _for_a_table(network: Perceptron, codec: Mixed) -> Perceptron:
     )
 
 
-def _varied(
-    network: Perceptron, codec: Mixed, rng: np.random.Generator, *, flips: bool
+def _member(
+    network: Perceptron,
+    codec: Mixed,
+    sample: Array,
+    rng: np.random.Generator,
+    *,
+    flips: bool,
 ) -> Perceptron:
     """Draw what the pretrained model leaves open, so that members err differently.
 
@@ -142,34 +136,19 @@ def _varied(
     nothing. And an RBM is the same with any hidden unit's on and off swapped, but a
     rectified unit is not.
     """
-    network, groups = (
-        network.converted(lambda x: np.array(x, float)),
-        codec.units.groups,
-    )
-    first, is_number = (
-        network.weights[0],
-        groups.reach + 1 == groups.sizes[groups.owners],
-    )
+    network = network.converted(lambda each: np.array(each, float))
+    first, groups = network.weights[0], codec.units.groups
+    is_number = groups.reach + 1 == groups.sizes[groups.owners]
     first[is_number] = rng.normal(0, _NUMBER_GAIN * first.std(), first[is_number].shape)
     for layer in range(flips * (len(network.weights) - 1)):
         signs = rng.choice([-1, 1], network.biases[layer].shape)
         for weights in network.weights[layer], *network.top_down[layer : layer + 1]:
             weights *= signs
         network.weights[layer + 1][...] *= signs.T
-    return network
-
-
-def _standardized(network: Perceptron, sample: Array) -> Perceptron:
-    """Give each hidden unit's field a mean of 0 and a variance of 1 on some rows."""
-    ops = compiled_backend()
-    network, sample = network.converted(ops.copy), ops.copy(sample)
-    weights, biases, top_down = network.weights, network.biases, network.top_down
-    for layer in range(len(weights) - 1):
-        own = slice(layer + 1)
-        lower = Perceptron(weights[own], biases[own], top_down, is_rectified=True)
-        field = lower.forward(ops, sample)[-1]
-        biases[layer][...] -= field.mean(axis=0)
-        spreads = field.std(axis=0)
-        for values in weights[layer], biases[layer], *top_down[layer : layer + 1]:
-            values /= np.where(spreads > _FAINT, spreads, 1)
-    return network
+    hidden, _ = standardized(network.weights[:-1], sample, network.top_down)
+    return replace(
+        network,
+        weights=[*hidden.weights, network.weights[-1]],
+        biases=[*hidden.biases, network.biases[-1]],
+        top_down=hidden.top_down,
+    )

@@ -31,10 +31,6 @@ class Pretrain(Stage):
     # What the input of its visible and of its hidden units is multiplied by.
     gains: tuple[float, float] = (1.0, 1.0)
 
-    @property
-    def name(self) -> str:
-        return f"layer {self.layer + 1}"
-
     def run(self, stack: Belief | None, job: Job) -> Belief:
         rbms, seeds = (stack.rbms, stack.seeds) if stack else ([], [])
         below, above = rbms[: self.layer], rbms[self.layer + 1 :]
@@ -68,10 +64,7 @@ class Joint(Stage):
     sizes: Sequence[int]
     # The options of the layers over the first, for their decay and sparsity.
     upper: Sequence[Options]
-
-    @property
-    def name(self) -> str:
-        return "joint"
+    name: str = "joint"
 
     def run(self, before: Belief | Undirected, job: Job) -> Undirected:
         if isinstance(before, Undirected):
@@ -87,9 +80,7 @@ class Joint(Stage):
 class UpDown(Stage):
     """Tune all layers of a DBN by wake-sleep, with untied weights under the top RBM."""
 
-    @property
-    def name(self) -> str:
-        return "up-down"
+    name: str = "up-down"
 
     def run(self, dbn: Belief, job: Job) -> Belief:
         *lower, top = dbn.rbms

@@ -6,29 +6,25 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..._backend import Array, compiled_backend
 from ..._data.codecs import Mixed
-from ..._data.ordering import sample_rows
-from ..._data.rows import Rows
+from ..._data.ordering import read_sample
+from ..._data.rows import FEW_ROWS, Rows
 from ..._data.tables.coder import Coder
 from ..._machines.autoregressive import Autoregressive
 from ..._machines.state import Progress
 from ..._machines.streams import draw_seed
-from ..._messages import warn
 from ..._model.column_networks import ColumnNetworks
 from ..column_start import started
 from ..learners.masked import MaskedUpdate, as_examples
+from ..loop.collapse import is_ruined, warn_of_collapse
 from ..loop.driver import Driver
-from ..loop.early_stopping import hold_out
 from .base import Job, Stage
 from .fine_tuning import MOST_CODED
 
-# So many rows show which columns are related, and so many the hidden units' moments.
-_N_SAMPLED, _N_TELLING = 2048, 256
-# Times the first loss; noise and overfitting stay far below it.
-_RUINED = 2
+# So many rows show which columns are related.
+_N_SAMPLED = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,18 +40,13 @@ class TrainMasked(Stage):
 
     def run(self, before: Autoregressive | None, job: Job) -> Autoregressive:
         options, rows = self.options, self._states(job)
-        picks = sample_rows(rows, np.random.default_rng(0), _N_SAMPLED)
-        sample = rows.read(picks, np.float64).astype(int)
+        sample = read_sample(rows, _N_SAMPLED, dtype=np.float64).astype(int)
         start = before.state if before else self._start(job, sample)
-        start = replace(
-            start,
-            n_rows=len(rows) + job.streaming * start.n_rows,
-            total_weight=rows.total_weight + job.streaming * start.total_weight,
-        )
+        start = start.having_counted(rows, add=job.streaming)
 
         def model(state: Progress[ColumnNetworks]) -> Autoregressive:
             fields = job.fields(options)
-            if before and len(sample) < min(_N_TELLING, before.n_rows):
+            if before and len(sample) < min(FEW_ROWS, before.n_rows):
                 return replace(before, state=state, **fields)  # It knows better.
             moments = _moments(state.network, sample)
             return Autoregressive(state=state, moments=moments, **fields)
@@ -68,24 +59,16 @@ class TrainMasked(Stage):
         journal = job.journal.for_stage(None, model)
         driver = Driver(start, make_learner, rows, options, journal, job.streaming)
         learner = driver.learner
-        if options.early_stopping and not journal.is_interrupted:
-            driver.rows, held = hold_out(
-                rows, options.validation_fraction, job.streaming
-            )
-            learner.stop_on(held)
-            driver.stopping = learner
+        driver.stop_early(learner.stopping_on)
         is_small = rows.storage.is_at_hand and len(rows) * width <= MOST_CODED
         if is_small and options.n_iter > 1 and not journal.is_interrupted:
             driver.rows = driver.rows.kept()
         loss = learner.loss_on(driver.rows)
         first = loss()
         trained = driver.run(lambda: {"loss": loss()})
-        if journal.history and journal.history[-1]["loss"] > _RUINED * (first + 1):
-            warn(
-                "Training collapsed: the model is far worse than at its start. Try a "
-                f"lower learning_rate (now {options.learning_rate:g}).",
-                ConvergenceWarning,
-            )
+        # Where the rows are all alike, the first loss is about 0.
+        if journal.history and is_ruined(journal.history[-1]["loss"], first + 1):
+            warn_of_collapse("the model is far worse than at its start", options)
         return model(trained)
 
     def _states(self, job: Job) -> Rows:

@@ -63,20 +63,16 @@ class TrainFilters(Stage):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainLowerFilters(TrainFilters):
-    """Train the first of two layers."""
+class TrainLowerFilters(Stage):
+    """Run the ``stage`` that trains the first of two layers."""
 
-    @property
-    def name(self) -> str:
-        return "layer 1"
+    stage: TrainFilters
+    name: str = "layer 1"
 
-    def run(  # type: ignore[override]
+    def run(
         self, before: ConvolutionalStack | None, job: ImageJob
     ) -> Convolutional | ConvolutionalStack:
-        stage = TrainFilters(**vars(self))
-        first: Convolutional = run_as_part(
-            [stage], before.first if before else None, job
-        )
+        first: Convolutional = run_as_part([self.stage], before and before.first, job)
         return replace(before, first=first) if before else first
 
 
@@ -86,10 +82,7 @@ class TrainUpperFilters(Stage):
 
     size: int
     windows: Windows
-
-    @property
-    def name(self) -> str:
-        return "layer 2"
+    name: str = "layer 2"
 
     def run(
         self, before: Convolutional | ConvolutionalStack, job: ImageJob

@@ -76,10 +76,7 @@ class Balance(Correction):
     """Give the modes their right weights, in at most ``budget`` Gibbs steps."""
 
     budget: int
-
-    @property
-    def name(self) -> str:
-        return "balancing"
+    name: str = "balancing"
 
     def shown(self) -> Figures:
         return {"stage": self.name, "budget": self.budget}
@@ -94,12 +91,6 @@ class BalanceLayer(Balance):
     """Balance one RBM of a DBN, on the means of the layer below."""
 
     layer: int
-    # The name of the stage that trained it.
-    after: str | None
-
-    @property
-    def name(self) -> str:
-        return f"{self.after}, balancing"
 
     def run(self, dbn: Belief, job: Job) -> Model:  # type: ignore[override]
         below, rbm = dbn.rbms[: self.layer], dbn.rbms[self.layer]
@@ -124,10 +115,7 @@ class Shrink(Correction):
     kept_share: float
     # Whether the biases are then fitted again, to restore the columns' means.
     refits: bool = True
-
-    @property
-    def name(self) -> str:
-        return "shrinking"
+    name: str = "shrinking"
 
     def shown(self) -> Figures:
         return {"stage": self.name, "kept_share": self.kept_share}
@@ -143,11 +131,9 @@ class Shrink(Correction):
 class RemoveSpuriousModes(Stage):
     """Rid a model of words of the modes that no document is near."""
 
-    is_optional = True
+    name: str = "spurious modes"
 
-    @property
-    def name(self) -> str:
-        return "spurious modes"
+    is_optional = True
 
     def shown(self) -> Figures:
         return {"stage": self.name}

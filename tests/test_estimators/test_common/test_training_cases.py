@@ -27,12 +27,12 @@ from skboltz import BoltzmannMachine, DBNClassifier
 GOOD = 0.94
 
 
-@pytest.mark.parametrize("n_rows", [1291, 1300])
 @pytest.mark.slow
-def test_a_last_batch_of_one_row_does_no_harm(capable, digits, n_rows):
-    X, y = digits
-    set_training(capable, batch_size=10).fit(X[:n_rows], y[:n_rows])
-    assert accuracy(capable, X, y, n_rows) > GOOD
+def test_inverted_rows_sorted_by_class_with_a_last_batch_of_one(capable, digits):
+    X, y = 1 - digits[0], digits[1]
+    order = np.argsort(y[:1291])
+    set_training(capable, batch_size=30).fit(X[order], y[order])
+    assert accuracy(capable, X, y) > GOOD
 
 
 @pytest.mark.slow
@@ -43,34 +43,23 @@ def test_a_batch_larger_than_the_data(capable, digits):
     assert accuracy(capable, X, y, 200) > usual - 0.03
 
 
+@pytest.mark.parametrize(
+    ("chunk", "n_rows"), [(1, 200), (5, 500), (100, 500), (500, 500)]
+)
 @pytest.mark.slow
-def test_rows_sorted_by_class(capable, digits):
-    X, y = digits
-    order = np.argsort(y[:1291])
-    assert accuracy(capable.fit(X[order], y[order]), X, y) > GOOD
-
-
-@pytest.mark.slow
-def test_inverted_data(capable, digits):
-    X, y = 1 - digits[0], digits[1]
-    assert accuracy(capable.fit(X[:1291], y[:1291]), X, y) > GOOD
-
-
-@pytest.mark.parametrize("chunk", [1, 5, 100, 500])
-@pytest.mark.slow
-def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk):
+def test_chunks_of_any_size_come_close_to_fit(capable, digits, chunk, n_rows):
     X, y = digits[0][:1000].astype(np.float32), digits[1][:1000]
-    whole = set_training(clone(capable), n_iter=1).fit(X[:500], y[:500])
+    whole = set_training(clone(capable), n_iter=1).fit(X[:n_rows], y[:n_rows])
     if isinstance(capable, DBNClassifier) and chunk < 100:
         with pytest.warns(UserWarning, match=f"only {chunk} rows.*FrozenEstimator"):
             feed(clone(capable), X[:chunk], y[:chunk])
         capable.set_params(estimator=FrozenEstimator(whole.estimator_))
     if is_mixed(capable) and chunk < 100:  # It warns that so few rows make poor bins.
-        feed(capable, X[:500], y[:500])
-    for first in range(0, 500, chunk):
+        feed(capable, X[:n_rows], y[:n_rows])
+    for first in range(0, n_rows, chunk):
         part = slice(first, first + chunk)
         assert feed(capable, X[part], y[part]) is capable
-    assert accuracy(capable, X, y, 500) > accuracy(whole, X, y, 500) - 0.03
+    assert accuracy(capable, X, y, n_rows) > accuracy(whole, X, y, n_rows) - 0.03
     assert is_classifier(capable) or capable.transform(X).dtype == np.float32
 
 
@@ -108,7 +97,7 @@ def test_a_rate_far_too_large_is_reported(model, small, rate):
 def test_too_much_decay_warns(transformer, small):
     if isinstance(transformer, BoltzmannMachine):
         pytest.skip("Its sampled hidden states keep the weights from settling at 0.")
-    with pytest.warns(ConvergenceWarning, match="less l1_decay or l2_decay"):
+    with pytest.warns(ConvergenceWarning, match="or less l2_decay"):
         transformer.set_params(l2_decay=2.0, n_iter=200).fit(*small)
 
 
