@@ -4,12 +4,10 @@ from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from .._backend import Array
 from .._estimators.common.subject import find_subject
 from ._canvas import Display, Matrix, count_ticks
 
@@ -52,10 +50,6 @@ class ActivityDisplay(Display):
     >>> len(display.dead_), len(display.saturated_)
     (0, 0)
     """
-
-    dead_: Array
-    saturated_: Array
-    line_: Line2D
 
     def __init__(self, activities: ArrayLike) -> None:
         self.activities = activities

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -14,6 +15,7 @@ from scipy.sparse import sparray, spmatrix
 Matrix: TypeAlias = ArrayLike | sparray | spmatrix
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+INCHES_PER_LINE, INCHES_PER_LETTER = 0.18, 0.07
 
 
 class Display:
@@ -42,3 +44,9 @@ def name_ticks(
     axis: Axis, places: ArrayLike, names: Iterable[object], **style: Any
 ) -> None:
     axis.set_ticks(places, [str(name) for name in names], **PLAIN, **style)
+
+
+def shortened(value: object, n_letters: int) -> str:
+    is_float = isinstance(value, float | np.floating)
+    text = f"{value:.4g}" if is_float else " ".join(str(value).split())
+    return text if len(text) <= n_letters else f"{text[: n_letters - 1]}…"

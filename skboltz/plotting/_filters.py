@@ -1,5 +1,7 @@
 """What hidden units respond to."""
 
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,10 +14,11 @@ from .._backend import Array
 from .._checks import check_choice, check_count
 from .._estimators.common.subject import find_subject
 from .._estimators.common.transformer import model_of
-from ._bars import Bars
-from ._tiles import MAX_NAMES, RowDisplay, check_names, check_rows
+from ._bars import draw_bars
+from ._tiles import MAX_NAMES, RowDisplay, as_images, check_names, check_rows
 
 
+@dataclass(eq=False, repr=False)
 class FilterDisplay(RowDisplay):
     """The weights of hidden units on the input columns.
 
@@ -55,20 +58,13 @@ class FilterDisplay(RowDisplay):
     (16, 64)
     """
 
-    _colormap = colormaps["RdBu_r"].with_extremes(bad="0.3")
+    filters: ArrayLike
+    _: KW_ONLY
+    feature_names: ArrayLike | None = None
+    image_shape: tuple[int, ...] | None = None
+    units: ArrayLike | None = None
 
-    def __init__(
-        self,
-        filters: ArrayLike,
-        *,
-        feature_names: ArrayLike | None = None,
-        image_shape: tuple[int, ...] | None = None,
-        units: ArrayLike | None = None,
-    ) -> None:
-        self.filters = filters
-        self.units = units
-        self.image_shape = image_shape
-        self.feature_names = feature_names
+    _colormap = colormaps["RdBu_r"].with_extremes(bad="0.3")
 
     @classmethod
     def from_estimator(
@@ -161,23 +157,18 @@ class FilterDisplay(RowDisplay):
         if check_choice(kind, "kind", ["auto", "map", "bars"]) == "auto":
             kind = "bars" if image_shape is None and n_features > MAX_NAMES else "map"
         if kind == "bars":
-            self._draw_bars(scaled, titles, ax)
+            names = self._names(n_features) or [f"x{x}" for x in range(n_features)]
+            self.bars_ = draw_bars(scaled, names, titles, partial(self._open, ax))
+            self.im_ = self.ax_.imshow(scaled, self._colormap, aspect="auto")
+            self.im_.set_visible(False)
         elif image_shape is not None:
-            self._draw_tiles(scaled, [], (-1, 1), image_shape, ax)
+            self._draw_tiles(as_images(scaled, image_shape), [], (-1, 1), ax)
         else:
-            self._draw_heat_map(scaled, [], (-1, 1), "Weight / unit's largest", ax)
+            self._draw_heat_map(scaled, [], -1, "Weight / unit's largest", ax)
             title_at: dict[float, str] = dict(enumerate(titles))
             self.ax_.yaxis.set_major_formatter(lambda row, _: title_at.get(row, ""))
             self.ax_.set_ylabel("Hidden unit")
         return self
-
-    def _draw_bars(self, scaled: Array, titles: list[str], ax: Axes | None) -> None:
-        n_features = scaled.shape[1]
-        names = check_names(self.feature_names, "feature_names", n_features, "columns")
-        bars = Bars(scaled, names or [f"x{index}" for index in range(n_features)])
-        ax = self._open(ax, bars.figure_size)
-        self.im_ = ax.imshow(scaled, self._colormap, aspect="auto", visible=False)
-        self.bars_ = bars.draw(ax, titles)
 
 
 def _check_units(units: ArrayLike, n_units: int) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from sklearn.base import BaseEstimator
 
 from .._checks import check_choice
@@ -41,8 +40,6 @@ class HistoryDisplay(Display):
     >>> [line.get_label() for line in display.lines_]
     ['layer 1', 'layer 2']
     """
-
-    lines_: list[Line2D]
 
     def __init__(self, history: Sequence[Epoch]) -> None:
         self.history = history
@@ -108,9 +105,8 @@ class HistoryDisplay(Display):
         ax, self.lines_ = self._open(ax), []
         for name, curve in curves.items():
             marker = "o" if len(curve) == 1 else ""  # A line needs two points.
-            self.lines_ += ax.plot(
-                [*curve], [*curve.values()], marker=marker, label=name
-            )
+            x, y = zip(*curve.items(), strict=True)
+            self.lines_ += ax.plot(x, y, marker=marker, label=name)
         count_ticks(ax.xaxis, "Epoch")
         ax.set_ylabel(metric.replace("_", " ").capitalize(), **PLAIN)
         if any(curves):

@@ -1,5 +1,6 @@
 """Rows beside what a model's features keep of them."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -8,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import indexable
 
+from .._backend import Array
 from .._checks import check_count
 from .._estimators.common.subject import find_subject
 from ._canvas import Matrix
-from ._tiles import RowDisplay, check_rows
+from ._tiles import ValueDisplay, check_rows
 
 
-class ReconstructionDisplay(RowDisplay):
+@dataclass(eq=False, repr=False)
+class ReconstructionDisplay(ValueDisplay):
     """Rows above their reconstructions, on one scale.
 
     Dark is high, and NaN is blue. In a heat map of values outside [0, 1], each column
@@ -50,16 +53,10 @@ class ReconstructionDisplay(RowDisplay):
     (10, 13)
     """
 
-    def __init__(
-        self,
-        inputs: ArrayLike,
-        reconstructions: ArrayLike,
-        *,
-        feature_names: ArrayLike | None = None,
-    ) -> None:
-        self.inputs = inputs
-        self.reconstructions = reconstructions
-        self.feature_names = feature_names
+    inputs: ArrayLike
+    reconstructions: ArrayLike
+    _: KW_ONLY
+    feature_names: ArrayLike | None = None
 
     @classmethod
     def from_estimator(
@@ -109,22 +106,7 @@ class ReconstructionDisplay(RowDisplay):
         display = cls(inputs, reconstructions, feature_names=names)
         return display.plot(ax, image_shape=image_shape)
 
-    def plot(
-        self, ax: Axes | None = None, *, image_shape: tuple[int, ...] | None = None
-    ) -> Self:
-        """Draw the rows and their reconstructions.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default in a new figure.
-        image_shape : tuple of int, default=None
-            As in `from_estimator`.
-
-        Returns
-        -------
-        display : ReconstructionDisplay
-        """
+    def _labelled_rows(self) -> tuple[Array, list[str]]:
         inputs, reconstructions = check_rows(
             inputs=self.inputs, reconstructions=self.reconstructions
         )
@@ -134,5 +116,4 @@ class ReconstructionDisplay(RowDisplay):
                 f"{reconstructions.shape}."
             )
         labels = ["Input"] * len(inputs) + ["Reconstruction"] * len(inputs)
-        self._draw_values(np.vstack([inputs, reconstructions]), labels, image_shape, ax)
-        return self
+        return np.vstack([inputs, reconstructions]), labels

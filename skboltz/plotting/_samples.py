@@ -1,6 +1,7 @@
 """Rows that a model makes up."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
@@ -8,12 +9,15 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
+from .._backend import Array
 from .._checks import check_count
 from .._estimators.common.subject import find_subject
-from ._tiles import RowDisplay, check_names, check_rows
+from .._machines.streams import Seed
+from ._tiles import ValueDisplay, check_names, check_rows
 
 
-class SampleDisplay(RowDisplay):
+@dataclass(eq=False, repr=False)
+class SampleDisplay(ValueDisplay):
     """Rows drawn from a model, or any other rows.
 
     Dark is high, and NaN is blue. In a heat map of values outside [0, 1], each column
@@ -49,16 +53,10 @@ class SampleDisplay(RowDisplay):
     (12, 64)
     """
 
-    def __init__(
-        self,
-        samples: ArrayLike,
-        *,
-        labels: ArrayLike | None = None,
-        feature_names: ArrayLike | None = None,
-    ) -> None:
-        self.samples = samples
-        self.labels = labels
-        self.feature_names = feature_names
+    samples: ArrayLike
+    _: KW_ONLY
+    labels: ArrayLike | None = None
+    feature_names: ArrayLike | None = None
 
     @classmethod
     def from_estimator(
@@ -66,7 +64,7 @@ class SampleDisplay(RowDisplay):
         estimator: BaseEstimator,
         *,
         n_samples: int = 40,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        random_state: Seed = None,
         feature_names: ArrayLike | None = None,
         image_shape: tuple[int, ...] | None = None,
         ax: Axes | None = None,
@@ -107,23 +105,6 @@ class SampleDisplay(RowDisplay):
         display = cls(samples, labels=labels, feature_names=names)
         return display.plot(ax, image_shape=image_shape)
 
-    def plot(
-        self, ax: Axes | None = None, *, image_shape: tuple[int, ...] | None = None
-    ) -> Self:
-        """Draw the rows.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw; by default in a new figure.
-        image_shape : tuple of int, default=None
-            As in `from_estimator`.
-
-        Returns
-        -------
-        display : SampleDisplay
-        """
+    def _labelled_rows(self) -> tuple[Array, list[str]]:
         (samples,) = check_rows(samples=self.samples)
-        labels = check_names(self.labels, "labels", len(samples), "samples")
-        self._draw_values(samples, labels, image_shape, ax)
-        return self
+        return samples, check_names(self.labels, "labels", len(samples), "samples")

@@ -1,12 +1,12 @@
 """The odd cells of odd rows."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
@@ -18,11 +18,12 @@ from .._data.containers.series import is_frame
 from .._data.listing import row_labels
 from .._estimators.common.subject import find_subject
 from .._estimators.outliers import RBMOutlierDetector
-from ._canvas import PLAIN, Display, Matrix, name_ticks
+from ._canvas import PLAIN, Display, Matrix, name_ticks, shortened
 
 _MOST_LETTERS = 12
 
 
+@dataclass(eq=False, repr=False)
 class SurpriseDisplay(Display):
     """Rows of a table, with each cell shaded by its surprise given the rest.
 
@@ -54,19 +55,12 @@ class SurpriseDisplay(Display):
     ['cat', '40']
     """
 
-    im_: AxesImage
-
-    def __init__(
-        self,
-        surprise: ArrayLike,
-        *,
-        values: ArrayLike | None = None,
-        expected: ArrayLike | None = None,
-        row_names: Sequence[object] | None = None,
-        feature_names: Sequence[object] | None = None,
-    ) -> None:
-        self.surprise, self.values, self.expected = surprise, values, expected
-        self.row_names, self.feature_names = row_names, feature_names
+    surprise: ArrayLike
+    _: KW_ONLY
+    values: ArrayLike | None = None
+    expected: ArrayLike | None = None
+    row_names: Sequence[object] | None = None
+    feature_names: Sequence[object] | None = None
 
     @classmethod
     def from_estimator(
@@ -109,14 +103,10 @@ class SurpriseDisplay(Display):
             )[oddest]
             rows = rows.toarray() if hasattr(rows, "toarray") else rows
         surprise, expected = map(_objects, detector.explain(rows))
-        names = getattr(detector, "feature_names_in_", None)
-        return cls(
-            surprise,
-            values=_objects(rows),
-            expected=expected,
-            row_names=row_labels(table, oddest),
-            feature_names=names,
-        ).plot(ax)
+        display = cls(surprise, values=_objects(rows), expected=expected)
+        display.row_names = row_labels(table, oddest)
+        display.feature_names = getattr(detector, "feature_names_in_", None)
+        return display.plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the rows.
@@ -137,25 +127,13 @@ class SurpriseDisplay(Display):
         top = np.median(surprise.max(axis=1))
         self.im_ = ax.imshow(surprise, cmap="Reds", vmin=0, vmax=top, aspect="auto")
         self.figure_.colorbar(self.im_, ax=ax, label="Surprise, in nats", extend="max")
-        if self.values is not None:
-            values = np.asarray(self.values, object)
-            for (row, column), nats in np.ndenumerate(surprise):
-                text = _short(values[row, column])
-                if self.expected is not None and column == surprise[row].argmax():
-                    text += (
-                        f"\n({_short(np.asarray(self.expected, object)[row, column])})"
-                    )
-                color = "white" if nats > 0.6 * top else "black"
-                ax.text(
-                    column,
-                    row,
-                    text,
-                    ha="center",
-                    va="center",
-                    color=color,
-                    size=8,
-                    **PLAIN,
-                )
+        values, expected = (np.asarray(x, object) for x in (self.values, self.expected))
+        style = {"ha": "center", "va": "center", "size": 8, **PLAIN}
+        for (row, column), nats in np.ndenumerate(surprise) if values.ndim else ():
+            text = shortened(values[row, column], _MOST_LETTERS)
+            if expected.ndim and column == surprise[row].argmax():
+                text += f"\n({shortened(expected[row, column], _MOST_LETTERS)})"
+            ax.text(column, row, text, c="w" if nats > 0.6 * top else "k", **style)
         for axis, names, count in (
             (ax.xaxis, self.feature_names, n_columns),
             (ax.yaxis, self.row_names, n_rows),
@@ -168,8 +146,3 @@ class SurpriseDisplay(Display):
 def _objects(table: Native) -> Array:
     rows = nw.from_native(table).rows() if is_frame(table) else table
     return np.array(rows, object)
-
-
-def _short(value: object) -> str:
-    text = f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
-    return text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 1]}…"

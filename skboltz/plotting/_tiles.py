@@ -1,9 +1,10 @@
 """Drawing rows in the space of the input: as tiled images, or as a heat map."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,11 +17,16 @@ from .._backend import Array
 from .._checks import check_count
 from .._data.containers.entry import read
 from .._data.containers.series import is_frame
-from ._canvas import Display, count_ticks, name_ticks
+from ._canvas import (
+    INCHES_PER_LETTER,
+    INCHES_PER_LINE,
+    Display,
+    count_ticks,
+    name_ticks,
+)
 
 # More names than this would overlap.
 MAX_NAMES = 64
-_INCHES_PER_CELL, _INCHES_PER_LETTER = 0.18, 0.07
 
 
 class RowDisplay(Display):
@@ -31,40 +37,21 @@ class RowDisplay(Display):
     # NaN and the space between tiles get a colour that no value takes.
     _colormap = colormaps["gray_r"].with_extremes(bad="#b8d2ec")
 
-    def _draw_values(
-        self, rows: Array, labels: list[str], image_shape: Any, ax: Axes | None
-    ) -> None:
-        """Draw rows that are in the input's units."""
-        low, high = _range(rows)
-        meaning = "Value"
-        if low >= 0 and high <= 1:
-            low, high = 0, 1
-        elif image_shape is None:
-            # On one scale, the column with the largest numbers would hide the others.
-            low, high = _range(rows, axis=0)
-            rows, low, high = (rows - low) / np.where(high > low, high - low, 1), 0, 1
-            meaning = "Place in the column's range"
-        if image_shape is None:
-            self._draw_heat_map(rows, labels, (low, high), meaning, ax)
-        else:
-            self._draw_tiles(rows, labels, (low, high), image_shape, ax)
+    def _names(self, n_features: int) -> list[str]:
+        return check_names(self.feature_names, "feature_names", n_features, "columns")
 
     def _draw_heat_map(
-        self,
-        rows: Array,
-        labels: list[str],
-        limits: tuple[float, float],
-        meaning: str,
-        ax: Axes | None,
+        self, rows: Array, labels: list[str], low: float, meaning: str, ax: Axes | None
     ) -> None:
+        """Draw rows whose values lie between ``low`` and 1."""
         n_rows, n_features = rows.shape
-        names = check_names(self.feature_names, "feature_names", n_features, "columns")
+        names = self._names(n_features)
         names = names if n_features <= MAX_NAMES else []
-        width = 2.2 + _INCHES_PER_CELL * max(len(names), 24)
-        height = 1 + _INCHES_PER_CELL * min(max(n_rows, 12), 24)
-        height += _INCHES_PER_LETTER * max(map(len, names), default=0)
+        width = 2.2 + INCHES_PER_LINE * max(len(names), 24)
+        height = 1 + INCHES_PER_LINE * min(max(n_rows, 12), 24)
+        height += INCHES_PER_LETTER * max(map(len, names), default=0)
         ax = self._open(ax, (width, height))
-        self.im_ = ax.imshow(rows, self._colormap, clim=limits, aspect="auto")
+        self.im_ = ax.imshow(rows, self._colormap, clim=(low, 1), aspect="auto")
         ax.figure.colorbar(self.im_, ax=ax, label=meaning)
 
         if names:
@@ -82,14 +69,8 @@ class RowDisplay(Display):
             count_ticks(ax.yaxis, "Row")
 
     def _draw_tiles(
-        self,
-        rows: Array,
-        labels: list[str],
-        limits: tuple[float, float],
-        image_shape: Any,
-        ax: Axes | None,
+        self, images: Array, labels: list[str], limits: Any, ax: Axes | None
     ) -> None:
-        images = rows.reshape(-1, *_check_image_shape(image_shape, rows.shape[1]))
         names, lengths = _runs(labels)
         mosaic = _mosaic(images, lengths or _line_lengths(len(images)))
         height, width = mosaic.shape[:2]
@@ -104,6 +85,45 @@ class RowDisplay(Display):
         name_ticks(ax.yaxis, middles, names)
         ax.set(xticks=[], frame_on=False)
         ax.tick_params(length=0)
+
+
+class ValueDisplay(RowDisplay, ABC):
+    """The base of the displays of rows that are in the input's units."""
+
+    def plot(
+        self, ax: Axes | None = None, *, image_shape: tuple[int, ...] | None = None
+    ) -> Self:
+        """Draw the rows.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+        image_shape : tuple of int, default=None
+            As in `from_estimator`.
+
+        Returns
+        -------
+        display : object
+            This display.
+        """
+        rows, labels = self._labelled_rows()
+        # Unlike nanmin and nanmax, these are quiet about a column of NaN.
+        lows, highs = np.fmin.reduce(rows), np.fmax.reduce(rows)
+        low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
+        is_unit = low >= 0 and high <= 1
+        if image_shape is not None:
+            limits = (0, 1) if is_unit else (low, high)
+            self._draw_tiles(as_images(rows, image_shape), labels, limits, ax)
+        elif is_unit:
+            self._draw_heat_map(rows, labels, 0, "Value", ax)
+        else:  # On one scale, the column of the largest numbers would hide the others.
+            rows = (rows - lows) / np.where(highs > lows, highs - lows, 1)
+            self._draw_heat_map(rows, labels, 0, "Place in the column's range", ax)
+        return self
+
+    @abstractmethod
+    def _labelled_rows(self) -> tuple[Array, list[str]]: ...
 
 
 def check_rows(**tables: Any) -> list[Array]:
@@ -138,24 +158,19 @@ def check_names(names: Any, option: str, count: int, what: str) -> list[str]:
     return [str(name) for name in names]
 
 
-def _check_image_shape(image_shape: Any, n_features: int) -> list[int]:
+def as_images(rows: Array, image_shape: Any) -> Array:
     if np.shape(image_shape) not in [(2,), (3,)] or [*image_shape[2:]] not in ([], [3]):
         raise ValueError(
             "image_shape must be (height, width), or (height, width, 3) for colour; "
             f"got {image_shape!r}."
         )
     shape = [check_count(size, "Each of image_shape") for size in image_shape]
-    if math.prod(shape) != n_features:
+    if math.prod(shape) != rows.shape[1]:
         raise ValueError(
             f"image_shape {tuple(shape)} holds {math.prod(shape)} values, but there "
-            f"are {n_features} features."
+            f"are {rows.shape[1]} features."
         )
-    return shape
-
-
-def _range(rows: Array, axis: int | None = None) -> tuple[Any, Any]:
-    """Find the least and greatest values; unlike nanmin, quietly if all are NaN."""
-    return np.fmin.reduce(rows, axis=axis), np.fmax.reduce(rows, axis=axis)
+    return rows.reshape(-1, *shape)
 
 
 def _runs(labels: list[str]) -> tuple[list[str], list[int]]:
@@ -176,13 +191,8 @@ def _line_lengths(n_tiles: int) -> list[int]:
 def _mosaic(images: Array, lengths: list[int]) -> Array:
     """Lay images out in lines of these lengths, with a pixel of NaN around each."""
     height, width, *channels = images.shape[1:]
-    size = len(lengths) * (height + 1) + 1, max(lengths) * (width + 1) + 1
-    mosaic = np.full((*size, *channels), np.nan)
-    corners = [
-        (1 + line * (height + 1), 1 + place * (width + 1))
-        for line, length in enumerate(lengths)
-        for place in range(length)
-    ]
-    for image, (top, left) in zip(images, corners, strict=True):
-        mosaic[top : top + height, left : left + width] = image
-    return mosaic
+    grid = (len(lengths), max(lengths), height + 1, width + 1, *channels)
+    tiles = np.full(grid, np.nan)
+    tiles[np.arange(max(lengths)) < np.c_[lengths], :-1, :-1] = images
+    border = [(1, 0), (1, 0), (0, 0)][: images.ndim - 1]
+    return np.pad(np.hstack([*np.hstack([*tiles])]), border, constant_values=np.nan)
