@@ -64,8 +64,9 @@ def calendar(times: Array) -> tuple[Array, Array, Array]:
 def in_century(times: Array, first_year: int) -> Array:
     """Move dates by whole centuries, into the one that begins with ``first_year``."""
     years, months, _ = calendar(times)
-    moved = first_year + (years - first_year) % 100
-    return times + DAY * (first_days(moved, months) - first_days(years, months))
+    new = first_days(first_year + (years - first_year) % 100, months)
+    moved: Array = times + DAY * (new - first_days(years, months))
+    return moved
 
 
 def zone_name(zone: dt.tzinfo) -> str:

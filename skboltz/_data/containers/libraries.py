@@ -71,18 +71,20 @@ class Pandas(Library):
     name = "pandas"
 
     def factorize(self, column: "pd.Series") -> tuple[Array, list[object]]:
+        if (arrow := self._in_arrow(column)) is not None:
+            return Arrow().factorize(arrow)
         codes, distinct = column.factorize()
         return codes, distinct.tolist()
 
     def times(self, column: "pd.Series") -> tuple[Array, str | None] | None:
         if zone := getattr(column.dtype, "tz", None):  # narwhals knows only some.
             return column.dt.tz_convert(None).to_numpy(), zone_name(zone)
-        inner = self._in_arrow(column)
-        return super().times(column) if inner is None else Arrow().times(inner)
+        arrow = self._in_arrow(column)
+        return super().times(column if arrow is None else arrow)
 
     def declared(self, column: "pd.Series") -> list[object] | None:
-        if (inner := self._in_arrow(column)) is not None:
-            return Arrow().declared(inner)
+        if (arrow := self._in_arrow(column)) is not None:
+            return Arrow().declared(arrow)
         return list(column.dtype.categories) if column.dtype == "category" else None
 
     def described(self, column: Native, declared: list[Any]) -> Plain:

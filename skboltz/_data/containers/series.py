@@ -4,7 +4,6 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -102,11 +101,6 @@ class Series:
     @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.distinct))
-
-    @property
-    def present(self) -> set[object]:
-        """Those of `distinct` that some row has."""
-        return set(compress(self.distinct, self.counts))
 
     @cached_property
     def judged(self) -> tuple[Array, Array]:

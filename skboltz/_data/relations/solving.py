@@ -181,7 +181,8 @@ def project(
                 column = relation.columns[place]
                 wanted = _projected(relation, place, own, limits, rng)
                 is_moved = is_broken & (places == place) & its_free[:, column]
-                np.copyto(some[:, column], wanted, where=is_moved & ~np.isnan(wanted))
+                is_moved &= ~np.isnan(wanted) & ~np.isnan(own[:, place])
+                some[is_moved, column] = wanted[is_moved]
         settle(relations, some, its_free, limits)
         is_open = (abs(some - cells[rows]) > 0) | are_broken(relations, some) & its_free
         cells[rows] = some

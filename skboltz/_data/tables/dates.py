@@ -66,12 +66,12 @@ class Dates:
         # Months are a chain, so that a trend runs through them as through years.
         months = ["month"] * (cycle == "year")
         names = ["weekday"] * (cycle != "day" and not is_monthly) + ["hour"]
-        day_masses += ROWS_BESIDE_SPIKES if is_monthly else 1
+        day_weights = day_masses + (ROWS_BESIDE_SPIKES if is_monthly else 1)
         dates = cls(
             cycle=cycle,
             named_parts={},
             has_exact_hours=len(np.unique(usual % DAY)) <= 24,
-            day_weights=day_masses / _MONTHS_WITH_DAY,
+            day_weights=day_weights / _MONTHS_WITH_DAY,
             sentinels=sentinels,
             range=np.array([usual.min(), usual.max()]),
             grain=found.grain,

@@ -176,9 +176,8 @@ def _field(
         found = names.repeated(series, weight, most + MAX_LISTED, is_listed)
         field = replace(field, categories=found)
         # In a short chunk, a category of one row may well come again.
-        others = set(series.declared or ())
-        if others and len(series.native) >= _TELLING_ROWS:
-            others -= series.present
+        seen = series.distinct if len(series.native) >= _TELLING_ROWS else ()
+        others = {*series.declared} - {*seen} if series.declared else ()
         absent = [each for each in others if field.place(each) == UNLISTED]
         if options.streaming and len(found) + len(absent) <= most:
             found = found + absent
@@ -197,7 +196,7 @@ def _totals(
     limits = np.array([WORD if each.words else np.inf for each in fields])
     coded = np.flatnonzero(are_coded).tolist()
 
-    def of_block(cells: Array, own: Array) -> tuple[Array, ...]:
+    def of_block(cells: Array, own: Array) -> tuple[Any, ...]:
         is_empty = (is_missing := np.isnan(cells)).all(axis=1)
         missing = (own * ~is_empty) @ is_missing
         cells, own = (cells, own) if own.all() else (cells[own > 0], own[own > 0])

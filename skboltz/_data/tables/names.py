@@ -88,7 +88,7 @@ def stored(field: Field, series: Series) -> Field:
             return field
     elif field.kind != "category":
         field = replace(field, extremes=series.extremes)
-    elif order and any(field.place(each) < 0 for each in series.present):
+    elif order and any(field.place(each) < 0 for each in series.distinct):
         order = [each for each in order if field.place(each) >= 0]
     dtype = series.library.described(series.native, order)
     return replace(field, dtype=dtype, order=list(map(plain, order)))

@@ -28,7 +28,7 @@ def loaded(
     if "named_parts" not in column:
         return _column(column), Field.loaded(field)
     parts = {name: _column(each) for name, each in column["named_parts"].items()}
-    return Dates(**column | {"named_parts": parts}), Field.loaded(field)
+    return replace(Dates(**column), named_parts=parts), Field.loaded(field)
 
 
 def loaded_relation(saved: Saved, columns: list[Column | Dates]) -> Relation:
@@ -103,13 +103,10 @@ def _of_format_3(
     own = Field(form["name"], spelling=POINT if type == "text" else None, **field)
     if column.n_values and isinstance(column, Categories) and library:
         words = dict(zip(form["words"][0].tolist(), form["words"][1], strict=True))
-        values = own.values(
-            np.where(np.isin(column.levels, [*words]), 0, column.levels)
-        )
-        names = list(map(words.get, column.levels.tolist(), values))
+        numbers = np.where(np.isin(column.levels, list(words)), 0, column.levels)
+        names = list(map(words.get, column.levels.tolist(), own.values(numbers)))
         column = replace(column, levels=np.arange(float(len(names))))
         return column, replace(own, kind="category", categories=names)
     unit = arguments[0] if arguments and type in ("datetime", "duration") else None
-    return column, replace(
-        own, unit=unit, kind=own.kind if column.n_values else "empty"
-    )
+    kind = own.kind if column.n_values else "empty"
+    return column, replace(own, kind=kind, unit=unit)

@@ -57,6 +57,12 @@ def model(request):
     return clone(request.param).set_params(random_state=0).fit(X)
 
 
+@pytest.fixture(autouse=True)
+def _fewer_trials(monkeypatch):
+    """No range here is so narrow that it takes many draws to find values in it."""
+    monkeypatch.setattr("skboltz._data.tables.conditions._N_TRIALS", 2**15)
+
+
 def test_relations_hold_without_being_declared(model):
     drawn = model.sample(2000, n_steps=10)
     assert drawn.dtypes.equals(X.dtypes)

@@ -160,6 +160,7 @@ def test_a_missing_identifier_stays_missing(ids):
     assert filled.kg.notna().all()
 
 
+@pytest.mark.usefixtures("brief_defaults")
 @pytest.mark.parametrize("make", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_the_indicator_is_scikit_learns(make):
     X = np.array([[0, 1, np.nan, 1], [1, 0, np.nan, 0], [np.nan, 1, np.nan, 1]] * 9)
@@ -233,3 +234,5 @@ def test_a_model_of_format_4_keeps_the_names_that_later_steps_know():
     rbm, names = pickle.loads(path.read_bytes())
     for model in rbm, pickle.loads(pickle.dumps(rbm)):
         assert list(model.get_feature_names_out()) == names
+    rbm.partial_fit(rbm.sample(9, n_steps=2))
+    assert not any("at_least" in each for each in rbm.get_feature_names_out())

@@ -99,7 +99,7 @@ def test_a_model_keeps_no_column():
     def size_for(n_rows):
         table = customers(n_rows)[0].assign(id=[f"name {i}" for i in range(n_rows)])
         with pytest.warns(UserWarning, match="Column 'id'.*an ID or free text"):
-            saved = pickle.dumps(rbm := fitted(table, batch_size=10))
+            saved = pickle.dumps(rbm := fitted(table, batch_size=100))
         assert b"name " not in saved
         assert (
             np.mean([each.tobytes() in saved for each in table.score.to_numpy()]) < 0.02
