@@ -263,9 +263,9 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             self.estimators_.append(trained_part(inner, recipe, None, job, X))
             rows = Rows(job.rows.table, X.shape[1])
             some, few = (rows.read(sampled(X, own, n), float) for n in _N_SAMPLED)
-            folds.append(Fold.learn(model_of(self.estimators_[-1]), some, few))
+            folds.append(Fold.learn(model_of(self.estimators_[-1]), coding, some, few))
         self._centres = np.array([each.centre for each in folds])
-        self._folds, self.history_ = [x.saved() for x in folds], call.journal.history
+        self._folds, self.history_ = [x.statistics for x in folds], call.journal.history
         self.stages_ = [
             stage | {"stage": f"fold {fold + 1}"}
             for fold, each in enumerate(self.estimators_)
@@ -276,7 +276,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         terms = Detector(coding, folds, Blend()).terms(X, index)
         blend = (
             Blend.learn(terms, weight[index], X.shape[1])
-            if folds[0].marginals
+            if folds[0].statistics
             else Blend()
         )
         self._blend = list(blend)
@@ -306,5 +306,5 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 def detector_of(estimator: RBMOutlierDetector) -> Detector:
     state = vars(estimator)
     models = map(model_of, estimator.estimators_)
-    folds = list(map(Fold.loaded, models, state["_centres"], state["_folds"]))
+    folds = list(map(Fold, models, state["_centres"], state["_folds"]))
     return Detector(Mixed(**state["_codec"]), folds, Blend(*state["_blend"]))

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 from skl2onnx import get_model_alias, update_registered_converter
 from skl2onnx._parse import _parse_sklearn_classifier
-from skl2onnx.common.data_types import (
-    DoubleTensorType,
-    FloatTensorType,
-    Int64TensorType,
-    StringTensorType,
-    TensorType,
-    guess_proto_type,
-)
+from skl2onnx.algebra.type_helper import guess_initial_types
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, TensorType
 from skl2onnx.common.utils_classifier import get_label_classes
 from sklearn.base import (
     BaseEstimator,
@@ -31,24 +26,18 @@ from sklearn.utils.validation import check_is_fitted
 
 import skboltz
 
-from .._backend import Array
 from .._data.codecs import Mixed
 from .._estimators.common.base import Estimator
 from .._estimators.density.imputer import RBMImputer
 from .._estimators.outliers import RBMOutlierDetector, detector_of
 from ._fields import needs_text
-from ._filling import SPELLED, fills_by_column, imputed, kept_columns
-from ._graph import (
-    OLDEST_OPSET,
-    Graph,
-    Tensor,
-    look_up,
-    on_any_rows,
-    where,
-)
-from ._inputs import Inputs, is_text, legal_name, loses_digits, matched, unmerged
+from ._filling import fills_by_column, imputed, kept_columns
+from ._graph import written
+from ._inputs import cells_of, legal_name, loses_digits, read_inputs, unmerged
+from ._loops import on_any_rows
 from ._methods import first_model, predict, predict_proba, transform
 from ._outliers import outlier_scores
+from ._tensors import Tensor, Value
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
@@ -63,6 +52,8 @@ _CLASSIFIER_OPTIONS = {
 _ENDINGS = {"SklearnZipMap", "SklearnZipMapColumns", "SklearnIdentity", "SklearnCast"}
 # A target is returned as float64 if float32 would round it by this share of its spread.
 _TOLERANCE = 1e-4
+# The second brought RegexFullMatch.
+_OLDEST_OPSET, _OLDEST_TEXT_OPSET = 13, 20
 
 
 def register() -> None:
@@ -76,8 +67,14 @@ def register() -> None:
             options = options | {"transform": [True, False]}
         if kind is RBMOutlierDetector:
             options = {"score_samples": [True, False]}
+        # The shapes come from the graph itself, so they need no calculator.
         update_registered_converter(
-            kind, f"Skboltz{name}", _declare, _convert, parser=_parse, options=options
+            kind,
+            f"Skboltz{name}",
+            lambda _: None,
+            _convert,
+            parser=_parse,
+            options=options,
         )
 
 
@@ -95,41 +92,44 @@ def _parse(
     operator.inputs = inputs
     with _refusing(model):
         outputs = _guessed_outputs(scope, model, inputs)
-    for name, kind in outputs.items():
-        operator.outputs.append(scope.declare_local_variable(name, kind()))
+    for name, dtype in outputs.items():
+        operator.outputs.append(scope.declare_local_variable(name, _type(dtype)()))
     return list(operator.outputs)
 
 
 def _guessed_outputs(
     scope: Scope, model: BaseEstimator, inputs: Sequence[Variable]
-) -> dict[str, type[TensorType]]:
-    """Name the outputs. Later steps go by these types until `_declare` has run."""
-    kind = _floats(inputs)
+) -> dict[str, DTypeLike]:
+    """Name the outputs. Later steps go by these types until `_convert` has run."""
+    dtype = _floats(inputs)
     if isinstance(model, RBMOutlierDetector):
         options = scope.get_options(model, {"score_samples": False})
         names = ["scores", *["score_samples"] * options["score_samples"]]
-        return {"label": Int64TensorType} | dict.fromkeys(names, kind)
+        return {"label": np.int64, **dict.fromkeys(names, dtype)}
     if not isinstance(model, RBMImputer):
-        return {"variable": kind}
-    if any(isinstance(each.type, DoubleTensorType) for each in inputs):
-        kind = DoubleTensorType
+        return {"variable": dtype}
+    dtype = float if any(map(_is_double, inputs)) else dtype
     codec = first_model(model).codec
     if not (isinstance(codec, Mixed) and fills_by_column(model)):
-        return {"variable": kind}
+        return {"variable": dtype}
     pairs = zip(model.get_feature_names_out(), kept_columns(model), strict=True)
-    return {
-        name: StringTensorType if needs_text(codec.fields[place]) else kind
-        for name, place in pairs
-    }
+    return {name: object if needs_text(codec.fields[x]) else dtype for name, x in pairs}
 
 
-def _floats(inputs: Sequence[Variable]) -> type[TensorType]:
+def _floats(inputs: Sequence[Variable]) -> DTypeLike:
     """Choose the results' type. Not all of skl2onnx's later steps can take float64."""
-    are_double = [isinstance(x.type, DoubleTensorType) for x in unmerged(inputs)]
+    are_double = list(map(_is_double, unmerged(inputs)))
     # In a ColumnTransformer it must agree with steps that keep their inputs' type.
-    is_double = all(are_double) if len(inputs) > 1 else any(are_double)
-    kind: type[TensorType] = DoubleTensorType if is_double else FloatTensorType
-    return kind
+    return float if (all if len(inputs) > 1 else any)(are_double) else np.float32
+
+
+def _is_double(variable: Variable) -> bool:
+    return isinstance(variable.type, DoubleTensorType)
+
+
+def _type(dtype: DTypeLike) -> type[TensorType]:
+    ((_, example),) = guess_initial_types(np.zeros(1, dtype), None)
+    return type(example)
 
 
 def _predicts(scope: Scope, model: BaseEstimator) -> bool:
@@ -138,84 +138,75 @@ def _predicts(scope: Scope, model: BaseEstimator) -> bool:
     return can_predict and not options.get("transform")
 
 
-def _declare(operator: Operator) -> None:
-    """Give the outputs their types and shapes."""
-    model, scope = operator.raw_operator, operator.scope_inst
-    n_rows = operator.inputs[0].get_first_dimension()
+def _convert(
+    scope: Scope, operator: Operator, container: ModelComponentContainer
+) -> None:
+    model, prefix = operator.raw_operator, scope.get_unique_variable_name("skboltz")
     with _refusing(model):
-        if _predicts(scope, model) and any(map(_feeds_a_step, operator.outputs)):
-            raise NotImplementedError(
-                "a later step takes its features, but skl2onnx asks for its "
-                "predictions. Pass options={id(step): {'transform': True}} for it"
-            )
-        types = _output_types(scope, model, operator)
-    for output, (kind, shape) in zip(operator.outputs, types, strict=True):
-        output.set_type(kind([n_rows, *shape]))
-    # skl2onnx would rename an input that has the name of one of the graph's outputs.
+        inputs, names = read_inputs(model, operator.inputs)
+        has_text = any(each.dtype == object for each in inputs)
+        opset = _OLDEST_TEXT_OPSET if has_text else _OLDEST_OPSET
+        if container.target_opset < opset:
+            what = "an input of text" if has_text else "it"
+            raise NotImplementedError(f"{what} needs target_opset={opset} or later")
+        results = _results(scope, operator, inputs)
+    # `add_node` takes longer with each node that there is.
+    new_names = (f"{prefix}_{index}" for index in count())
+    container.nodes += written([each.node for each in results], names, new_names)
+    container.node_domain_version_pair_sets.add(("", opset))
+    n_rows = operator.inputs[0].get_first_dimension()
     taken = {each.onnx_name for each in scope.input_variables}
-    for output in operator.outputs:
+    for result, output in zip(results, operator.outputs, strict=True):
+        output.set_type(_type(result.dtype)([n_rows, *result.shape[1:]]))
+        # skl2onnx would rename an input that is named like one of the graph's outputs.
         if output.is_leaf and legal_name(output.raw_name) in taken:
             name = scope.get_unique_variable_name(f"output_{output.raw_name}")
             output.set_onnx_name(name)
             output._raw_name = name  # noqa: SLF001
+        container.add_node("Identity", names[result.node], output.full_name)
 
 
-def _output_types(
-    scope: Scope, model: BaseEstimator, operator: Operator
-) -> list[tuple[type[TensorType], list[int]]]:
-    """List each output's type, and the shape of a row of it."""
-    kind, last = _floats(operator.inputs), operator.outputs[-1]
-    if isinstance(model, RBMOutlierDetector):
-        return [(Int64TensorType, [1]), *[(kind, [1])] * (len(operator.outputs) - 1)]
+def _results(scope: Scope, operator: Operator, inputs: list[Value]) -> list[Value]:
+    """Compute the outputs, each in its type."""
+    model, outputs = operator.raw_operator, operator.outputs
+    dtype, later = _floats(operator.inputs), outputs[-1].operators_inputs_
     if isinstance(model, RBMImputer):
-        others = [x.is_leaf or x.operators_inputs_ for x in operator.outputs[1:]]
+        others = [each.is_leaf or each.operators_inputs_ for each in outputs[1:]]
         if others and not any(others):
             raise NotImplementedError(
                 "it gives each column of a table with text as an output, and a union "
                 "or a ColumnTransformer takes only the first. Put it before that step"
             )
-        return _filled_types(model, operator.inputs)
+        return imputed(model, inputs)
+    if isinstance(model, RBMOutlierDetector):
+        scores = outlier_scores(detector_of(model), inputs)[:, None]
+        decisions = scores - model.offset_
+        floats = [each.astype(dtype) for each in (decisions, scores)]
+        return [np.where(decisions >= 0, 1, -1), *floats][: len(outputs)]
+    cells = cells_of(first_model(model).codec, inputs)
     if not _predicts(scope, model):
-        return [(kind, [len(model.get_feature_names_out())])]
+        return [on_any_rows(partial(transform, model), cells).astype(dtype)]
+    if any(map(_feeds_a_step, outputs)):
+        raise NotImplementedError(
+            "a later step takes its features, but skl2onnx asks for its predictions. "
+            "Pass options={id(step): {'transform': True}} for it"
+        )
     if is_regressor(model):
         ends = model.target_range_
         if loses_digits(ends, ends[1] - ends[0], _TOLERANCE).any():
-            kind = DoubleTensorType
-            later = (x.outputs[0] for x in last.operators_inputs_)
-            if any(isinstance(each.type, FloatTensorType) for each in later):
+            dtype = float
+            if any(isinstance(x.outputs[0].type, FloatTensorType) for x in later):
                 raise NotImplementedError(
                     "float32 has too few digits for its targets. Declare its output "
                     "as float64 in final_types"
                 )
-        return [(kind, [ends.shape[1]])]
-    label = (
-        StringTensorType if _labels(scope, model).dtype == object else Int64TensorType
-    )
-    # ZipMap takes nothing but float32.
-    if any(each.type == "SklearnZipMap" for each in last.operators_inputs_):
-        kind = FloatTensorType
-    return [(label, []), (kind, [len(model.classes_)])]
-
-
-def _filled_types(
-    imputer: RBMImputer, variables: Sequence[Variable]
-) -> list[tuple[type[TensorType], list[int]]]:
-    """Observed values never change, so each type must hold those of its inputs."""
-    variables, widths = matched(imputer, variables)
-    given = [
-        type(x.type)
-        for x, width in zip(variables, widths, strict=True)
-        for _ in range(width)
-    ]
-    codec, kept = first_model(imputer).codec, kept_columns(imputer)
-    if not (isinstance(codec, Mixed) and fills_by_column(imputer)):
-        is_single = set(given) == {FloatTensorType}
-        return [(FloatTensorType if is_single else DoubleTensorType, [len(kept)])]
-    is_same = [
-        field.kind in SPELLED or kind is FloatTensorType
-        for field, kind in zip(codec.fields, given, strict=True)
-    ]
-    return [(given[x] if is_same[x] else DoubleTensorType, [1]) for x in kept]
+        return [on_any_rows(partial(predict, model), cells).astype(dtype)]
+    proba = on_any_rows(partial(predict_proba, model), cells)
+    labels = get_label_classes(scope, model)
+    labels = Tensor(labels.astype(object if isinstance(labels[0], str) else np.int64))
+    if any(each.type == "SklearnZipMap" for each in later):  # It takes only float32.
+        dtype = np.float32
+    return [labels[proba.argmax(axis=1)], proba.astype(dtype)]
 
 
 def _feeds_a_step(variable: Variable) -> bool:
@@ -223,46 +214,6 @@ def _feeds_a_step(variable: Variable) -> bool:
         each.type not in _ENDINGS or any(map(_feeds_a_step, each.outputs))
         for each in variable.operators_inputs_
     )
-
-
-def _convert(
-    scope: Scope, operator: Operator, container: ModelComponentContainer
-) -> None:
-    model, prefix = operator.raw_operator, scope.get_unique_variable_name("skboltz")
-    graph = Graph(container.add_node, (f"{prefix}_{index}" for index in count()))
-    with _refusing(model):
-        if (opset := container.target_opset) < OLDEST_OPSET:
-            raise NotImplementedError(f"it needs target_opset={OLDEST_OPSET} or later")
-        inputs = Inputs.of(graph, model, first_model(model), operator.inputs, opset)
-        results = _results(scope, model, inputs, len(operator.outputs))
-    for result, output in zip(results, operator.outputs, strict=True):
-        if not is_text(output):
-            result = result.cast(guess_proto_type(output.type))
-        container.add_node("Identity", result.name, output.full_name)
-
-
-def _results(
-    scope: Scope, model: BaseEstimator, inputs: Inputs, n_outputs: int
-) -> list[Tensor]:
-    if isinstance(model, RBMImputer):
-        return imputed(model, inputs)
-    if isinstance(model, RBMOutlierDetector):
-        scores = outlier_scores(detector_of(model), inputs)
-        decisions = scores - model.offset_
-        return [where(decisions >= 0, 1.0, -1.0), decisions, scores][:n_outputs]
-    method: Callable[[BaseEstimator, Tensor], Tensor] = transform
-    if _predicts(scope, model):
-        method = predict if is_regressor(model) else predict_proba
-    cells = inputs.cells(first_model(model).codec)
-    found = on_any_rows(partial(method, model), cells, model.n_features_in_)
-    if method is not predict_proba:
-        return [found]
-    return [look_up(_labels(scope, model), found.argmax().reshape(-1)), found]
-
-
-def _labels(scope: Scope, classifier: BaseEstimator) -> Array:
-    labels: Array = get_label_classes(scope, classifier)
-    return labels.astype(object if isinstance(labels[0], str) else np.int64)
 
 
 @contextmanager
@@ -273,4 +224,4 @@ def _refusing(model: BaseEstimator) -> Iterator[None]:
     except NotImplementedError as reason:
         raise NotImplementedError(
             f"This {type(model).__name__} cannot be converted to ONNX: {reason}."
-        ) from None
+        ) from reason

@@ -8,29 +8,18 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import or_
 
 import numpy as np
 
 from .._backend import Array
 from .._data.containers import spelling
-from .._data.containers.clocks import DAY, QUARTER, offsets
+from .._data.containers.clocks import DAY, QUARTER, first_days, offsets
 from .._data.containers.fields import NOUNS, UNLISTED, WORD, Field
 from .._data.containers.formats import COMPACT
 from .._data.containers.values import LONGEST_INTEGER, NUMBERS
-from ._graph import (
-    DOUBLE,
-    INTEGER,
-    Tensor,
-    apply,
-    full_match,
-    hstack,
-    is_nan,
-    look_up,
-    where,
-)
-from ._tables import month_starts
+from ._tensors import Tensor, Value, apply
 
 # Patterns are RE2's, whose \s is only ASCII's.
 _SPACE = r"[\s\pZ]"
@@ -45,7 +34,7 @@ _ZONE_YEARS = "1900", "2100"
 _EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY
 
 
-def categories_of_text(field: Field, places: Iterable[int], text: Tensor) -> Tensor:
+def categories_of_text(field: Field, places: Iterable[int], text: Value) -> Value:
     """Find the categories at ``places`` as `Field.place` does; others are unlisted."""
     counts = Counter(map(spelling.key_of, field.categories))
     patterns = {}
@@ -57,9 +46,8 @@ def categories_of_text(field: Field, places: Iterable[int], text: Tensor) -> Ten
     missing = [x for x in sorted({*spelling.MISSING, "NA"}) if np.isnan(field.place(x))]
     # That is what onnxruntime makes of None.
     missing += ["None"] * (field.place("None") == UNLISTED)
-    cells = np.array([UNLISTED, *patterns], float)
-    found = look_up(cells, _which(text, list(patterns.values())))
-    return where(_matches(text, map(re.escape, missing)), np.nan, found)
+    found = Tensor([UNLISTED, *patterns])[_which(text, list(patterns.values()))]
+    return np.where(_matches(text, map(re.escape, missing)), np.nan, found)
 
 
 def numeric_values(field: Field) -> list[int | float | None]:
@@ -91,100 +79,86 @@ def needs_text(field: Field) -> bool:
     return not (field.type in NUMBERS and all(fit))
 
 
-def categories_of_numbers(values: Array, places: Array, given: Tensor) -> Tensor:
-    """Whole ``values`` are compared as integers, so that long ones stay apart."""
-    given = given.cast(INTEGER if values.dtype.kind == "i" else DOUBLE)
-    is_equal = apply("Equal", given, values).cast(DOUBLE)
-    found = (is_equal * (places - UNLISTED)).sum() + UNLISTED
-    return where(is_nan(given), np.nan, found)
-
-
-def numbers_of_text(field: Field, text: Tensor) -> Tensor:
+def numbers_of_text(field: Field, text: Value) -> Value:
     """Read numbers that have no separators or symbols, and the words among them."""
-    is_plain = full_match(text, _PLAIN_NUMBER)
-    is_unread = full_match(text, _HAS_A_NUMBER)
+    is_plain = _is(text, _PLAIN_NUMBER)
+    is_unread = _is(text, _HAS_A_NUMBER)
     if not (field.spelling or field.type in ("float", "decimal")):
-        is_plain &= ~full_match(text, r" *[-+]?[1-9]\d?\d?\.\d{3} *")  # Or thousands.
-    numbers = _decimals(where(is_plain, text, np.array("0", object)))
+        is_plain &= ~_is(text, r" *[-+]?[1-9]\d?\d?\.\d{3} *")  # Or thousands.
+    numbers = _decimals(np.where(is_plain, text, "0"))
     flags = _which(text, [f"(?i:{word})" for word in spelling.FLAGS])
-    words = look_up(np.array([np.nan, *spelling.FLAGS.values()]), flags)
-    is_missing = _matches(
-        text, map(re.escape, sorted(spelling.MISSING | spelling.MARKS))
-    )
-    cells = where(is_plain, numbers, where(is_unread & ~is_missing, np.inf, words))
+    words = Tensor([np.nan, *spelling.FLAGS.values()])[flags]
+    blanks = map(re.escape, sorted(spelling.MISSING | spelling.MARKS))
+    others = np.where(is_unread & ~_matches(text, blanks), np.inf, words)
+    cells = np.where(is_plain, numbers, others)
     if not field.words:
         return cells
     places = _which(text, list(map(_any_spelling, field.words)))
-    return where(places > 0, WORD * places, cells)
+    return np.where(places > 0, WORD * places, cells)
 
 
-def _decimals(text: Tensor) -> Tensor:
+def _decimals(text: Value) -> Value:
     """A runtime reads a decimal point by its locale, so it is given only integers."""
 
-    def split(whole: Tensor, mark: str) -> tuple[Tensor, Tensor]:
+    def split(whole: Value, mark: str) -> tuple[Value, Value]:
         """Get what comes before a mark and after it."""
         # A last row with the mark gives the result two columns in any batch.
         rows = apply("Concat", whole, np.array([[mark]], object), axis=0)
-        parts = text.graph.node("StringSplit", [rows], 2, delimiter=mark, maxsplit=1)[0]
-        parts = apply("Slice", parts, [0], [-1])
-        return parts.take(0, axis=2), parts.take(1, axis=2)
+        parts = apply("StringSplit", rows, delimiter=mark, maxsplit=1)
+        parts = apply("Slice", parts, [0], [-1], like=np.zeros((1, 1, 2), object))
+        return parts[:, :, 0], parts[:, :, 1]
 
-    def joined(*parts: Tensor | str) -> Tensor:
-        each = (np.array(x, object) if isinstance(x, str) else x for x in parts)
-        return reduce(partial(apply, "StringConcat"), each)  # type: ignore[return-value]
-
+    joined = partial(apply, "StringConcat")
     rest, upper = split(text, "E")
     rest, lower = split(rest, "e")
     whole, fraction = split(rest, ".")
     exponent = joined(upper, lower)
-    has_one = full_match(exponent, ".+")
-    power = where(has_one, exponent, np.array("0", object)).cast(DOUBLE)
+    power = np.where(_is(exponent, ".+"), exponent, "0").astype(int)
     # With a 1 in front, the size of the digits tells how many they are.
-    marked = joined("1", fraction).cast(DOUBLE)
-    power -= (marked >= 10.0 ** np.arange(1, 100)).cast(DOUBLE).sum(1)
-    digits = joined(whole, fraction).cast(DOUBLE)
-    scale = look_up(10.0 ** np.arange(200), abs(power))
-    return where(power < 0, digits / scale, digits * scale)
+    marked = joined(np.array("1", object), fraction, like=fraction).astype(float)
+    power -= np.searchsorted(10.0 ** np.arange(1, 100), marked, "right")
+    digits = joined(whole, fraction).astype(float)
+    scale = Tensor(10.0 ** np.arange(200))[abs(power)]
+    return np.where(power < 0, digits / scale, digits * scale)
 
 
-def names_of_text(text: Tensor) -> Tensor:
+def names_of_text(text: Value) -> Value:
     """Of an identifier it is only known whether there is one."""
     missing = map(re.escape, sorted({*spelling.MISSING, "None"}))
-    return where(_matches(text, missing), np.nan, 0.0)
+    return np.where(_matches(text, missing), np.nan, 0.0)
 
 
-def dates_of_digits(field: Field, numbers: Tensor) -> Tensor:
+def dates_of_digits(field: Field, numbers: Value) -> Value:
     """Read dates such as 20240131."""
     if not COMPACT.startswith(format := str(field.spelling)):
         raise NotImplementedError(
             f"column {field.name!r} has integers spelled {format!r}, and a graph reads "
             "only those that begin with '%Y%m'. Convert it before fitting"
         )
-    parts, years = list[Tensor](), numbers
-    for _ in range(len(format) // 2 - 1):
-        parts, years = [years - 100 * (years // 100), *parts], years // 100
-    defaults = [0 * numbers + each for each in (1, 1, 0, 0, 0)]
-    months, days, hours, minutes, seconds = parts + defaults[len(parts) :]
-    is_month = months.equals(np.arange(1, 13)).cast(DOUBLE)
-    starts = month_starts(years, 13)
-    first, after = ((is_month * starts.take(np.arange(12) + x)).sum(1) for x in (0, 1))
-    is_date = (years >= 1000) & (years < 10_000) & (days >= 1) & (first + days <= after)
+    digits = numbers * 10.0 ** (len(COMPACT) - len(format))
+    years, *parts = (digits // 100.0**power for power in range(5, -1, -1))
+    months, days, hours, minutes, seconds = (each % 100 for each in parts)
+    days += "%d" not in format
+    first, after = (first_days(years, months + each) for each in (0, 1))
+    is_date = (years >= 1000) & (years < 10_000) & (months >= 1) & (months <= 12)
+    is_date &= (days >= 1) & (first + days <= after)
     is_date &= (hours < 24) & (minutes < 60) & (seconds < 60)
     found = DAY * (first + days - 1) + 3600 * hours + 60 * minutes + seconds
-    return where(is_date | is_nan(numbers), found, np.inf)
+    return np.where(is_date | np.isnan(numbers), found, np.inf)
 
 
-def dates_of_seconds(field: Field, seconds: Tensor) -> Tensor:
+def dates_of_seconds(field: Field, seconds: Value) -> Value:
     """Move Unix time to the wall clock of the column's zone."""
     cells = seconds
     if field.zone:
         changes, shifts = _changes_of_offset(field.zone)
-        cells += look_up(shifts, (seconds >= changes).cast(DOUBLE).sum())
-    return where((seconds < _EARLIEST) | (seconds > _LATEST), np.inf, cells)
+        cells = cells + Tensor(shifts)[np.searchsorted(changes, seconds, "right")]
+    return np.where((seconds < _EARLIEST) | (seconds > _LATEST), np.inf, cells)
 
 
+@cache
 def _changes_of_offset(zone: str) -> tuple[Array, Array]:
-    """List when a zone's offset changes, and then NaN; and the offset before each."""
+    """List when a zone's offset changes, and the offsets before and after."""
 
     def offset(times: Array) -> Array:
         return np.zeros(len(times)) + offsets(times, zone, are_local=False)
@@ -198,7 +172,7 @@ def _changes_of_offset(zone: str) -> tuple[Array, Array]:
         middles = (lows + highs) // (2 * QUARTER) * QUARTER
         is_before = offset(middles) == shifts[changed]
         lows, highs = np.where(is_before, [middles, highs], [lows, middles])
-    return np.append(highs, np.nan), shifts[np.r_[0, changed + 1]]
+    return highs, shifts[np.r_[0, changed + 1]]
 
 
 def _any_spelling(word: str) -> str:
@@ -218,21 +192,26 @@ def _any_spelling(word: str) -> str:
     return f"(?i:{'|'.join(forms)})"
 
 
-def _matches(text: Tensor, patterns: Iterable[str]) -> Tensor:
+def _is(text: Value, pattern: str) -> Value:
+    like = np.zeros(text.shape, bool)
+    return apply("RegexFullMatch", text, like=like, pattern=pattern)
+
+
+def _matches(text: Value, patterns: Iterable[str]) -> Value:
     batches = [""]
     for each in patterns:
         if batches[-1] and len(batches[-1]) + len(each) > _LONGEST_PATTERN:
             batches.append("")
         batches[-1] += f"|{each}"
-    found = (full_match(text, f"{_SPACE}*(?:{x[1:]}){_SPACE}*") for x in batches)
+    found = (_is(text, f"{_SPACE}*(?:{x[1:]}){_SPACE}*") for x in batches)
     return reduce(or_, found)
 
 
-def _which(text: Tensor, patterns: Sequence[str]) -> Tensor:
+def _which(text: Value, patterns: Sequence[str]) -> Value:
     """Count from 1 to the pattern that matches, or give 0; a node finds each bit."""
     powers = 2 ** np.arange(len(patterns).bit_length() or 1)
     bits = [
         _matches(text, [x for index, x in enumerate(patterns, 1) if index & power])
         for power in powers
     ]
-    return (hstack(bits).cast(DOUBLE) * (powers * bool(patterns))).sum(1)
+    return (np.hstack(bits) * (powers * bool(patterns))).sum(axis=1, keepdims=True)

@@ -3,8 +3,6 @@
 A row for which the estimator would raise an error gets NaN, since a graph cannot.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -16,26 +14,17 @@ from .._estimators.density.base import DensityModel
 from .._estimators.density.imputer import RBMImputer
 from .._estimators.outliers import RBMOutlierDetector
 from .._estimators.supervised.regressor import trend_of
-from .._machines.autoregressive import Autoregressive
+from .._inference.label_posterior import LabelPosterior
 from .._machines.base import ALL_LAYERS, TOP_LAYER, Model
-from .._machines.labelled import Labelled
+from .._machines.convolutional import Sliding
 from .._machines.replicated import FAINT, ROW_LENGTH
 from .._machines.tuned import Tuned
 from .._machines.unrolled import Unrolled
-from ._chains import log_likelihood
-from ._coding import are_refused, encode, in_linear_code
-from ._graph import (
-    Tensor,
-    hstack,
-    is_nan,
-    logsumexp,
-    softmax,
-    sqrt,
-    where,
-)
-from ._layers import forward, hidden_layers, label_scores, tuned_inputs
+from ._coding import encode, in_linear_code, unless_refused
 from ._likelihoods import log_numerator
-from ._tables import by_part, passed_through, states_of
+from ._loops import row_by_row
+from ._recording import Recorder, log_softmax, softmax
+from ._tensors import Value
 
 
 def first_model(estimator: BaseEstimator) -> Model:
@@ -56,83 +45,80 @@ def first_model(estimator: BaseEstimator) -> Model:
     return model
 
 
-def transform(estimator: BaseEstimator, X: Tensor) -> Tensor:
+def transform(estimator: BaseEstimator, X: Value) -> Value:
     model, n_features = model_of(estimator), len(estimator.get_feature_names_out())
     if not n_features:
         raise NotImplementedError("with n_components=0 it has no features")
+    if isinstance(model, Sliding):
+        encoders, images = model.encoders(Recorder(), 1), encode(model.codec, X)
+        features = row_by_row(lambda x: np.hstack([f(x) for f in encoders]), images)
+        return unless_refused(model.codec, X, features)
     chosen = ALL_LAYERS if getattr(estimator, "output", "") == "all" else TOP_LAYER
-    if isinstance(model, Tuned):
-        layers = forward(model.state.network.member(0), *tuned_inputs(model, X))
-        return where(are_refused(model.codec, X), np.nan, layers[-2])
-    visible = encode(model.codec, X, is_smooth=True)
-    if isinstance(model, Unrolled):
-        visible = in_linear_code(model.linear, X, visible)
-    parts = hidden_layers(model, visible)[chosen]
-    if hasattr(estimator, "passthrough") and n_features > sum(
-        model.hidden_sizes[chosen]
-    ):
-        pairs = zip(parts, model.hidden_scaling[chosen], strict=True)
+    infer, n_units = model.hidden_means(Recorder()), len(model.codec.owners)
+    if n_features > sum(model.hidden_sizes[chosen]):
+        coded = encode(model.codec, X, is_smooth=True, passes_through=True)
+        layers, scaling = infer(coded[:, :n_units]), model.hidden_scaling
+        pairs = zip(layers[chosen], scaling[chosen], strict=True)
         parts = [(means - centre) * factor for means, (centre, factor) in pairs]
-        is_table = model.codec.reads_tables
-        parts.append(passed_through(model.codec, X, visible) if is_table else visible)
-    features = hstack(parts)
+        features = np.hstack([*parts, coded[:, n_units:]])
+    else:
+        features = np.hstack(infer(_coded(model, X))[chosen])
     if getattr(estimator, "normalize", False):
         centre, spread = model.centre_and_spread
         features -= centre
-        lengths = sqrt((features * features).sum())
-        features *= ROW_LENGTH / lengths.at_least(FAINT * spread)
-    return where(are_refused(model.codec, X), np.nan, features)
+        lengths = np.sqrt(np.vecdot(features, features))[:, None]
+        features *= ROW_LENGTH / np.maximum(lengths, FAINT * spread)
+    return unless_refused(model.codec, X, features)
 
 
-def predict(regressor: BaseEstimator, X: Tensor) -> Tensor:
+def predict(regressor: BaseEstimator, X: Value) -> Value:
     model, targets = model_of(regressor), Standard(regressor.target_range_)
-    inside, shift = X, targets.input_range[0]
+    inside, rest = X, 0
     if (trend := trend_of(regressor)) and trend.slopes.any():
-        inside = where(is_nan(X), X, X.clip(*trend.bounds))
-        shift = where(is_nan(X), 0.0, X - inside) @ trend.slopes + shift
-    y = _mean_prediction(model, inside) * targets.spans + shift
-    return where(are_refused(model.codec, X), np.nan, y)
+        inside = np.where(np.isnan(X), X, X.clip(*trend.bounds))
+        rest = np.nan_to_num(X - inside) @ trend.slopes
+    y = targets.decode(_mean_prediction(model, inside)) + rest
+    return unless_refused(model.codec, X, y)
 
 
-def predict_proba(classifier: BaseEstimator, X: Tensor) -> Tensor:
+def predict_proba(classifier: BaseEstimator, X: Value) -> Value:
     if isinstance(classifier, GenerativeBayesClassifier):
-        return _by_bayes_rule(classifier, X)
-    model = model_of(classifier)
-    if isinstance(model, Labelled):
-        proba = softmax(label_scores(model, encode(model.codec, X)))
-    else:
+        proba = _by_bayes_rule(classifier, X)
+    elif isinstance(model := model_of(classifier), Tuned):
         proba = _mean_prediction(model, X)
-    return where(are_refused(model.codec, X), np.nan, proba)
-
-
-def _mean_prediction(model: Tuned, X: Tensor) -> Tensor:
-    stack, inputs = model.state.network, tuned_inputs(model, X)
-    fields = [forward(stack.member(k), *inputs)[-1] for k in range(stack.n_members)]
-    first, *others = map(softmax, fields) if model.is_class else fields
-    return sum(others, first) / stack.n_members
-
-
-def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Tensor) -> Tensor:
-    prior = classifier.class_prior_ * (classifier.class_count_ > 0)
-    used = np.flatnonzero(prior)
-    models = [model_of(classifier.estimators_[code]) for code in used]
-    codec, shifts = models[0].codec, np.log(prior[used])
-    # For a table all classes share the coding, so its volumes cancel.
-    numerator: Callable[..., Tensor] = log_numerator
-    if isinstance(models[0], Autoregressive):
-        numerator = log_likelihood
-        cells = by_part(codec, X, hides_differences=True)
-        coded = [states_of(codec, cells)] * len(models)
-    elif codec.reads_tables:
-        coded = [encode(codec, X, leaves_unknown=True)] * len(models)
     else:
-        coded = [encode(model.codec, X) for model in models]
+        ops, network = Recorder(), model.network
+        field = network.field_above(ops, encode(model.codec, X))
+        proba = softmax(LabelPosterior(ops, network, field).scores)
+    return unless_refused(first_model(classifier).codec, X, proba)
+
+
+def _coded(model: Model, X: Value) -> Value:
+    """Code rows as `hidden_means` reads them."""
+    is_rectified = isinstance(model, Tuned) and model.state.network.is_rectified
+    coded = encode(model.codec, X, is_smooth=True, passes_through=is_rectified)
+    if isinstance(model, Unrolled):
+        return in_linear_code(model.linear, X, coded)
+    return coded
+
+
+def _mean_prediction(model: Tuned, X: Value) -> Value:
+    fields = model.fields(Recorder())(_coded(model, X))
+    fields = fields.reshape(1, model.state.network.n_members, -1)
+    return (softmax(fields) if model.is_class else fields).mean(axis=1)
+
+
+def _by_bayes_rule(classifier: GenerativeBayesClassifier, X: Value) -> Value:
+    prior = classifier.class_prior_ * (classifier.class_count_ > 0)
+    used, n_steps = np.flatnonzero(prior), classifier.__skboltz_annealing__()
+    models = [model_of(classifier.estimators_[code]) for code in used]
+    scores = np.column_stack([log_numerator(model, X) for model in models])
+    shifts = np.log(prior[used]) - [x.normalizer(n_steps).estimate for x in models]
+    # For a table all classes share the coding, so its volumes cancel.
+    if not models[0].codec.reads_tables:
         shifts -= [model.codec.log_volumes(Rows(None, 0)) for model in models]
-    scores = hstack(list(map(numerator, models, coded)))
-    n_steps = classifier.__skboltz_annealing__()
-    scores += shifts - [model.normalizer(n_steps).estimate for model in models]
+    scores += shifts
     if hasattr(classifier, "offsets_"):
-        scores = (scores - logsumexp(scores)) / classifier.temperatures_[used]
+        scores = log_softmax(scores) / classifier.temperatures_[used]
         scores += classifier.offsets_[used]
-    proba = softmax(scores) @ np.equal.outer(used, range(len(prior)))
-    return where(are_refused(codec, X), np.nan, proba)
+    return softmax(scores) @ np.equal.outer(used, range(len(prior)))

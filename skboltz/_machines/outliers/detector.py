@@ -5,22 +5,24 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from ..._backend import Array
+from ..._backend.arrays import logsumexp
 from ..._data.codecs import Mixed
 from ..._data.folds import N_FOLDS, hashes
 from ..._data.rows import Rows, blocks
 from ..._data.storage import Matrix
 from ..autoregressive import Autoregressive
 from ..density import Density
+from .density import ByDensity
 from .marginals import Marginals
 from .neighbourhoods import Neighbourhoods
-from .surprise import oddness, surprise
+from .surprise import ByChainRule
 
 # A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
 # far group, or has a cell that is surely wrong. Each has a column of slopes and a
-# level, for the four `Fold.terms` in their own spreads.
+# level, for the four `ByChainRule.terms` in their own spreads.
 _SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 5], [0.8, 0.1, -1, 0], [0, 0, 4, 0]])
 _LEVELS = np.array([0, 0.5, -2.5, -25])
 # Most rows may be alike, so each term has a least spread.
@@ -36,37 +38,23 @@ class Fold(NamedTuple):
     model: Density
     # The first term of a typical row.
     centre: float
-    # Only an autoregressive model has these.
-    marginals: Marginals | None = None
-    neighbourhoods: Neighbourhoods | None = None
+    # For an autoregressive model, the fields of its `Marginals` and `Neighbourhoods`.
+    statistics: list[list[Any]]
 
     @classmethod
-    def learn(cls, model: Density, cells: Array, few_cells: Array) -> Self:
-        fold = cls(model, 0.0)
+    def learn(cls, model: Density, coding: Mixed, cells: Array, few: Array) -> Self:
+        statistics: list[list[Any]] = []
         if isinstance(model, Autoregressive):
             marginals = Marginals.learn(model.codec, cells)
-            around = Neighbourhoods.learn(model.codec, marginals, cells)
-            fold = cls(model, 0.0, marginals, around)
-        return fold._replace(centre=float(np.median(fold.terms(few_cells)[:, 0])))
+            around = Neighbourhoods.learn(model.codec.columns, marginals, cells)
+            statistics = [list(marginals), list(around)]
+        terms = cls(model, 0.0, statistics).judge(coding).terms(few)
+        return cls(model, float(np.median(terms[:, 0])), statistics)
 
-    @classmethod
-    def loaded(cls, model: Density, centre: float, saved: list[list[Any]]) -> Self:
-        kinds = zip((Marginals, Neighbourhoods), saved, strict=False)
-        return cls(model, centre, *(kind(*fields) for kind, fields in kinds))
-
-    def saved(self) -> list[list[Any]]:
-        return [list(each) for each in (self.marginals, self.neighbourhoods) if each]
-
-    def terms(self, cells: Array) -> Array:
-        """Get the two columns of `oddness`, and then the two distances."""
-        terms = np.zeros((len(cells), 4))
-        terms[:, :2] = oddness(self.model, cells, self.marginals) - [self.centre, 0]
-        if self.neighbourhoods and isinstance(self.model, Autoregressive):
-            for part in blocks(len(cells), max(self.neighbourhoods.means[0].shape)):
-                terms[part, 2:] = self.neighbourhoods.distances(
-                    self.model.codec, cells[part]
-                )
-        return terms
+    def judge(self, coding: Mixed) -> ByChainRule | ByDensity:
+        if isinstance(self.model, Autoregressive):
+            return ByChainRule(self.model, *self.statistics)
+        return ByDensity(self.model, coding)
 
 
 class Blend(NamedTuple):
@@ -85,11 +73,10 @@ class Blend(NamedTuple):
         # A distance along one or two columns varies much by chance.
         spreads[3] = max(spreads[3], 0.45 / n_columns)
         slopes = _SLOPES / spreads[:, None]
-        return cls(slopes, _LEVELS - logsumexp(_LEVELS) - middles @ slopes)
+        return cls(slopes, _LEVELS - np.logaddexp.reduce(_LEVELS) - middles @ slopes)
 
     def scores(self, terms: Array) -> Array:
-        scores: Array = -logsumexp(terms @ self.slopes + self.levels, axis=1)
-        return scores
+        return -logsumexp(terms @ self.slopes + self.levels)
 
 
 @dataclass(frozen=True)
@@ -101,28 +88,29 @@ class Detector:
 
     def terms(self, X: Matrix, index: Array) -> Array:
         terms = np.zeros((len(index), 4))
-        for fold, places, cells in self._by_fold(X, index):
-            terms[places] = fold.terms(cells)
+        for fold, judge, places, cells in self._by_fold(X, index):
+            terms[places] = judge.terms(cells) - [fold.centre, 0, 0, 0]
         return terms
 
     def explained(self, X: Matrix) -> Array:
         """Get each cell's surprise, and the cell that was expected in its place."""
         found = np.zeros((2, *X.shape))
-        for fold, rows, cells in self._by_fold(X, np.arange(X.shape[0])):
-            found[0, rows], expected = surprise(
-                fold.model, cells, fold.marginals, self.coding
-            )
+        for fold, judge, rows, cells in self._by_fold(X, np.arange(X.shape[0])):
+            found[0, rows], expected = judge.explained(cells)
             found[1, rows] = self.coding.translated(expected, fold.model.codec)
         return found
 
-    def _by_fold(self, X: Matrix, index: Array) -> Iterator[tuple[Fold, Array, Array]]:
-        """Yield a fold, places in ``index``, and those rows as its model's cells."""
+    def _by_fold(
+        self, X: Matrix, index: Array
+    ) -> Iterator[tuple[Fold, ByChainRule | ByDensity, Array, Array]]:
+        """Yield a fold and its judge, places in ``index``, and those rows' cells."""
         numbers = hashes(self.coding, X, index)[0] % N_FOLDS
-        for number, fold in enumerate(self.folds):
-            places = np.flatnonzero(numbers == number)
+        for number in np.unique(numbers):
+            fold, places = self.folds[number], np.flatnonzero(numbers == number)
+            judge = fold.judge(self.coding)
             cells = Rows(fold.model.codec.cells_of(X), X.shape[1])
-            for part in blocks(len(places), X.shape[1]):
-                yield fold, places[part], cells.read(index[places[part]], np.float64)
+            for part in blocks(len(places), judge.width):
+                yield fold, judge, places[part], cells.read(index[places[part]], float)
 
 
 def threshold(terms: Array, scores: Array, weight: Array, share: float | None) -> float:

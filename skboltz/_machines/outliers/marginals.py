@@ -23,7 +23,7 @@ _STEADY, _TOP_SPAN = 0.9, 0.2
 # Time runs on for so many spans of the training rows; a date for 1 to 10 years.
 _HORIZON, _YEAR = 2, 365 * DAY
 # Rounding to float32 moves a number by less than this share of it.
-ROUNDING = 2e-7
+_ROUNDING = 2e-7
 
 
 class Marginals(NamedTuple):
@@ -54,8 +54,9 @@ class Marginals(NamedTuple):
 
     def distances(self, cells: Array) -> Array:
         """Say how many deviations outside its bulk each cell lies."""
-        outside = np.fmax(np.fmax(self.low - cells, cells - self.high), 0)
-        return np.where(_are_near(cells, self.mode), 0, outside / self.scale)
+        outside = np.maximum(self.low - cells, cells - self.high) / self.scale
+        is_mode = abs(cells - self.mode) <= _ROUNDING * abs(cells)
+        return np.where((outside > 0) & ~is_mode, outside, 0)
 
     def are_later(self, cells: Array) -> Array:
         later: Array = (self.high < cells) & (cells <= self.horizon)
@@ -78,8 +79,8 @@ def _of_column(cells: Array, kind: str, clocks: Array) -> Marginals:
     elif _is_counter(usual, clocks[is_usual]):
         horizon = high + _HORIZON * (high - low)
     # Any change in a constant is a great one, whatever its units.
-    scale = usual.std() if low < high else abs(low) / 1000 or ROUNDING
-    low, high = low - ROUNDING * abs(low), high + ROUNDING * abs(high)
+    scale = usual.std() if low < high else abs(low) / 1000 or _ROUNDING
+    low, high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
     decimals = _decimals(known) if kind == "number" else ()
     return Marginals(low, high, scale, mode, horizon, *decimals)
 
@@ -125,9 +126,4 @@ def _decimals(values: Array) -> tuple[float, ...]:
 
 def _are_whole(values: Array) -> Array:
     """NaN is."""
-    return ~(abs(values - np.rint(values)) > ROUNDING * (1 + abs(values)))
-
-
-def _are_near(cells: Array, value: Array | float) -> Array:
-    near: Array = abs(cells - value) <= ROUNDING * abs(cells)
-    return near
+    return ~(abs(values - np.rint(values)) > _ROUNDING * (1 + abs(values)))

@@ -5,12 +5,12 @@ group cannot vouch for itself among many rows, however dense it is. Only some ro
 neighbourhoods are tried, and each is kept as its mean and its variance.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._backend import Array
-from ..._data.codecs import Mixed
 from ..._data.containers.fields import WORD
 from ..._data.tables.categories import Categories
 from ..._data.tables.numbers import Numbers
@@ -19,9 +19,9 @@ from .marginals import Marginals
 # So many neighbourhoods have a few rows, and so many have a share of all.
 _N_SMALL, _FEW_ROWS, _N_LARGE, _SHARE = 512, 5, 64, 0.3
 # The scale of one-hot units, in deviations. Beyond so many, numbers are squashed.
-CATEGORY_SCALE, LINEAR_RANGE = 0.6, 2
+_CATEGORY_SCALE, _LINEAR_RANGE = 0.6, 2
 # Added to each squared distance, which may be 0.
-LEAST_VARIANCE = 0.1
+_LEAST_VARIANCE = 0.1
 
 
 class Neighbourhoods(NamedTuple):
@@ -34,9 +34,9 @@ class Neighbourhoods(NamedTuple):
     variances: list[Array]
 
     @classmethod
-    def learn(cls, codec: Mixed, marginals: Marginals, cells: Array) -> Self:
+    def learn(cls, columns: Sequence[Any], marginals: Marginals, cells: Array) -> Self:
         """Dates and counters do not count, since the latest rows lie at their edge."""
-        is_number = np.array([isinstance(each, Numbers) for each in codec.columns])
+        is_number = np.array([isinstance(each, Numbers) for each in columns])
         numbers = np.flatnonzero(
             is_number & np.isfinite(marginals.low) & np.isinf(marginals.horizon)
         )
@@ -46,7 +46,7 @@ class Neighbourhoods(NamedTuple):
         found = cls(
             numbers, np.nanmedian(values, axis=0), np.maximum(scales, least), [], []
         )
-        points = np.random.default_rng(0).permutation(found.points(codec, cells))
+        points = np.random.default_rng(0).permutation(found.points(columns, cells))
         squares = np.square(points).sum(axis=1)
         apart = squares - 2 * points[:_N_SMALL] @ points.T
         for count, size in (_N_SMALL, _FEW_ROWS), (_N_LARGE, _SHARE * len(points)):
@@ -59,23 +59,25 @@ class Neighbourhoods(NamedTuple):
             found.variances.append(shares @ squares - np.square(means).sum(axis=1))
         return found
 
-    def points(self, codec: Mixed, cells: Array) -> Array:
+    def points(self, columns: Sequence[Any], cells: Array) -> Array:
         """Scale the numbers, of which a missing one is 0, and add the categories."""
         scaled = (_numbers(self.numbers, cells) - self.medians) / self.scales
-        parts = [LINEAR_RANGE * np.arcsinh(np.nan_to_num(scaled) / LINEAR_RANGE)]
-        for column, own in zip(codec.columns, cells.T, strict=True):
+        parts = [_LINEAR_RANGE * np.arcsinh(np.nan_to_num(scaled) / _LINEAR_RANGE)]
+        for place, column in enumerate(columns):
             if isinstance(column, Categories):
-                parts.append(CATEGORY_SCALE * column.units(column.states(own)))
+                parts.append(
+                    _CATEGORY_SCALE * column.units(column.states(cells[:, place]))
+                )
         return np.hstack(parts)
 
-    def distances(self, codec: Mixed, cells: Array) -> Array:
+    def distances(self, columns: Sequence[Any], cells: Array) -> Array:
         """Get the logarithms of both distances."""
-        points, found = self.points(codec, cells), []
+        points, found = self.points(columns, cells), []
         for means, variances in zip(self.means, self.variances, strict=True):
             offsets = variances + np.square(means, dtype=float).sum(axis=1)
-            found.append((offsets - points @ (2 * means.T)).min(axis=1))
-        squares = np.transpose(found) + np.square(points).sum(axis=1, keepdims=True)
-        logs: Array = np.log(squares + LEAST_VARIANCE) / 2
+            found.append((points @ (2 * means.T) - offsets).max(axis=1))
+        squares = np.vecdot(points, points)[:, None] - np.column_stack(found)
+        logs: Array = np.log(squares + _LEAST_VARIANCE) / 2
         return logs
 
 
