@@ -23,7 +23,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skboltz import MixedRBM
-from skboltz._data.codecs import Mixed
+from skboltz._data.codecs import Mixed, Use
 from skboltz._data.containers.entry import read
 
 Frame = pd.DataFrame
@@ -186,7 +186,8 @@ def mixed_table(n_rows: int, n_categories: int) -> Frame:
 
 def coded(X: object) -> None:
     """Learn the columns and code every row, as a fit does before and in an epoch."""
-    for _ in Mixed.learn(read(X, "all", ""), None)[1].weighted_blocks(np.float32):
+    rows = Mixed.learn(read(X, "all", ""), None, Use(training=True))[1]
+    for _ in rows.weighted_blocks(np.float32):
         pass
 
 

@@ -36,7 +36,7 @@ def hashes(coding: Mixed, X: Matrix, index: Array) -> tuple[Array, Array]:
 
     Also mark the rows that have a rare value among the most extreme of its column.
     """
-    cells, keys = Rows(coding.cells_of(X), X.shape[1]), fold_keys(coding)
+    cells, keys = Rows.of(coding.cells_of(X)), fold_keys(coding)
     totals, is_extreme = np.zeros(len(index), np.int64), np.zeros(len(index), bool)
     for part in blocks(len(index), X.shape[1]):
         groups = Coder(coding.columns).by_part(cells.read(index[part], float))

@@ -60,7 +60,7 @@ class LinearCode:
         for cells, weight in _cells(rows) if len(self.numbers) else ():
             whole = whole[~(cells[:, whole] % 1 > 0).any(axis=0)]
             numbers = self._split(cells)[0].clip(*limits)
-            moments = column_moments(numbers, weight, moments, allow_missing=True)
+            moments = column_moments(numbers, weight, moments)
         return replace(self, whole=whole, moments=moments)
 
     def saved(self) -> dict[str, Array | None]:
@@ -105,18 +105,13 @@ class LinearCode:
         units = self.codec.filter_names(given)
         if self.moments is None or units is None:
             return units
-        columns = (
-            [f"x{i}" for i in range(len(self.codec.spans))] if given is None else given
-        )
-        marks = ["missing" if np.isnan(each) else f"is_{each:g}" for each in self.marks]
-        return [
-            *(columns[each] for each in self.numbers),
-            *(
-                f"{columns[i]}_{mark}"
-                for i, mark in zip(self.flagged, marks, strict=True)
-            ),
-            *(units[each] for each in self.kept_units),
-        ]
+        plain = [f"x{i}" for i in range(len(self.codec.spans))]
+        columns = plain if given is None else given
+        found = [columns[each] for each in self.numbers]
+        for place, mark in zip(self.flagged, self.marks, strict=True):
+            label = "missing" if np.isnan(mark) else f"is_{mark:g}"
+            found.append(f"{columns[place]}_{label}")
+        return found + [units[each] for each in self.kept_units]
 
     def rows(self, coded: Rows, training: bool = False) -> Rows:
         """Recode the codec's rows. For ``training``, wild numbers are clipped."""
@@ -170,8 +165,7 @@ class LinearCode:
 
 
 def _cells(rows: Rows) -> Iterator[tuple[Array, Array | None]]:
-    plain = Rows(rows.table, rows.table.shape[1], weight=rows.weight)
-    return plain.weighted_blocks(np.float64)
+    return Rows.of(rows.table, rows.weight).weighted_blocks(np.float64)
 
 
 def _find_marks(rows: Rows) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._backend import Array
+from .ordering import read_sample
 from .rows import BLOCK_ENTRIES, FEW_ROWS, Rows, Weight, blocks
 from .storage import Block, Matrix, map_parts
 
@@ -31,16 +32,11 @@ def value_range(X: Matrix, allow_missing: bool = False) -> tuple[float, float]:
 
 
 def column_ranges(X: Matrix, weight: Array | None) -> tuple[Array, Array]:
-    def ranges(part: Block, weight: Array | None) -> tuple[Array, Array]:
-        lows, highs = np.full(part.shape[1], np.inf), np.full(part.shape[1], -np.inf)
-        rows = Rows(part, part.shape[1], weight=weight)
-        for block, _ in rows.weighted_blocks(np.float64):
-            lows = np.fmin(lows, np.fmin.reduce(block))
-            highs = np.fmax(highs, np.fmax.reduce(block))
-        return lows, highs
+    def ends(block: Array, _: Weight) -> Array:
+        return np.array([np.fmin.reduce(block), -np.fmax.reduce(block)])
 
-    parts = np.array(map_parts(ranges, X, weight))
-    lows, highs = parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)
+    start = np.full((2, X.shape[1]), np.inf)
+    lows, highs = Rows.of(X, weight).merged(ends, start, np.fmin) * [[1], [-1]]
     empty = lows > highs
     lows[empty] = highs[empty] = 0 if empty.all() else lows.min()
     return lows, highs
@@ -48,11 +44,9 @@ def column_ranges(X: Matrix, weight: Array | None) -> tuple[Array, Array]:
 
 def sample_of(X: Matrix, weight: Weight, most: int = FEW_ROWS) -> Array:
     """Read the same few rows of some weight each time, and fewer of a wide table."""
-    index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
+    rows = Rows.of(X, None if weight is None else weight > 0)
     size = min(max(BLOCK_ENTRIES // X.shape[1], 32), most)
-    if len(index) > size:  # At random, since a stride could fall in step with the rows.
-        index = np.sort(np.random.default_rng(0).choice(index, size, replace=False))
-    return Rows(X, X.shape[1]).read(index, np.float64)
+    return read_sample(rows, size, dtype=np.float64)
 
 
 def span_of_constant(values: Array) -> Array:

@@ -3,7 +3,8 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +40,11 @@ class Rows:
     units: Units = field(default_factory=BinaryUnits)
     observed_share: float = 1.0
     labels: Array | None = None
+
+    @classmethod
+    def of(cls, table: Matrix, weight: Weight = None) -> "Rows":
+        """Read a table as it is."""
+        return cls(table, table.shape[1], weight=weight)
 
     def __len__(self) -> int:
         if self.weight is None:
@@ -100,18 +106,14 @@ class Rows:
         takes_sparse: bool = False,
     ) -> Array:
         """Stack a function's results on all blocks; it needs ``width`` values a row."""
-        n_rows = self.table.shape[0]
-        stay_sparse = takes_sparse and sparse.issparse(self.table) and not self.prepare
+        table, n_rows = self.table, self.table.shape[0]
+        stay_sparse = takes_sparse and sparse.issparse(table) and not self.prepare
 
         def on_block(part: slice) -> Array:
-            block = (
-                self.table[part].astype(dtype)
-                if stay_sparse
-                else self.read(part, dtype)
-            )
+            block = table[part].astype(dtype) if stay_sparse else self.read(part, dtype)
             return function(block).astype(dtype, copy=False)
 
-        row_size = self.table.nnz // n_rows if stay_sparse else self.width
+        row_size = table.nnz // n_rows if stay_sparse else self.width
         return stack_blocks(on_block, n_rows, width + row_size)
 
     def then(self, function: Callable[[Array], Array], n_features: int) -> "Rows":
@@ -138,9 +140,8 @@ class Rows:
 
     def only(self, members: Array) -> "Rows":
         """Multiply the weights by a mask, or by other weights."""
-        return replace(
-            self, weight=members if self.weight is None else members * self.weight
-        )
+        weight = members if self.weight is None else members * self.weight
+        return replace(self, weight=weight)
 
     def split(self, n_held_out: int, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
         """Divide the rows at random into those to keep and those held out."""
@@ -163,33 +164,43 @@ class Rows:
             for part in blocks(len(index), self.width):
                 yield self.read(index[part], dtype), self.weight[index[part]]
 
+    def merged(
+        self,
+        measure: Callable[[Array, Weight], Array],
+        start: Array,
+        merge: Callable[[Array, Array], Array] = np.add,
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        """Merge the measures of all `weighted_blocks`, taken where the rows are."""
+        reader = replace(self, table=None, weight=None, labels=None)
+
+        def of_part(table: Block, weight: Weight) -> Array:
+            found = replace(reader, table=table, weight=weight).weighted_blocks(dtype)
+            return reduce(merge, starmap(measure, found), start)
+
+        return reduce(merge, map_parts(of_part, self.table, self.weight))
+
     def column_means(self) -> Array:
         """Average the values that are not NaN; an empty column gets the mean of all."""
         return self._column_means.copy()
 
     @cached_property
     def _column_means(self) -> Array:
-        template = replace(self, table=None, weight=None, labels=None)
-        sums, totals = sum(
-            map_parts(
-                lambda X, weight: _sums(replace(template, table=X, weight=weight)),
-                self.table,
-                self.weight,
-            ),
-            np.zeros((2, self.n_features)),
-        )
+        table, is_as_stored = self.table, self.prepare is None and self.weight is None
+        # Only sums of ones come out the same in any order.
+        if is_as_stored and sparse.issparse(table) and (table.data == 1).all():
+            return np.bincount(table.indices, minlength=self.n_features) / len(self)
+        start = np.zeros((2, self.n_features))
+        measure = partial(_sums, self.has_missing)
+        sums, missing = self.merged(measure, start, dtype=np.float32)
+        totals = self.total_weight - missing
         seen = totals > 1e-9 * self.total_weight
-        usual = sums.sum() / totals.sum() if seen.any() else 0.0
-        means: Array = np.divide(
-            sums, totals, out=np.full_like(sums, usual), where=seen
-        )
-        return means
+        usual = sums.sum() / totals.sum() if seen.any() else 0
+        return np.where(seen, sums / np.where(seen, totals, 1), usual)
 
     def observed_counts(self) -> Array:
-        counts = np.zeros(self.n_features, np.int64)
-        for block, _ in self.weighted_blocks(np.float64):
-            counts += np.count_nonzero(~np.isnan(block), axis=0)
-        return counts
+        start = np.zeros(self.n_features, np.int64)
+        return self.merged(lambda block, _: np.sum(~np.isnan(block), axis=0), start)
 
     def _moved(self, table: Matrix) -> "Rows":
         """Swap the table for one that has only the rows that are not hidden."""
@@ -212,30 +223,16 @@ class Rows:
         return replace(self._moved(table), prepare=None)
 
 
-def _sums(rows: Rows) -> Array:
-    """Sum each column's values that are not NaN, and their weights."""
-    sums = np.zeros(rows.n_features)
-    totals = np.full(rows.n_features, rows.total_weight, float)
-
-    table, is_as_stored = rows.table, rows.prepare is None and rows.weight is None
-    # Only sums of ones come out the same in any order.
-    if is_as_stored and sparse.issparse(table) and (table.data == 1).all():
-        return np.array([np.bincount(table.indices, minlength=len(sums)), totals])
-
-    def column_sums(block: Array, weight: Array | None) -> Array:
-        sums: Array = (
-            block.sum(0)
-            if weight is None
-            else np.einsum("i,ij", weight.astype(float), block)
-        )
-        return sums
-
-    for block, weight in rows.weighted_blocks(np.float32):
-        if rows.has_missing:
-            totals -= column_sums(np.isnan(block), weight)
-            block = np.nan_to_num(block)
-        sums += column_sums(block, weight)
-    return np.array([sums, totals])
+def _sums(has_missing: bool, block: Array, weight: Weight) -> Array:
+    """Sum each column's values that are not NaN, and the weights of the others."""
+    sums = np.zeros((2, block.shape[1]))
+    parts = [np.nan_to_num(block), np.isnan(block)] if has_missing else [block]
+    for total, part in zip(sums, parts, strict=False):
+        if weight is None:
+            total += part.sum(axis=0)
+        else:
+            total += np.einsum("i,ij", weight.astype(float), part)
+    return sums
 
 
 def float_type(*arrays: Matrix) -> type[np.floating]:

@@ -46,9 +46,7 @@ class Trend(NamedTuple):
             block = np.c_[np.ones(len(block)), np.nan_to_num(block - origin)]
             products = products + block.T @ (weight[part, None] * block)
         if before:
-            ends = np.array(
-                [np.minimum(ends, before.ends)[0], np.maximum(ends, before.ends)[1]]
-            )
+            ends = np.sort([*ends, *before.ends], axis=0)[[0, -1]]
         assert origin is not None
         n_rows = len(cells) + (before.n_rows if before else 0)
         return cls(ends, np.asarray(products), origin, n_rows)

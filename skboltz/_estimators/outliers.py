@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Array
 from .._checks import check_count, check_finite
-from .._data.codecs import Mixed
+from .._data.codecs import Mixed, Use
 from .._data.containers.column_types import ColumnTypes
 from .._data.containers.entry import Tables
 from .._data.containers.libraries import Native
@@ -249,7 +249,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         X, share = call.X, self._share()
         weight = np.ones(X.shape[0]) if call.weight is None else call.weight
         template = self._template(int(np.count_nonzero(weight)))
-        coding = Mixed.learn(X, call.weight, streaming=False)[0]
+        coding = Mixed.learn(X, call.weight, Use(training=True))[0]
         rng = new_streams(self.random_state)[1]
         self.estimators_: list[DensityModel] = []
         self._codec, folds = coding.saved(), []

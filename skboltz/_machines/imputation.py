@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._backend import Array
+from .._data.codecs import Use
 from .._data.containers.table import is_table
 from .._data.ranges import value_range
 from .._data.rows import Rows, blocks, float_type
@@ -30,7 +31,7 @@ def fill_missing(
 
     Return it with X as the codec read it, whose cells it holds.
     """
-    codec, rows = rbm.codec, rbm.codec.encode(X, allow_missing=True)
+    codec, rows = rbm.codec, rbm.codec.encode(X, use=Use(allow_missing=True))
 
     def guess(given: Array) -> Array:
         block = replace(rows, table=given).read(slice(None))

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from .._backend import Array
-from .._data.codecs import Codec
+from .._data.codecs import Codec, Use
 from .._data.codecs.choice import choose_visible
 from .._data.rows import float_type
 from .._data.storage import Matrix
@@ -50,22 +50,16 @@ class Recipe(ABC):
         allow_missing: bool = False,
         chosen: bool = False,
     ) -> Job:
-        """Refuse what cannot be trained, and code the table; see `Codec.learn`."""
+        """Refuse what cannot be trained, and code the table; see `Use`."""
         self.check_memory(X.shape[1])
         streams = streams_for(before, self.random_state)
+        use = Use(True, allow_missing, streaming, chosen or not self.codec)
         if before is not None:
             self.check_kept(before)
-            codec, rows = before.codec.extend(
-                X, weight, allow_missing=allow_missing, streaming=streaming
-            )
+            codec, rows = before.codec.extend(X, weight, use)
             return Job(rows, codec, before.dtype, journal, streaming, *streams)
         kind = self.kind_for(X, weight, allow_missing)
-        how = {
-            "allow_missing": allow_missing,
-            "chosen": chosen or not self.codec,
-            "streaming": streaming,
-        }
-        codec, rows = kind.learn(X, weight, **how, **self.codec_options)
+        codec, rows = kind.learn(X, weight, use, **self.codec_options)
         self.check_memory(rows.n_features)
         return Job(rows, codec, float_type(X), journal, streaming, *streams)
 

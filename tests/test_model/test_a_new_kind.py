@@ -47,10 +47,10 @@ class Spins(Codec):
     name, units = "spins", SpinUnits()
 
     @classmethod
-    def learn(cls, X, weight, **_):
+    def learn(cls, X, weight, use):
         return (codec := cls.identity(X.shape[1])), codec.encode(X, weight)
 
-    def encode(self, X, weight=None, **_):
+    def encode(self, X, weight=None, use=None):
         return Rows(X, X.shape[1], weight=weight, units=self.units)
 
 

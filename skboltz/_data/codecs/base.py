@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,21 @@ from ..storage import Matrix
 
 # Each kind of codec, by the name that the option `visible` and saved models use.
 CODECS: dict[str, type["Codec"]] = {}
+
+
+class Use(NamedTuple):
+    """What some rows are coded for."""
+
+    training: bool = False
+    # Whether NaN is a value that is not known, rather than an error or a state.
+    allow_missing: bool = False
+    # Whether they are one of many chunks.
+    streaming: bool = False
+    # Whether an estimator picked the kind of codec, so that it is no news to a user.
+    chosen: bool = False
+
+
+SCORING = Use()
 
 
 @dataclass(frozen=True)
@@ -46,48 +61,28 @@ class Codec(ABC):
 
     @classmethod
     @abstractmethod
-    def learn(
-        cls,
-        X: Matrix,
-        weight: Weight,
-        *,
-        allow_missing: bool = False,
-        chosen: bool = False,
-        **options: object,
-    ) -> tuple[Self, Rows]:
-        """Find the codec for training data, and return it with the coded rows.
-
-        ``chosen`` says that an estimator picked this kind, so it is no news to a user.
-        Among the ``options`` is ``streaming``: that X is the first of many chunks.
-        """
+    def learn(cls, X: Matrix, weight: Weight, use: Use, **_: Any) -> tuple[Self, Rows]:
+        """Find the codec for training data, and return it with the coded rows."""
 
     @abstractmethod
-    def encode(
-        self,
-        X: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
-        """Check and code later data. NaN is refused unless ``allow_missing``."""
+    def encode(self, X: Matrix, weight: Weight = None, use: Use = SCORING) -> Rows:
+        """Check and code later data."""
 
     def cells_of(self, X: Matrix) -> Matrix:
         """Do the first half of `encode`, which leaves a number for each value."""
         return X
 
-    def encode_cells(self, cells: Matrix) -> Rows:
-        return self.encode(cells)
+    def encode_cells(self, X: Matrix) -> Rows:
+        return self.encode(X)
 
     @property
     def is_ordered(self) -> Array:
         """Whether each column's cells are quantities rather than names."""
         return np.ones(self.input_range.shape[1], bool)
 
-    def extend(
-        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
-    ) -> tuple[Self, Rows]:
+    def extend(self, X: Matrix, weight: Weight, use: Use) -> tuple[Self, Rows]:
         """Take in more training data; return the codec for it and the coded rows."""
-        return self, self.encode(X, weight, allow_missing=allow_missing, training=True)
+        return self, self.encode(X, weight, use)
 
     @classmethod
     def identity(cls, n_features: int) -> Self:
@@ -194,7 +189,7 @@ class Codec(ABC):
         """Update ``unseen``, and mark the columns that get their first values."""
         if self.unseen is None:
             return self, None
-        seen = Rows(X, X.shape[1], weight=weight).observed_counts() > 0
+        seen = Rows.of(X, weight).observed_counts() > 0
         new, unseen = self.unseen & seen, self.unseen & ~seen
         codec = replace(self, unseen=unseen if unseen.any() else None)
         return codec, new if new.any() else None
@@ -203,5 +198,5 @@ class Codec(ABC):
 def unseen_columns(X: Matrix, weight: Weight, allow_missing: bool) -> Array | None:
     if not allow_missing:
         return None
-    unseen: Array = Rows(X, X.shape[1], weight=weight).observed_counts() == 0
+    unseen: Array = Rows.of(X, weight).observed_counts() == 0
     return unseen if unseen.any() else None

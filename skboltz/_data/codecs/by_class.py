@@ -12,7 +12,7 @@ from ..bulk import tame_range
 from ..ranges import value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix
-from .base import Codec
+from .base import Codec, Use
 from .standard import Standard, column_moments
 
 
@@ -44,7 +44,7 @@ class OwnCoding(SharedCoding):
 
     def __init__(self, X: Matrix, weight: Weight) -> None:
         value_range(X)
-        self.codec, self.rows = None, Rows(X, X.shape[1], weight=weight)
+        self.codec, self.rows = None, Rows.of(X, weight)
 
     @cached_property
     def _variance(self) -> Array:
@@ -74,17 +74,15 @@ class OwnCoding(SharedCoding):
 
 
 def coding_by_class(
-    codec: Codec | type[Codec], X: Matrix, weight: Weight, **options: Any
+    codec: Codec | type[Codec], X: Matrix, weight: Weight, use: Use, **options: Any
 ) -> SharedCoding:
     """Use the codec of any one class, or given its kind, learn the coding."""
     if codec.no_density:
         raise ValueError(codec.no_density)
     if codec.name == Standard.name:
         return OwnCoding(X, weight)
-    if isinstance(codec, Codec) and options.get("training"):
-        return SharedCoding(
-            *codec.extend(X, weight, allow_missing=False, streaming=True)
-        )
-    if isinstance(codec, Codec):
-        return SharedCoding(codec, codec.encode(X, weight))
-    return SharedCoding(*codec.learn(X, weight, **options))
+    if not isinstance(codec, Codec):
+        return SharedCoding(*codec.learn(X, weight, use, **options))
+    if use.streaming:
+        return SharedCoding(*codec.extend(X, weight, use))
+    return SharedCoding(codec, codec.encode(X, weight))

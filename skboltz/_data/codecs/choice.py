@@ -7,7 +7,7 @@ from ..._checks import check_choice
 from ..containers.table import is_table
 from ..ranges import column_ranges, count_values, has_fractions, value_range
 from ..rows import Rows
-from ..storage import Block, Matrix, map_parts
+from ..storage import Matrix
 from . import CODECS, Codec, Mixed, Standard, UnitInterval
 from .unit_interval import SLACK
 
@@ -63,14 +63,9 @@ def _count_inner_and_all(
 ) -> Array:
     """Count each column's values strictly inside its range, and all of them."""
 
-    def count(part: Block, weight: Array | None) -> Array:
-        found = np.zeros((2, len(lows)))
-        for block, own in Rows(part, len(lows), weight=weight).weighted_blocks(
-            np.float64
-        ):
-            marks = np.array([(lows < block) & (block < highs), ~np.isnan(block)])
-            found += marks.sum(axis=1) if own is None else np.ravel(own) @ marks
-        return found
+    def count(block: Array, own: Array | None) -> Array:
+        marks = np.array([(lows < block) & (block < highs), ~np.isnan(block)])
+        counts: Array = marks.sum(axis=1) if own is None else own @ marks
+        return counts
 
-    counts: Array = np.sum(map_parts(count, X, weight), axis=0)
-    return counts
+    return Rows.of(X, weight).merged(count, np.zeros((2, len(lows))))

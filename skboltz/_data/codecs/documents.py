@@ -12,7 +12,7 @@ from ..._model.units import CountUnits
 from ..ranges import value_range
 from ..rows import Rows, Weight, float_type
 from ..storage import Block, Matrix, map_parts
-from .base import Codec
+from .base import SCORING, Codec, Use
 
 _SHORTEST, _LONGEST, _TINY = 1, 200, 1e-300
 
@@ -37,36 +37,25 @@ class Documents(Codec):
 
     @classmethod
     def learn(
-        cls,
-        X: Matrix,
-        weight: Weight,
-        *,
-        allow_missing: bool = False,
-        **options: object,
+        cls, X: Matrix, weight: Weight, use: Use, **own: Any
     ) -> tuple[Self, Rows]:
-        log_counts = bool(options.get("log_counts", True))
-        sizes = _sizes(check_counts(X, allow_missing), log_counts)
+        log_counts = bool(own.get("log_counts", True))
+        sizes = _sizes(check_counts(X, use.allow_missing), log_counts)
         sizes = sizes[(sizes > 0) & (True if weight is None else weight > 0)]
         length = np.clip(np.median(sizes) if len(sizes) else 0, _SHORTEST, _LONGEST)
         ends = cls.identity(X.shape[1]).input_range
         codec = cls(ends, length=round(length), log_counts=log_counts)
-        return codec, codec.encode(X, weight, training=True)
+        return codec, codec.encode(X, weight, use)
 
-    def encode(
-        self,
-        X: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
+    def encode(self, X: Matrix, weight: Weight = None, use: Use = SCORING) -> Rows:
         """An empty document says nothing, so it is hidden from training."""
-        check_counts(X, allow_missing)
+        check_counts(X, use.allow_missing)
         scale = partial(_scaled, self.length, self.log_counts)
         if sparse.issparse(X):
             rows = Rows(scale(X), X.shape[1], None, weight, self.units)
         else:
             rows = Rows(X, X.shape[1], scale, weight, self.units)
-        if not training or (has_words := _sizes(X, False) > 0).all():
+        if not use.training or (has_words := _sizes(X, False) > 0).all():
             return rows
         return rows.only(has_words) if len(rows.only(has_words)) else rows
 
@@ -90,7 +79,7 @@ def _sizes(X: Matrix, log_counts: bool) -> Array:
     """Sum each row's counts. A weight such as tf-idf counts as one."""
 
     def sums(part: Block, _: Weight) -> Array:
-        return Rows(part, part.shape[1]).apply(total, np.float64, takes_sparse=True)
+        return Rows.of(part).apply(total, np.float64, takes_sparse=True)
 
     def total(block: Block) -> Array:
         block = sparse.csr_array(block, copy=True)
@@ -110,7 +99,6 @@ def _scaled(length: int, log_counts: bool, counts: Block) -> Block:
         np.log1p(values, out=values)
     totals = np.asarray(scaled.sum(axis=1, dtype=np.float64)).ravel()
     factors = length / np.maximum(totals, _TINY)
-    values *= (
-        factors.repeat(np.diff(scaled.indptr)) if values.ndim == 1 else factors[:, None]
-    )
+    is_dense = values is scaled
+    values *= factors[:, None] if is_dense else factors.repeat(np.diff(scaled.indptr))
     return scaled

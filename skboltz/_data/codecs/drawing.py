@@ -11,7 +11,7 @@ from ..._messages import warn
 from ..containers.table import Table
 from ..relations.solving import are_broken
 from ..tables.conditions import Condition, Pool
-from .base import Codec
+from .base import Codec, Use
 from .mixed import Mixed
 
 # Draws so many rows of units, given some of those in one row or in one for each, and
@@ -30,7 +30,7 @@ def draw_cells(
     """Draw rows in the input's units."""
     coded, fixed = None, np.full((n_rows, len(codec.spans)), np.nan)
     if given is not None:
-        coded = codec.encode(given, allow_missing=True).read(slice(None))
+        coded = codec.encode(given, use=Use(allow_missing=True)).read(slice(None))
         fixed[:] = given[:]
     if not isinstance(codec, Mixed):
         cells = codec.draw(draw_states(n_rows, coded, None), rng)

@@ -39,7 +39,7 @@ from ..tables.learning import (
 )
 from ..tables.novelty import refuse_unknown, warn_if_lost, warn_of_words
 from ..tables.saving import Saved, loaded, loaded_relation
-from .base import Codec
+from .base import SCORING, Codec, Use
 
 # Relations are found in so many cells, and pairs of more columns would be too many.
 _N_SEARCHED, _MOST_RELATED = 2**17, 256
@@ -152,11 +152,13 @@ class Mixed(Codec):
         return np.where(np.isnan(np.concatenate(cells)), BARRED, 0)
 
     @classmethod
-    def learn(cls, X: Matrix, weight: Weight, **options: Any) -> tuple[Self, Rows]:
+    def learn(
+        cls, X: Matrix, weight: Weight, use: Use, **own: Any
+    ) -> tuple[Self, Rows]:
         if not is_table(X):
             value_range(X, allow_missing=True)
-        options.pop("chosen", None)
-        found = learn_columns(X, weight, how := ColumnOptions(**options))
+        how = ColumnOptions(use.allow_missing, use.streaming, **own)
+        found = learn_columns(X, weight, how)
         codec = cls(**_stored(found), library=X.library.name if is_table(X) else None)
         if is_table(found.cells):
             warn_of_words(found.cells)
@@ -164,26 +166,18 @@ class Mixed(Codec):
             codec = replace(codec, **_searched(found, codec.limits, how))
         return codec, codec.rows_of(found.cells, found.weight, how.allow_missing)
 
-    def extend(
-        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
-    ) -> tuple[Self, Rows]:
+    def extend(self, X: Matrix, weight: Weight, use: Use) -> tuple[Self, Rows]:
         codec = self
         if any(part.n_reserved for part in self.parts):
             found = grow_columns(self._checked(X), weight, self.columns, self.fields)
             codec = replace(self, **_stored(found))
-        rows = codec.encode(X, weight, allow_missing, training=True)
-        cells = Rows(rows.table, len(self.columns), weight=weight)
+        rows = codec.encode(X, weight, use)
+        cells = Rows.of(rows.table, weight)
         kept = upheld(self.related, cells)
         return replace(codec, relations=list(map(asdict, kept))), rows
 
-    def encode(
-        self,
-        X: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
-        return self.encode_cells(self.cells_of(X), weight, allow_missing, training)
+    def encode(self, X: Matrix, weight: Weight = None, use: Use = SCORING) -> Rows:
+        return self.encode_cells(self.cells_of(X), weight, use)
 
     @property
     def is_ordered(self) -> Array:
@@ -196,16 +190,12 @@ class Mixed(Codec):
         return X.read_as(self.fields) if is_table(X) else X
 
     def encode_cells(
-        self,
-        cells: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
+        self, X: Matrix, weight: Weight = None, use: Use = SCORING
     ) -> Rows:
-        if is_table(cells):
-            warn_of_words(cells)
-        warn_if_lost(self.columns, self.fields, sample_of(cells, weight), training)
-        return self.rows_of(cells, weight, allow_missing)
+        if is_table(X):
+            warn_of_words(X)
+        warn_if_lost(self.columns, self.fields, sample_of(X, weight), use.training)
+        return self.rows_of(X, weight, use.allow_missing)
 
     def read_given(self, given: Table | Array) -> Table:
         """Read the values that draws are to have."""
@@ -342,7 +332,7 @@ class Mixed(Codec):
             return X
         if not storage_of(X).is_at_hand:
             raise ValueError("The model was fitted on a DataFrame, so X must be one.")
-        return Table(Rows(X, X.shape[1]).read(slice(None), X.dtype))
+        return Table(Rows.of(X).read(slice(None), X.dtype))
 
     def rows_of(self, cells: Matrix, weight: Weight, allow_missing: bool) -> Rows:
         """Code what has been read already."""
@@ -350,7 +340,7 @@ class Mixed(Codec):
         return Rows(cells, len(self.owners), coder, weight, self.units)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
-        plain = Rows(rows.table, len(self.columns))
+        plain = Rows.of(rows.table)
         for block in blocks(len(plain), len(self.owners)):
             yield block, plain.read(block, np.float64)
 
@@ -372,7 +362,7 @@ def _searched(found: Learned, limits: Limits, options: ColumnOptions) -> dict[st
         "category" if isinstance(column, Categories) else "" if x.words else x.kind
         for column, x in zip(found.columns, found.fields, strict=True)
     ]
-    rows = Rows(found.cells, len(kinds), weight=found.weight)
+    rows = Rows.of(found.cells, found.weight)
     index = sampled(rows.table, rows.weight, _N_SEARCHED // len(kinds))
     order = np.random.default_rng(0).permutation(len(index))
     cells = rows.read(index, np.float64)[order]

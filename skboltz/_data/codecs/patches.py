@@ -15,8 +15,9 @@ from ..bulk import tame_range
 from ..images import cut_patches, draw_images, sample_images
 from ..ranges import column_ranges, value_range
 from ..rows import Rows, Weight
-from .base import Codec
+from .base import SCORING, Codec, Use
 from .lost_columns import warn_if_crushed
+from .standard import standardized
 
 # Against an image variance of 1: what is added to a patch's before it is normalised.
 CONTRAST_FLOOR = 0.01
@@ -51,12 +52,12 @@ class Patches(Codec):
         return GaussianUnits(precision=np.ones((1, len(self.centre))))
 
     @classmethod
-    def learn(cls, X: Any, weight: Weight, **options: Any) -> tuple[Self, Rows]:
+    def learn(cls, X: Any, weight: Weight, use: Use, **own: Any) -> tuple[Self, Rows]:
         """The rows are those of the images; see `patches`."""
         span, pixels = np.ptp(value_range(X)), _some_pixels(X, weight)
         if 0 < _CRUSHED * np.ptp(np.quantile(pixels, [0.05, 0.95])) < span:
             warn_if_crushed(X, weight, np.ptp(column_ranges(X, weight), axis=0))
-        codec = cls.of(X, weight, options["windows"], _WHITENING_FLOOR)
+        codec = cls.of(X, weight, own["windows"], _WHITENING_FLOOR)
         return codec, codec.unchecked(X, weight)
 
     @classmethod
@@ -65,13 +66,9 @@ class Patches(Codec):
         pixels, rng = _some_pixels(X, weight), np.random.default_rng(0)
         pixels = pixels.clip(*tame_range(pixels, None))
         mean, spread = pixels.mean(), pixels.std() if np.ptp(pixels) else 0
-        ends = np.broadcast_to(
-            [[mean], [mean + (spread or max(1, abs(mean)))]], (2, X.shape[1])
-        )
-        codec = cls(
-            ends,
-            geometry=[*map(list, (windows.image, windows.patch, windows.grid))],
-        )
+        ends = [[mean], [mean + (spread or max(1, abs(mean)))]]
+        geometry = [*map(list, (windows.image, windows.patch, windows.grid))]
+        codec = cls(np.broadcast_to(ends, (2, X.shape[1])), geometry=geometry)
         images = codec.unchecked(X, weight)
 
         patches = codec._normalized(images, rng).astype(np.float64)
@@ -83,13 +80,7 @@ class Patches(Codec):
         gains /= np.sqrt(max(np.mean(variances * gains**2), CONTRAST_FLOOR))
         return replace(codec, centre=centre, whitening=axes * gains @ axes.T)
 
-    def encode(
-        self,
-        X: Any,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
+    def encode(self, X: Any, weight: Weight = None, use: Use = SCORING) -> Rows:
         (low, high), images = value_range(X), self.unchecked(X, weight)
         picks = np.concatenate(sample_images(images, _N_COMPARED))
         spread = np.sqrt(np.square(images.read(picks), dtype=np.float64).mean())
@@ -108,9 +99,8 @@ class Patches(Codec):
         """Draw the rows that the RBM learns from."""
         patches = self._normalized(images, rng)
         patches -= self.centre
-        return Rows(
-            patches @ np.float32(self.whitening), len(self.centre), units=self.units
-        )
+        whitened = patches @ np.float32(self.whitening)
+        return Rows(whitened, len(self.centre), units=self.units)
 
     def filters(self, weights: Array, thresholds: Array) -> Array:
         """Fold the whitening into an RBM's weights, as `Backend.pool` takes them."""
@@ -127,19 +117,15 @@ class Patches(Codec):
         return on_pixels
 
     def unchecked(self, X: Any, weight: Weight = None) -> Rows:
-        ends = self.input_range[:, 0].tolist()
-        return Rows(X, X.shape[1], partial(_standardized, *ends), weight)
+        prepare = partial(standardized, self.input_range[:, 0])
+        return Rows(X, X.shape[1], prepare, weight)
 
     def _normalized(self, images: Rows, rng: np.random.Generator) -> Array:
         """Draw patches. Flat ones teach nothing, so few of them are kept."""
         windows = self.windows
         n_images, per_image = _draws(windows, len(images))
-        patches = np.vstack(
-            [
-                cut_patches(images.read(part), windows, per_image, rng)
-                for part in draw_images(images, n_images, rng)
-            ]
-        )
+        parts = map(images.read, draw_images(images, n_images, rng))
+        patches = np.vstack([cut_patches(x, windows, per_image, rng) for x in parts])
         variances = patches.var(axis=1, keepdims=True)
         is_kept = variances[:, 0] > CONTRAST_FLOOR
         if is_kept.mean() > 0.05:
@@ -160,20 +146,12 @@ def _draws(windows: Windows, n_images: int) -> tuple[int, int]:
     """Choose how many images to cut patches from, and how many from each."""
     n_places, n_pixels = math.prod(windows.places), math.prod(windows.image)
     wanted = min(_N_PATCHES, _MOST_VALUES // len(windows.offsets) + 1)
-    n_images = min(
-        n_images, _MOST_IMAGES, max(_MOST_PIXELS // n_pixels, _FEWEST_IMAGES)
-    )
+    affordable = max(_MOST_PIXELS // n_pixels, _FEWEST_IMAGES)
+    n_images = min(n_images, _MOST_IMAGES, affordable)
     most = max(min(_PATCHES_PER_IMAGE, n_places), n_places // 8)
     return n_images, min(most, math.ceil(wanted / n_images))
 
 
 def _some_pixels(X: Any, weight: Weight) -> Array:
-    raw = Rows(X, X.shape[1], weight=weight)
+    raw = Rows.of(X, weight)
     return raw.read(np.concatenate(sample_images(raw, _FEWEST_IMAGES)), np.float64)
-
-
-def _standardized(mean: float, end: float, block: Array) -> Array:
-    # Squares of larger values would overflow float32.
-    with np.errstate(over="ignore"):
-        values: Array = (block - np.float64(mean)) / (end - mean)
-    return values.clip(-1e12, 1e12, out=values)

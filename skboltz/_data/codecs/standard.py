@@ -1,7 +1,7 @@
 """The codec for Gaussian units: each column is standardised."""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +12,8 @@ from ..._model.units import GaussianUnits
 from ..bulk import tame_range
 from ..ranges import sample_of, span_of_constant, value_range
 from ..rows import Rows, Weight
-from ..storage import Matrix, map_parts
-from .base import Codec, unseen_columns
+from ..storage import Matrix
+from .base import SCORING, Codec, Use, unseen_columns
 from .lost_columns import warn_if_crushed, warn_if_outside
 
 # Below this share of its mean, a column's spread is rounding error.
@@ -52,65 +52,39 @@ class Standard(Codec):
         return cls(np.array([mean, mean + spread]), moments=moments)
 
     @classmethod
-    def learn(
-        cls,
-        X: Matrix,
-        weight: Weight,
-        *,
-        allow_missing: bool = False,
-        chosen: bool = False,
-        **options: object,
-    ) -> tuple[Self, Rows]:
-        codec, rows = cls.measured(X, weight, allow_missing=allow_missing)
-        return replace(codec, unseen=unseen_columns(X, weight, allow_missing)), rows
+    def learn(cls, X: Matrix, weight: Weight, use: Use, **_: Any) -> tuple[Self, Rows]:
+        value_range(X, use.allow_missing)
+        codec, rows = cls.measured(X, weight)
+        return replace(codec, unseen=unseen_columns(X, weight, use.allow_missing)), rows
 
     @classmethod
     def measured(
-        cls,
-        X: Matrix,
-        weight: Weight,
-        before: Array | None = None,
-        wider: Array | float = 0.0,
-        *,
-        allow_missing: bool = False,
+        cls, X: Matrix, weight: Weight, before: Array | None = None, wider: Any = 0.0
     ) -> tuple[Self, Rows]:
         """Add X to the moments from ``before`` and code it, both within its bulk."""
-        moments = column_moments(X, weight, allow_missing=allow_missing)
+        moments = column_moments(X, weight)
         warn_if_crushed(X, weight, _WIDTH * np.sqrt(moments[3]))
         if np.isfinite(limits := tame_range(X, weight)).any():
-            moments = column_moments(X, weight, limits=limits, allow_missing=True)
+            moments = column_moments(X, weight, limits=limits)
         moments = moments if before is None else _merged(before, moments)
         codec = cls.of_moments(moments, wider)
         return codec, codec.unchecked(X, weight, limits)
 
-    def extend(
-        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
-    ) -> tuple[Self, Rows]:
+    def extend(self, X: Matrix, weight: Weight, use: Use) -> tuple[Self, Rows]:
         """Let a chunk refine all columns, and a warm start only the unseen ones."""
+        value_range(X, use.allow_missing)
         codec, new = self._having_seen(X, weight)
-        if self.moments is not None and streaming:
-            refined, rows = self.measured(
-                X, weight, self.moments, allow_missing=allow_missing
-            )
+        if self.moments is not None and use.streaming:
+            refined, rows = self.measured(X, weight, self.moments)
             return replace(refined, unseen=codec.unseen), rows
         if self.moments is not None and new is not None:
-            moments = np.where(
-                new, column_moments(X, weight, allow_missing=True), self.moments
-            )
+            moments = np.where(new, column_moments(X, weight), self.moments)
             codec = replace(self.of_moments(moments), unseen=codec.unseen)
-        return codec, codec.encode(
-            X, weight, allow_missing=allow_missing, training=True
-        )
+        return codec, codec.encode(X, weight, use)
 
-    def encode(
-        self,
-        X: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
-        low, high = value_range(X, allow_missing)
-        sample = _standardize(self.input_range, (-LIMIT, LIMIT), sample_of(X, weight))
+    def encode(self, X: Matrix, weight: Weight = None, use: Use = SCORING) -> Rows:
+        low, high = value_range(X, use.allow_missing)
+        sample = standardized(self.input_range, sample_of(X, weight))
         mean, reach = self.input_range[0], np.array([-self.spans, self.spans])
         usual = mean + _WIDTH / 2 * reach
         if np.mean(abs(sample) > _FAR) > _FAR_SHARE:
@@ -120,52 +94,41 @@ class Standard(Codec):
                 "far outside their column's range. Unless these rows are outliers, "
                 "scale X as the training data was scaled."
             )
-        elif training:  # Nothing is clipped, but so far out all hidden units saturate.
+        elif use.training:  # Nothing is clipped, but so far out hidden units saturate.
             warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
-        return self.unchecked(X, weight, tame_range(X, weight) if training else None)
+        limits = tame_range(X, weight) if use.training else None
+        return self.unchecked(X, weight, limits)
 
     def unchecked(
         self, X: Matrix, weight: Weight = None, limits: Array | None = None
     ) -> Rows:
-        bounds: Any = -LIMIT, LIMIT
+        prepare = partial(standardized, self.input_range)
         if limits is not None and np.isfinite(limits).any():
-            bounds = _standardize(self.input_range, bounds, limits)
-        prepare = partial(_standardize, self.input_range, bounds)
+            prepare = partial(prepare, bounds=prepare(limits))
         return Rows(X, X.shape[1], prepare, weight, self.units)
 
 
 def column_moments(
-    X: Matrix,
-    weight: Weight,
-    before: Array | None = None,
-    *,
-    allow_missing: bool = False,
-    limits: Array | None = None,
+    X: Matrix, weight: Weight, before: Array | None = None, limits: Array | None = None
 ) -> Array:
     """Measure the columns, leaving NaN out, and add them to earlier moments."""
-    value_range(X, allow_missing)
-    parts = map_parts(partial(_part_moments, limits), X, weight)
-    return reduce(_merged, parts if before is None else [before, *parts])
+    start, measure = np.zeros((4, X.shape[1])), partial(_block_moments, limits)
+    moments = Rows.of(X, weight).merged(measure, start, _merged)
+    return moments if before is None else _merged(before, moments)
 
 
-def _part_moments(limits: Array | None, X: Matrix, weight: Weight) -> Array:
-    moments = np.zeros((4, X.shape[1]))
-    for block, weights in Rows(X, X.shape[1], weight=weight).weighted_blocks(
-        np.float64
-    ):
-        block = block if limits is None else block.clip(*limits)
-        seen = ~np.isnan(block)
-        shares = seen * (1.0 if weights is None else weights[:, None])
-        total = shares.sum(axis=0)
-        shares = shares / np.where(total > 0, total, 1)
-        # Measured from one of its own values, a constant column has no rounding error.
-        origin = np.nan_to_num(np.fmax.reduce(block))
-        block = np.where(seen, block - origin, 0)
-        mean = (shares * block).sum(axis=0)
-        variance = (shares * (block - mean) ** 2).sum(axis=0)
-        found = np.array([seen.sum(axis=0), total, origin + mean, variance])
-        moments = _merged(moments, found)
-    return moments
+def _block_moments(limits: Array | None, block: Array, weight: Weight) -> Array:
+    block = block if limits is None else block.clip(*limits)
+    seen = ~np.isnan(block)
+    shares = seen * (1.0 if weight is None else weight[:, None])
+    total = shares.sum(axis=0)
+    shares = shares / np.where(total > 0, total, 1)
+    # Measured from one of its own values, a constant column has no rounding error.
+    origin = np.nan_to_num(np.fmax.reduce(block))
+    block = np.where(seen, block - origin, 0)
+    mean = (shares * block).sum(axis=0)
+    variance = (shares * (block - mean) ** 2).sum(axis=0)
+    return np.array([seen.sum(axis=0), total, origin + mean, variance])
 
 
 def _merged(first: Array, second: Array) -> Array:
@@ -175,7 +138,9 @@ def _merged(first: Array, second: Array) -> Array:
     return np.array([count, total, first[2] + share * shift, variance])
 
 
-def _standardize(input_map: Array, bounds: Any, block: Array) -> Array:
+def standardized(
+    input_map: Array, block: Array, bounds: Any = (-LIMIT, LIMIT)
+) -> Array:
     with np.errstate(over="ignore"):
         values: Array = (block - input_map[0]) / (input_map[1] - input_map[0])
     return values.clip(*bounds, out=values)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,14 +20,9 @@ from ..ranges import (
     value_range,
 )
 from ..rows import Rows, Weight
-from ..storage import Block, Matrix, map_parts
-from .base import Codec, unseen_columns
-from .lost_columns import (
-    faint_columns,
-    listed,
-    warn_if_crushed,
-    warn_if_outside,
-)
+from ..storage import Matrix
+from .base import SCORING, Codec, Use, unseen_columns
+from .lost_columns import faint_columns, listed, warn_if_crushed, warn_if_outside
 
 # Training values this close to [0, 1] are rounding errors.
 SLACK = 0.01
@@ -63,16 +58,8 @@ class UnitInterval(Codec):
         return BinaryUnits()
 
     @classmethod
-    def learn(
-        cls,
-        X: Matrix,
-        weight: Weight,
-        *,
-        allow_missing: bool = False,
-        chosen: bool = False,
-        **options: object,
-    ) -> tuple[Self, Rows]:
-        low, high = value_range(X, allow_missing)
+    def learn(cls, X: Matrix, weight: Weight, use: Use, **_: Any) -> tuple[Self, Rows]:
+        (low, high), chosen = value_range(X, use.allow_missing), use.chosen
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
         if not _is_unit(X, low, high):
             lows, highs = column_ranges(X, weight)
@@ -89,40 +76,30 @@ class UnitInterval(Codec):
                     "little for binary units to notice. The range of each such column "
                     f"is mapped to [0, 1], {_EVERYWHERE}. {_ADVICE}"
                 )
-        codec = cls(ends, unseen_columns(X, weight, allow_missing))
+        codec = cls(ends, unseen_columns(X, weight, use.allow_missing))
         rows = _rows(X, codec, weight, outside)
         return replace(codec, is_continuous=is_continuous(rows)), rows
 
-    def extend(
-        self, X: Matrix, weight: Weight, *, allow_missing: bool, streaming: bool
-    ) -> tuple[Self, Rows]:
+    def extend(self, X: Matrix, weight: Weight, use: Use) -> tuple[Self, Rows]:
         """Give a range to the columns that have their first values in X."""
         (codec, new), ends = self._having_seen(X, weight), self.input_range
         if new is not None:
             value_range(X, allow_missing=True)
             lows, highs = column_ranges(X, weight)
-            if _is_shared(ends):  # Like the other ratings or pixels, if it fits in.
+            if (ends == ends[:, :1]).all():  # Like the other ratings, if it fits in.
                 (low, high), spans = ends[:, 0], highs - lows
                 is_narrow = (spans > 0) & (spans < _NARROW * (high - low))
                 new = new & ((lows < low) | (highs > high) | is_narrow)
             ends = np.where(new, _own_ranges(lows, highs), ends)
             codec = replace(codec, input_range=ends)
-        return codec, codec.encode(
-            X, weight, allow_missing=allow_missing, training=True
-        )
+        return codec, codec.encode(X, weight, use)
 
-    def encode(
-        self,
-        X: Matrix,
-        weight: Weight = None,
-        allow_missing: bool = False,
-        training: bool = False,
-    ) -> Rows:
+    def encode(self, X: Matrix, weight: Weight = None, use: Use = SCORING) -> Rows:
         """Clip what falls outside."""
-        (low, high), ends = value_range(X, allow_missing), self.input_range
+        (low, high), ends = value_range(X, use.allow_missing), self.input_range
         if low >= 0 and high <= 1 and self.is_identity:
-            return Rows(X, X.shape[1], weight=weight)
-        if _is_in_other_units(X, weight, ends, low, high, allow_missing):
+            return Rows.of(X, weight)
+        if _is_in_other_units(X, weight, ends, low, high):
             warn(
                 f"X has values in [{low:g}, {high:g}], but the model was fitted on "
                 f"values in [{ends[0].min():g}, {ends[1].max():g}]. Scale X as the "
@@ -132,27 +109,19 @@ class UnitInterval(Codec):
             share = _FAR if self.is_identity else _MARGIN
             bounds = ends + share * (ends - ends[::-1])
             if low < bounds[0].max() or high > bounds[1].min():
-                warn_if_outside(X, weight, ends, bounds, training=training)
+                warn_if_outside(X, weight, ends, bounds, training=use.training)
         return _rows(X, self, weight, low < 0 or high > 1)
 
     def decode_states(self, states: Array, rng: np.random.Generator) -> Array:
         return states.astype(bool) if self.is_identity else self.decode(states)
 
 
-def share_a_scale(spans: Array, whole: float = 0.0) -> bool:
-    """Pixels, counts and spins do, but a table's columns do not.
-
-    ``whole`` is the span to compare with, if it is wider than the widest.
-    """
-    spans, half = spans[spans > 0], max(whole, spans.max()) / 2
-    return not len(spans) or bool(np.mean(spans >= half) > _WIDE_SHARE)
-
-
 def _range_to_map(
     X: Matrix, weight: Weight, lows: Array, highs: Array, chosen: bool
 ) -> Array:
-    low, high = lows.min(), highs.max()
-    are_alike = share_a_scale(highs - lows, high - low)
+    low, high, spans = lows.min(), highs.max(), (highs - lows)[lows < highs]
+    # Pixels, counts and spins share a scale, but a table's columns do not.
+    are_alike = not len(spans) or np.mean(spans >= (high - low) / 2) > _WIDE_SHARE
     shared = are_alike and not _crushes_a_column(X, weight, lows, highs)
     ends = _own_ranges(lows, highs)
     if shared:
@@ -170,12 +139,7 @@ def _range_to_map(
 
 
 def _is_in_other_units(
-    X: Matrix,
-    weight: Weight,
-    input_map: Array,
-    low: float,
-    high: float,
-    allow_missing: bool,
+    X: Matrix, weight: Weight, input_map: Array, low: float, high: float
 ) -> bool:
     fitted_low, fitted_high = input_map[0].min(), input_map[1].max()
     margin = _FAR * (fitted_high - fitted_low)
@@ -183,10 +147,10 @@ def _is_in_other_units(
     if low < floor or high > ceiling:
         n_far = count_values(X, lambda values: (values < floor) | (values > ceiling))
         return n_far > _FAR_SHARE * count_values(X, np.asarray)
-    is_tiny = fitted_high >= _WIDE and low >= 0 and high <= 1
-    if is_tiny and allow_missing:  # The wide columns may be the ones that are missing.
-        is_tiny = not np.isnan(sample_of(X, weight)[:, input_map[1] >= _WIDE]).all()
-    return is_tiny and has_fractions(X)
+    if not (fitted_high >= _WIDE and low >= 0 and high <= 1 and has_fractions(X)):
+        return False
+    # The wide columns may be the ones that are missing.
+    return not np.isnan(sample_of(X, weight)[:, input_map[1] >= _WIDE]).all()
 
 
 def _rows(X: Matrix, codec: Codec, weight: Weight, outside: bool) -> Rows:
@@ -200,14 +164,9 @@ def _is_unit(X: Matrix, low: float, high: float) -> bool:
     return low >= -SLACK and high <= 1 + SLACK and not is_small
 
 
-def _is_shared(input_map: Array) -> bool:
-    return bool((input_map == input_map[:, :1]).all())
-
-
 def _own_ranges(lows: Array, highs: Array) -> Array:
-    return np.array(
-        [lows, np.where(highs > lows, highs, lows + span_of_constant(lows))]
-    )
+    highs = np.where(highs > lows, highs, lows + span_of_constant(lows))
+    return np.array([lows, highs])
 
 
 def _rescale(input_map: Array, block: Array) -> Array:
@@ -227,12 +186,10 @@ def _crushes_a_column(X: Matrix, weight: Weight, lows: Array, highs: Array) -> b
     if not narrow.any():
         return False
 
-    def count(part: Block, weight: Weight) -> Array:
-        counts, rows = np.zeros((2, narrow.sum())), Rows(part, len(lows), weight=weight)
-        for block, _ in rows.weighted_blocks(np.float64):
-            block = block[:, narrow]
-            counts += np.sum([block > lows[narrow], block < highs[narrow]], axis=1)
+    def count(block: Array, _: Weight) -> Array:
+        own = block[:, narrow]
+        counts: Array = np.sum([own > lows[narrow], own < highs[narrow]], axis=1)
         return counts
 
-    n_varying = np.sum(map_parts(count, X, weight), axis=0).min(axis=0)
+    n_varying = Rows.of(X, weight).merged(count, np.zeros((2, 1))).min(axis=0)
     return bool(n_varying.max() >= max(_BUSY_ROWS, _BUSY_SHARE * X.shape[0]))

@@ -107,16 +107,6 @@ def as_matrix(X: Native, spellings: dict[int, str], reader: str) -> Any:
     return X
 
 
-def rows_of(given: Native) -> Native:
-    """Make a table of what may be a single row, and keep each value's own type."""
-    given = with_nan_for_masked(given)
-    if nw.dependencies.is_pandas_series(given):
-        return given.to_frame().T
-    if isinstance(given, list | tuple):
-        given = np.array(given, object)
-    return given if is_frame(given) or np.ndim(given) != 1 else np.asarray(given)[None]
-
-
 def header_of(X: Native) -> object:
     """Get what scikit-learn can take the names of X's columns from, if it has any."""
     if is_dask(X) and is_dask_frame(X):

@@ -16,6 +16,7 @@ from ..containers.libraries import Native
 from ..containers.series import Series
 from ..containers.spelling import MARKS, order_of
 from ..containers.table import Table, is_table
+from ..ordering import pick_rows
 from ..rows import Rows, Weight, blocks
 from ..storage import Matrix, map_parts
 from . import names
@@ -75,7 +76,7 @@ def learn_columns(X: Matrix, weight: Weight, options: ColumnOptions) -> Learned:
     columns: list[Column | Dates] = []
     column: Column | Dates
     share, weights = weights[index].sum() / weights.sum(), weights[index]
-    for place, cells in enumerate(Rows(X, len(fields)).read(index, np.float64).T):
+    for place, cells in enumerate(Rows.of(X).read(index, np.float64).T):
         field = fields[place]
         if np.isnan(ends[0, place]) and not field.categories:
             column = Categories.of_cells(np.zeros(0), np.zeros(0), 1, 1)
@@ -111,7 +112,7 @@ def grow_columns(
             series, entry = table.columns[place], table.types.get(place)
             fields[place] = names.grown(fields[place], series, entry, own, column)
         X = X.read_as(fields)
-    sample = Rows(X, len(fields)).read(index, np.float64)
+    sample = Rows.of(X).read(index, np.float64)
     weights = np.ones(len(index)) if weight is None else weight[index]
     weights = weights / weights.mean()
     for place, column in roomy.items():
@@ -130,11 +131,9 @@ def grow_columns(
 
 def sampled(X: Matrix, weight: Weight, most: int = _MOST_ROWS) -> Array:
     """Pick the same rows each time."""
-    index = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
+    rows = Rows.of(X, None if weight is None else weight > 0)
     size = min(max(_MOST_CELLS // X.shape[1], _FEWEST_ROWS), most)
-    if len(index) > size:
-        index = np.sort(np.random.default_rng(0).choice(index, size, replace=False))
-    return index
+    return pick_rows(rows, size, np.random.default_rng(0))
 
 
 def _at_hand(X: Native, weight: Weight, index: Array) -> tuple[Table, Weight]:
@@ -207,7 +206,7 @@ def _totals(
         return *ends, missing, is_empty, *levels
 
     def of_part(part: Matrix, own: Any) -> list[tuple[Array, ...]]:
-        rows = Rows(part, len(fields))
+        rows = Rows.of(part)
         return [of_block(rows.read(x, np.float64), own[x]) for x in blocks(*part.shape)]
 
     by_block = chain.from_iterable(map_parts(of_part, X, weights))

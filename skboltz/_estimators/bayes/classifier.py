@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
-from ..._data.codecs import Codec
+from ..._data.codecs import Codec, Use
 from ..._data.codecs.by_class import SharedCoding, coding_by_class
 from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes
@@ -315,14 +315,14 @@ class GenerativeBayesClassifier(Classifier):
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
 
     def _coding(self, X: Matrix, weight: Array | None, streaming: bool) -> SharedCoding:
+        use = Use(training=True, streaming=streaming, chosen=self.estimator is None)
         if (codec := self._fitted_codec()) is None:
             recipe = recipe_of(self.estimators_[0])
-            options = {"chosen": self.estimator is None, **recipe.codec_options}
             kind = recipe.kind_for(X, weight)
-            coding = coding_by_class(kind, X, weight, streaming=streaming, **options)
+            coding = coding_by_class(kind, X, weight, use, **recipe.codec_options)
             recipe.check_memory(coding.rows.n_features, len(self.classes_))
             return coding
-        coding = coding_by_class(codec, X, weight, training=streaming)
+        coding = coding_by_class(codec, X, weight, use)
         if coding.codec is not None and coding.codec is not codec:
             # A class that has no row in this chunk must read as the others do.
             self.estimators_: list[BaseEstimator] = [

@@ -1,6 +1,6 @@
 """Checks of data and of random states, the same for every estimator and method."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
-from ..._data.codecs import Codec, Mixed
+from ..._data.codecs import Mixed
 from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes, by_position, type_and_spelling
 from ..._data.containers.entry import (
@@ -25,7 +25,6 @@ from ..._data.containers.entry import (
     number_spellings,
     opened,
     read,
-    rows_of,
 )
 from ..._data.containers.libraries import Native
 from ..._data.containers.masks import check_unmasked
@@ -193,45 +192,6 @@ def check_hidden_table(X: MatrixLike, n_features: int) -> Block:
             f"{n_features} that transform returns."
         )
     return rows
-
-
-def check_given(
-    estimator: BaseEstimator, given: Any, codec: Codec, n_samples: int
-) -> Any:
-    """Check rows that have NaN for the values to be drawn."""
-    if isinstance(given, Mapping):
-        given = _row_by_name(estimator, given)
-    if (header := header_of(given := rows_of(given))) is not None:
-        validate_data(estimator, header, reset=False, skip_check_array=True)
-    if isinstance(codec, Mixed):
-        rows = read(given, "all", "sample")
-    else:
-        given = (
-            read(given, "none", type(estimator).__name__)
-            if header is not None
-            else given
-        )
-        rows = check_array(
-            given, dtype=np.float64, ensure_all_finite="allow-nan", input_name="given"
-        )
-    fits = n_samples == 1 or rows.shape[0] in (1, n_samples)
-    if not fits or rows.shape[1] != estimator.n_features_in_:
-        raise ValueError(
-            f"given has shape {rows.shape}, but n_samples is {n_samples} and the model "
-            f"has {estimator.n_features_in_} features."
-        )
-    return codec.read_given(rows) if isinstance(codec, Mixed) else rows
-
-
-def _row_by_name(
-    estimator: BaseEstimator, given: Mapping[Hashable, object]
-) -> list[object]:
-    names = list(
-        getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
-    )
-    if unknown := [name for name in given if name not in names]:
-        raise ValueError(f"given has {unknown}, which are not the model's columns.")
-    return [given.get(name, np.nan) for name in names]
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:

@@ -26,10 +26,10 @@ from ..._model.network import Network
 from ..._model.units import BinaryUnits, Units
 from ..._recipes.base import Recipe
 from ..common.base import Call
-from ..common.given import split_conditions
+from ..common.given import check_given
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import Transformer, model_of, read, recipe_of
-from ..common.validation import check_given, check_hidden_table, check_sample_weight
+from ..common.validation import check_hidden_table, check_sample_weight
 
 
 class DensityModel(Transformer):
@@ -226,9 +226,8 @@ default=None
         model = model_of(self)
         n_samples = check_count(n_samples, "n_samples")
         n_steps = check_count(n_steps, "n_steps")
-        given, conditions = split_conditions(self, given, model.codec)
+        given, conditions = check_given(self, given, model.codec, n_samples)
         if given is not None:
-            given = check_given(self, given, model.codec, n_samples)
             n_samples = max(n_samples, given.shape[0])
         rng = self._sampling_stream(random_state)
         X, misfit = model.sample(n_samples, rng, n_steps, given, conditions)

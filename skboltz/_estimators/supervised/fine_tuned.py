@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._backend import Array
 from ..._checks import check_auto_or_count
-from ..._data.codecs import Codec
+from ..._data.codecs import Codec, Use
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
 from ..._data.rows import Rows, float_type
@@ -145,11 +145,10 @@ class FineTuned(Transformer):
         """Code more rows. A table's reserved units are given to its new values."""
         pretrained = model_of(self.estimator_)
         old: Codec = pretrained.codec
+        use = Use(training=True, streaming=call.streaming)
         if not old.reads_tables:
-            return old.encode(call.X, call.weight, training=True)
-        codec, rows = old.extend(
-            call.X, call.weight, allow_missing=False, streaming=call.streaming
-        )
+            return old.encode(call.X, call.weight, use)
+        codec, rows = old.extend(call.X, call.weight, use)
         if codec is not old:
             self.estimator_: Any = holding(
                 self.estimator_, pretrained.with_codec(codec)
@@ -164,8 +163,8 @@ class FineTuned(Transformer):
         if isinstance(self.estimator, FrozenEstimator):
             self._check_same_columns(template)
             self.estimator_ = copy.deepcopy(template)
-            rows: Rows = model_of(template).codec.encode(X, call.weight, training=True)
-            return rows
+            codec: Codec = model_of(template).codec
+            return codec.encode(X, call.weight, Use(training=True))
         if call.streaming and X.shape[0] < _FEWEST_PRETRAINING_ROWS:
             warn(
                 f"partial_fit pretrains on its first chunk alone, which has only "

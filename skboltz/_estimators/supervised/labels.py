@@ -14,6 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from ..._backend import Array
 from ..._checks import check_choice, check_number
+from ..._data.containers.values import is_null
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 Mark: TypeAlias = float | str | None
@@ -30,17 +31,11 @@ def with_none_for_missing(y: Any) -> Array:
     return labels
 
 
-def _is_missing(label: Any) -> bool:
-    """NaN differs from itself, and pandas' NA does not know whether it does."""
-    differs = label != label
-    return label is None or not isinstance(differs, bool | np.bool_) or bool(differs)
-
-
 def is_labelled(y: Array, mark: object) -> Array:
     if mark is None:
         return np.ones(len(y), bool)
     if is_nan(mark):
-        return ~np.asarray(np.vectorize(_is_missing, [bool])(y))
+        return ~np.asarray(np.vectorize(is_null, [bool])(y))
     if isinstance(mark, bool) or not isinstance(mark, Integral | str):
         raise TypeError(
             f"unlabeled must be None, NaN, an integer or a string; got {mark!r}."
@@ -63,11 +58,8 @@ def encode(y: Array, classes: Array) -> Array:
     labels, inverse = np.unique(y, return_inverse=True)
     codes = {label: code for code, label in enumerate(classes.tolist())}
     if unknown := [label for label in labels.tolist() if label not in codes]:
-        raise ValueError(
-            f"y has labels {unknown} that are not in classes {list(codes)}."
-        )
-    encoded: Array = np.array([codes[each] for each in labels.tolist()], int)
-    return np.take(encoded, inverse)
+        raise ValueError(f"y has labels {unknown} that are not in classes {[*codes]}.")
+    return np.array([codes[each] for each in labels.tolist()], int).take(inverse)
 
 
 def class_factors(
@@ -86,12 +78,8 @@ def class_factors(
                 f"class_weight has {unknown[0]!r}, which is not among the classes "
                 f"{classes}."
             )
-        factors = np.array(
-            [
-                check_number(class_weight.get(label, 1), "class_weight")
-                for label in classes
-            ]
-        )
+        given = (class_weight.get(label, 1) for label in classes)
+        factors = np.array([check_number(each, "class_weight") for each in given])
     elif check_choice(class_weight, "class_weight", ["balanced"]) and streaming:
         raise ValueError(
             "partial_fit cannot use class_weight='balanced', since it sees only "
