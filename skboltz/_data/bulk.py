@@ -3,6 +3,8 @@
 A long tail has no such stretch, and so belongs to the bulk. A wild value does not.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._backend import Array
@@ -14,6 +16,8 @@ from .storage import Matrix, storage_of
 FEWEST_VALUES = 20
 # A wild value lies this many spans of all nearer values from them.
 WILD_SPANS = 2
+# If this share of later values is unlike the training rows, they are no outliers.
+_LOST_SHARE = 0.25
 
 
 def bulk(
@@ -24,10 +28,8 @@ def bulk(
     It has all but the ``n_outer`` values at either end, and grows from there until a
     step is ``n_spans`` times its span so far. A side with no such step has no end.
     """
-    counts, places = (
-        np.sum(~np.isnan(ordered), axis=0),
-        np.arange(len(ordered))[:, None],
-    )
+    counts = np.sum(~np.isnan(ordered), axis=0)
+    places = np.arange(len(ordered))[:, None]
     first = np.minimum(n_outer, counts // 2)
     last = np.maximum(counts - 1 - first, first)
     low, high = np.take_along_axis(ordered, np.array([first, last]), axis=0)
@@ -39,18 +41,21 @@ def bulk(
         found: Array = sign * np.min(sign * values, 0, initial=np.inf, where=is_cut)
         return found
 
-    return np.array(
-        [
-            end(-1, ordered[1:], high, places[1:] <= first),
-            end(1, ordered[:-1], low, places[:-1] >= last),
-        ]
-    )
+    lows = end(-1, ordered[1:], high, places[1:] <= first)
+    return np.array([lows, end(1, ordered[:-1], low, places[:-1] >= last)])
 
 
 def few_of(n_values: Array | int) -> Array:
     """Say how many values can be wild. More are a group that is worth learning."""
     few: Array = np.sqrt(n_values).astype(int) // 2 * (n_values >= FEWEST_VALUES)
     return few
+
+
+def is_much(n_lost: Any, n_values: Any, training: bool, usual: float = 0) -> Any:
+    """Say whether a column has far more than its ``usual`` share of odd values."""
+    # A stream may come a few rows at a time, but a few rows to score may be outliers.
+    fewest = np.clip(n_values if training else np.inf, 1, FEWEST_VALUES / 2)
+    return n_lost >= np.maximum(fewest, (_LOST_SHARE + 2 * usual) * n_values)
 
 
 def tame_range(X: Matrix, weight: Weight) -> Array:

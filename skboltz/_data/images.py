@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Array, Windows
 from .._messages import warn
 from .ordering import draw_order
-from .rows import Rows
+from .rows import BLOCK_ENTRIES, Rows
 
 Shape = tuple[int, ...]
 
@@ -16,7 +16,6 @@ _IMAGE_PATCH, _SIGNAL_PATCH, _IMAGE_GRID, _SIGNAL_GRID = 6, 16, 6, 8
 # Colour needs more filters, and so has fewer cells. In small pictures it also has
 # smaller patches: an eighth of a side, and at least this.
 _COLOUR_GRID, _SMALLEST_COLOUR_PATCH = 4, 4
-_ENTRIES_AT_ONCE = 2**20
 # One side of a picture is seldom over twice the other; a signal's steps mostly are.
 _LONGEST_IMAGE = 2
 
@@ -102,16 +101,15 @@ def _fitted(
 def draw_images(images: Rows, count: int, rng: np.random.Generator) -> list[Array]:
     """Pick rows by weight, perhaps more than once, in parts that are cheap to read."""
     picks = draw_order(images, rng, count, shuffle=False)
-    n_parts = -(-len(picks) * images.width // _ENTRIES_AT_ONCE)
+    n_parts = -(-len(picks) * images.width // BLOCK_ENTRIES)
     return np.array_split(picks, min(n_parts, len(picks)))
 
 
 def sample_images(images: Rows, most: int, fewest: int = 1) -> list[Array]:
     """Pick the same few rows in every call, for statistics; fewer if they are large."""
-    affordable = max(2 * _ENTRIES_AT_ONCE // images.width, fewest)
-    return draw_images(
-        images, min(len(images), most, affordable), np.random.default_rng(0)
-    )
+    affordable = max(2 * BLOCK_ENTRIES // images.width, fewest)
+    count = min(len(images), most, affordable)
+    return draw_images(images, count, np.random.default_rng(0))
 
 
 def cut_patches(

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._backend import Array
-from .rows import FEW_ROWS, Rows
+from .rows import FEW_ROWS, Rows, Weight
 from .storage import WINDOW_ENTRIES
 
 _MAX_WINDOW_ROWS = 2**21
@@ -63,13 +63,8 @@ def draw_windows(
         spans = np.array([[0, n_rows]])
     per_window = rows.storage.runs_per_window
     size = max(1, min(WINDOW_ENTRIES // width, _MAX_WINDOW_ROWS) // per_window)
-    runs = np.array(
-        [
-            run
-            for start, stop in spans
-            for run in pairwise([*range(start, stop, size), stop])
-        ]
-    )
+    cuts = ([*range(start, stop, size), stop] for start, stop in spans)
+    runs = np.array([run for each in cuts for run in pairwise(each)])
     runs = rng.permutation(runs) if shuffle else runs
     share = n_draws / rows.total_weight
     n_windows = -(-np.diff(runs).sum() // (size * per_window))
@@ -80,11 +75,7 @@ def draw_windows(
 
 
 def _resampled(
-    n_rows: int,
-    weight: Array | None,
-    share: float,
-    rng: np.random.Generator,
-    shuffle: bool,
+    n_rows: int, weight: Weight, share: float, rng: np.random.Generator, shuffle: bool
 ) -> Array:
     """List each row about ``share`` times its weight."""
     order = np.arange(n_rows, dtype=np.int64)

@@ -42,9 +42,7 @@ class Shards(Storage):
         self.blocks = blocks if self.client is None else self.client.compute(blocks)
         lengths = array.chunks[0]
         if np.isnan(lengths).any():
-            lengths = self._run(
-                [lambda block: block.shape[0]] * len(blocks), self.blocks
-            )
+            lengths = self._run([lambda x: x.shape[0]] * len(blocks), self.blocks)
         self.blocks = [each for each, n in zip(self.blocks, lengths, strict=True) if n]
         self.edges = np.cumsum([0, *filter(None, lengths)])
         self.shape, self.dtype = (int(self.edges[-1]), array.shape[1]), array.dtype
@@ -53,7 +51,9 @@ class Shards(Storage):
         """Fetch a few rows."""
         owners, places, order = self.locate(index)
         tasks = [partial(_take, each) for each in places]
-        return _stack(self._run(tasks, [self.blocks[each] for each in owners]))[order]
+        parts = self._run(tasks, [self.blocks[each] for each in owners])
+        is_sparse = sparse.issparse(parts[0])
+        return (sparse.vstack(parts, "csr") if is_sparse else np.vstack(parts))[order]
 
     @property
     def runs_per_window(self) -> int:
@@ -119,11 +119,6 @@ class Shards(Storage):
         if self.client is None:
             return list(dask.compute(*(dask.delayed(f)(block) for f, block in pairs)))
         return list(self.client.gather([self.submit(f, block) for f, block in pairs]))
-
-
-def _stack(parts: Sequence[Block]) -> Block:
-    is_sparse = sparse.issparse(parts[0])
-    return sparse.vstack(parts, format="csr") if is_sparse else np.concatenate(parts)
 
 
 def as_table(block: Block) -> Block:

@@ -240,10 +240,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
     def _checked(self, X: Native) -> Matrix:
         check_is_fitted(self)
-        checked: Matrix = check_table(
-            self, X, tables_of(self, fitted=True), reset=False
-        )
-        return checked
+        return check_table(self, X)
 
     def _learn(self, call: Call) -> None:
         X, share = call.X, self._share()

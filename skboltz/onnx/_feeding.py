@@ -16,7 +16,6 @@ from .._data.containers.readings import cells_of
 from .._data.containers.series import Series, columns_of
 from .._data.containers.values import is_null
 from .._estimators.common.base import Estimator
-from .._estimators.common.transformer import tables_of
 from .._estimators.common.validation import check_table, spellings_of
 from ._fields import has_digits, needs_text
 from ._inputs import legal_name
@@ -60,7 +59,7 @@ def input_values(model: BaseEstimator, X: Native) -> dict[str, Array]:
         such as 20240131 in training. A missing value is NaN or "".
     """
     reader = _reader(model)
-    check_table(reader, X, tables_of(reader, fitted=True), reset=False)
+    check_table(reader, X)
     pairs = zip(_named_fields(reader), columns_of(X), strict=True)
     return {name: _values(field, series)[:, None] for (name, field), series in pairs}
 

@@ -62,7 +62,7 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
     monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 2**19)
     monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr("skboltz._data.codecs.patches._N_PATCHES", 4000)
-    monkeypatch.setattr("skboltz._data.images._ENTRIES_AT_ONCE", 2**14)
+    monkeypatch.setattr("skboltz._data.images.BLOCK_ENTRIES", 2**14)
     users = "_data.rows _data.ranges _training.loop.passes _training.row_statistics"
     for module in users.split():
         monkeypatch.setattr(f"skboltz.{module}.BLOCK_ENTRIES", 2**14)

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from ..._backend import Array
 from ..._messages import warn
-from ..bulk import FEWEST_VALUES
+from ..bulk import FEWEST_VALUES, is_much
 from ..ranges import column_ranges, sample_of
 from ..rows import Weight
 from ..storage import Matrix
@@ -20,8 +20,6 @@ _TAIL = 0.05
 _SLIVER, _SLIVER_IF_SPARSE = 30, 256
 # In images, at least so many columns use most of the whole range.
 _MIN_WIDE = 8
-# A column is clipped if this share of its values lies beyond the margin.
-_CLIPPED_SHARE = 0.25
 _MAX_LISTED = 5
 
 
@@ -120,6 +118,14 @@ def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
     return True
 
 
+def warn_of_other_units(low: float, high: float, usual: Array) -> None:
+    warn(
+        f"X has values in [{low:g}, {high:g}], but the model was fitted on values in "
+        f"about [{usual.min():.3g}, {usual.max():.3g}]. Unless these rows are "
+        "outliers, scale X as the training data was scaled."
+    )
+
+
 def warn_if_outside(
     X: Matrix, weight: Weight, input_map: Array, bounds: Array, *, training: bool
 ) -> None:
@@ -127,9 +133,7 @@ def warn_if_outside(
     sample = sample_of(X, weight)
     counts = np.sum(~np.isnan(sample), axis=0)
     n_outside = np.sum((sample < bounds[0]) | (sample > bounds[1]), axis=0)
-    # A stream may come a few rows at a time, but a few rows to score may be outliers.
-    fewest = np.clip(counts if training else np.inf, 1, FEWEST_VALUES / 2)
-    lost = n_outside >= np.maximum(fewest, _CLIPPED_SHARE * counts)
+    lost = is_much(n_outside, counts, training)
     # A rare value is lost too, if the map makes it the same as all the others.
     kept = np.clip(sample, *input_map)
     is_flat = np.fmin.reduce(kept) == np.fmax.reduce(kept)

@@ -9,14 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..._backend import Array, Windows
-from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..bulk import tame_range
 from ..images import cut_patches, draw_images, sample_images
 from ..ranges import column_ranges, value_range
 from ..rows import Rows, Weight
 from .base import SCORING, Codec, Use
-from .lost_columns import warn_if_crushed
+from .lost_columns import warn_if_crushed, warn_of_other_units
 from .standard import standardized
 
 # Against an image variance of 1: what is added to a patch's before it is normalised.
@@ -88,11 +87,7 @@ class Patches(Codec):
         usual = mean + (end - mean) * np.array([-2, 2])
         is_faint = low < high and _OTHER_SCALE * max(-low, high) < abs(usual).max()
         if is_faint or spread > _OTHER_SCALE:
-            warn(
-                f"X has values in [{low:g}, {high:g}], but the model was fitted on "
-                f"values in about [{usual[0]:.3g}, {usual[1]:.3g}]. Scale X as the "
-                "training data was scaled."
-            )
+            warn_of_other_units(low, high, usual)
         return images
 
     def patches(self, images: Rows, rng: np.random.Generator) -> Rows:

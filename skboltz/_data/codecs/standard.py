@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..._backend import Array
-from ..._messages import warn
 from ..._model.units import GaussianUnits
 from ..bulk import tame_range
 from ..ranges import sample_of, span_of_constant, value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix
 from .base import SCORING, Codec, Use, unseen_columns
-from .lost_columns import warn_if_crushed, warn_if_outside
+from .lost_columns import warn_if_crushed, warn_if_outside, warn_of_other_units
 
 # Below this share of its mean, a column's spread is rounding error.
 _CONSTANT = 1e-13
@@ -88,12 +87,7 @@ class Standard(Codec):
         mean, reach = self.input_range[0], np.array([-self.spans, self.spans])
         usual = mean + _WIDTH / 2 * reach
         if np.mean(abs(sample) > _FAR) > _FAR_SHARE:
-            warn(
-                f"X has values in [{low:g}, {high:g}], but the model was fitted on "
-                f"values in about [{usual.min():.3g}, {usual.max():.3g}], and many lie "
-                "far outside their column's range. Unless these rows are outliers, "
-                "scale X as the training data was scaled."
-            )
+            warn_of_other_units(low, high, usual)
         elif use.training:  # Nothing is clipped, but so far out hidden units saturate.
             warn_if_outside(X, weight, usual, mean + _FAR * reach, training=True)
         limits = tame_range(X, weight) if use.training else None

@@ -21,8 +21,8 @@ from ..ranges import (
 )
 from ..rows import Rows, Weight
 from ..storage import Matrix
+from . import lost_columns as lost
 from .base import SCORING, Codec, Use, unseen_columns
-from .lost_columns import faint_columns, listed, warn_if_crushed, warn_if_outside
 
 # Training values this close to [0, 1] are rounding errors.
 SLACK = 0.01
@@ -38,9 +38,6 @@ _SMALL, _SMALL_ROWS = 0.1, 20
 _MARGIN = 0.1
 # Columns share a scale if so many of them cover half of it.
 _WIDE_SHARE = 0.25
-
-_EVERYWHERE = "here and in every method (see input_range_)"
-_ADVICE = "Scale X to [0, 1] yourself to choose the map and silence this warning."
 
 
 @dataclass(frozen=True)
@@ -63,18 +60,17 @@ class UnitInterval(Codec):
         ends, outside = cls.identity(X.shape[1]).input_range, low < 0 or high > 1
         if not _is_unit(X, low, high):
             lows, highs = column_ranges(X, weight)
-            chosen |= warn_if_crushed(X, weight, highs - lows)  # One warning is enough.
+            chosen |= lost.warn_if_crushed(X, weight, highs - lows)  # Warn only once.
             lows, highs = np.clip([lows, highs], *tame_range(X, weight))
             low, high = lows.min(), highs.max()
         if not _is_unit(X, low, high):  # Even without wild rows and those of no weight.
             ends, outside = _range_to_map(X, weight, lows, highs, chosen), True
-        elif X.dtype.kind == "f" and len(faint := faint_columns(X, weight)):
+        elif X.dtype.kind == "f" and len(faint := lost.faint_columns(X, weight)):
             ends[:, faint] = np.array(column_ranges(X, weight))[:, faint]
             if not chosen:
-                warn(
-                    f"X has values in [0, 1], but those in {listed(faint)} vary too "
-                    "little for binary units to notice. The range of each such column "
-                    f"is mapped to [0, 1], {_EVERYWHERE}. {_ADVICE}"
+                _warn_of_map(
+                    f"X has values in [0, 1], but those in {lost.listed(faint)} vary "
+                    "too little for binary units to notice. The range of each of them"
                 )
         codec = cls(ends, unseen_columns(X, weight, use.allow_missing))
         rows = _rows(X, codec, weight, outside)
@@ -100,16 +96,12 @@ class UnitInterval(Codec):
         if low >= 0 and high <= 1 and self.is_identity:
             return Rows.of(X, weight)
         if _is_in_other_units(X, weight, ends, low, high):
-            warn(
-                f"X has values in [{low:g}, {high:g}], but the model was fitted on "
-                f"values in [{ends[0].min():g}, {ends[1].max():g}]. Scale X as the "
-                "training data was scaled; values outside that range are clipped."
-            )
+            lost.warn_of_other_units(low, high, ends)
         else:
             share = _FAR if self.is_identity else _MARGIN
             bounds = ends + share * (ends - ends[::-1])
             if low < bounds[0].max() or high > bounds[1].min():
-                warn_if_outside(X, weight, ends, bounds, training=use.training)
+                lost.warn_if_outside(X, weight, ends, bounds, training=use.training)
         return _rows(X, self, weight, low < 0 or high > 1)
 
     def decode_states(self, states: Array, rng: np.random.Generator) -> Array:
@@ -127,15 +119,21 @@ def _range_to_map(
     if shared:
         ends[0], ends[1] = (low, high) if low < high else sorted((0, high))
     if not chosen:
-        advice = _ADVICE
-        if low < 0 and has_fractions(X):
-            advice += " X looks real-valued, which a GaussianRBM would model better."
-        warn(
+        advice = " X looks real-valued, which a GaussianRBM would model better."
+        _warn_of_map(
             f"X has values in [{low:g}, {high:g}], but binary units need [0, 1]. "
-            f"{'That range' if shared else 'The range of each column'} is mapped to "
-            f"[0, 1], {_EVERYWHERE}. {advice}"
+            + ("That range" if shared else "The range of each column"),
+            advice if low < 0 and has_fractions(X) else "",
         )
     return ends
+
+
+def _warn_of_map(what: str, advice: str = "") -> None:
+    warn(
+        f"{what} is mapped to [0, 1], here and in every method (see input_range_). "
+        "Scale X to [0, 1] yourself to choose the map and silence this warning."
+        f"{advice}"
+    )
 
 
 def _is_in_other_units(

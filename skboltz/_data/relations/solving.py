@@ -4,7 +4,7 @@ A model of binned columns can only come near them, so a cell that others determi
 computed from those. No row is thrown away, which would change every other column.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -63,7 +63,8 @@ class Relation:
         if self.kind == "lookup":
             at = np.searchsorted(self.keys, own[:, 1]).clip(max=len(self.keys) - 1)
             return np.where(self.keys[at] == own[:, 1], self.values[at], np.nan)
-        others, keys = np.delete(own, place, axis=1), self.keys_for(place)
+        others = np.delete(own, place, axis=1)
+        keys = np.delete(self.keys, place) / -self.keys[place]
         if self.kind == "product":
             with np.errstate(all="ignore"):
                 found = np.prod(others ** keys[:-1], axis=1) * np.exp(keys[-1])
@@ -72,10 +73,6 @@ class Relation:
         if self.kind == "order":  # Reflected, so that no rows pile up at the bound.
             found = 2 * found - own[:, place]
         return np.where(np.isfinite(found), found, np.nan)
-
-    def keys_for(self, place: int) -> Array:
-        keys: Array = np.delete(self.keys, place) / -self.keys[place]
-        return keys
 
     def breaks(self, own: Array) -> Array:
         error = self.solved(0, own) - own[:, 0]
@@ -108,16 +105,6 @@ def are_broken(relations: Sequence[Relation], cells: Array) -> Array:
     return marks
 
 
-def in_turn(relations: Sequence[Relation]) -> Iterator[tuple[Relation, bool]]:
-    """Yield each relation, with whether it waits for all its cells but one.
-
-    Those go first, in both directions, since what they compute needs no model.
-    """
-    exact = [each for each in relations if each.kind != "order"]
-    yield from ((each, True) for each in exact + exact[-2::-1])
-    yield from ((each, False) for each in relations)
-
-
 def settle(
     relations: Sequence[Relation],
     cells: Array,
@@ -131,7 +118,9 @@ def settle(
     A cell that would leave its range stays as it is, and the next one is computed.
     """
     is_free, is_used = is_free.copy(), np.zeros_like(is_free)
-    for relation, is_exact in in_turn(relations):
+    # A relation with just one free cell needs no model, so those go first, both ways.
+    exact = [(each, True) for each in relations if each.kind != "order"]
+    for relation, is_exact in exact + exact[-2::-1] + [(x, False) for x in relations]:
         columns, own = relation.columns, cells[:, relation.columns]
         is_open: Array = ~np.any(np.isnan(own), axis=1)
         if is_exact:

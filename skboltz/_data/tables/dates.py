@@ -21,7 +21,7 @@ from .numbers import ROWS_BESIDE_SPIKES, Numbers
 # The longest cycle that the dates go round about twice is used.
 _LEAST_DAYS = {"year": 700, "week": 14, "day": 2}
 # 1970 began on a Thursday.
-MONDAY = -3
+_MONDAY = -3
 # Of the 12 months, so many have each day other than as their last; all have a last.
 _MONTHS_WITH_DAY = np.r_[[12] * 27, 11, 11, 7, 12]
 # Dates on so few days of the month, such as the first, do not follow the week.
@@ -179,7 +179,7 @@ class Dates:
         """Find all parts. NaN has none, and a sentinel only its place in time."""
         is_missing, cells = np.isnan(cells), np.nan_to_num(cells)
         days, clock = np.divmod(cells, DAY)
-        weeks, weekdays = np.divmod(days - MONDAY, 7)
+        weeks, weekdays = np.divmod(days - _MONDAY, 7)
         years, months, _ = calendar(cells)
         hours = clock / 3600 if self.has_exact_hours else clock // 3600
         seconds = np.zeros(len(cells)) if self.has_exact_hours else clock % 3600
@@ -192,7 +192,7 @@ class Dates:
     def _start(self, places: Array) -> Array:
         if self.cycle == "year":
             return DAY * first_days(np.nan_to_num(places), 1)
-        return DAY * (7 * places + MONDAY if self.cycle == "week" else places)
+        return DAY * (7 * places + _MONDAY if self.cycle == "week" else places)
 
     def _days(self, found: dict[str, Array]) -> tuple[Array, Array]:
         """List the days of each row's month, with weights of 0 off its weekday."""
@@ -202,7 +202,7 @@ class Dates:
         weights = np.where(is_last, self.day_weights[-1], self.day_weights)
         weights *= days < after[:, None]
         if "weekday" in self.named_parts:
-            weights *= (days - MONDAY) % 7 == found["weekday"][:, None]
+            weights *= (days - _MONDAY) % 7 == found["weekday"][:, None]
         return days, weights
 
     def _timestamps(self, found: dict[str, Array], luck: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._messages import warn
+from ..bulk import is_much
 from ..containers.fields import NOUNS, Field
 from ..containers.readings import brief
 from ..containers.table import Table
@@ -14,8 +15,6 @@ from .categories import Categories
 from .dates import Dates
 from .numbers import Numbers
 
-# A column is reported if this share of it is lost; a few rows to score may be outliers.
-_LOST_SHARE, _FEWEST_LOST = 0.25, 10
 _MOST_LISTED = 10
 
 
@@ -38,9 +37,8 @@ def warn_if_lost(
         cells = cells[~np.isnan(column.parts[0].without_words(cells))]
         # A column of many categories had some in training that it does not list.
         usual = column.unlisted_share if isinstance(column, Categories) else 0
-        fewest = np.clip(len(cells), 1, _FEWEST_LOST) if training else _FEWEST_LOST
         n_lost = column.are_lost(cells).sum()
-        if n_lost < max(fewest, (_LOST_SHARE + 2 * usual) * len(cells)):
+        if not is_much(n_lost, len(cells), training, usual):
             continue
         if isinstance(column, Categories) and training:
             why = (

@@ -17,7 +17,7 @@ _FEWEST_ROWS, _LEAST_SHARE = 5, 0.005
 # A hole or a tail counts as one row, but far less where the column has only spikes.
 ROWS_BESIDE_SPIKES = 1e-4
 # A guess is a spike if the spike is this likely, and otherwise the mean.
-SURE = 0.75
+_SURE = 0.75
 # Ramps are many, so a linear model's penalty should weigh more on each.
 _RAMP_SCALE = 0.35
 # In a stream, bins that so many rows have shaped no longer move.
@@ -26,7 +26,7 @@ _SETTLING_ROWS = 4096
 # For outliers, in standard deviations. No bin counts as narrower than the first, or
 # else a value that many rows repeat would make any row look normal. One deviation
 # from all training values is then worth 6 nats, and ten are worth 14.
-_NARROWEST, TAIL_SCALE, TAIL_POWER = 0.1, 0.3, 4
+_NARROWEST, _TAIL_SCALE, _TAIL_POWER = 0.1, 0.3, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +191,7 @@ class Numbers(Column, Histogram):
         usual, tiny = chances * ~is_far, np.finfo(float).tiny
         means = shifts + usual @ self.centres / usual.sum(axis=1).clip(tiny)
         best = chances.argmax(axis=1)
-        likeliest, least = spikes[best], np.where(is_far[best], 0.5, SURE)
+        likeliest, least = spikes[best], np.where(is_far[best], 0.5, _SURE)
         is_sure = (chances.max(axis=1) > least) & ~np.isnan(likeliest)
         means = np.where(is_sure, likeliest, means)
         return self.inside(means, np.searchsorted(self.borders, means))
@@ -225,7 +225,7 @@ class Numbers(Column, Histogram):
 
 
 def tail_cost(deviations: Array) -> Array:
-    nats: Array = TAIL_POWER * np.log1p(deviations / TAIL_SCALE)
+    nats: Array = _TAIL_POWER * np.log1p(deviations / _TAIL_SCALE)
     return nats
 
 

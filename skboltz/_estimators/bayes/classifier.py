@@ -284,7 +284,7 @@ class GenerativeBayesClassifier(Classifier):
         n_steps: int | None,
     ) -> Array:
         check_is_fitted(self)
-        X = check_table(self, X, tables_of(self, fitted=True), reset=False)
+        X = check_table(self, X)
         mixture = self._mixture(X, None)
         mixture.densities.check(mixture.in_use)
         log_z = mixture.log_partitions(n_steps)

@@ -26,7 +26,7 @@ from .dask_input import freeing_worker_thread
 from .progress import show_training
 from .validation import (
     check_column_types,
-    check_labelled_table,
+    check_labels,
     check_sample_weight,
     check_table,
     check_types_kept,
@@ -207,17 +207,15 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tasks = tasks_of(self, X, y, weight)
         history = self.history_ if resume else []
         journal = Journal(history, [*listeners, *tasks], assemble=self._preview)
-        how: dict[str, Any] = {"reset": not resume, "shards": self._takes_shards}
-        how["types"] = check_column_types(self)
-        before, tables = dict(vars(self)), self.__skboltz_tables__(fitted=resume)
+        before, types = dict(vars(self)), check_column_types(self)
         shape: tuple[int, ...] = ()
         if self._takes_images:
             X, shape = flattened(X, vars(self)["image_shape_"] if resume else None)
         try:
+            shards = self._takes_shards
+            checked = check_table(self, X, reset=not resume, shards=shards, types=types)
             if get_tags(self).target_tags.required:
-                checked, y = check_labelled_table(self, X, y, tables, **how)
-            else:
-                checked = check_table(self, X, tables, **how)
+                y = check_labels(self, y, checked)
             weight = check_sample_weight(weight, checked.shape[0])
             self._learn(
                 Call(checked, y, weight, classes, journal, resume, streaming, shape)

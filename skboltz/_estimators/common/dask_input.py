@@ -3,7 +3,6 @@
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 import joblib
@@ -17,17 +16,14 @@ def freeing_worker_thread(fit: Method) -> Method:
     """Let a fit that is itself a task leave its thread to the tasks it waits for."""
 
     @functools.wraps(fit)
-    def wrapper(
-        self: object, X: object, *arguments: object, **options: object
-    ) -> object:
-        with ExitStack() as stack:
-            if is_dask(X) and _is_in_a_task():
-                from distributed import worker_client
+    def wrapper(self: object, X: object, *others: object, **options: object) -> object:
+        if not (is_dask(X) and _is_in_a_task()):
+            return fit(self, X, *others, **options)
+        from distributed import worker_client
 
-                stack.enter_context(worker_client())
-                # joblib's Dask backend would give up the same thread again, and raise.
-                stack.enter_context(joblib.parallel_config("threading"))
-            return fit(self, X, *arguments, **options)
+        # joblib's Dask backend would give up the same thread again, and raise.
+        with worker_client(), joblib.parallel_config("threading"):
+            return fit(self, X, *others, **options)
 
     return cast(Method, wrapper)
 

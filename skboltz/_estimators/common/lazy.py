@@ -44,9 +44,7 @@ def lazy_on_dask(method: Method) -> Method:
         name = f"{method.__name__}-{uuid.uuid4().hex}"
         # A copy, so that a later fit does not change the result.
         model = dask.delayed(copy.copy(self), name=f"model-{name}", traverse=False)
-        if is_dask_frame(X) and isinstance(
-            self, OneToOneFeatureMixin
-        ):  # A filled table.
+        if is_dask_frame(X) and isinstance(self, OneToOneFeatureMixin):  # An imputer.
             empty = empty.astype(X.dtypes.filter(empty.columns).to_dict())
         else:
             empty = np.asarray(empty)  # `set_output` may have made a DataFrame of it.

@@ -251,5 +251,4 @@ def read(estimator: HasModel[Plain], X: MatrixLike) -> tuple[Plain, Rows]:
     """Get the plain model, and check and code rows for it."""
     model = model_of(estimator)
     X = as_fitted(estimator, X)
-    checked = check_table(estimator, X, tables_for(model.codec), reset=False)
-    return model, model.codec.encode(checked)
+    return model, model.codec.encode(check_table(estimator, X))

@@ -12,11 +12,9 @@ from sklearn.utils import check_array, check_X_y
 from sklearn.utils.validation import validate_data
 
 from ..._backend import Array
-from ..._data.codecs import Mixed
 from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes, by_position, type_and_spelling
 from ..._data.containers.entry import (
-    AS_NUMBERS,
     KEPT_DTYPES,
     Tables,
     as_matrix,
@@ -39,11 +37,10 @@ _LIGHTEST, _HEAVIEST = 1e-280, 1e280
 
 
 def check_table(
-    estimator: BaseEstimator,
+    estimator: Any,
     X: MatrixLike,
-    tables: Tables,
     *,
-    reset: bool,
+    reset: bool = False,
     shards: bool = False,
     types: ColumnTypes = None,
 ) -> Matrix:
@@ -57,6 +54,7 @@ def check_table(
     if (header := header_of(X)) is not None:
         validate_data(estimator, header, reset=reset, skip_check_array=True)
     name = type(estimator).__name__
+    tables = estimator.__skboltz_tables__(fitted=not reset)
     checked = table = opened(X, tables, name, types, shards)
     if reset:
         vars(estimator).pop("_spellings", None)
@@ -66,12 +64,9 @@ def check_table(
             vars(estimator)["_spellings"] = spellings
         checked = as_matrix(table, spellings_of(estimator), name)
         # If plain numbers get mixed units, those give back the table that they came in.
-        is_open = is_new and tables != "none" and (is_frame(X) or spellings)
-        if (
-            is_open
-            and choose_visible(checked, None, allow_missing=tables == "words") is Mixed
-        ):
-            checked = table
+        if is_new and tables != "none" and (is_frame(X) or spellings):
+            kind = choose_visible(checked, None, allow_missing=tables == "words")
+            checked = table if kind.reads_tables else checked
     if header is None:
         stand_in = np.broadcast_to(0.0, checked.shape)
         validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
@@ -88,10 +83,8 @@ def _number_spellings(
     except ValueError as error:
         if hasattr(estimator, "column_types"):
             raise
-        name = type(estimator).__name__
-        raise ValueError(
-            f"{error} MixedRBM has that option, and {name} does not."
-        ) from None
+        lack = f"MixedRBM has that option, and {type(estimator).__name__} does not."
+        raise ValueError(f"{error} {lack}") from None
 
 
 def spellings_of(estimator: BaseEstimator) -> dict[int, str]:
@@ -101,9 +94,7 @@ def spellings_of(estimator: BaseEstimator) -> dict[int, str]:
 
 def check_column_types(estimator: object) -> ColumnTypes:
     """Get an estimator's ``column_types``, after those of the one that it holds."""
-    if not isinstance(estimator, BaseEstimator) or isinstance(
-        estimator, FrozenEstimator
-    ):
+    if estimator is None or isinstance(estimator, FrozenEstimator):
         return None
     types = getattr(estimator, "column_types", None)
     if not isinstance(types, Mapping | None):
@@ -132,34 +123,22 @@ def check_types_kept(estimator: BaseEstimator, X: Matrix) -> None:
             )
 
 
-def check_labelled_table(
-    estimator: BaseEstimator,
-    X: MatrixLike,
-    y: Any,
-    tables: Tables,
-    *,
-    reset: bool,
-    shards: bool = False,
-    types: ColumnTypes = None,
-) -> tuple[Matrix, Array]:
-    y = y.compute() if is_dask(y) else y
+def check_labels(estimator: BaseEstimator, y: Any, X: Matrix) -> Array:
+    y, is_target = y.compute() if is_dask(y) else y, is_regressor(estimator)
     if sparse.issparse(y):
         raise TypeError("y is sparse, but must be dense. Pass y.toarray().")
     check_unmasked(y, "y")
-    if not is_regressor(estimator):
-        _check_one_label_column(y)
-    if y is None:
-        validate_data(estimator, X, y, reset=reset)  # For its message.
-    checked = check_table(estimator, X, tables, reset=reset, shards=shards, types=types)
-    # The labels are checked beside a stand-in that takes no memory.
-    stand_in = np.broadcast_to(0.0, checked.shape)
-    return checked, check_X_y(
-        stand_in,
-        y,
-        multi_output=is_regressor(estimator),
-        estimator=estimator,
-        **AS_NUMBERS,
-    )[1]
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if not is_target and len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {shape[1]} columns. For several labels "
+            "to a row, wrap the classifier in sklearn.multioutput."
+            "MultiOutputClassifier. For one-hot labels, pass y.argmax(axis=1)."
+        )
+    # They are checked beside a stand-in for X that takes no memory.
+    stand_in = np.broadcast_to(0.0, (X.shape[0], 1))
+    y = check_X_y(stand_in, y, multi_output=is_target, estimator=estimator)[1]
+    return cast(Array, y)
 
 
 def _is_as_fitted(estimator: BaseEstimator, X: object) -> bool:
@@ -171,16 +150,6 @@ def _is_as_fitted(estimator: BaseEstimator, X: object) -> bool:
         and len(X) > 0
         and not hasattr(estimator, "feature_names_in_")
     )
-
-
-def _check_one_label_column(y: Any) -> None:
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
-    if len(shape) == 2 and shape[1] > 1:
-        raise ValueError(
-            f"y should be a 1d array, but has {shape[1]} columns. For several labels "
-            "to a row, wrap the classifier in sklearn.multioutput."
-            "MultiOutputClassifier. For one-hot labels, pass y.argmax(axis=1)."
-        )
 
 
 def check_hidden_table(X: MatrixLike, n_features: int) -> Block:

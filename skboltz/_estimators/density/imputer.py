@@ -151,7 +151,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             array of numbers comes back as floats.
         """
         check_is_fitted(self)
-        checked = check_table(self, X, tables_of(self, fitted=True), reset=False)
+        checked = check_table(self, X)
         rng = self._sampling_stream(None) if self._draws() else None
         empty = self.n_observed_ == 0
         if self._ratings:

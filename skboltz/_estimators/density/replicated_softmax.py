@@ -270,7 +270,7 @@ n_features_in_, feature_names_in_, stages_, visible_
         super()._learn(call)
 
     def _counts(self, X: MatrixLike) -> Matrix:
-        return check_counts(check_table(self, X, "none", reset=False))
+        return check_counts(check_table(self, X))
 
     def _sequence_scores(
         self, X: MatrixLike, log_partition: ArrayLike | None

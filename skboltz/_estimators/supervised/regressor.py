@@ -18,7 +18,7 @@ from ..._data.targets import Targets
 from ..._data.trend import MOST_COLUMNS, Trend
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
-from ..common.transformer import model_of, tables_for
+from ..common.transformer import model_of
 from ..common.validation import check_table
 from .fine_tuned import FineTuned
 
@@ -127,9 +127,9 @@ n_features_in_, feature_names_in_, stages_, visible_, column_types_
         """
         model, inside, rest = model_of(self), None, np.zeros(1)
         codec = model.codec
-        cells = codec.cells_of(check_table(self, X, tables_for(codec), reset=False))
+        cells = codec.cells_of(check_table(self, X))
         if trend := trend_of(self):
-            inside, rest = trend.split(Rows(cells, self.n_features_in_))
+            inside, rest = trend.split(Rows.of(cells))
         outputs = model.outputs(codec.encode_cells(cells if inside is None else inside))
         y: Array = (
             Standard(self.target_range_).decode(outputs.astype(np.float64)) + rest
