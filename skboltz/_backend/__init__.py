@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
-from .arrays import Anchor, Array, Backend, Layout, Operand, Out, StepRule
-from .float64 import Float64Backend
+from .arrays import Anchor, Array, Backend, Factor, Layout, Operand, Out, StepRule
 from .groups import Groups
 from .windows import Windows
 
@@ -26,9 +26,24 @@ __all__ = [
 
 def compiled_backend(n_threads: int | None = None) -> Backend:
     """Get the float32 kernels; numba is imported only now."""
+    import numba
+
+    if numba.config.DISABLE_JIT:
+        return Backend(np.float32)
     from .compiled.backend import CompiledBackend
 
     return CompiledBackend(n_threads)
+
+
+class Float64Backend(Backend):
+    """Plain code, but for the sparse product that `transform` waits for."""
+
+    def matmul(self, out: Array, a: Array, b: Factor, add: Array | None = None) -> None:
+        if sparse.issparse(a) and out.size:
+            start = None if add is None else np.require(add, float, ["C", "A"])
+            compiled_backend().matmul(out, a, np.require(b, float, ["C", "A"]), start)
+        else:
+            super().matmul(out, a, b, add)
 
 
 def backend_for(dtype: DTypeLike = np.float32, device: str = "cpu") -> Backend:

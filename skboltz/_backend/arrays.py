@@ -70,7 +70,10 @@ class Layout(NamedTuple):
     up: Factor
     down: Factor
     refresh: Callable[[], None] = lambda: None
-    is_quantized: bool = False
+
+    @property
+    def is_quantized(self) -> bool:
+        return isinstance(self.up, QuantizedMatrix)
 
 
 class Backend:
@@ -260,26 +263,10 @@ class Backend:
 
         ``gain`` is one value, or a column with one for each row.
         """
-        probability = self._sigmoid(gain * field)
+        is_scaled = not isinstance(gain, float) or gain != 1
+        probability = self._sigmoid(gain * field if is_scaled else field, mean)
         if sample is not None:
             self.draw(sample, probability)
-        if mean is not None:
-            mean[...] = probability
-
-    def activate_one_of(
-        self, field: Array, *, mean: Out = None, sample: Out = None
-    ) -> None:
-        """Write each row's softmax to ``mean``, and a one-hot draw to ``sample``."""
-        xp = self.xp
-        chances = xp.exp(field - xp.amax(field, axis=1, keepdims=True))
-        chances /= chances.sum(axis=1, keepdims=True)
-        if sample is not None:
-            # The last unit takes whatever rounding has left over.
-            noise = self._noise((len(field), 1))
-            passed = (chances[:, :-1].cumsum(1) <= noise).sum(axis=1, keepdims=True)
-            sample[...] = xp.ones_like(chances[:1]).cumsum(1) - 1 == passed
-        if mean is not None:
-            mean[...] = chances
 
     def activate_groups(
         self,
@@ -318,16 +305,16 @@ class Backend:
             below = totals[:, owners, lasts] - totals[:, owners, places]
             mean[...] = below + chances[:, owners, places]
 
-    def activate_counts(
+    def activate_softmax(
         self,
         field: Array,
-        length: int,
+        n_draws: int = 1,
         *,
         mean: Out = None,
         sample: Out = None,
         log_total: Out = None,
     ) -> None:
-        """Write the mean counts, and a draw, of ``length`` words from each softmax.
+        """Write the mean counts, and a sample, of ``n_draws`` from each row's softmax.
 
         ``log_total`` is a column, for the logarithm of the sum of ``exp(field)``.
         """
@@ -337,11 +324,11 @@ class Backend:
         if log_total is not None:
             log_total[...] = highest + xp.log(totals[:, -1:])
         if mean is not None:
-            mean[...] = length * odds / totals[:, -1:]
+            mean[...] = n_draws * odds / totals[:, -1:]
         if sample is not None:
-            goals = self._noise((len(field), length)) * totals[:, -1:]
+            goals = self._noise((len(field), n_draws)) * totals[:, -1:]
             below = self._count_below(goals, totals[:, :-1])
-            sample[:, -1:] = 0 * highest + length
+            sample[:, -1:] = 0 * highest + n_draws
             sample[:, :-1] = below
             sample[:, 1:] -= below
 
@@ -372,13 +359,8 @@ class Backend:
             out[first : first + count] = xp.sqrt(cells.reshape(len(field), -1))
 
     def draw(self, out: Array, probability: Array) -> None:
-        """Set each entry to 1 with the given probability, else to 0."""
+        """Set each entry to 1 with its probability, which may broadcast, else to 0."""
         out[...] = self._noise(out.shape) < probability
-
-    def draw_groups(self, out: Array, probability: Array, groups: Groups) -> None:
-        """Set each group's units all to 1 with its row's probability, else to 0."""
-        is_on = self._noise((len(out), len(groups))) < probability
-        out[...] = is_on[:, self._indices(groups.owners)]
 
     def activate_gaussian(
         self,
@@ -484,11 +466,9 @@ class Backend:
 
         Without those two, all three arrays may be stacks, as in `matmul_each`.
         """
-        if (count := len(weights) // below.shape[1]) == 1:
-            step = below.T @ above
-        else:
-            step = _members(below, count).swapaxes(1, 2) @ _members(above, count)
-            step = step.reshape(weights.shape)
+        count = len(weights) // below.shape[1]
+        step = _members(below, count).swapaxes(1, 2) @ _members(above, count)
+        step = step.reshape(weights.shape)
         if rule.l1_decay or rule.l2_decay:
             step -= rule.l2_decay * weights + rule.l1_decay * self.xp.sign(weights)
         if rule.power is not None:
@@ -531,8 +511,8 @@ class Backend:
     def _indices(self, values: Array) -> Array:
         return values
 
-    def _sigmoid(self, x: Array) -> Array:
-        return sigmoid(x)
+    def _sigmoid(self, x: Array, out: Out = None) -> Array:
+        return sigmoid(x, out)
 
     def _softplus(self, x: Array) -> Array:
         return softplus(x)

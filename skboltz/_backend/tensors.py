@@ -2,18 +2,20 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from .arrays import Array, Backend
-from .replay import Replay, Work, is_constant
 
 _SHARE_FOR_ROWS, _HOST_BYTES = 0.5, 2**28
+# Launching a kernel takes longer than most of them run, which a graph saves. But to
+# record one waits for the device, so a step must first have shown that it recurs.
+_STEPS_BEFORE_GRAPH = 64
 # PyTorch allows no other CUDA work in the process during a capture. So a thread records
 # graphs only while it is CUDA's one user, and a newcomer waits for a capture's end.
 _CUDA_THREADS: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
@@ -36,9 +38,9 @@ class TorchBackend(Backend):
             self.device_memory = max(1, int(_SHARE_FOR_ROWS * free))
         self._float = getattr(torch, self.dtype.name)
         self._generator = torch.Generator(self._device)
-        # The arrays that a running step has made, or is handed again.
+        # The arrays that a running step has made, and how many it has asked for.
         self._made: list[Tensor] | None = None
-        self._reused: Iterator[Tensor] | None = None
+        self._n_asked = 0
 
     def seed(self, rng: np.random.Generator) -> None:
         self._generator = torch.Generator(self._device)
@@ -73,22 +75,17 @@ class TorchBackend(Backend):
     def scanner(
         self, step: Callable[..., None], by_units: bool = False
     ) -> Callable[..., None]:
-        replays: dict[Hashable, Replay] = {}
+        repeats: dict[Hashable, Callable[..., None]] = {}
 
         def scan(*given: Array | Tensor) -> None:
             streams = [self.load(stream) for stream in given]
-            if not len(streams[0]):
-                return
-            layout = tuple(
-                (each.shape[1:], each.dtype, is_constant(each) and each.data_ptr())
-                for each in streams
-            )
-            if layout not in replays:
-                with _OperationCount() as count:
-                    repeat = self._first_step(step, [stream[0] for stream in streams])
-                replays[layout] = Replay(repeat, count.total, streams, self._capture)
-                streams = [stream[1:] for stream in streams]
-            replays[layout].play(streams)
+            # The training rows are one array repeated, which a graph reads in place.
+            fixed = [each.stride(0) == 0 and each.data_ptr() for each in streams]
+            layout = (*fixed, *((each.shape[1:], each.dtype) for each in streams))
+            if layout not in repeats:
+                repeats[layout] = self._repeater(self._reusing(step), fixed)
+            for slices in zip(*streams, strict=True):
+                repeats[layout](*slices)
 
         return scan
 
@@ -106,8 +103,8 @@ class TorchBackend(Backend):
     def _indices(self, values: Array) -> Tensor:
         return self._allocate(lambda: self.load(values))
 
-    def _sigmoid(self, x: Tensor) -> Tensor:
-        return torch.sigmoid(x)
+    def _sigmoid(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        return torch.sigmoid(x, out=out)
 
     def _softplus(self, x: Tensor) -> Tensor:
         return torch.nn.functional.softplus(x, threshold=40)
@@ -124,33 +121,51 @@ class TorchBackend(Backend):
         )
 
     def _allocate(self, make: Callable[[], Tensor]) -> Tensor:
-        if self._reused is not None:
-            return next(self._reused)
-        array = make()
-        if self._made is not None:
-            self._made.append(array)
-        return array
+        if self._made is None:
+            return make()
+        if self._n_asked == len(self._made):
+            self._made.append(make())
+        self._n_asked += 1
+        return self._made[self._n_asked - 1]
 
-    def _first_step(
-        self, step: Callable[..., None], slices: Sequence[Tensor]
-    ) -> Callable[..., None]:
-        """Run a step, and return one that reuses its arrays and so uploads nothing."""
-        self._made = made = list[Tensor]()
-        try:
-            step(*slices)
-        finally:
-            self._made = None
+    def _reusing(self, step: Callable[..., None]) -> Callable[..., None]:
+        """Hand a step the arrays of its first call again, so it uploads nothing."""
+        made: list[Tensor] = []
 
-        def repeat(*slices: Tensor) -> None:
-            self._reused = iter(made)
+        def run(*slices: Tensor) -> None:
+            self._made, self._n_asked = made, 0
             try:
                 step(*slices)
             finally:
-                self._reused = None
+                self._made = None
+
+        return run
+
+    def _repeater(
+        self, step: Callable[..., None], fixed: Sequence[int]
+    ) -> Callable[..., None]:
+        """Turn to a graph in time. Slices that are not fixed pass through buffers."""
+        n_steps, graph, buffers = 0, None, list[Tensor]()
+
+        def repeat(*slices: Tensor) -> None:
+            nonlocal n_steps, graph
+            if (n_steps := n_steps + 1) <= _STEPS_BEFORE_GRAPH:
+                step(*slices)
+                return
+            if graph is None:
+                given = zip(slices, fixed, strict=True)
+                buffers[:] = [each if stays else each.clone() for each, stays in given]
+                graph = self._capture(partial(step, *buffers))
+            passing = [index for index, stays in enumerate(fixed) if not stays]
+            for index in passing:
+                buffers[index].copy_(slices[index])
+            graph()
+            for index in passing:  # A step may write to its slices.
+                slices[index].copy_(buffers[index])
 
         return repeat
 
-    def _capture(self, work: Work) -> Work:
+    def _capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """Record work as a graph without doing it; return the function that does."""
         if self._device.type != "cuda":
             return work
@@ -165,25 +180,8 @@ class TorchBackend(Backend):
                 graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
             ):
                 work()
-        replay: Work = graph.replay
+        replay: Callable[[], None] = graph.replay
         return replay
-
-
-class _OperationCount(TorchFunctionMode):  # type: ignore[misc]
-    """Counts this thread's calls that give a tensor, as a measure of a step's size."""
-
-    total = 0
-
-    def __torch_function__(
-        self,
-        function: Callable[..., object],
-        types: Sequence[type],
-        args: Sequence[object] = (),
-        kwargs: dict[str, object] | None = None,
-    ) -> object:
-        result = function(*args, **(kwargs or {}))
-        self.total += isinstance(result, Tensor)
-        return result
 
 
 def _free_cuda_memory(device: torch.device) -> int:

@@ -91,11 +91,11 @@ def anneal_lengths(
             scaled = ops.copy(count * bias)
             for _ in range(repeats):
                 rbm.field(ops, words, 0, [words, hidden])
-                ops.activate_counts(words, count, sample=words)
+                ops.activate_softmax(words, count, sample=words)
                 ops.matmul(hidden, words, rbm.weights[0], scaled)
                 ops.activate(hidden, sample=hidden)
             rbm.field(ops, words, 0, [words, hidden])
-            ops.activate_counts(words, count, log_total=total)
+            ops.activate_softmax(words, count, log_total=total)
             slopes[place] = ops.fetch(total)[:, 0] + np.sum(ops.fetch(hidden) * bias, 1)
             if report is not None:
                 report(name, (place + 1) * repeats, len(path) * repeats)

@@ -92,7 +92,7 @@ class Origins:
         ops.multiply_add(odds, self._scores, heat, self._log_shares)
         ops.multiply_add(shares, odds, -1.0, self._log_chances_at_zero)
         ops.multiply_add(odds, shares, is_zero, odds)
-        ops.activate_one_of(odds, sample=self._chosen)
+        ops.activate_softmax(odds, sample=self._chosen)
         ops.multiply_add(shares, self._chosen, heat)
         return shares
 

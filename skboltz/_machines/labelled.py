@@ -44,7 +44,7 @@ class Labelled(Undirected):
         def infer(visible: Array) -> list[Array]:
             found = LabelPosterior(ops, network, network.field_above(ops, visible))
             means = ops.zeros(len(visible), network.sizes[1])
-            ops.activate_one_of(found.scores, mean=found.scores)
+            ops.activate_softmax(found.scores, mean=found.scores)
             found.mix_means(means, found.scores)
             return [means]
 

@@ -53,14 +53,10 @@ def cuda(monkeypatch):
     return card
 
 
-def run_scans(*lengths, n_operations=1):
+def run_scans(*lengths):
     """Scan on the mock card; return how often Python went through the step."""
     steps = []
-
-    def step(values):
-        steps.append([values + 1 for _ in range(n_operations)])
-
-    scan = backend_for(np.float32, "cuda").scanner(step)
+    scan = backend_for(np.float32, "cuda").scanner(steps.append)
     for length in lengths:
         scan(torch.zeros(length, 1))
     return len(steps)
@@ -103,7 +99,7 @@ def test_no_graph_is_recorded_while_another_thread_uses_the_card(cuda):
     finally:
         may_end.set()
         other.join()
-    assert (run_scans(201), len(cuda.graphs)) == (1 + 8, 1)
+    assert (run_scans(201), len(cuda.graphs)) == (64 + 1, 1)
 
 
 def test_a_new_thread_leaves_the_card_alone_until_a_capture_ends(cuda, monkeypatch):
@@ -126,34 +122,18 @@ def test_a_new_thread_leaves_the_card_alone_until_a_capture_ends(cuda, monkeypat
 
 @pytest.mark.parametrize(
     ("lengths", "n_replays"),
-    [
-        ([3], []),
-        ([20], []),
-        ([300], [37]),  # The three steps left over get no graph.
-        ([1] * 20, []),
-        ([1] * 100, [39]),
-        ([17] + [16] * 99, [144]),
-    ],
+    [([3], []), ([1] * 64, []), ([300], [236]), ([16] * 100, [1536])],
 )
-def test_a_graph_is_recorded_only_for_many_replays(cuda, lengths, n_replays):
+def test_a_graph_is_recorded_only_for_a_step_that_recurs(cuda, lengths, n_replays):
     run_scans(*lengths)
     assert [graph.n_replays for graph in cuda.graphs] == n_replays
 
 
-def test_a_long_step_has_a_graph_to_itself(cuda):
-    assert run_scans(201, n_operations=1500) == 1 + 1
-    assert [graph.n_replays for graph in cuda.graphs] == [200]
-
-
 @pytest.mark.parametrize("model", [BernoulliRBM(4), BoltzmannMachine(3)])
-def test_graphs_of_any_length_give_the_same_model(model, small, device, monkeypatch):
-    def fitted(**constants):
-        for name, value in constants.items():
-            monkeypatch.setattr(f"skboltz._backend.replay.{name}", value)
+def test_a_graph_gives_the_same_model(model, small, device, monkeypatch):
+    def fitted(n_steps):
+        monkeypatch.setattr("skboltz._backend.tensors._STEPS_BEFORE_GRAPH", n_steps)
         return model.fit(small[0][:50, 18:21]).transform(small[0][:, 18:21])
 
     model.set_params(n_iter=2, batch_size=4, device=device, random_state=0)
-    expected = fitted(_MIN_REPLAYS=np.inf)
-    for n_operations in 1, 10**6:
-        found = fitted(_MIN_REPLAYS=1, _MAX_OPERATIONS_PER_GRAPH=n_operations)
-        assert_array_equal(found, expected)
+    assert_array_equal(fitted(1), fitted(np.inf))

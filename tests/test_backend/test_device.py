@@ -123,7 +123,7 @@ def test_a_step_neither_waits_for_the_device_nor_uploads(
         return replay
 
     monkeypatch.setattr(TorchBackend, "_capture", watched)
-    monkeypatch.setattr("skboltz._backend.replay._MIN_REPLAYS", 1)
+    monkeypatch.setattr("skboltz._backend.tensors._STEPS_BEFORE_GRAPH", 1)
     algorithm = "pt" if can_temper(model) else "cd"
     set_training(model, algorithm=algorithm, optimizer="adam").set_params(device=device)
     feed(model, small[0][:30, 18:22], np.zeros(30, int))

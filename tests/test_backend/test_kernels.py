@@ -73,7 +73,7 @@ def test_a_csr_matrix_keeps_the_digits_of_float64(rows, columns, density):
     ops, rng = backend_for(np.float64), np.random.default_rng(0)
     a = noise(ops, rng, rows, 23, density=density)
     b, out = noise(ops, rng, 23, columns), noise(ops, rng, rows, columns)
-    for right in b, np.asfortranarray(b):
+    for right in b, b.T.copy().T:
         for add in out, noise(ops, rng, 1, columns), None:
             expected = a @ b + (0 if add is None else add)
             ops.matmul(out, sparse.csr_array(a), right, add)
@@ -109,7 +109,7 @@ def test_matmul_stays_inside_its_operands(rows, columns):
 def test_one_of_many(rows, columns):
     def compute(ops, rng):
         field, drawn = 3 * noise(ops, rng, rows, columns), ops.zeros(rows, columns)
-        ops.activate_one_of(field, mean=field, sample=drawn)
+        ops.activate_softmax(field, mean=field, sample=drawn)
         assert_array_equal(drawn.sum(axis=1), 1)
         return field, drawn
 
@@ -166,6 +166,8 @@ def test_activations(rows, columns, scale):
             mean, sample, drawn = (ops.zeros(rows, columns) for _ in range(3))
             total = ops.zeros(rows, 1)
             ops.activate(field, gain, mean=mean, sample=sample)
+            ops.draw(drawn, mean[:, :1])
+            yield drawn.copy()
             ops.draw(drawn, mean[:1])
             ops.sum_softplus(total, field)
             ops.add_row_products(total, mean, sample)
@@ -323,21 +325,17 @@ def test_activate_groups(rows, repeats):
             field[0, 5] = 500
             ops.activate_groups(field, groups, alike, mean=mean, sample=field)
             yield from (mean, field)
-            ops.draw_groups(
-                field := ops.copy(field), ops.copy(rng.random((rows, 1))), groups
-            )
-            yield field
 
     assert_backends_agree(compute, 1e-4)
 
 
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
 @pytest.mark.parametrize("length", [0, 1, 9])
-def test_activate_counts(rows, columns, length):
+def test_activate_softmax(rows, columns, length):
     def compute(ops, rng):
         field, mean = (noise(ops, rng, rows, columns) for _ in range(2))
         field[0, -1], total = 500, ops.zeros(rows, 1)
-        ops.activate_counts(field, length, mean=mean, sample=field, log_total=total)
+        ops.activate_softmax(field, length, mean=mean, sample=field, log_total=total)
         assert_array_equal(field.sum(axis=1), length)
         return mean, field, total
 

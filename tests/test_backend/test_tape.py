@@ -20,8 +20,6 @@ from sklearn.base import clone
 
 from skboltz import BernoulliRBM, DBMTransformer, RBMClassifier
 from skboltz._backend import Backend, backend_for, compiled_backend
-from skboltz._backend.compiled import tape
-from skboltz._backend.compiled.kernels import elementwise
 from skboltz._model.units import GaussianUnits
 from skboltz._training.learners import contrastive, masked
 from skboltz._training.learners.base import Learner
@@ -106,7 +104,7 @@ def test_compiled_training_follows_the_plain_array_code(trained_on, model, optio
 def test_training_on_a_device_follows_the_plain_array_code(
     trained_on, model, device, monkeypatch
 ):
-    monkeypatch.setattr("skboltz._backend.replay._MIN_REPLAYS", 1)
+    monkeypatch.setattr("skboltz._backend.tensors._STEPS_BEFORE_GRAPH", 1)
 
     def on_device():
         ops = backend_for(np.float32, device)
@@ -140,13 +138,6 @@ def test_it_would_catch_numpy_in_a_step(trained_on, monkeypatch):
     runs = [trained_on(rbm, each) for each in (compiled_backend, plain)]
     with pytest.raises(AssertionError):
         assert_same_training(*runs)
-
-
-def test_a_call_with_more_operands_than_a_frame_holds_is_refused():
-    operands, kernel = [np.zeros((1, 1), np.float32)], elementwise.find_missing_kernel
-    tape.Tape().record(kernel, operands * tape.MAX_OPERANDS, n_tasks=1, work=1)
-    with pytest.raises(ValueError, match=r"frame holds 13 operands.* has 14"):
-        tape.Tape().record(kernel, operands * 14, n_tasks=1, work=1)
 
 
 @pytest.mark.parametrize("model", [BernoulliRBM(128), DBMTransformer((256, 128))])

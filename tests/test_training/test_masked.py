@@ -47,14 +47,14 @@ def test_the_step_follows_finite_differences(sizes, stack_size, monkeypatch):
     monkeypatch.setattr(backpropagation, "_GATE_SPEED", 1)
     monkeypatch.setattr(backpropagation, "_GATE_PENALTY", 0)
     networks, ops, masks = networks_of(*sizes), Backend(), []
-    draw_groups = ops.draw_groups
-    ops.draw_groups = lambda out, *x: (draw_groups(out, *x), masks.append(out > 0))
+    draw = ops.draw
+    ops.draw = lambda out, *x: (draw(out, *x), masks.append(out > 0))
     update = MaskedUpdate(ops, Progress(networks, 0), Options(1.0, 18), 0.5)
     update.get_ready(18)
     states = Chain(ops, networks, UNITS).states_of(ROWS)
     states[::4, 0] = OPEN
     update(as_examples(networks, states), np.arange(18), np.ones((1, 1)))
-    is_seen = masks[0][:, networks.edges[:-1]]
+    (is_seen,) = masks
     assert is_seen[:9].all()
     assert 0 < is_seen[9:].mean() < 1
 

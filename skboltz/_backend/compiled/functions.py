@@ -1,87 +1,108 @@
-"""Exponentials and random numbers that vectorise, written as in `machine`."""
+"""Exponentials and random numbers, of lines and in loops that vectorise."""
 
 import math
 
 import numpy as np
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
-from numba import types
+from numba.types import int64
 
 from ..random import HASH_FACTORS, uniform
-from .jit import Emitter, call_intrinsic, primitive
-from .vectors import FLOATS, LANES, WORDS, Vector, emit_splat, vector
+from .jit import call_intrinsic, helper, inlined, primitive
+from .vectors import (
+    INT32,
+    LANES,
+    WORDS,
+    Vector,
+    larger,
+    line,
+    nonzero_bits,
+    repeat,
+    smaller,
+)
+
+# Odds stop at exp(-40), where their products are still far from denormal.
+_MAX_FIELD = 40
+
+helper(uniform)
 
 
-def _exp_emitter(dtype: type[np.floating], degree: int) -> Emitter:
-    """Emit exp as a polynomial: unlike a library call, a loop over it vectorises."""
-    limits = np.finfo(dtype)
-    rounder = 1.5 * 2.0**limits.nmant  # Adding this leaves an integer in the low bits.
+@primitive(lambda kind: kind(kind))
+def exp(builder: IRBuilder, x: Value) -> Value:
+    """Exponentiate a float32 or a line of magnitude under 87, or a float64 under 708.
+
+    It is a polynomial: unlike a library call, a loop over it vectorises.
+    """
+    real, is_double = x.type, x.type == ir.DoubleType()
+    limits, degree = (np.finfo(float), 11) if is_double else (np.finfo(np.float32), 6)
+    integer, word, suffix = ir.IntType(limits.bits), INT32, f"f{limits.bits}"
+    if real == line.llvm:
+        integer, word, suffix = WORDS, WORDS, f"v{LANES}{suffix}"
+    rounder = real(
+        1.5 * 2.0**limits.nmant
+    )  # Adding this leaves an integer in the bits.
     log2_head = 0.693145751953125  # Short, so that its multiples are exact.
 
-    def emit(builder: IRBuilder, x: Value) -> Value:
-        real, suffix = x.type, f"f{limits.bits}"
-        integer, word = ir.IntType(limits.bits), WORDS.element
-        if real == FLOATS:
-            integer, word, suffix = WORDS, WORDS, f"v{LANES}{suffix}"
+    def fma(a: Value, b: Value, c: Value) -> Value:
+        return call_intrinsic(builder, f"llvm.fmuladd.{suffix}", real, a, b, c)
 
-        def fma(a: Value, b: Value, c: Value) -> Value:
-            return call_intrinsic(builder, f"llvm.fmuladd.{suffix}", real, a, b, c)
-
-        shifted = fma(x, real(1 / math.log(2)), real(rounder))
-        # Rounding again is exact, and cannot be optimised away as `shifted - rounder`.
-        power = builder.sub(
-            builder.bitcast(shifted, integer), builder.bitcast(real(rounder), integer)
-        )
-        twos = builder.sitofp(builder.trunc(power, word), real)
-        rest = fma(twos, real(log2_head - math.log(2)), fma(twos, real(-log2_head), x))
-        series = real(1 / math.factorial(degree))
-        for order in reversed(range(degree)):
-            series = fma(series, rest, real(1 / math.factorial(order)))
-        exponent = builder.add(power, integer(limits.maxexp - 1))
-        scale = builder.bitcast(builder.shl(exponent, integer(limits.nmant)), real)
-        return builder.fmul(series, scale)
-
-    return emit
+    shifted = fma(x, real(1 / math.log(2)), rounder)
+    # Rounding again is exact, and cannot be optimised away as `shifted - rounder`.
+    power = builder.sub(
+        *(builder.bitcast(each, integer) for each in (shifted, rounder))
+    )
+    twos = builder.sitofp(builder.trunc(power, word), real)
+    rest = fma(twos, real(log2_head - math.log(2)), fma(twos, real(-log2_head), x))
+    series = real(1 / math.factorial(degree))
+    for order in reversed(range(degree)):
+        series = fma(series, rest, real(1 / math.factorial(order)))
+    exponent = builder.add(power, integer(limits.maxexp - 1))
+    scale = builder.bitcast(builder.shl(exponent, integer(limits.nmant)), real)
+    return builder.fmul(series, scale)
 
 
-@primitive(_exp_emitter(np.float32, 6), types.float32, types.float32)
-def exp32(x: np.float32) -> np.float32:
-    """Exponentiate a float32 of magnitude under 87."""
-    return np.float32(np.exp(np.float32(x)))
+@inlined
+def odds_of(field: Vector) -> Vector:
+    """Exponentiate a line or a number of any size, in float32."""
+    return exp(smaller(_MAX_FIELD, larger(-_MAX_FIELD, field)))
 
 
-@primitive(_exp_emitter(np.float64, 11), types.float64, types.float64)
-def exp64(x: float) -> float:
-    """Exponentiate a float64 of magnitude under 708."""
-    return math.exp(x)
+@inlined
+def sigmoid(field: Vector) -> Vector:
+    one = np.float32(1)
+    return one / (one + odds_of(field * -one))
 
 
-@primitive(_exp_emitter(np.float32, 6), vector, vector)
-def exps(x: Vector) -> Vector:
-    """Apply `exp32` to each lane."""
-    return np.exp(x)
+@inlined
+def fractional_bits(values: Vector) -> int:
+    """Set a bit for each lane that is neither 0 nor 1."""
+    bits: int = nonzero_bits(values * values - values)
+    return bits
 
 
-def _emit_uniforms(builder: IRBuilder, first: Value, key: Value) -> Value:
+@helper
+def noise_at(position: int, key: int) -> float:
+    key_low, key_high = np.uint32(key & 0xFFFFFFFF), np.uint32(key >> 32 & 0xFFFFFFFF)
+    noise: float = uniform(np.uint32(position), key_low, key_high)
+    return noise
+
+
+@primitive(line(int64, int64, int64))
+def uniforms(builder: IRBuilder, first: Value, step: Value, key: Value) -> Value:
+    """Apply `noise_at` to a line of positions, which lie ``step`` apart."""
+
     def spread(word: Value) -> Value:
-        return emit_splat(builder, builder.trunc(word, WORDS.element), LANES)
+        return repeat(builder, builder.trunc(word, INT32), LANES)
 
     def folded(bits: Value, shift: int) -> Value:
         return builder.xor(bits, builder.lshr(bits, WORDS(shift)))
 
     factors = [WORDS(each) for each in HASH_FACTORS]
-    bits = builder.add(spread(builder.add(first, key)), WORDS(list(range(LANES))))
+    offsets = builder.mul(spread(step), WORDS(list(range(LANES))))
+    bits = builder.add(spread(builder.add(first, key)), offsets)
     bits = builder.mul(folded(bits, 16), factors[0])
     key_high = spread(builder.lshr(key, key.type(32)))
     bits = builder.mul(builder.xor(folded(bits, 15), key_high), factors[1])
     bits = builder.mul(folded(bits, 15), factors[2])
-    whole = builder.sitofp(builder.lshr(bits, WORDS(8)), FLOATS)
-    return builder.fmul(whole, FLOATS(2.0**-24))
-
-
-@primitive(_emit_uniforms, vector, types.int64, types.int64)
-def uniforms(first: int, key: int) -> Vector:
-    """Apply `uniform` to the positions from ``first`` on."""
-    positions = np.arange(first, first + LANES).astype(np.uint32)
-    key_low, key_high = np.uint32(key % 2**32), np.uint32(key >> 32 & 2**32 - 1)
-    return np.asarray(uniform(positions, key_low, key_high))
+    whole = builder.sitofp(builder.lshr(bits, WORDS(8)), line.llvm)
+    return builder.fmul(whole, line.llvm(2.0**-24))

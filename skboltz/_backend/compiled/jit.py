@@ -1,27 +1,28 @@
 """Compiling kernels on first use, through a disk cache that is allowed to fail."""
 
-import ctypes
 import functools
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numba
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
-from numba.extending import lower_builtin, type_callable
+from numba.core.typing import Signature
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
+from numba.extending import infer_getattr, lower_builtin, type_callable
+from numba.types import Type
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Fields = TypeVar("Fields")
 # Takes an IRBuilder and the arguments' values, and builds the code for the result.
 Emitter: TypeAlias = Callable[..., Value | None]
 
 # Sums may be reordered so that they vectorise, but NaN and inf keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-# Python never calls a compiled helper, and no array expression needs rewriting.
-_BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def helper(function: Function, *, forceinline: bool = False) -> Function:
@@ -29,23 +30,19 @@ def helper(function: Function, *, forceinline: bool = False) -> Function:
 
     ``register_jitable`` would compile it once for kernels and again for helpers.
     """
-    compiled = numba.njit(**_OPTIONS, **_BARE, forceinline=forceinline)(function)
+    # Python never calls the compiled code, and no array expression needs rewriting.
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
+    compiled = numba.njit(**_OPTIONS, **bare, forceinline=forceinline)(function)
 
-    def typer_in(context: object) -> Callable[..., object]:
-        def typer(*given: numba.types.Type) -> object:
-            arguments = tuple(map(numba.types.unliteral, given))
-            return numba.typeof(compiled).get_call_type(context, arguments, {})
+    def signature_for(context: object, *given: Type) -> Signature:
+        arguments = tuple(map(numba.types.unliteral, given))
+        return numba.typeof(compiled).get_call_type(context, arguments, {})
 
-        typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
-        return typer
+    @lower_builtin(function, numba.types.VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
+    def lower(context: Any, builder: IRBuilder, called: Signature, values: Any) -> Any:
+        return context.get_function(numba.typeof(compiled), called)(builder, values)
 
-    def lower(
-        context: Any, builder: IRBuilder, signature: object, values: Sequence[Value]
-    ) -> Value:
-        return context.get_function(numba.typeof(compiled), signature)(builder, values)
-
-    type_callable(function)(typer_in)
-    lower_builtin(function, numba.types.VarArg(numba.types.Any))(lower)
+    declare(function, signature_for)
     return function
 
 
@@ -54,27 +51,66 @@ def inlined(function: Function) -> Function:
     return helper(function, forceinline=True)
 
 
+def with_methods(cls: type[Fields]) -> type[Fields]:
+    """Let kernels call the methods of a named tuple, which must be helpers."""
+
+    @infer_getattr
+    class Methods(AttributeTemplate):  # type: ignore[misc]
+        key = numba.types.NamedUniTuple
+
+        def generic_resolve(self, owner: Type, name: str) -> Type | None:
+            if owner.instance_class is not cls or not callable(vars(cls).get(name)):
+                return None
+
+            class Method(AbstractTemplate):  # type: ignore[misc]
+                key = vars(cls)[name]
+
+                def generic(self, given: Sequence[Type], _: object) -> Signature:
+                    function = self.context.resolve_value_type(Method.key)
+                    found = function.get_call_type(self.context, (owner, *given), {})
+                    return found.as_method()
+
+            return numba.types.BoundFunction(Method, owner)
+
+    return cls
+
+
 def primitive(
-    emit: Emitter, result: numba.types.Type, *arguments: numba.types.Type
-) -> Callable[[Function], Function]:
-    """Compile calls of a function to the code that ``emit`` builds."""
+    signature: Signature | Callable[..., Signature],
+) -> Callable[[Emitter], Callable[..., Any]]:
+    """Turn an `Emitter` into what kernels call, with all arguments but the builder.
 
-    def lower(
-        context: Any, builder: IRBuilder, signature: object, values: Sequence[Value]
-    ) -> Value:
-        value = emit(builder, *values)
-        return context.get_dummy_value() if value is None else value
+    The ``signature`` may be a function of the arguments' types.
+    """
 
-    def register(function: Function) -> Function:
-        def typer(*given: numba.types.Type) -> object:
-            return result(*arguments)
+    def signature_for(context: object, *given: Type) -> Signature:
+        return signature(*given) if callable(signature) else signature
 
-        typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
-        type_callable(function)(lambda context: typer)
-        lower_builtin(function, *arguments)(lower)
-        return function
+    def register(emit: Emitter) -> Callable[..., Any]:
+        @lower_builtin(emit, numba.types.VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
+        def lower(context: Any, builder: IRBuilder, _: Signature, values: Any) -> Any:
+            value = emit(builder, *values)
+            return context.get_dummy_value() if value is None else value
+
+        declare(emit, signature_for, functools.partial(emit, None))
+        return emit
 
     return register
+
+
+def declare(
+    function: Callable[..., object],
+    signature_for: Callable[..., Signature | None],
+    parameters_as: Callable[..., object] | None = None,
+) -> None:
+    """Tell numba how to type a call, given its context and the arguments' types."""
+
+    def typer_in(context: object) -> Callable[..., Signature | None]:
+        typer = functools.partial(signature_for, context)
+        typer.pysig = inspect.signature(parameters_as or function)  # type: ignore[attr-defined]
+        return typer
+
+    type_callable(function)(typer_in)
 
 
 def call_intrinsic(
@@ -84,36 +120,21 @@ def call_intrinsic(
     return builder.call(builder.module.declare_intrinsic(name, fnty=signature), values)
 
 
-@functools.cache
-def entry_point(function: Callable[..., None]) -> "ctypes._CFunctionType":
-    """Compile a function of int64 arguments to a C function that holds no GIL."""
-    n_arguments = function.__code__.co_argcount
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n_arguments)
-    if numba.config.DISABLE_JIT:
-        return prototype(function)
-
+def entry_point(function: Callable[..., None], *arguments: Type) -> Any:
+    """Compile a function to numba's ``CFunc``, which holds no GIL."""
     # numba watches only a function's own file, so the name vouches for the rest.
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{_source_digest()}"
-    signature = numba.void(*[numba.int64] * n_arguments)
-    cached = numba.cfunc(signature, cache=True, **_OPTIONS)
+    cached = numba.cfunc(signature := numba.void(*arguments), cache=True, **_OPTIONS)
     try:
-        compiled = cached(renamed)
+        return cached(renamed)
     except Exception:  # An unwritable or damaged cache raises all kinds.
         try:
             # With nothing compiled yet, this only empties the function's cache.
             numba.njit(cache=True)(renamed).recompile()
-            compiled = cached(renamed)
+            return cached(renamed)
         except Exception:
-            compiled = numba.cfunc(signature, **_OPTIONS)(renamed)
-    entry = prototype(compiled.address)
-    entry.owner = compiled  # type: ignore[attr-defined]
-    return entry
-
-
-@functools.cache
-def address_of(function: Callable[..., None]) -> int:
-    return cast(int, ctypes.cast(entry_point(function), ctypes.c_void_p).value)
+            return numba.cfunc(signature, **_OPTIONS)(renamed)
 
 
 @functools.cache

@@ -1,77 +1,64 @@
-"""Memory and thread primitives that numba lacks.
+"""Memory and thread primitives that numba lacks, as LLVM code."""
 
-Each is a Python function, which states its meaning and serves uncompiled runs,
-paired with the LLVM code that kernels get in its place.
-"""
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
-import ctypes
-from typing import Protocol, TypeAlias, TypeVar
-
-import numpy as np
 from llvmlite import binding, ir
 from llvmlite.ir import IRBuilder, Value
 from numba import types
+from numba.extending import intrinsic
+from numba.types import CPointer, int64, void
 
-from .jit import Emitter, call_intrinsic, primitive
+from .jit import call_intrinsic, primitive
 
-_INT64 = ir.IntType(64)
-_WORDS = types.CPointer(types.int64)
-_Number = TypeVar("_Number")
-
-
-class Pointer(Protocol[_Number]):
-    def __getitem__(self, index: int, /) -> _Number: ...
-    def __setitem__(self, index: int, value: _Number | float, /) -> None: ...
+Pointer: TypeAlias = Any  # It is indexed like a list.
 
 
-Floats: TypeAlias = Pointer[np.float32]
-Doubles: TypeAlias = Pointer[float]
-Integers: TypeAlias = Pointer[int]
+def _pointer_to(number: types.Number, element: ir.Type) -> Callable[[int], Pointer]:
+    """Make the primitive that turns an address into a pointer."""
+    return primitive(CPointer(number)(int64))(
+        lambda builder, address: builder.inttoptr(address, element.as_pointer())
+    )
 
 
-def _pointer_to(element: ir.Type) -> Emitter:
-    return lambda builder, address: builder.inttoptr(address, element.as_pointer())
+floats = _pointer_to(types.float32, ir.FloatType())
+doubles = _pointer_to(types.float64, ir.DoubleType())
+indices = _pointer_to(types.int32, ir.IntType(32))
+words = _pointer_to(int64, ir.IntType(64))
 
 
-@primitive(_pointer_to(ir.FloatType()), types.CPointer(types.float32), types.int64)
-def floats(address: int) -> Floats:
-    return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
+def tuple_reader(element: types.Type) -> Callable[[int, int], tuple[Any, ...]]:
+    """Make the primitive that reads a constant number of values from an address."""
+
+    def read(typing_context: object, address: Any, count: Any) -> object:
+        kind = types.UniTuple(element, count.literal_value)
+
+        def lower(context: Any, builder: IRBuilder, _: object, values: Any) -> Value:
+            pointer = context.get_value_type(kind).as_pointer()
+            return builder.load(builder.inttoptr(values[0], pointer))
+
+        return kind(address, count), lower
+
+    reader: Callable[[int, int], tuple[Any, ...]] = intrinsic(prefer_literal=True)(read)
+    return reader
 
 
-@primitive(_pointer_to(ir.DoubleType()), types.CPointer(types.float64), types.int64)
-def doubles(address: int) -> Doubles:
-    return ctypes.cast(address, ctypes.POINTER(ctypes.c_double))
+integers = tuple_reader(int64)
 
 
-@primitive(_pointer_to(ir.IntType(32)), types.CPointer(types.int32), types.int64)
-def indices(address: int) -> Integers:
-    return ctypes.cast(address, ctypes.POINTER(ctypes.c_int32))
-
-
-@primitive(_pointer_to(_INT64), _WORDS, types.int64)
-def words(address: int) -> Integers:
-    return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
-
-
-def _emit_read(builder: IRBuilder, shared: Value, index: Value) -> Value:
+@primitive(int64(CPointer(int64), int64))
+def atomic_read(builder: IRBuilder, shared: Value, index: Value) -> Value:
     return builder.load_atomic(builder.gep(shared, [index]), "acquire", 8)
 
 
-@primitive(_emit_read, types.int64, _WORDS, types.int64)
-def atomic_read(shared: Integers, index: int) -> int:
-    return shared[index]
-
-
-def _emit_write(builder: IRBuilder, shared: Value, index: Value, value: Value) -> None:
+@primitive(void(CPointer(int64), int64, int64))
+def atomic_write(builder: IRBuilder, shared: Value, index: Value, value: Value) -> None:
     builder.store_atomic(value, builder.gep(shared, [index]), "release", 8)
 
 
-@primitive(_emit_write, types.void, _WORDS, types.int64, types.int64)
-def atomic_write(shared: Integers, index: int, value: int) -> None:
-    shared[index] = value
-
-
-def _emit_pause(builder: IRBuilder) -> None:
+@primitive(void())
+def pause(builder: IRBuilder) -> None:
+    """Idle for a few dozen cycles in a waiting loop."""
     # Under emulation, the machine's processor is not the one that this code is for.
     processor = binding.get_process_triple().partition("-")[0]
     if processor == "x86_64":
@@ -80,34 +67,21 @@ def _emit_pause(builder: IRBuilder) -> None:
         call_intrinsic(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
 
 
-@primitive(_emit_pause, types.void)
-def pause() -> None:
-    """Idle for a few dozen cycles in a waiting loop."""
-
-
-@primitive(lambda builder: builder.function.attributes.add("noinline"), types.void)
-def never_inline() -> None:
+@primitive(void())
+def never_inline(builder: IRBuilder) -> None:
     """Keep the calling helper out of its callers, since each copy takes compiling."""
+    builder.function.attributes.add("noinline")
 
 
-def _emit_call(builder: IRBuilder, address: Value, *arguments: Value) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(arguments))
-    builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+@primitive(types.boolean(types.boolean))
+def likely(builder: IRBuilder, flag: Value) -> Value:
+    """Have the code laid out for a flag that is true."""
+    return call_intrinsic(builder, "llvm.expect.i1", flag.type, flag, flag.type(1))
 
 
-@primitive(_emit_call, types.void, *[types.int64] * 5)
-def call_kernel(address: int, frame: int, task: int, tasks: int, scratch: int) -> None:
-    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(address)(frame, task, tasks, scratch)
-
-
-def _emit_prefetch(builder: IRBuilder, address: Value) -> None:
-    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
-    reads_data_soon = map(ir.IntType(32), (0, 3, 1))
-    call_intrinsic(
-        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *reads_data_soon
-    )
-
-
-@primitive(_emit_prefetch, types.void, types.int64)
-def prefetch(address: int) -> None:
+@primitive(void(int64))
+def prefetch(builder: IRBuilder, address: Value) -> None:
     """Ask for a cache line that will be read. No address is an error."""
+    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    read_data_soon = map(ir.IntType(32), (0, 3, 1))
+    call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *read_data_soon)

@@ -1,28 +1,34 @@
-"""How a kernel sees its operands.
-
-Every kernel is ``kernel(frame, task, n_tasks, scratch)``. The frame is the
-address of a row of int64 words: a random key, whether tasks divide the columns
-rather than the rows, and the fields of a `Matrix` for each operand. The kernel does
-its share of the work, and may use the thread's own memory at ``scratch``.
-"""
+"""How a kernel sees its operands, and its share of the work."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from .jit import helper
-from .machine import Doubles, Floats, floats, never_inline, words
-from .vectors import LANES, OCTET, transpose_octets
+import numba
 
-Kernel: TypeAlias = Callable[[int, int, int, int], None]
+from .jit import helper, inlined, with_methods
+from .machine import Pointer, floats, likely, never_inline, tuple_reader, words
+from .vectors import (
+    LANES,
+    OCTET,
+    PANEL,
+    Vector,
+    lines_of,
+    load,
+    load_first,
+    load_panel,
+    splat,
+    splat_panel,
+    store,
+    store_first,
+    transpose_octets,
+)
 
 FLOAT_BYTES = 4
-LINE = LANES * FLOAT_BYTES
-PANEL = 4 * LANES  # Columns whose sums stay in registers; tasks get whole panels.
-KEY, BY_COLUMNS, FIRST_OPERAND = range(3)
 
 
+@with_methods
 class Matrix(NamedTuple):
-    """A strided array. Strides are in bytes, 0 to broadcast; address 0 is absent."""
+    """An array with strides in bytes. That of a single row is 0, so it broadcasts."""
 
     address: int
     rows: int
@@ -30,49 +36,137 @@ class Matrix(NamedTuple):
     row_stride: int
     column_stride: int
 
+    @helper
+    def at(self, i: int, j: int) -> int:
+        """Get the address of an entry."""
+        return self.address + i * self.row_stride + j * self.column_stride
 
-MATRIX_WORDS = len(Matrix._fields)
+    @helper
+    def row(self, i: int) -> Pointer:
+        return floats(self.at(i, 0))
+
+    @helper
+    def int_row(self, i: int) -> Pointer:
+        return words(self.at(i, 0))
+
+    @helper
+    def entry(self, i: int, j: int) -> float:
+        return floats(self.at(i, j))[0]  # type: ignore[no-any-return]
+
+    @helper
+    def block(self, top: int, left: int, rows: int, columns: int) -> "Matrix":
+        """View a part, cut short at the edges."""
+        rows, columns = min(rows, self.rows - top), min(columns, self.columns - left)
+        address = self.at(top, left)
+        return Matrix(address, rows, columns, self.row_stride, self.column_stride)
+
+    @helper
+    def band(self, top: int, rows: int) -> "Matrix":
+        return self.block(top, 0, rows, self.columns)
+
+    @helper
+    def transposed(self) -> "Matrix":
+        address, rows, columns, row_stride, column_stride = self
+        return Matrix(address, columns, rows, column_stride, row_stride)
+
+    @inlined
+    def read(self, i: int, j: int) -> Vector:
+        """Load a line of a row. Past the row's end it has zeros."""
+        address, count = self.at(i, 0) + FLOAT_BYTES * j, self.columns - j
+        if likely(count >= LANES):
+            return load(address)
+        return load_first(address, count, splat(0)) if count > 0 else splat(0)
+
+    @inlined
+    def read_broadcast(self, i: int, j: int) -> Vector:
+        """Do as `read` does, but let one column stand for all."""
+        return self.read(i, j) if self.columns > 1 else splat(self.entry(i, 0))
+
+    @inlined
+    def read_panel(self, i: int, j: int) -> Vector:
+        address, count, zeros = self.at(i, j), self.columns - j, splat_panel(0)
+        if likely(count >= PANEL):
+            return load_panel(address)
+        return load_first(address, count, zeros) if count > 0 else zeros
+
+    @inlined
+    def write(self, i: int, j: int, line: Vector) -> None:
+        """Store as much of a line as the row has room for."""
+        address, count = self.at(i, 0) + FLOAT_BYTES * j, self.columns - j
+        if likely(count >= LANES):
+            store(address, line)
+        elif count > 0:
+            store_first(address, count, line)
+
+    @inlined
+    def write_panel(self, i: int, j: int, panel: Vector) -> None:
+        if likely(self.columns - j >= PANEL):
+            store(self.at(i, j), panel)
+        else:  # Some processors are slow to store with a mask, so only one line has it.
+            for index, line in enumerate(lines_of(panel)):
+                self.write(i, j + index * LANES, line)
+
+    @helper
+    def clear(self) -> None:
+        never_inline()
+        for i in range(self.rows):
+            for j in range(0, self.columns, LANES):
+                self.write(i, j, splat(0))
+
+    @helper
+    def fill_from(self, source: "Matrix") -> None:
+        """Copy a row-major or column-major matrix into this row-major one."""
+        never_inline()
+        if source.column_stride == FLOAT_BYTES:
+            for i in range(source.rows):
+                for j in range(0, source.columns, LANES):
+                    self.write(i, j, source.read(i, j))
+        elif source.rows < OCTET or source.columns < OCTET:
+            for i in range(source.rows):
+                for j in range(source.columns):
+                    self.row(i)[j] = source.entry(i, j)
+        else:
+            # At the edges a square overlaps its neighbour rather than the matrix's end.
+            for left in range(0, source.columns, OCTET):
+                j = min(left, source.columns - OCTET)
+                for top in range(0, source.rows, OCTET):
+                    i = min(top, source.rows - OCTET)
+                    to, start = self.at(i, j), source.at(i, j)
+                    transpose_octets(to, self.row_stride, start, source.column_stride)
 
 
-@helper
-def operand(frame: int, index: int) -> Matrix:
-    word = words(frame + 8 * (FIRST_OPERAND + MATRIX_WORDS * index))
-    return Matrix(word[0], word[1], word[2], word[3], word[4])
+@with_methods
+class Task(NamedTuple):
+    """What a kernel is called with: the task of this ``number``, out of ``n_tasks``."""
+
+    number: int
+    n_tasks: int
+    # Whether tasks divide the columns rather than the rows.
+    by_columns: int
+    key: int
+    # The addresses of its `matrices`, its `integers`, and the thread's own memory.
+    operands: int
+    settings: int
+    scratch: int
+
+    @inlined
+    def share(self, size: int) -> range:
+        top, bottom = share(size, self.number, self.n_tasks)
+        return range(top, bottom)
+
+    @inlined
+    def portion(self, matrix: Matrix) -> tuple[range, range]:
+        """Get the task's rows, and the columns at which its lines begin."""
+        rows, left, right = self.share(matrix.rows), 0, matrix.columns
+        if self.by_columns:
+            rows = range(matrix.rows)
+            left, right = share_panels(matrix.columns, self.number, self.n_tasks)
+        return rows, range(left, right, LANES)
 
 
-@helper
-def row(matrix: Matrix, index: int) -> Floats:
-    return floats(matrix.address + index * matrix.row_stride)
-
-
-@helper
-def at(matrix: Matrix, index: int, left: int) -> int:
-    """Get the address of an entry."""
-    return matrix.address + index * matrix.row_stride + left * matrix.column_stride
-
-
-@helper
-def cells(matrix: Matrix, index: int, left: int) -> Floats:
-    """Point into a row, at a column."""
-    return floats(at(matrix, index, left))
-
-
-@helper
-def block(matrix: Matrix, top: int, left: int, rows: int, columns: int) -> Matrix:
-    """View part of a matrix, cut short at its edges."""
-    return Matrix(
-        at(matrix, top, left),
-        min(rows, matrix.rows - top),
-        min(columns, matrix.columns - left),
-        matrix.row_stride,
-        matrix.column_stride,
-    )
-
-
-@helper
-def transposed(matrix: Matrix) -> Matrix:
-    address, rows, columns, row_stride, column_stride = matrix
-    return Matrix(address, columns, rows, column_stride, row_stride)
+Kernel: TypeAlias = Callable[[Task], None]
+ABSENT = Matrix(0, 0, 0, 0, 0)  # It reads as zeros, and writes to it are dropped.
+matrices = tuple_reader(numba.typeof(ABSENT))
 
 
 @helper
@@ -89,65 +183,13 @@ def reserve(scratch: int, rows: int, columns: int, width: int) -> tuple[Matrix, 
 
 
 @helper
-def share(size: int, task: int, n_tasks: int) -> tuple[int, int]:
-    """Get one task's range out of ``range(size)``."""
-    return size * task // n_tasks, size * (task + 1) // n_tasks
+def share(size: int, part: int, n_parts: int) -> tuple[int, int]:
+    """Get the ends of one part of ``range(size)``."""
+    return size * part // n_parts, size * (part + 1) // n_parts
 
 
 @helper
-def share_panels(columns: int, task: int, n_tasks: int) -> tuple[int, int]:
-    """Get one task's first column and number of columns."""
-    first, last = share(-(-columns // PANEL), task, n_tasks)
-    return first * PANEL, min(last * PANEL, columns) - first * PANEL
-
-
-@helper
-def portion(frame: int, matrix: Matrix, task: int, n_tasks: int) -> tuple[int, ...]:
-    """Get one task's range of rows, first column and number of columns."""
-    by_columns = words(frame)[BY_COLUMNS]
-    top, bottom = share(matrix.rows, task, n_tasks)
-    left, size = share_panels(matrix.columns, task, n_tasks)
-    return (
-        (0, matrix.rows, left, size) if by_columns else (top, bottom, 0, matrix.columns)
-    )
-
-
-@helper
-def copy_row(target: Floats, source: Floats | Doubles, size: int) -> None:
-    for j in range(size):
-        target[j] = source[j]
-
-
-@helper
-def clear(matrix: Matrix) -> None:
-    never_inline()
-    for i in range(matrix.rows):
-        values = row(matrix, i)
-        for j in range(matrix.columns):
-            values[j] = 0
-
-
-@helper
-def pack(target: Matrix, source: Matrix) -> None:
-    """Copy a row-major or column-major matrix into a row-major one."""
-    never_inline()
-    if source.column_stride == FLOAT_BYTES:
-        for i in range(source.rows):
-            copy_row(row(target, i), row(source, i), source.columns)
-        return
-    if source.rows < OCTET or source.columns < OCTET:
-        for i in range(source.rows):
-            for j in range(source.columns):
-                row(target, i)[j] = row(source, i)[j * source.column_stride // 4]
-        return
-    # At the edges a square overlaps its neighbour rather than the matrix's end.
-    for column in range(0, source.columns, OCTET):
-        j = min(column, source.columns - OCTET)
-        for line in range(0, source.rows, OCTET):
-            i = min(line, source.rows - OCTET)
-            transpose_octets(
-                target.address + i * target.row_stride + j * FLOAT_BYTES,
-                target.row_stride,
-                source.address + j * source.column_stride + i * FLOAT_BYTES,
-                source.column_stride,
-            )
+def share_panels(columns: int, part: int, n_parts: int) -> tuple[int, int]:
+    """Do as `share` does, in whole panels."""
+    first, last = share(-(-columns // PANEL), part, n_parts)
+    return first * PANEL, min(last * PANEL, columns)

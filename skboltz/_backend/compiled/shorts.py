@@ -1,59 +1,51 @@
-"""SIMD primitives on 16-bit integers, written as in `machine`.
+"""SIMD primitives on 16-bit integers, whose sums are the same on every processor.
 
-A vector of *pairs* has the bits of two such integers in each of its lanes, so it holds
-two vectors of floats, rounded. Sums of integers are the same on every processor.
+Two lines of floats, rounded, take the room of one: each lane holds a pair.
 """
 
-import numpy as np
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
 
 from .jit import call_intrinsic, primitive
-from .vectors import FLOATS, LANES, WORDS, Vector, of_two, vector
+from .vectors import (
+    INT32,
+    LANES,
+    PANEL,
+    WORDS,
+    VectorType,
+    line,
+    loader,
+    panel,
+    shuffle,
+)
 
 LARGEST = 2**15 - 1
 
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
-_ROUNDER = 1.5 * 2.0**23  # Adding this leaves an integer in the low bits.
+shorts = VectorType(ir.IntType(16), PANEL)
+load_shorts = loader(shorts)
+zero_shorts = primitive(shorts())(lambda builder: shorts.llvm(None))
 
 
-def _emit_pair(builder: IRBuilder, *floats: Value) -> Value:
-    low, high = (
-        builder.bitcast(builder.fadd(each, FLOATS(_ROUNDER)), WORDS) for each in floats
-    )
-    low = builder.and_(low, WORDS(0xFFFF))
-    return builder.bitcast(builder.or_(low, builder.shl(high, WORDS(16))), FLOATS)
+@primitive(line(line, line))
+def pair(builder: IRBuilder, low: Value, high: Value) -> Value:
+    """Round two lines of magnitude up to `LARGEST`, and join them."""
+    rounder = line.llvm(1.5 * 2.0**23)  # Adding this leaves an integer in the low bits.
+    low, high = (builder.bitcast(builder.fadd(x, rounder), WORDS) for x in (low, high))
+    low, high = builder.and_(low, WORDS(0xFFFF)), builder.shl(high, WORDS(16))
+    return builder.bitcast(builder.or_(low, high), line.llvm)
 
 
-@of_two(_emit_pair)
-def pair(low: Vector, high: Vector) -> Vector:
-    """Round two vectors of magnitude up to `LARGEST`, and join them."""
-    return np.asarray(np.rint(np.c_[low, high]), np.int16).ravel().view(np.float32)
-
-
-def _emit_add(builder: IRBuilder, *pairs: Value) -> Value:
-    shorts = (builder.bitcast(each, _SHORTS) for each in pairs)
-    name = f"llvm.sadd.sat.v{2 * LANES}i16"
-    return builder.bitcast(call_intrinsic(builder, name, _SHORTS, *shorts), FLOATS)
-
-
-@of_two(_emit_add)
-def add_pairs(a: Vector, b: Vector) -> Vector:
+@primitive(shorts(shorts, shorts))
+def add_shorts(builder: IRBuilder, a: Value, b: Value) -> Value:
     """Add, stopping at the ends of the range."""
-    sums = np.add(a.view(np.int16), b.view(np.int16), dtype=int)
-    return np.asarray(sums.clip(-LARGEST - 1, LARGEST), np.int16).view(np.float32)
+    return call_intrinsic(builder, f"llvm.sadd.sat.v{PANEL}i16", a.type, a, b)
 
 
-def _emit_half(builder: IRBuilder, pairs: Value, shift: int) -> Value:
-    words = builder.shl(builder.bitcast(pairs, WORDS), WORDS(shift))
-    return builder.sitofp(builder.ashr(words, WORDS(16)), FLOATS)
-
-
-@primitive(lambda builder, pairs: _emit_half(builder, pairs, 16), vector, vector)
-def lows(pairs: Vector) -> Vector:
-    return pairs.view(np.int16)[::2].astype(np.float32)
-
-
-@primitive(lambda builder, pairs: _emit_half(builder, pairs, 0), vector, vector)
-def highs(pairs: Vector) -> Vector:
-    return pairs.view(np.int16)[1::2].astype(np.float32)
+@primitive(panel(shorts))
+def unpaired(builder: IRBuilder, values: Value) -> Value:
+    """Undo `pair`, for two lines of pairs."""
+    pairs = builder.bitcast(values, kind := ir.VectorType(INT32, 2 * LANES))
+    halves = builder.shl(pairs, kind(16)), pairs
+    lows, highs = (builder.ashr(each, kind(16)) for each in halves)
+    order = [index * LANES + j for index in (0, 2, 1, 3) for j in range(LANES)]
+    return builder.sitofp(shuffle(builder, lows, highs, order), panel.llvm)

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 
 import joblib
-import numba
 from threadpoolctl import ThreadpoolController
 
 from .interrupts import ctrl_c_held
@@ -26,8 +25,6 @@ _alone_until = 0.0
 
 def thread_limit() -> int:
     """Count the threads that the machine, the environment and threadpoolctl allow."""
-    if numba.config.DISABLE_JIT:
-        return 1
     limits = [pool.num_threads for pool in _thread_pools().lib_controllers]
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
     if requested.strip().isdigit():

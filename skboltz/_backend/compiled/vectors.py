@@ -1,293 +1,292 @@
-"""SIMD primitives, written as in `machine`. Addresses are in bytes.
+"""SIMD vectors, with the usual operators. Addresses are in bytes.
 
 The vectors are LLVM's portable ones, which it splits to fit the processor's
-registers, so the same kernels serve AVX2, AVX-512 and Arm.
+registers, so the same kernels serve AVX2, AVX-512 and Arm. A number beside a vector
+stands for itself in each lane, and a comparison gives 1 or 0 in each.
 """
 
-from collections.abc import Callable
+import math
+import operator
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
 from numba import types
-from numba.extending import models, register_model
-from numpy.typing import NDArray
+from numba.core.typeconv import Conversion
+from numba.core.typing import Signature
+from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.types import float32, int64, void
 
-from .jit import Emitter, Function, call_intrinsic, primitive
-from .machine import floats, indices
+from .jit import Emitter, call_intrinsic, declare, primitive
+from .machine import prefetch
 
-Vector: TypeAlias = NDArray[np.float32]  # Of `LANES` values, in registers.
+Vector: TypeAlias = Any
 
-LANES = 16  # One cache line of float32.
+LANES, LINE = 16, 64  # A *line* has so many float32, and bytes: one cache line.
+PANEL = 4 * LANES  # A *panel* has the columns whose sums stay in registers.
 OCTET = 8
 
-_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-FLOATS, WORDS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
-_FLOAT_OCTET, _INT_OCTET = ir.VectorType(_FLOAT, OCTET), ir.VectorType(_INT32, OCTET)
+INT32 = ir.IntType(32)
+WORDS = ir.VectorType(INT32, LANES)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: ir.Type, count: int) -> None:
+        self.llvm = ir.VectorType(element, count)
+        super().__init__(f"skboltz_vector{self.llvm}")
+
+    def can_convert_from(self, context: object, other: types.Type) -> Conversion | None:
+        return Conversion.safe if isinstance(other, types.Number) else None
 
 
-@register_model(_VectorType)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: object, numba_type: _VectorType) -> None:
-        super().__init__(manager, numba_type, FLOATS)
+    def __init__(self, manager: object, kind: VectorType) -> None:
+        super().__init__(manager, kind, kind.llvm)
 
 
-vector = _VectorType("skboltz_vector")
+line, panel = VectorType(ir.FloatType(), LANES), VectorType(ir.FloatType(), PANEL)
 
 
-def _emit_load(builder: IRBuilder, address: Value, kind: ir.Type = FLOATS) -> Value:
-    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
+def shuffle(builder: IRBuilder, a: Value, b: Value, order: Iterable[int]) -> Value:
+    """Pick from the lanes of both, one after the other."""
+    lanes = list(order)
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-def _emit_store(builder: IRBuilder, address: Value, value: Value) -> None:
-    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=4)
+def repeat(builder: IRBuilder, value: Value, count: int) -> Value:
+    empty = ir.VectorType(value.type, count)(None)
+    single = builder.insert_element(empty, value, INT32(0))
+    return shuffle(builder, single, empty, [0] * count)
 
 
-def _shuffle(
-    builder: IRBuilder, first: Value, second: Value, order: list[int]
+@lower_cast(types.Number, VectorType)  # type: ignore[untyped-decorator]
+def _from_number(
+    context: Any, builder: IRBuilder, given: types.Number, kind: Any, value: Value
 ) -> Value:
-    mask = ir.Constant(ir.VectorType(_INT32, len(order)), order)
-    return builder.shuffle_vector(first, second, mask)
+    number = types.float64 if kind.llvm.element == ir.DoubleType() else float32
+    return repeat(builder, context.cast(builder, value, given, number), kind.llvm.count)
 
 
-def emit_splat(builder: IRBuilder, value: Value, width: int) -> Value:
-    empty = ir.Constant(ir.VectorType(value.type, width), None)
-    single = builder.insert_element(empty, value, _INT32(0))
-    return _shuffle(builder, single, empty, [0] * width)
+splat = primitive(line(line))(lambda builder, number: number)
 
 
-@primitive(_emit_load, vector, types.int64)
-def load(address: int) -> Vector:
-    return np.ctypeslib.as_array(floats(address), (LANES,)).copy()
+# Arithmetic.
 
 
-@primitive(_emit_store, types.void, types.int64, vector)
-def store(address: int, values: Vector) -> None:
-    np.ctypeslib.as_array(floats(address), (LANES,))[:] = values
+def of_one_kind(*given: types.Type) -> Signature:
+    """Type a function of vectors and numbers; with no vector, it is of float32."""
+    kind = next((each for each in given if isinstance(each, VectorType)), float32)
+    return kind(*[kind] * len(given))
 
 
-def _emit_add_product(builder: IRBuilder, total: Value, a: Value, b: Value) -> Value:
-    return call_intrinsic(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, total)
+def _define(emit: Emitter, *functions: Callable[..., object]) -> None:
+    """Give Python's operators or functions their meaning for vectors."""
+
+    def signature_for(context: object, *given: types.Type) -> Signature | None:
+        signature = of_one_kind(*given)
+        return signature if isinstance(signature.return_type, VectorType) else None
+
+    for function in functions:
+        declare(function, signature_for)
+        lower_builtin(function, VectorType, types.VarArg(VectorType))(
+            lambda context, builder, signature, values: emit(builder, *values)
+        )
 
 
-@primitive(_emit_add_product, vector, vector, vector, vector)
-def add_product(total: Vector, a: Vector, b: Vector) -> Vector:
-    return total + a * b
+def _compare(sign: str, builder: IRBuilder, a: Value, b: Value) -> Value:
+    return builder.uitofp(builder.fcmp_ordered(sign, a, b), a.type)
 
 
-def _emit_add_scaled(
-    builder: IRBuilder, total: Value, scale: Value, values: Value
-) -> Value:
-    return _emit_add_product(builder, total, emit_splat(builder, scale, LANES), values)
+def _apply(name: str, builder: IRBuilder, values: Value) -> Value:
+    return call_intrinsic(builder, f"llvm.{name}.v{LANES}f32", values.type, values)
 
 
-@primitive(_emit_add_scaled, vector, vector, types.float32, vector)
-def add_scaled(total: Vector, scale: np.float32, values: Vector) -> Vector:
-    return total + scale * values
+# With this flag alone, a product may be fused with a sum, but no sum is reordered.
+_define(partial(IRBuilder.fadd, flags=["contract"]), operator.add, operator.iadd)
+_define(partial(IRBuilder.fsub, flags=["contract"]), operator.sub, operator.isub)
+_define(partial(IRBuilder.fmul, flags=["contract"]), operator.mul)
+_define(partial(IRBuilder.fdiv, flags=["contract"]), operator.truediv)
+_define(partial(_compare, "<"), operator.lt)
+_define(partial(_compare, "<="), operator.le)
+_define(partial(_compare, ">"), operator.gt)
+_define(partial(_apply, "fabs"), abs)
+_define(partial(_apply, "sqrt"), math.sqrt)
 
 
-def _emit_add_scaled_doubles(
-    builder: IRBuilder, total: Value, scale: Value, values: Value
-) -> Value:
-    kind = ir.VectorType(ir.DoubleType(), OCTET)
-    total, values = builder.bitcast(total, kind), builder.bitcast(values, kind)
-    terms = emit_splat(builder, scale, OCTET), values, total
-    found = call_intrinsic(builder, f"llvm.fmuladd.v{OCTET}f64", kind, *terms)
-    return builder.bitcast(found, FLOATS)
-
-
-@primitive(_emit_add_scaled_doubles, vector, vector, types.float64, vector)
-def add_scaled_doubles(total: Vector, scale: float, values: Vector) -> Vector:
-    """Do as `add_scaled` does, for vectors whose bytes are eight float64."""
-    return (total.view(np.float64) + scale * values.view(np.float64)).view(np.float32)
-
-
-@primitive(
-    lambda builder, value: emit_splat(builder, value, LANES), vector, types.float32
-)
-def splat(value: np.float32) -> Vector:
-    return np.full(LANES, value, np.float32)
-
-
-def of_two(emit: Emitter) -> Callable[[Function], Function]:
-    return primitive(emit, vector, vector, vector)
-
-
-@of_two(ir.IRBuilder.fadd)
-def plus(a: Vector, b: Vector) -> Vector:
-    return a + b
-
-
-@of_two(ir.IRBuilder.fsub)
-def minus(a: Vector, b: Vector) -> Vector:
-    return a - b
-
-
-@of_two(ir.IRBuilder.fmul)
-def times(a: Vector, b: Vector) -> Vector:
-    return a * b
-
-
-@of_two(ir.IRBuilder.fdiv)
-def over(a: Vector, b: Vector) -> Vector:
-    return a / b
-
-
-def _emit_larger(builder: IRBuilder, a: Value, b: Value) -> Value:
+@primitive(of_one_kind)
+def larger(builder: IRBuilder, a: Value, b: Value) -> Value:
+    """If either is NaN, this and `smaller` give ``b``."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@of_two(_emit_larger)
-def larger(a: Vector, b: Vector) -> Vector:
-    return np.where(a > b, a, b)
+@primitive(of_one_kind)
+def smaller(builder: IRBuilder, a: Value, b: Value) -> Value:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-def smaller(a: Vector, b: Vector) -> Vector:
-    return np.where(a < b, a, b)
+def _reduction(combine: Emitter) -> Callable[[Vector], float]:
+    def emit(builder: IRBuilder, values: Value) -> Value:
+        while half := values.type.count // 2:
+            halves = range(half), range(half, 2 * half)
+            low, high = (shuffle(builder, values, values, each) for each in halves)
+            values = combine(builder, low, high)
+        return builder.extract_element(values, INT32(0))
+
+    return primitive(float32(line))(emit)
 
 
-@of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<=", a, b), a.type))
-def at_most(a: Vector, b: Vector) -> Vector:
-    """Give 1 where the first is at most the second, and 0 elsewhere."""
-    return (a <= b).astype(np.float32)
+sum_of, largest_of = _reduction(IRBuilder.fadd), _reduction(larger)
 
 
-@of_two(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), a.type))
-def below(a: Vector, b: Vector) -> Vector:
-    return (a < b).astype(np.float32)
+@primitive(types.UniTuple(line, PANEL // LANES)(panel))
+def lines_of(builder: IRBuilder, values: Value) -> Value:
+    lines = ir.ArrayType(line.llvm, PANEL // LANES)(None)
+    for index, left in enumerate(range(0, PANEL, LANES)):
+        part = shuffle(builder, values, values, range(left, left + LANES))
+        lines = builder.insert_value(lines, part, index)
+    return lines
 
 
-def _emit_fold(combine: Emitter, builder: IRBuilder, values: Value) -> Value:
-    while (half := values.type.count // 2) > 0:
-        parts = (list(range(first, first + half)) for first in (0, half))
-        values = combine(
-            builder, *(_shuffle(builder, values, values, p) for p in parts)
-        )
-    return builder.extract_element(values, _INT32(0))
+# Memory.
 
 
-@primitive(partial(_emit_fold, ir.IRBuilder.fadd), types.float32, vector)
-def sum_of(values: Vector) -> np.float32:
-    return np.float32(values.sum())
+def _load(builder: IRBuilder, address: Value, kind: ir.Type) -> Value:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=4)
 
 
-@primitive(partial(_emit_fold, _emit_larger), types.float32, vector)
-def largest_of(values: Vector) -> np.float32:
-    return np.float32(values.max())
+def loader(kind: VectorType) -> Callable[[int], Vector]:
+    return primitive(kind(int64))(lambda builder, at: _load(builder, at, kind.llvm))
 
 
-def _emit_transpose(
-    builder: IRBuilder,
-    target: Value,
-    target_stride: Value,
-    source: Value,
-    source_stride: Value,
-    width: int = OCTET,
+load, load_panel = loader(line), loader(panel)
+load_doubles = loader(VectorType(ir.DoubleType(), PANEL // 2))
+splat_panel = primitive(panel(panel))(lambda builder, number: number)
+
+
+@primitive(lambda address, kind: void(int64, kind))
+def store(builder: IRBuilder, address: Value, values: Value) -> None:
+    builder.store(values, builder.inttoptr(address, values.type.as_pointer()), align=4)
+
+
+@primitive(void(int64))
+def prefetch_panel(builder: IRBuilder, address: Value) -> None:
+    for offset in range(0, PANEL // LANES * LINE, LINE):
+        prefetch(builder, builder.add(address, address.type(offset)))
+
+
+def _masked(builder: IRBuilder, address: Value, count: Value, kind: ir.Type) -> Any:
+    """Get the pointer, alignment and mask for a vector's first ``count`` lanes."""
+    limits = repeat(builder, builder.trunc(count, INT32), kind.count)
+    mask = builder.icmp_signed("<", limits.type(list(range(kind.count))), limits)
+    return builder.inttoptr(address, kind.as_pointer()), INT32(4), mask
+
+
+@primitive(lambda address, count, kind: kind(int64, int64, kind))
+def load_first(builder: IRBuilder, address: Value, count: Value, rest: Value) -> Value:
+    """Load ``count`` lanes, and take the others from ``rest``."""
+    name, place = f"llvm.masked.load.v{rest.type.count}f32.p0", (address, count)
+    arguments = _masked(builder, *place, rest.type)
+    return call_intrinsic(builder, name, rest.type, *arguments, rest)
+
+
+@primitive(void(int64, int64, line))
+def store_first(
+    builder: IRBuilder, address: Value, count: Value, values: Value
 ) -> None:
-    def line(address: Value, stride: Value, index: int) -> Value:
-        return builder.add(address, builder.mul(stride, _INT64(index)))
-
-    rows = [
-        _emit_load(builder, line(source, source_stride, index), _FLOAT_OCTET)
-        for index in range(width)
-    ]
-    if width > OCTET:  # Two squares side by side.
-        pairs = zip(rows[:OCTET], rows[OCTET:], strict=True)
-        rows = [_shuffle(builder, *each, list(range(width))) for each in pairs]
-    # Swap the off-diagonal corners of every square of side 2, then 4, then 8.
-    for half in (1, 2, 4):
-        upper = [j + width - half if j & half else j for j in range(width)]
-        lower = [j + width if j & half else j + half for j in range(width)]
-        rows = [
-            _shuffle(builder, rows[i & ~half], rows[i | half], order)
-            for i in range(OCTET)
-            for order in [lower if i & half else upper]
-        ]
-    for index, row in enumerate(rows):
-        _emit_store(builder, line(target, target_stride, index), row)
+    arguments = values, *_masked(builder, address, count, values.type)
+    call_intrinsic(
+        builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments
+    )
 
 
-@primitive(_emit_transpose, types.void, *[types.int64] * 4)
-def transpose_octets(
-    target: int, target_stride: int, source: int, source_stride: int
-) -> None:
-    """Transpose a square of eight by eight."""
-    for i in range(OCTET):
-        line = indices(target + i * target_stride)
-        for j in range(OCTET):
-            line[j] = indices(source + j * source_stride)[i]
+@primitive(line(types.CPointer(float32), line))
+def look_up(builder: IRBuilder, table: Value, places: Value) -> Value:
+    """Read the entries at some places, which are rounded down."""
+    found, indices = places, builder.fptosi(places, WORDS)
+    for lane in map(INT32, range(LANES)):
+        entry = builder.gep(table, [builder.extract_element(indices, lane)])
+        found = builder.insert_element(found, builder.load(entry), lane)
+    return found
 
 
-@primitive(partial(_emit_transpose, width=LANES), types.void, *[types.int64] * 4)
-def transpose_to_vectors(
-    target: int, target_stride: int, source: int, source_stride: int
-) -> None:
-    """Turn eight columns of `LANES` rows into eight vectors."""
-    for j in range(0, LANES, OCTET):
-        below = source + j * source_stride
-        transpose_octets(target + 4 * j, target_stride, below, source_stride)
+def _transposer(width: int) -> Callable[[int, int, int, int], None]:
+    """Make the primitive that turns eight columns of ``width`` rows into eight rows."""
+
+    def emit(
+        builder: IRBuilder,
+        target: Value,
+        target_stride: Value,
+        source: Value,
+        source_stride: Value,
+    ) -> None:
+        def row_at(address: Value, stride: Value, index: int) -> Value:
+            return builder.add(address, builder.mul(stride, stride.type(index)))
+
+        octet = ir.VectorType(ir.FloatType(), OCTET)
+        starts = (row_at(source, source_stride, index) for index in range(width))
+        rows = [_load(builder, each, octet) for each in starts]
+        if width > OCTET:  # Two squares side by side.
+            pairs = zip(rows[:OCTET], rows[OCTET:], strict=True)
+            rows = [shuffle(builder, a, b, range(width)) for a, b in pairs]
+        # Swap the off-diagonal corners of every square of side 2, then 4, then 8.
+        for half in (1, 2, 4):
+            upper = [j + width - half if j & half else j for j in range(width)]
+            lower = [j + width if j & half else j + half for j in range(width)]
+            rows = [
+                shuffle(builder, rows[i & ~half], rows[i | half], order)
+                for i in range(OCTET)
+                for order in [lower if i & half else upper]
+            ]
+        for index, row in enumerate(rows):
+            store(builder, row_at(target, target_stride, index), row)
+
+    return primitive(void(*[int64] * 4))(emit)
 
 
-def _set_bits_table(module: ir.Module) -> Value:
-    """Get a constant that lists, for each byte, the positions of its set bits."""
-    name = "skboltz_set_bits"
-    if name not in module.globals:
-        rows = [[j for j in range(OCTET) if byte >> j & 1] for byte in range(256)]
-        data = bytearray(b"".join(bytes(row).ljust(OCTET, b"\0") for row in rows))
-        kind = ir.ArrayType(ir.IntType(8), len(data))
-        table = ir.GlobalVariable(module, kind, name)
-        table.initializer = ir.Constant(kind, data)
-        table.linkage, table.global_constant, table.align = "internal", True, OCTET
-    return module.globals[name]
+transpose_octets, transpose_to_lines = _transposer(OCTET), _transposer(LANES)
 
 
-def _emit_differing(builder: IRBuilder, a: Value, b: Value) -> Value:
-    flags = builder.fcmp_unordered("!=", a, b)
-    return builder.zext(builder.bitcast(flags, ir.IntType(a.type.count)), _INT64)
+# Lists of lanes.
 
 
-@primitive(_emit_differing, types.int64, vector, vector)
-def differing(a: Vector, b: Vector) -> int:
-    """Set a bit for each lane in which the two differ."""
-    return int((a != b) @ 2 ** np.arange(LANES))
+@primitive(int64(line))
+def nonzero_bits(builder: IRBuilder, values: Value) -> Value:
+    """Set a bit for each lane that is not zero."""
+    flags = builder.fcmp_unordered("!=", values, values.type(None))
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
 
-def _emit_list_bits(
-    builder: IRBuilder, target: Value, byte: Value, first: Value
+@primitive(int64(types.CPointer(types.int32), int64, int64, int64))
+def list_bits(
+    builder: IRBuilder, listed: Value, count: Value, bits: Value, first: Value
 ) -> Value:
-    entry = ir.VectorType(ir.IntType(8), OCTET)
-    table = builder.bitcast(_set_bits_table(builder.module), entry.as_pointer())
-    positions = builder.zext(builder.load(builder.gep(table, [byte])), _INT_OCTET)
-    shift = emit_splat(builder, builder.trunc(first, _INT32), OCTET)
-    _emit_store(builder, target, builder.add(positions, shift))
-    return builder.ctpop(byte)
+    """Append the set bits, numbered from ``first``, to a list; return its new count.
 
-
-@primitive(_emit_list_bits, types.int64, *[types.int64] * 3)
-def list_bits(target: int, byte: int, first: int) -> int:
-    """List which of eight bits are set, numbered from ``first``; count them.
-
-    All eight places at ``target`` may be overwritten.
+    Up to eight places after the list may be overwritten.
     """
-    positions = [first + j for j in range(OCTET) if byte >> j & 1]
-    for place, position in enumerate(positions):
-        indices(target)[place] = position
-    return len(positions)
+    table, octet = _set_bits_table(builder), ir.VectorType(INT32, OCTET)
+    for shift in map(bits.type, range(0, LANES, OCTET)):
+        byte = builder.and_(builder.lshr(bits, shift), bits.type(0xFF))
+        places = builder.zext(builder.load(builder.gep(table, [byte])), octet)
+        start = repeat(builder, builder.trunc(builder.add(first, shift), INT32), OCTET)
+        end = builder.bitcast(builder.gep(listed, [count]), octet.as_pointer())
+        builder.store(builder.add(places, start), end, align=4)
+        count = builder.add(count, builder.ctpop(byte))
+    return count
 
 
-def _emit_nonzero_bits(builder: IRBuilder, address: Value) -> Value:
-    values = _emit_load(builder, address, _FLOAT_OCTET)
-    return _emit_differing(builder, values, ir.Constant(_FLOAT_OCTET, None))
-
-
-@primitive(_emit_nonzero_bits, types.int64, types.int64)
-def nonzero_bits(address: int) -> int:
-    """Set a bit for each of eight values that is not zero."""
-    return sum(int(floats(address)[j] != 0) << j for j in range(OCTET))
+def _set_bits_table(builder: IRBuilder) -> Value:
+    """Point to a constant that lists, for each byte, the positions of its set bits."""
+    name, module, byte = "skboltz_set_bits", builder.module, ir.IntType(8)
+    if name not in module.globals:
+        rows = [[j for j in range(OCTET) if bits >> j & 1] for bits in range(256)]
+        data = bytearray(b"".join(bytes(row).ljust(OCTET, b"\0") for row in rows))
+        table = ir.GlobalVariable(module, kind := ir.ArrayType(byte, len(data)), name)
+        table.initializer = kind(data)
+        table.linkage, table.global_constant, table.align = "internal", True, OCTET
+    return builder.bitcast(
+        module.globals[name], ir.VectorType(byte, OCTET).as_pointer()
+    )

@@ -19,7 +19,7 @@ class CategoricalUnits(Units):
     def activate(
         self, ops: Backend, field: Array, *, mean: Out = None, sample: Out = None
     ) -> None:
-        ops.activate_one_of(field, mean=mean, sample=sample)
+        ops.activate_softmax(field, mean=mean, sample=sample)
 
     def log_partitions(self, field: Array) -> Array:
         total = logsumexp(field.astype(np.float64), axis=1, keepdims=True)

@@ -20,7 +20,7 @@ class CountUnits(Units):
     def activate(
         self, ops: Backend, field: Array, *, mean: Out = None, sample: Out = None
     ) -> None:
-        ops.activate_counts(field, self.length, mean=mean, sample=sample)
+        ops.activate_softmax(field, self.length, mean=mean, sample=sample)
 
     def log_partitions(self, field: Array) -> Array:
         total = logsumexp(field.astype(np.float64), axis=1, keepdims=True)

@@ -128,7 +128,7 @@ class Backpropagation(StackLearner):
         trace = network.trace(ops, row, options.dropout)
         means = trace.layers[-1]
         if self._is_class:
-            ops.activate_one_of(means, mean=means)
+            ops.activate_softmax(means, mean=means)
         wanted = ops.zeros(*means.shape)
         ops.take(wanted, self._targets, *labels)
         self._climb(trace, self._error(wanted, means), rate)

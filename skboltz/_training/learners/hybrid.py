@@ -95,7 +95,7 @@ class HybridUpdate(Update):
         if self._has_unlabelled:
             guess, is_open = ops.zeros(*label.shape), ops.zeros(len(label), 1)
             scores = LabelPosterior(ops, network, field).scores
-            ops.activate_one_of(scores, sample=guess)
+            ops.activate_softmax(scores, sample=guess)
             ops.take(is_open, self._is_unlabelled, codes)
             ops.multiply_add(label, guess, is_open, label)
         ops.matmul(hidden, label, network.weights[1].T, field)
@@ -117,7 +117,7 @@ class HybridUpdate(Update):
             ops.multiply_add(field, field, 1.0, silence)
         posterior = LabelPosterior(ops, self.network, field, gain)
         chances, shares = (ops.zeros(*errors.shape) for _ in range(2))
-        ops.activate_one_of(posterior.scores, mean=chances)
+        ops.activate_softmax(posterior.scores, mean=chances)
         ops.take(errors, self._one_hot, codes)
         ops.multiply_add(errors, chances, -1.0, errors)
         ops.multiply_add(errors, errors, self._shares)

@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._backend import Array, Backend, Groups
+from ..._backend import Array, Backend
 from ..._data.ordering import read_sample
 from ..._data.rows import Rows, blocks
 from ..._machines.state import Progress
@@ -52,8 +52,8 @@ class MaskedUpdate(Learner):
         self.ops, self._options = ops, options
         # Any label's inputs come after the columns', and are never hidden.
         width = max(networks.edges[len(networks.sources)], 1)
-        opens = np.isin(np.arange(width), networks.edges)
-        self._groups = Groups(opens, np.zeros(len(opens), np.int64))
+        self._owners = np.isin(np.arange(width), networks.edges).cumsum() - 1
+        self._n_columns = int(self._owners[-1]) + 1
 
         # A mixture of several orders is learned by the random subsets.
         share = Fraction(ordered_share * (len(networks.orders) == 1))
@@ -169,9 +169,10 @@ class MaskedUpdate(Learner):
             each.restore_best()
 
     def _mask(self, source: Array, batch: Array, rows: Array) -> None:
-        ops, inputs = self.ops, rows[:, : len(self._groups.opens)]
+        ops, inputs = self.ops, rows[:, : len(self._owners)]
         ops.take(rows, source, batch)
-        ops.draw_groups(seen := ops.zeros(*inputs.shape), self._chances, self._groups)
+        ops.draw(is_seen := ops.zeros(len(rows), self._n_columns), self._chances)
+        ops.take_columns(seen := ops.zeros(*inputs.shape), is_seen, self._owners[None])
         ops.multiply_add(inputs, inputs, seen)
 
     def _fixed_batches(self, rows: Rows, count: int) -> Array:
@@ -179,9 +180,9 @@ class MaskedUpdate(Learner):
         ops, size, rng = self.ops, self._options.batch_size, np.random.default_rng(0)
         examples = read_sample(rows, count, rng)
         picks = np.resize(rng.permutation(len(examples)), (size, -(-count // size))).T
-        draws = rng.random((*picks.shape, len(self._groups)), np.float32)
+        draws = rng.random((*picks.shape, self._n_columns), np.float32)
         batches, is_seen = examples[picks], draws < ops.fetch(self._chances)
-        batches[..., : len(self._groups.opens)] *= is_seen[..., self._groups.owners]
+        batches[..., : len(self._owners)] *= is_seen[..., self._owners]
         return ops.load(batches.astype(ops.dtype, copy=False))
 
 

@@ -176,7 +176,7 @@ def test_the_pause_is_for_the_process_and_not_the_host(
     monkeypatch.setattr(platform, "machine", lambda: host)
     monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
     function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "wait")
-    machine._emit_pause(ir.IRBuilder(function.append_basic_block()))
+    machine.pause(ir.IRBuilder(function.append_basic_block()))
     assert set(function.module.globals) == {"wait", instruction}
 
 
@@ -189,7 +189,7 @@ def test_a_truncated_kernel_cache_heals(monkeypatch, tmp_path, pattern):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def n_hits():
-        return jit.entry_point.__wrapped__(nothing).owner.cache_hits
+        return jit.entry_point(nothing, numba.int64).cache_hits
 
     assert n_hits() == 0
     (path,) = tmp_path.rglob(pattern)

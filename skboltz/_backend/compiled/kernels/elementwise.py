@@ -1,7 +1,6 @@
-"""Kernels that work row by row.
+"""Kernels that work entry by entry, or row by row.
 
-A loop whose output may be its input would not be vectorised. So results pass through a
-scratch row, or the loop spells out its vectors.
+A loop whose output may be its input would not be vectorised, so most spell out lines.
 """
 
 import math
@@ -9,247 +8,134 @@ import math
 import numpy as np
 
 from ...arrays import LEAST_GAIN
-from ...random import N_QUANTILES, uniform
-from ..functions import exp32, exps, uniforms
-from ..jit import helper, inlined
-from ..machine import doubles, floats, prefetch, words
-from ..matrix import (
-    FLOAT_BYTES,
-    KEY,
-    LINE,
-    at,
-    cells,
-    copy_row,
-    operand,
-    portion,
-    row,
-    share,
-)
-from ..vectors import (
-    LANES,
-    Vector,
-    add_product,
-    below,
-    differing,
-    larger,
-    load,
-    over,
-    plus,
-    smaller,
-    splat,
-    store,
-    times,
-)
+from ...random import N_QUANTILES
+from ..functions import fractional_bits, odds_of, sigmoid, uniforms
+from ..machine import doubles, floats, prefetch
+from ..matrix import FLOAT_BYTES, Task, matrices
+from ..vectors import LANES, LINE, larger, load, look_up, smaller, splat, store
 
-helper(uniform)
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
-# Probabilities stop at exp(-40), where their products are still far from denormal.
-_MAX_FIELD = np.float32(40)
-_LEAST_GAIN, _N_QUANTILES = np.float32(LEAST_GAIN), np.float32(N_QUANTILES)
 # As many factors of at most 2 as a float64 can hold.
 _MAX_FACTORS = 1000
 # Rows are taken at random, so the processor cannot guess the start of the next.
 _ROWS_AHEAD, _BYTES_AHEAD = 2, 2048
 
 
-def take_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, source = operand(frame, 0), operand(frame, 1)
-    rows = words(operand(frame, 2).address)
-    top, bottom, left, size = portion(frame, out, task, n_tasks)
-    for i in range(top, bottom):
-        address = at(source, rows[i], left)
-        ahead = at(source, rows[min(i + _ROWS_AHEAD, bottom - 1)], left)
-        for j in range(0, min(size * source.column_stride, _BYTES_AHEAD), LINE):
-            prefetch(ahead + j)
+def take_kernel(task: Task) -> None:
+    out, source, picks = matrices(task.operands, 3)
+    (rows, lines), picked = task.portion(out), picks.int_row(0)
+    left, size = lines.start, lines.stop - lines.start
+    for i in rows:
+        ahead = source.at(picked[min(i + _ROWS_AHEAD, rows.stop - 1)], left)
+        for offset in range(0, min(size * source.column_stride, _BYTES_AHEAD), LINE):
+            prefetch(ahead + offset)
         if source.column_stride == FLOAT_BYTES:
-            copy_row(cells(out, i, left), floats(address), size)
+            for j in lines:
+                out.write(i, j, source.read(picked[i], j))
         else:
-            copy_row(cells(out, i, left), doubles(address), size)
-
-
-def multiply_add_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, a = operand(frame, 0), operand(frame, 1)
-    b, c = operand(frame, 2), operand(frame, 3)
-    b_varies, c_varies = b.column_stride != 0, c.column_stride != 0
-    top, bottom, left, size = portion(frame, out, task, n_tasks)
-    for i in range(top, bottom):
-        target, values = at(out, i, left), at(a, i, left)
-        scales, shifts = at(b, i, left), at(c, i, left)
-        scale, shift = floats(scales)[0], floats(shifts)[0]
-        for j in range(0, size // LANES * LINE, LINE):
-            factor = load(scales + j) if b_varies else splat(scale)
-            term = load(shifts + j) if c_varies else splat(shift)
-            store(target + j, add_product(term, load(values + j), factor))
-        for j in range(size - size % LANES, size):
-            product = floats(values)[j] * (floats(scales)[j] if b_varies else scale)
-            floats(target)[j] = product + (floats(shifts)[j] if c_varies else shift)
-
-
-def activate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    field, gains = operand(frame, 0), operand(frame, 1)
-    mean, sample = operand(frame, 2), operand(frame, 3)
-    key = words(frame)[KEY]
-    top, bottom, left, size = portion(frame, field, task, n_tasks)
-    for i in range(top, bottom):
-        values, gain = at(field, i, left), row(gains, i)[0]
-        means, states = at(mean, i, left), at(sample, i, left)
-        first = i * field.columns + left
-        for j in range(0, size - size % LANES, LANES):
-            chances = probabilities(times(load(values + FLOAT_BYTES * j), splat(-gain)))
-            if mean.address != 0:
-                store(means + FLOAT_BYTES * j, chances)
-            if sample.address != 0:
-                store(states + FLOAT_BYTES * j, draws(chances, first + j, key))
-        for j in range(size - size % LANES, size):
-            chance = probability_of(gain * floats(values)[j])
-            if mean.address != 0:
-                floats(means)[j] = chance
-            if sample.address != 0:
-                floats(states)[j] = _ONE if noise_at(first + j, key) < chance else _ZERO
-
-
-def gaussian_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    field, gains = operand(frame, 0), operand(frame, 1)
-    mean, sample = operand(frame, 2), operand(frame, 3)
-    quantiles = row(operand(frame, 5), 0)
-    centre = floats(scratch)
-    key = words(frame)[KEY]
-    top, bottom, left, size = portion(frame, field, task, n_tasks)
-    precision = cells(operand(frame, 4), 0, left)
-    for i in range(top, bottom):
-        values, gain = cells(field, i, left), max(row(gains, i)[0], _LEAST_GAIN)
-        for j in range(size):
-            centre[j] = values[j] / precision[j]
-        if mean.address != 0:
-            copy_row(cells(mean, i, left), centre, size)
-        if sample.address != 0:
-            states, first = cells(sample, i, left), i * field.columns + left
+            target, values = (
+                floats(out.at(i, left)),
+                doubles(source.at(picked[i], left)),
+            )
             for j in range(size):
-                place = np.int32(noise_at(first + j, key) * _N_QUANTILES)
-                noise = quantiles[place]  # type: ignore[index]
-                states[j] = centre[j] + noise / np.sqrt(precision[j] * gain)
+                target[j] = values[j]
 
 
-def one_of_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    field, mean, sample = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    chances, size = floats(scratch), field.columns
-    top, bottom = share(field.rows, task, n_tasks)
-    for i in range(top, bottom):
-        values, total = row(field, i), _ZERO
-        highest = values[0]
-        for j in range(size):
-            highest = max(highest, values[j])
-        for j in range(size):
-            chances[j] = exp32(clamp(values[j] - highest))
-            total += chances[j]
-        for j in range(size):
-            chances[j] /= total
-        if mean.address != 0:
-            copy_row(row(mean, i), chances, size)
-        if sample.address != 0:
-            left, chosen = noise_at(i, words(frame)[KEY]), 0
-            while chosen < size - 1 and left >= chances[chosen]:
-                left -= chances[chosen]
-                chosen += 1
-            for j in range(size):
-                row(sample, i)[j] = _ONE if j == chosen else _ZERO
+def multiply_add_kernel(task: Task) -> None:
+    out, a, b, c = matrices(task.operands, 4)
+    rows, lines = task.portion(out)
+    # A test for the row's end in each line would halve the speed of so short a loop.
+    whole = lines.stop - lines.stop % LANES
+    for i in rows:
+        scale, shift = splat(b.entry(i, 0)), splat(c.entry(i, 0))
+        for j in range(lines.start, whole, LANES):
+            factor = load(b.at(i, j)) if b.columns > 1 else scale
+            term = load(c.at(i, j)) if c.columns > 1 else shift
+            store(out.at(i, j), load(a.at(i, j)) * factor + term)
+        if whole < lines.stop:
+            product = a.read(i, whole) * b.read_broadcast(i, whole)
+            out.write(i, whole, product + c.read_broadcast(i, whole))
 
 
-def maximum_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, floor = operand(frame, 0), row(operand(frame, 1), 0)[0]
-    top, bottom, left, size = portion(frame, out, task, n_tasks)
-    for i in range(top, bottom):
-        values = cells(out, i, left)
-        for j in range(size):
-            values[j] = floor if values[j] < floor else values[j]
+def activate_kernel(task: Task) -> None:
+    field, mean, sample, gains = matrices(task.operands, 4)
+    rows, lines = task.portion(field)
+    for i in rows:
+        gain = gains.entry(i, 0)
+        for j in lines:
+            chances = sigmoid(gain * field.read(i, j))
+            if mean.address:
+                mean.write(i, j, chances)
+            if sample.address:
+                noise = uniforms(i * field.columns + j, 1, task.key)
+                sample.write(i, j, noise < chances)
 
 
-def find_missing_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, source = operand(frame, 0), operand(frame, 1)
-    top, bottom, left, size = portion(frame, out, task, n_tasks)
-    for i in range(top, bottom):
-        missing, values = cells(out, i, left), cells(source, i, left)
-        for j in range(size):
-            is_missing = math.isnan(values[j])
-            missing[j] = _ONE if is_missing else _ZERO
-            values[j] = _ZERO if is_missing else values[j]
+def gaussian_kernel(task: Task) -> None:
+    field, mean, sample, gains, precision, quantiles = matrices(task.operands, 6)
+    rows, lines = task.portion(field)
+    for i in rows:
+        gain = larger(LEAST_GAIN, gains.entry(i, 0))
+        for j in lines:
+            centre = field.read(i, j) / precision.read(0, j)
+            mean.write(i, j, centre)
+            if sample.address:
+                places = uniforms(i * field.columns + j, 1, task.key) * N_QUANTILES
+                noise = look_up(quantiles.row(0), places)
+                sample.write(
+                    i, j, centre + noise / math.sqrt(precision.read(0, j) * gain)
+                )
 
 
-def draw_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, probability = operand(frame, 0), operand(frame, 1)
-    key = words(frame)[KEY]
-    top, bottom, left, size = portion(frame, out, task, n_tasks)
-    for i in range(top, bottom):
-        values, states = at(probability, i, left), at(out, i, left)
-        first, fractional = i * out.columns + left, 0
-        for j in range(0, size // LANES * LINE, LINE):
-            fractional |= fractional_lanes(load(values + j))
-        if fractional or states != values:
-            for j in range(0, size - size % LANES, LANES):
-                chances = load(values + FLOAT_BYTES * j)
-                store(states + FLOAT_BYTES * j, draws(chances, first + j, key))
-        for j in range(size - size % LANES, size):
-            is_on = noise_at(first + j, key) < floats(values)[j]
-            floats(states)[j] = _ONE if is_on else _ZERO
+def draw_kernel(task: Task) -> None:
+    out, probability = matrices(task.operands, 2)
+    rows, lines = task.portion(out)
+    for i in rows:
+        # Rows of 0 and 1, drawn in place, stay as they are.
+        changes = int(out.address != probability.address)
+        for j in lines:
+            changes |= fractional_bits(out.read(i, j))
+        for j in lines if changes else range(0):
+            noise = uniforms(i * out.columns + j, 1, task.key)
+            out.write(i, j, noise < probability.read_broadcast(i, j))
 
 
-def sum_softplus_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, field = operand(frame, 0), operand(frame, 1)
-    top, bottom = share(field.rows, task, n_tasks)
-    for i in range(top, bottom):
+def maximum_kernel(task: Task) -> None:
+    out, floor = matrices(task.operands, 2)
+    rows, lines = task.portion(out)
+    for i in rows:
+        for j in lines:
+            out.write(i, j, larger(floor.entry(0, 0), out.read(i, j)))
+
+
+def find_missing_kernel(task: Task) -> None:
+    missing, source = matrices(task.operands, 2)
+    rows, lines = task.portion(source)
+    for i in rows:
+        for j in lines:
+            values = source.read(i, j)
+            # NaN fails every comparison.
+            missing.write(i, j, 1 - (values <= values))
+            source.write(i, j, larger(values, 0) + smaller(values, 0))
+
+
+def sum_softplus_kernel(task: Task) -> None:
+    out, field = matrices(task.operands, 2)
+    for i in task.share(field.rows):
         total = 0.0
         # The sum of logarithms is the logarithm of a product, which vectorises.
         for left in range(0, field.columns, _MAX_FACTORS):
-            values = floats(field.address + i * field.row_stride + left * FLOAT_BYTES)
-            product = 1.0
+            values, product = floats(field.at(i, left)), 1.0
             for j in range(min(_MAX_FACTORS, field.columns - left)):
-                value = values[j]
-                total += 0.0 if value < 0 else float(value)
-                product *= float(_ONE + exp32(clamp(-abs(value))))
+                total += 0.0 if values[j] < 0 else float(values[j])
+                product *= float(np.float32(1) + odds_of(-abs(values[j])))
             total += math.log(product)
-        row(out, i)[0] = total
+        out.row(i)[0] = total
 
 
-def add_row_products_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, a, b = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    top, bottom = share(a.rows, task, n_tasks)
-    for i in range(top, bottom):
-        left, right, total = row(a, i), row(b, i), _ZERO
+def add_row_products_kernel(task: Task) -> None:
+    out, a, b = matrices(task.operands, 3)
+    for i in task.share(a.rows):
+        left, right, total = a.row(i), b.row(i), np.float32(0)
         for j in range(a.columns):
             total += left[j] * right[j]
-        row(out, i)[0] += total
-
-
-@helper
-def probability_of(field: np.float32) -> np.float32:
-    return _ONE / (_ONE + exp32(clamp(-field)))
-
-
-@helper
-def noise_at(position: int, key: int) -> np.float32:
-    key_low, key_high = np.uint32(key & 0xFFFFFFFF), np.uint32(key >> 32 & 0xFFFFFFFF)
-    return np.float32(uniform(np.uint32(position), key_low, key_high))
-
-
-@helper
-def clamp(value: np.float32) -> np.float32:
-    value = _MAX_FIELD if value > _MAX_FIELD else value
-    return -_MAX_FIELD if value < -_MAX_FIELD else value
-
-
-@inlined
-def fractional_lanes(values: Vector) -> int:
-    """Set a bit for each lane that is neither 0 nor 1."""
-    return differing(values, splat(_ZERO)) & differing(values, splat(_ONE))
-
-
-@inlined
-def probabilities(minus_fields: Vector) -> Vector:
-    clamped = smaller(splat(_MAX_FIELD), larger(splat(-_MAX_FIELD), minus_fields))
-    return over(splat(_ONE), plus(splat(_ONE), exps(clamped)))
-
-
-@inlined
-def draws(chances: Vector, first: int, key: int) -> Vector:
-    return below(uniforms(first, key), chances)
+        out.row(i)[0] += total

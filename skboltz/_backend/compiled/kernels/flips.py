@@ -8,10 +8,10 @@ exponentials are shared by all rows, which leaves only products.
 
 import math
 
-from ..functions import exp64
+from ..functions import exp
 from ..jit import helper
-from ..machine import Doubles, doubles
-from ..matrix import Matrix, operand, padded, share
+from ..machine import Pointer, doubles
+from ..matrix import Matrix, Task, matrices, padded, share
 
 UNITS_PER_TASK = 8
 
@@ -20,26 +20,24 @@ _MAX_WEIGHT, _MAX_BIAS = 14.0, 100.0
 _MIN_RATIO, _MAX_RATIO = 1e-200, 1e30
 
 
-def flips_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, states, field = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    means, weights = operand(frame, 3), operand(frame, 4)
-    bias = _row(operand(frame, 5), 0)
-    size = weights.columns
-    first, last = share(weights.rows, task, n_tasks)
+def flips_kernel(task: Task) -> None:
+    out, states, field, weights, biases, means = matrices(task.operands, 6)
+    bias, size = _row(biases, 0), weights.columns
+    first, last = share(weights.rows, task.number, task.n_tasks)
 
     # Two rows a unit, for turning it on and off; the last entry is the bias's factor.
     stride = 8 * padded(size + 1)
-    factors = Matrix(scratch, 2 * UNITS_PER_TASK, size + 1, stride, 8)
+    factors = Matrix(task.scratch, 2 * UNITS_PER_TASK, size + 1, stride, 8)
     moderate = True
     for unit in range(first, last):
         weight, index = _row(weights, unit), 2 * (unit - first)
         rise, fall = _row(factors, index), _row(factors, index + 1)
         for j in range(size):
             moderate &= abs(weight[j]) < _MAX_WEIGHT
-            growth = exp64(min(max(weight[j], -_MAX_WEIGHT), _MAX_WEIGHT))
+            growth = exp(min(max(weight[j], -_MAX_WEIGHT), _MAX_WEIGHT))
             rise[j], fall[j] = growth - 1, 1 / growth - 1
         moderate &= abs(bias[unit]) < _MAX_BIAS
-        rise[size] = exp64(min(max(bias[unit], -_MAX_BIAS), _MAX_BIAS))
+        rise[size] = exp(min(max(bias[unit], -_MAX_BIAS), _MAX_BIAS))
         fall[size] = 1 / rise[size]
 
     for i in range(states.rows):
@@ -53,9 +51,9 @@ def flips_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
                 for j in range(size):
                     ratio *= 1 + on[j] * factor[j]
             elif moderate:
-                ratio = exp64(change * bias[unit])
+                ratio = exp(change * bias[unit])
                 for j in range(size):
-                    ratio *= 1 + on[j] * (exp64(change * weight[j]) - 1)
+                    ratio *= 1 + on[j] * (exp(change * weight[j]) - 1)
             if _MIN_RATIO < ratio < _MAX_RATIO:
                 odds *= 1 + ratio
             else:
@@ -64,11 +62,11 @@ def flips_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
                     flipped = inputs[j] + change * weight[j]
                     gain += _softplus(flipped) - _softplus(inputs[j])
                 total += _softplus(gain)
-        _row(out, task)[i] = -total - math.log(odds)
+        _row(out, task.number)[i] = -total - math.log(odds)
 
 
 @helper
-def _row(matrix: Matrix, index: int) -> Doubles:
+def _row(matrix: Matrix, index: int) -> Pointer:
     return doubles(matrix.address + index * matrix.row_stride)
 
 

@@ -1,153 +1,71 @@
 """Kernels for a stack of perceptrons, whose members' matrices lie one below another."""
 
-import math
-
-import numpy as np
-
-from ..functions import exps
-from ..machine import floats, words
-from ..matrix import (
-    FLOAT_BYTES,
-    KEY,
-    LINE,
-    Matrix,
-    at,
-    block,
-    copy_row,
-    operand,
-    portion,
-    row,
-    share,
-    transposed,
-)
-from ..vectors import (
-    LANES,
-    add_scaled,
-    larger,
-    largest_of,
-    load,
-    minus,
-    plus,
-    splat,
-    store,
-    sum_of,
-    times,
-)
-from .elementwise import draws, noise_at, probabilities, probability_of
-from .products import BAND, multiply
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
+from ..functions import sigmoid, uniforms
+from ..machine import integers
+from ..matrix import FLOAT_BYTES, Matrix, Task, matrices, reserve, share
+from ..vectors import LANES, splat
+from .products import multiply
 
 
-def matmul_each_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, a, b = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    add, settings = operand(frame, 3), words(operand(frame, 4).address)
-    count = settings[0]
-    n_parts, n_rows, size = n_tasks // count, out.rows // count, b.rows // count
-    member = task // n_parts
-    right = block(b, member * size, 0, size, b.columns)
-    if settings[1]:
-        right = transposed(right)
-    first, last = share(n_rows, task % n_parts, n_parts)
-    for i in range(first, last, BAND):
-        top, rows = member * n_rows + i, min(BAND, last - i)
-        if add.rows == count:
-            start = Matrix(at(add, member, 0), rows, out.columns, 0, FLOAT_BYTES)
-        else:
-            start = block(add, top, 0, rows, out.columns)
-        left = block(a, top, 0, rows, a.columns)
-        multiply(block(out, top, 0, rows, out.columns), left, right, start, scratch)
+def matmul_each_kernel(task: Task) -> None:
+    out, add, a, b = matrices(task.operands, 4)
+    count, is_transposed = integers(task.settings, 2)
+    n_parts, n_rows, size = task.n_tasks // count, out.rows // count, b.rows // count
+    member, part = divmod(task.number, n_parts)
+    first, last = share(n_rows, part, n_parts)
+    top, rows = member * n_rows + first, last - first
+    start = add.block(top, 0, rows, out.columns)
+    if add.rows == count:
+        start = Matrix(add.at(member, 0), rows, out.columns, 0, FLOAT_BYTES)
+    left = a.band(top, rows)
+    right = b.band(member * size, size)
+    right = right.transposed() if is_transposed else right
+    multiply(out.band(top, rows), left, right, start, task.scratch)
 
 
-def take_columns_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, source = operand(frame, 0), operand(frame, 1)
-    columns, size = words(at(operand(frame, 2), task, 0)), out.rows // n_tasks
-    first = task * size % source.rows
-    for i in range(size):
-        target, values = row(out, task * size + i), row(source, first + i)
+def take_columns_kernel(task: Task) -> None:
+    out, source, picks = matrices(task.operands, 3)
+    columns, rows = picks.int_row(task.number), task.share(out.rows)
+    skipped = rows.start - rows.start % source.rows
+    for i in rows:
+        target, values = out.row(i), source.row(i - skipped)
         for j in range(out.columns):
             target[j] = values[columns[j]]
 
 
-def softmax_error_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    field, states, shares = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    totals, size = operand(frame, 3), field.columns
-    # Odds stop at exp(-40), where their products are still far from denormal.
-    odds, end, floor = floats(scratch), scratch + size * FLOAT_BYTES, np.float32(-40)
-    top, bottom = share(field.rows, task, n_tasks)
-    for i in range(top, bottom):
-        values, state = row(field, i), int(row(states, i)[0])
-        weight = row(shares, i)[0] if 0 <= state < size else _ZERO
-        store(scratch + (size - 1) // LANES * LINE, splat(np.float32(-np.inf)))
-        copy_row(odds, values, size)
-        highest, sums = load(scratch), splat(_ZERO)
-        for address in range(scratch, end, LINE):
-            highest = larger(highest, load(address))
-        shift = largest_of(highest)
-        for address in range(scratch, end, LINE):
-            found = exps(larger(splat(floor), minus(load(address), splat(shift))))
-            store(address, found)
-            sums = plus(sums, found)
-        total = sum_of(sums)
-        if totals.address != 0 and weight != 0:
-            row(totals, i)[0] += weight * (values[state] - shift - math.log(total))
-        factor = -weight / total
-        for j in range(size):
-            values[j] = factor * odds[j]
-        if weight != 0:
-            values[state] += weight
-
-
-def gate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    out, source, gates = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    owners, factors = words(at(operand(frame, 3), task, 0)), floats(scratch)
+def gate_kernel(task: Task) -> None:
+    out, source, gates, owners = matrices(task.operands, 4)
+    factors, _ = reserve(task.scratch, 1, out.columns, out.columns)
     for j in range(out.columns):
-        factors[j] = row(gates, task)[owners[j]]
-    top, bottom = share(out.rows, task, n_tasks)
-    for i in range(top, bottom):
-        target, values = row(out, i), row(source, i)
-        for j in range(out.columns):
-            target[j] = values[j] * factors[j]
+        factors.row(0)[j] = gates.row(task.number)[owners.int_row(task.number)[j]]
+    for i in task.share(out.rows):
+        for j in range(0, out.columns, LANES):
+            out.write(i, j, source.read(i, j) * factors.read(0, j))
 
 
-def sum_by_gate_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    a, b, out = operand(frame, 0), operand(frame, 1), operand(frame, 2)
-    owners, sums = words(at(operand(frame, 3), task, 0)), floats(scratch)
+def sum_by_gate_kernel(task: Task) -> None:
+    a, b, out, owners = matrices(task.operands, 4)
+    sums, _ = reserve(task.scratch, 1, a.columns, a.columns)
+    sums.clear()
+    for i in task.share(a.rows):
+        for j in range(0, a.columns, LANES):
+            sums.write(0, j, sums.read(0, j) + a.read(i, j) * b.read(i, j))
+    out.band(task.number, 1).clear()
     for j in range(a.columns):
-        sums[j] = _ZERO
-    top, bottom = share(a.rows, task, n_tasks)
-    for i in range(top, bottom):
-        left, right = row(a, i), row(b, i)
-        for j in range(a.columns):
-            sums[j] += left[j] * right[j]
-    for j in range(out.columns):
-        row(out, task)[j] = _ZERO
-    for j in range(a.columns):
-        row(out, task)[owners[j]] += sums[j]
+        out.row(task.number)[owners.int_row(task.number)[j]] += sums.entry(0, j)
 
 
-def activate_hidden_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    field, slopes, key = operand(frame, 0), operand(frame, 1), words(frame)[KEY]
-    rectifies, keep = row(operand(frame, 2), 0)[0], row(operand(frame, 2), 0)[1]
-    gain, ones = _ONE / keep, splat(_ONE)
-    top, bottom, left, size = portion(frame, field, task, n_tasks)
-    for i in range(top, bottom):
-        source, target = at(field, i, left), at(slopes, i, left)
-        first = i * field.columns + left
-        for j in range(0, size - size % LANES, LANES):
-            fields = load(source + FLOAT_BYTES * j)
-            means = probabilities(times(fields, splat(-_ONE)))
-            values, kept = times(fields, means) if rectifies else means, ones
+def activate_hidden_kernel(task: Task) -> None:
+    field, slopes, rectifying, keeping = matrices(task.operands, 4)
+    rectifies, keep = rectifying.entry(0, 0), keeping.entry(0, 0)
+    rows, lines = task.portion(field)
+    for i in rows:
+        for j in lines:
+            fields = field.read(i, j)
+            means, kept = sigmoid(fields), splat(1)
+            values = fields * means if rectifies else means
             if keep < 1:
-                kept = times(draws(splat(keep), first + j, key), splat(gain))
-            store(source + FLOAT_BYTES * j, times(values, kept))
-            if slopes.address != 0:
-                rises = add_scaled(times(values, minus(ones, means)), rectifies, means)
-                store(target + FLOAT_BYTES * j, times(rises, kept))
-        for j in range(size - size % LANES, size):
-            mean = probability_of(floats(source)[j])
-            value = floats(source)[j] * mean if rectifies else mean
-            factor = gain if noise_at(first + j, key) < keep else _ZERO
-            floats(source)[j] = value * factor
-            if slopes.address != 0:
-                floats(target)[j] = (value * (_ONE - mean) + rectifies * mean) * factor
+                noise = uniforms(i * field.columns + j, 1, task.key)
+                kept = (noise < keep) * (kept / keep)
+            field.write(i, j, values * kept)
+            slopes.write(i, j, (rectifies * means + values * (1 - means)) * kept)

@@ -7,220 +7,164 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..functions import fractional_bits
 from ..jit import helper, inlined
-from ..machine import floats, indices, prefetch, words
-from ..matrix import (
-    FLOAT_BYTES,
-    LINE,
-    PANEL,
-    Matrix,
-    at,
-    block,
-    cells,
-    clear,
-    operand,
-    padded,
-    reserve,
-    row,
-    share,
-    transposed,
-)
-from ..shorts import add_pairs, highs, lows
+from ..machine import Pointer, indices, integers, prefetch
+from ..matrix import FLOAT_BYTES, Matrix, Task, matrices, padded, reserve, share
+from ..shorts import add_shorts, load_shorts, unpaired, zero_shorts
 from ..vectors import (
     LANES,
-    OCTET,
+    PANEL,
     Vector,
-    add_product,
-    add_scaled,
-    differing,
     list_bits,
-    load,
-    plus,
+    load_panel,
+    nonzero_bits,
+    prefetch_panel,
     splat,
+    splat_panel,
     store,
 )
-from .elementwise import fractional_lanes
 from .products import BAND, own_part
-from .quantization import ENTRY, FIRST_ENTRY, RUN, TILE, whole
+from .quantization import ENTRY, FIRST_ENTRY, RUN, TILE
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
-# Lists of ones are filled up to a multiple of this, with the table's line of zeros.
+# Lists of ones are filled up to a multiple of this, with the table's entry of zeros.
 _UNROLLED, _NOTHING = 4, -1
 
 
 class Lists(NamedTuple):
     """For each row of a left factor, the columns of its ones and of its other values.
 
-    These are addresses: of all lists one after another, of where each ends, and of two
-    panels of scratch memory.
+    All lists follow one another, and ``ends`` begins with a 0.
     """
 
-    columns: int
-    ends: int
-    buffer: int
+    columns: Pointer
+    ends: Pointer
 
 
-def quantized_matmul_kernel(frame: int, task: int, n_tasks: int, scratch: int) -> None:
-    a, table = operand(frame, 1), operand(frame, 2)
-    out, start, top, left, first, depth = own_part(frame, task, n_tasks)
-    table = block(table, left // PANEL, 0, table.rows, table.columns)
-    n_bands, n_slabs = -(-out.rows // BAND), words(operand(frame, 5).address)[0]
+def quantized_matmul_kernel(task: Task) -> None:
+    table, n_slabs = matrices(task.operands, 5)[4], integers(task.settings, 1)[0]
+    out, start, a, left, first, depth = own_part(task)
+    n_bands = -(-out.rows // BAND)
     for band in range(n_bands):
-        i, last = share(out.rows, band, n_bands)
-        part = block(a, top + i, 0, last - i, a.columns)
-        sums = block(out, i, 0, part.rows, out.columns)
-        initial = block(start, i, 0, part.rows, out.columns)
+        top, bottom = share(out.rows, band, n_bands)
+        part = a.block(top, 0, bottom - top, first + depth)
+        sums = out.band(top, part.rows)
+        initial = start.block(top, 0, part.rows, out.columns)
         for slab in range(n_slabs):
             low, high = share(-(-depth // LANES), slab, n_slabs)
-            low, high = first + low * LANES, first + min(high * LANES, depth)
-            sum_lists(sums, part, table, initial, _list_rows(part, low, high, scratch))
+            slab_columns = range(first + low * LANES, first + high * LANES, LANES)
+            lists = _list_rows(part, slab_columns, task.scratch)
+            sum_lists(sums, part, table, left, initial, lists)
             initial = sums
 
 
 def scratch_size(rows: int, depth: int) -> int:
     """Count the floats that the lists need for a left factor of this shape."""
     rows = min(rows, BAND)
-    return 2 * PANEL + padded(2 * rows + 1) + (rows + 2 * TILE) * padded(depth + LANES)
+    return padded(2 * rows + 1) + (rows + TILE) * padded(depth + LANES)
 
 
 @helper
 def list_columns(a: Matrix, scratch: int) -> Lists:
     """List up to `TILE` rows of a column-major matrix."""
-    buffer, scratch = reserve(scratch, a.columns, TILE, TILE)
     codes, scratch = reserve(scratch, -(-a.columns // LANES), TILE, TILE)
-    fractions, scratch = reserve(scratch, 1, 1, padded(a.columns))
-    n_fractions = _code_ones(codes, fractions.address, whole(transposed(a), buffer))
-    lists, count = _new_lists(a.rows, scratch), 0
+    fractions, scratch = indices(scratch), scratch + FLOAT_BYTES * padded(a.columns)
+    n_fractions = _code_ones(codes, fractions, a.transposed())
+    lists = _new_lists(a.rows, scratch)
+    columns, ends = lists
     for i in range(a.rows):
-        begin = count
+        count = begin = int(ends[2 * i])
         for word in range(codes.rows):
-            count = _append(lists, count, int(row(codes, word)[i]), word * LANES)
-        count = indices(lists.ends)[2 * i + 1] = _fill_up(lists, count, begin)
+            count = list_bits(columns, count, int(codes.entry(word, i)), word * LANES)
+        count = ends[2 * i + 1] = _fill_up(columns, count, begin)
         for k in range(n_fractions):
-            column = indices(lists.columns)[count] = indices(fractions.address)[k]
-            count += cells(a, i, column)[0] != 0
-        indices(lists.ends)[2 * i + 2] = count
+            columns[count] = fractions[k]
+            count += a.entry(i, fractions[k]) != 0
+        ends[2 * i + 2] = count
     return lists
 
 
 @helper
 def sum_lists(
-    out: Matrix, a: Matrix, table: Matrix, start: Matrix, lists: Lists
+    out: Matrix, a: Matrix, table: Matrix, left: int, start: Matrix, lists: Lists
 ) -> None:
-    """Compute ``start + a @ table``; a ``start`` with no columns counts as zero."""
-    zeros, narrow = reserve(lists.buffer, 1, PANEL, PANEL)
-    clear(zeros)
-    for left in range(0, out.columns, PANEL):
-        steps, size = at(table, left // PANEL, 0), min(PANEL, out.columns - left)
-        for i in range(a.rows):
-            target = at(out, i, left)
-            for j in range(0, 4 * LINE if left + PANEL < out.columns else 0, LINE):
-                prefetch(target + 4 * LINE + j)
-            s0, s1, s2, s3 = sum_row(steps + FIRST_ENTRY, a, i, lists)
-            initial = at(start, i, left) if start.columns > 0 else zeros.address
-            places = (target, initial) if size == PANEL else (narrow, zeros.address)
-            _put(places, steps, 0, s0)
-            _put(places, steps, LINE, s1)
-            _put(places, steps, 2 * LINE, s2)
-            _put(places, steps, 3 * LINE, s3)
-            if size < PANEL:
-                for j in range(size):
-                    floats(target)[j] = floats(initial)[j] + floats(narrow)[j]
+    """Compute ``start + a @ table[:, left:]``, where ``start`` may be absent."""
+    for j in range(0, out.columns, PANEL):
+        steps = table.at((left + j) // PANEL, 0)
+        for i in range(out.rows):
+            if j + PANEL < out.columns:
+                prefetch_panel(out.at(i, j + PANEL))
+            sums = sum_row(steps + FIRST_ENTRY, a, i, lists)
+            out.write_panel(i, j, start.read_panel(i, j) + sums * load_panel(steps))
 
 
 @inlined
-def sum_row(
-    entries: int, a: Matrix, i: int, lists: Lists
-) -> tuple[Vector, Vector, Vector, Vector]:
+def sum_row(entries: int, a: Matrix, i: int, lists: Lists) -> Vector:
     """Multiply one row by a panel, in units of the panel's steps."""
-    s0 = s1 = s2 = s3 = splat(_ZERO)
-    columns, ends = indices(lists.columns), indices(lists.ends)
+    sums, (columns, ends) = splat_panel(0), lists
     k, middle = ends[2 * i], ends[2 * i + 1]
     while k < middle:
-        left = right = splat(_ZERO)
-        last = min(k + RUN, middle)
+        run, last = zero_shorts(), min(k + RUN, middle)
         while k < last:
             for offset in range(_UNROLLED):
-                entry = entries + ENTRY * columns[k + offset]
-                left = add_pairs(left, load(entry))
-                right = add_pairs(right, load(entry + LINE))
+                run = add_shorts(
+                    run, load_shorts(entries + ENTRY * columns[k + offset])
+                )
             k += _UNROLLED
-        s0, s1 = plus(s0, lows(left)), plus(s1, highs(left))
-        s2, s3 = plus(s2, lows(right)), plus(s3, highs(right))
+        sums += unpaired(run)
     while k < ends[2 * i + 2]:
-        value, entry = cells(a, i, columns[k])[0], entries + ENTRY * columns[k]
-        left, right = load(entry), load(entry + LINE)
-        s0, s1 = add_scaled(s0, value, lows(left)), add_scaled(s1, value, highs(left))
-        s2, s3 = add_scaled(s2, value, lows(right)), add_scaled(s3, value, highs(right))
+        entry = load_shorts(entries + ENTRY * columns[k])
+        sums += a.entry(i, columns[k]) * unpaired(entry)
         k += 1
-    return s0, s1, s2, s3
+    return sums
 
 
 @helper
 def _new_lists(n_rows: int, scratch: int) -> Lists:
-    buffer, scratch = reserve(scratch, 2, PANEL, PANEL)
-    ends, scratch = reserve(scratch, 1, 1, padded(2 * n_rows + 1))
-    indices(ends.address)[0] = 0
-    return Lists(scratch, ends.address, buffer.address)
+    indices(scratch)[0] = 0
+    return Lists(indices(scratch + 4 * padded(2 * n_rows + 1)), indices(scratch))
 
 
 @helper
-def _code_ones(codes: Matrix, fractions: int, strip: Matrix) -> int:
+def _code_ones(codes: Matrix, fractions: Pointer, strip: Matrix) -> int:
     """Read each column's ones as binary numbers, but list the rows with fractions."""
     n_fractions = 0
     for word in range(codes.rows):
-        low, high, bit = splat(_ZERO), splat(_ZERO), _ONE
+        low, high, bit = splat(0), splat(0), np.float32(1)
         for k in range(word * LANES, min((word + 1) * LANES, strip.rows)):
-            first, second = load(at(strip, k, 0)), load(at(strip, k, 0) + LINE)
-            prefetch(at(strip, k, TILE))
-            prefetch(at(strip, k, TILE) + LINE)
-            if fractional_lanes(first) | fractional_lanes(second):
-                indices(fractions)[n_fractions] = k
+            first, second = strip.read(k, 0), strip.read(k, LANES)
+            prefetch(strip.at(k, TILE))
+            prefetch(strip.at(k, TILE + LANES))
+            if fractional_bits(first) | fractional_bits(second):
+                fractions[n_fractions] = k
                 n_fractions += 1
             else:
-                low, high = add_scaled(low, bit, first), add_scaled(high, bit, second)
+                low, high = low + bit * first, high + bit * second
             bit += bit
-        store(at(codes, word, 0), low)
-        store(at(codes, word, LANES), high)
+        store(codes.at(word, 0), low)
+        store(codes.at(word, LANES), high)
     return n_fractions
 
 
 @helper
-def _list_rows(a: Matrix, first: int, last: int, scratch: int) -> Lists:
+def _list_rows(a: Matrix, lines: range, scratch: int) -> Lists:
     """A row with any fraction has all its entries in the second list."""
-    lists, count = _new_lists(a.rows, scratch), 0
-    tail = last - (last - first) % LANES
+    lists = _new_lists(a.rows, scratch)
+    (columns, ends), count = lists, 0
     for i in range(a.rows):
         begin, fractional = count, 0
-        for j in range(first, tail, LANES):
-            values = load(at(a, i, 0) + FLOAT_BYTES * j)
-            count = _append(lists, count, differing(values, splat(_ZERO)), j)
-            fractional |= fractional_lanes(values)
-        for j in range(tail, last):
-            value, indices(lists.columns)[count] = row(a, i)[j], j
-            count += value != 0
-            fractional |= value != 0 and value != 1
+        for j in range(lines.start, lines.stop, LANES):
+            values = a.read(i, j)
+            count = list_bits(columns, count, nonzero_bits(values), j)
+            fractional |= fractional_bits(values)
         if not fractional:
-            count = begin = _fill_up(lists, count, begin)
-        indices(lists.ends)[2 * i + 1], indices(lists.ends)[2 * i + 2] = begin, count
+            count = begin = _fill_up(columns, count, begin)
+        ends[2 * i + 1], ends[2 * i + 2] = begin, count
     return lists
 
 
 @inlined
-def _append(lists: Lists, count: int, bits: int, first: int) -> int:
-    count += list_bits(lists.columns + 4 * count, bits & 0xFF, first)
-    return count + list_bits(lists.columns + 4 * count, bits >> OCTET, first + OCTET)
-
-
-@inlined
-def _fill_up(lists: Lists, count: int, begin: int) -> int:
+def _fill_up(columns: Pointer, count: int, begin: int) -> int:
     for k in range(_UNROLLED):
-        indices(lists.columns)[count + k] = _NOTHING
+        columns[count + k] = _NOTHING
     return count + (begin - count) % _UNROLLED
-
-
-@inlined
-def _put(places: tuple[int, int], steps: int, offset: int, sums: Vector) -> None:
-    target, initial = places
-    total = add_product(load(initial + offset), sums, load(steps + offset))
-    store(target + offset, total)
