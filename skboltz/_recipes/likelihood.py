@@ -33,9 +33,6 @@ _RATE, _TIME_PER_ROW = 3.0, 10.0
 _EXCESS, _TABLE_EXCESS = 8, 2
 # On narrow data, longer training only shrinks the weights that carry the input.
 _MAX_TIME_PER_UNIT = 30
-# But a category learns from its own rows alone, and needs this much time in those.
-# One that is rarer than the second is not waited for.
-_CATEGORY_TIME, _RAREST = 100, 0.02
 # Shares of that rate. Adam's steps are normalised; a rate that never falls must be
 # lower than one that does; Gaussian means have no bound; weights inside a layer learn
 # sooner than those between layers; and drawn categories are a noisy teacher.
@@ -190,10 +187,7 @@ def _n_epochs(
 ) -> int:
     training_time = _safe_training_time(data)
     if not is_coupled:
-        needed = _CATEGORY_TIME / max(data.rarest, _RAREST) * (data.rarest < 1)
-        training_time = min(
-            training_time, max(_MAX_TIME_PER_UNIT * data.n_units, needed)
-        )
+        training_time = min(training_time, _MAX_TIME_PER_UNIT * data.n_units)
     # Only the observed values teach the model anything.
     epochs_per_update = batch_size / data.n_rows / data.observed_share
     fewest = fewest_updates * epochs_per_update

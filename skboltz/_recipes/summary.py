@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from .._backend import Array
 from .._data.ordering import is_continuous
 from .._machines.state import State, total_variance
-from .._model.units import BinaryUnits, GroupedUnits, Units
+from .._model.units import BinaryUnits, Units
 from .._training.stages import Job
 from .._training.starts import INITIAL_VARIANCE
 
@@ -27,8 +26,6 @@ class Summary:
     observed_share: float = 1.0
     # Whether the input has values between its units' states, as pixels do.
     is_continuous: bool = False
-    # The share of the rows that a table's rarest category has.
-    rarest: float = 1.0
 
     @classmethod
     def of(cls, job: Job, before: State | None) -> Self:
@@ -48,20 +45,10 @@ class Summary:
             streaming=job.streaming,
             observed_share=rows.observed_share,
             is_continuous=is_continuous(rows),
-            rarest=_rarest_category(rows.units, rates[0]),
         )
 
     def above(self, size: int, rbm: State | None = None) -> Self:
         """Foresee a hidden layer's means, as they start or as its ``rbm`` has them."""
         variance = total_variance(rbm.offsets[1]) if rbm else size * INITIAL_VARIANCE
         variance = max(variance, _LEAST_VARIANCE)
-        return replace(
-            self, n_units=size, variance=variance, units=BinaryUnits(), rarest=1
-        )
-
-
-def _rarest_category(units: Units, rates: Array) -> float:
-    if not isinstance(units, GroupedUnits):
-        return 1.0
-    is_category = (units.groups.back == 0) & (units.groups.reach == 0)
-    return float(rates[is_category].min(initial=1))
+        return replace(self, n_units=size, variance=variance, units=BinaryUnits())
