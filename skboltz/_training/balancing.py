@@ -71,7 +71,7 @@ class _Round(NamedTuple):
 # there is no chain, and only fresh ones find it.
 _REGROWTH, _N_ROUNDS = _Round(128, 300, 256, 90, (1.0, 0.008)), 6
 # This alone sets the weights of the modes, and leaves an error of about 0.02 in each.
-_WEIGHING = _Round(768, 400, 1024, 6, (0.005, 0.005))
+_WEIGHING = _Round(768, 400, 1024, 12, (0.01, 0.002))
 # This restores the columns' means, and hardly moves the interactions.
 _MEANS_ONLY = _Round(256, 100, 512, 20, (0.01, 0.001), bias_speed=100)
 _SWEEPS_PER_ROW, _N_ATTEMPTS = 4, 2
@@ -88,10 +88,8 @@ _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 _RATE = 3.0
 # The first steps give a mode that was far too light its weight, and so its chains.
 _STEPS_BEFORE_RESAMPLING = 3
-# Errors in a column's mean: one to accept, and one that shows chains to have frozen.
-_TOLERANCE, _FROZEN = 0.05, 0.1
-# The same after a refit. Weights that are shrunk twice do not grow back.
-_SECOND_TOLERANCE, _STILL_FROZEN = 0.15, 0.5
+# Errors in a column's mean: one to accept, and one that a refit has not mended at all.
+_TOLERANCE, _STILL_FROZEN = 0.1, 0.5
 # Frozen chains leave weights far too large. Shrinking takes half away, and leaves
 # fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
 _SHRINKAGE, _LARGEST_FIELD = 0.5, 5.0
@@ -116,18 +114,20 @@ def balanced(
     # A check that is too noisy would pass anything, so it is narrowed less.
     check = round(share**0.25 * _CHECK_CHAINS), round(share**0.25 * _CHECK_STEPS)
     regrowth = _REGROWTH.narrowed(share).split(math.ceil(share**0.25 * _N_ROUNDS))
-    weighing = _WEIGHING.narrowed(share)
+    # The noise that the last steps leave is their rate over the number of chains.
+    first, last = (math.sqrt(share) * rate for rate in _WEIGHING.rates)
+    weighing = _WEIGHING.narrowed(share)._replace(rates=(first, last))
     for _ in range(_N_ATTEMPTS):
-        found = diagnose(
-            _path(ops, new), new.offsets[0], new.mean_uncertainty, _TOLERANCE, [check]
+        path, means = _path(ops, new), new.offsets[0]
+        found = diagnose(path, means, new.mean_uncertainty, _TOLERANCE, [check])
+        # Weights that are shrunk twice do not grow back, so that takes more evidence.
+        is_frozen = (
+            found.likely_error > _TOLERANCE
+            if new is state
+            else found.sure_error > _STILL_FROZEN
         )
-        if new is state:
-            is_frozen = found.likely_error > _FROZEN
-            # Fewer chains would leave as large an error as this.
-            is_off = found.error > _TOLERANCE and share > 1 / 2
-        else:
-            is_frozen = found.sure_error > _STILL_FROZEN
-            is_off = found.likely_error > _SECOND_TOLERANCE
+        # With fewer chains, a refit would leave as large an error as the check's noise.
+        is_off = (found.error if share > 1 / 2 else found.likely_error) > _TOLERANCE
         if is_frozen or new.shortfall(found.log_partition):
             # Fewer steps grow less back, so less is taken away.
             kept = 1 - _SHRINKAGE * share ** (1 / 6)
