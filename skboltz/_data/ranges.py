@@ -12,6 +12,8 @@ from .storage import Block, Matrix, map_parts
 
 # Sums of squares must stay finite.
 LARGEST = 1e150
+# Values that differ by less than this share of their size differ only by rounding.
+ROUNDING = 1e-13
 
 
 def value_range(X: Matrix, allow_missing: bool = False) -> tuple[float, float]:

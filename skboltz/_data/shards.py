@@ -46,6 +46,9 @@ class Shards(Storage):
         self.blocks = [each for each, n in zip(self.blocks, lengths, strict=True) if n]
         self.edges = np.cumsum([0, *filter(None, lengths)])
         self.shape, self.dtype = (int(self.edges[-1]), array.shape[1]), array.dtype
+        # Read whole blocks, since any of a block's rows costs as much as all.
+        n_blocks = len(self.blocks) * WINDOW_ENTRIES // (math.prod(self.shape) or 1)
+        self.runs_per_window = max(n_blocks, _MIN_BLOCKS_PER_WINDOW)
 
     def __getitem__(self, index: Array) -> Block:
         """Fetch a few rows."""
@@ -54,12 +57,6 @@ class Shards(Storage):
         parts = self._run(tasks, [self.blocks[each] for each in owners])
         is_sparse = sparse.issparse(parts[0])
         return (sparse.vstack(parts, "csr") if is_sparse else np.vstack(parts))[order]
-
-    @property
-    def runs_per_window(self) -> int:
-        """Read whole blocks, since any of a block's rows costs as much as all."""
-        n_blocks = len(self.blocks) * WINDOW_ENTRIES // math.prod(self.shape)
-        return max(n_blocks, _MIN_BLOCKS_PER_WINDOW)
 
     def affordable(self, n_rows: int, most_to_fetch: int) -> int:
         return min(n_rows, most_to_fetch)

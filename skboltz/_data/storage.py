@@ -13,7 +13,6 @@ Result = TypeVar("Result")
 
 # A larger table may be on disk, so it is shuffled in windows, made of runs of rows.
 WINDOW_ENTRIES = 2**26
-_RUNS_PER_WINDOW = 1024
 
 
 class Shaped(Protocol):
@@ -45,16 +44,12 @@ class Matrix(Protocol):
 class Storage:
     """A table of this process, any row of which is cheap to read."""
 
-    is_at_hand = True
+    is_at_hand, runs_per_window = True, 1024
     # The Dask client of the cluster that holds the rows.
     client: Any = None
 
     def __init__(self, table: Matrix) -> None:
         self._table = table
-
-    @property
-    def runs_per_window(self) -> int:
-        return _RUNS_PER_WINDOW
 
     def affordable(self, n_rows: int, most_to_fetch: int) -> int:
         """Lower a number of rows to read, if they would have to be fetched."""

@@ -14,8 +14,6 @@ from .containers.table import is_table
 from .ranges import column_ranges, value_range
 from .rows import Rows, blocks
 
-# Wider input is pixels or counts, whose range is given.
-MOST_COLUMNS = 256
 # A target follows a column if their correlation is so many standard errors.
 _STANDARD_ERRORS = 3
 

@@ -16,7 +16,7 @@ from skboltz._data.rows import Rows
 @pytest.fixture
 def small_windows(monkeypatch):
     monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 64 * 256)
-    monkeypatch.setattr(storage, "_RUNS_PER_WINDOW", 32)
+    monkeypatch.setattr(storage.Storage, "runs_per_window", 32)
 
 
 def on_disk(X, folder):

@@ -12,7 +12,7 @@ from . import CODECS, Codec, Mixed, Standard, UnitInterval
 from .unit_interval import SLACK
 
 # Bins take 16 units a column. Wider input is pixels, counts or signals, one unit each.
-_MOST_BINNED_COLUMNS, _MOST_COLUMNS = 256, 4096
+MOST_MEASUREMENTS, _MOST_COLUMNS = 256, 4096
 # Pixels and shares rest at an end of their range at least this often. Measurements
 # that were scaled to [0, 1] touch each end once.
 _SHARE_AT_ENDS = 0.1
@@ -45,7 +45,7 @@ def choose_visible(
     # In two rows any column has two values, so that says nothing.
     is_flag = (lows < highs) & ~is_continuous & (X.shape[0] > 2)
     n_unfit = np.sum(~is_flag & ~(is_unit & (are_pixels | ~is_continuous)))
-    if 0 < n_unfit <= _MOST_BINNED_COLUMNS and len(lows) <= _MOST_COLUMNS:
+    if 0 < n_unfit <= MOST_MEASUREMENTS and len(lows) <= _MOST_COLUMNS:
         return Mixed
     if all_are_unit or not n_unfit:
         return UnitInterval

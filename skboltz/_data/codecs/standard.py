@@ -9,14 +9,12 @@ import numpy as np
 from ..._backend import Array
 from ..._model.units import GaussianUnits
 from ..bulk import tame_range
-from ..ranges import sample_of, span_of_constant, value_range
+from ..ranges import ROUNDING, sample_of, span_of_constant, value_range
 from ..rows import Rows, Weight
 from ..storage import Matrix
 from .base import SCORING, Codec, Use, unseen_columns
 from .lost_columns import warn_if_crushed, warn_if_outside, warn_of_other_units
 
-# Below this share of its mean, a column's spread is rounding error.
-_CONSTANT = 1e-13
 # Squares of larger values would overflow float32.
 LIMIT = 1e12
 # Later data is in other units if this share of a sample lies so many deviations out.
@@ -46,7 +44,7 @@ class Standard(Codec):
         """A column of few values borrows from a ``wider`` variance."""
         count, _, mean, variance = moments
         spread = np.sqrt(variance + wider / np.maximum(count, 1) ** 2)
-        is_constant = spread <= _CONSTANT * abs(mean)
+        is_constant = spread <= ROUNDING * abs(mean)
         spread = np.where(is_constant, span_of_constant(mean), spread)
         return cls(np.array([mean, mean + spread]), moments=moments)
 

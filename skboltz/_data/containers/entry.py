@@ -33,8 +33,6 @@ ANY_COLUMN = -1
 KEPT_DTYPES = [np.float64, np.float32, np.float16, np.bool_] + [
     np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)
 ]
-# Finiteness is checked with the range of the values, in `ranges`.
-AS_NUMBERS = {"accept_sparse": True, "dtype": KEPT_DTYPES, "ensure_all_finite": False}
 
 
 def read(X: Native, tables: Tables, reader: str) -> Any:
@@ -62,7 +60,7 @@ def opened(
         X = sharded(X, types) if shards else _gathered(X, reader)
     source = _with_columns(X := with_nan_for_masked(X))
     if source is None and not (are_numbers(types) or is_table(X)):
-        source = check_array(X.toarray() if sparse.issparse(X) else X, **AS_NUMBERS)
+        source = as_matrix(X.toarray() if sparse.issparse(X) else X, {}, reader)
     is_pandas = nw.dependencies.is_pandas_dataframe(X)
     is_plain = tables == "none" and is_pandas and has_only_numbers(X) and not types
     return X if source is None or is_plain else Table(source, types)
@@ -100,7 +98,9 @@ def as_matrix(X: Native, spellings: dict[int, str], reader: str) -> Any:
     if isinstance(X, Table):
         is_plain = all(each.number_dtype for each in X.columns)
         X = X.source if is_plain else of_numbers(X, spellings, reader)[:]
-    X = check_array(X, input_name="X", estimator=reader, **AS_NUMBERS)
+    # Finiteness is checked with the range of the values, in `ranges`.
+    checks = {"accept_sparse": True, "dtype": KEPT_DTYPES, "ensure_all_finite": False}
+    X = check_array(X, input_name="X", estimator=reader, **checks)
     if sparse.issparse(X) and not (X.format == "csr" and X.has_canonical_format):
         X = X.tocsr(copy=True)
         X.sum_duplicates()

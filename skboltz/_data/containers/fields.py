@@ -15,6 +15,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from ..._backend import Array
+from ..ranges import ROUNDING
 from .clocks import DAY, offsets, seconds, tzinfo
 from .formats import formats_of, written_date
 from .libraries import Values
@@ -31,8 +32,6 @@ NOUNS = {"number": "numbers", "date": "dates", "duration": "durations"}
 UNLISTED = -1
 # The cells of the words among numbers are multiples of this, which no data has.
 WORD = 2.0**400
-# A cell this near to an extreme value, relative to its size, differs only by rounding.
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -236,5 +235,5 @@ class Field:
 
 
 def _is_near(cells: Array, value: float) -> Array:
-    near: Array = abs(cells - float(value)) <= _ROUNDING * abs(value)
+    near: Array = abs(cells - float(value)) <= ROUNDING * abs(value)
     return near

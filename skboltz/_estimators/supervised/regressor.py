@@ -10,12 +10,13 @@ from sklearn.utils import check_array
 
 from ..._backend import Array
 from ..._data.bulk import tame_range
+from ..._data.codecs.choice import MOST_MEASUREMENTS
 from ..._data.codecs.standard import Standard, column_moments
 from ..._data.ranges import LARGEST
 from ..._data.rows import Rows
 from ..._data.storage import Labels, MatrixLike
 from ..._data.targets import Targets
-from ..._data.trend import MOST_COLUMNS, Trend
+from ..._data.trend import Trend
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import model_of
@@ -139,8 +140,9 @@ n_features_in_, feature_names_in_, stages_, visible_, column_types_
     def _learn(self, call: Call) -> None:
         super()._learn(call)
         before, codec = trend_of(self) if call.resume else None, model_of(self).codec
-        # A model saved without its trend cannot know its earlier rows' range.
-        if self.n_features_in_ > MOST_COLUMNS or (call.resume and not before):
+        # Pixels and counts have a given range. A model saved without its trend cannot
+        # know that of its earlier rows.
+        if self.n_features_in_ > MOST_MEASUREMENTS or (call.resume and not before):
             self._trend = None
             return
         cells = Rows(codec.cells_of(call.X), self.n_features_in_, weight=call.weight)
