@@ -121,8 +121,8 @@ def warn_if_crushed(X: Matrix, weight: Weight, widths: Array) -> bool:
 def warn_of_other_units(low: float, high: float, usual: Array) -> None:
     warn(
         f"X has values in [{low:g}, {high:g}], but the model was fitted on values in "
-        f"about [{usual.min():.3g}, {usual.max():.3g}]. Unless these rows are "
-        "outliers, scale X as the training data was scaled."
+        f"about [{usual.min():.3g}, {usual.max():.3g}]. Scale X as the training data "
+        "was scaled, unless these rows are outliers."
     )
 
 
