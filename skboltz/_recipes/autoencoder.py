@@ -46,7 +46,7 @@ class AutoencoderRecipe(Recipe):
         ]
 
     def stages_for(self, job: Job, before: Unrolled | None) -> list[Stage]:
-        return self.stages(Summary.of(job, None), before)
+        return self.stages(Summary.of(job), before)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         sizes = [n_features, *self._sizes_for(n_features)]

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from .._data.rows import Rows
 from .._machines.state import State
+from .._training.balancing import full_rate
 from .._training.options import Options
 from .._training.stages import (
     Balance,
@@ -34,7 +35,7 @@ AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 # The smallest size is quick to normalise exactly.
 _FEATURES_PER_UNIT, _ROWS_PER_UNIT, _MIN_UNITS, _MAX_UNITS = 4, 30, 16, 200
-_RATE, _DECAY, _BATCH, _MIN_UPDATES, _MAX_EPOCHS = 1.5, 3.0, 32, 800, 100
+_DECAY, _BATCH, _MIN_UPDATES, _MAX_EPOCHS = 3.0, 32, 800, 100
 # The training time (rate times updates) is the rows over the data's variance, times a
 # factor that grows with them. A tiny class counts some more, to get away at all.
 _EXTRA_ROWS, _ROWS_PER_FACTOR, _MAX_FACTOR, _MIN_COMMON_TIME = 10, 1000, 10, 150
@@ -120,7 +121,7 @@ class BinaryClassRecipe(RBMRecipe):
         factor = min(max(n_rows / _ROWS_PER_FACTOR, 1), _MAX_FACTOR)
         # The schedule halves the mean rate.
         total = 2 * max(factor * (n_rows + _EXTRA_ROWS) / variance, least_time)
-        highest, per_epoch = _RATE / math.sqrt(variance + 16), max(n_rows / _BATCH, 1)
+        highest, per_epoch = full_rate(variance) / 2, max(n_rows / _BATCH, 1)
         wanted = min(max(total / highest, _MIN_UPDATES) / per_epoch, _MAX_EPOCHS)
         options = options.where_auto(n_iter=affordable_epochs(wanted, n_rows, 1))
         return options.having(

@@ -43,7 +43,7 @@ _THRESHOLD_SHARE = 1 / 8
 class ConvolutionalRecipe(Recipe):
     def stages_for(self, job: ImageJob, before: Sliding | None) -> list[Stage]:
         """Train filters on the images' patches, and any second layer on their maps."""
-        patches = Summary.of(job, before.layers[0].state if before else None)
+        patches = Summary.of(job, before.layers[0] if before else None)
         options = _resolved(self.layers[0], patches, self.sizes[0])
         first = TrainFilters(
             options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE

@@ -100,10 +100,8 @@ class DBNRecipe(StackRecipe):
                     stages += self._balanced(stage, layer, below, data)
                 else:
                     stages.append(stage)
-            rows, below = (
-                below,
-                below.above(size, rbms[layer].state if layer < len(rbms) else None),
-            )
+            fitted = rbms[layer].state if layer < len(rbms) else None
+            rows, below = below, below.above(size, fitted)
 
         # Chunks must first give the top RBM as many updates as the shortest fit.
         past = None if is_deeper else rbms[-1].state
@@ -145,7 +143,7 @@ class DBNRecipe(StackRecipe):
                 )
         elif self.starts_as_rbm:
             self._check_mirrors(job)
-        return self.stages(Summary.of(job, before.bottom if before else None), before)
+        return self.stages(Summary.of(job, before), before)
 
     def _fits(self, trained_sizes: list[int]) -> bool:
         return self.sizes[: len(trained_sizes)] == trained_sizes
@@ -174,9 +172,7 @@ class DBMRecipe(StackRecipe):
         return [*pretraining, *corrected(joint, [balance] if budget else [])]
 
     def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
-        return self.stages(
-            Summary.of(job, before.state if before else None), not before
-        )
+        return self.stages(Summary.of(job, before), is_new=not before)
 
     def _pretraining(self, data: Summary) -> list[Stage]:
         """An inner layer of a DBM hears two neighbours, but in an RBM only one.

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from .._model.units import CountUnits, GaussianUnits, GroupedUnits
-from .._training.balancing import LARGEST_BUDGET, LEAST_BUDGET
+from .._training.balancing import LARGEST_BUDGET, LEAST_BUDGET, full_rate
 from .._training.options import Options
 from .._training.starts import INITIAL_VARIANCE
 from .summary import Summary
@@ -26,8 +26,8 @@ _MAX_VISITS, _MAX_WORK = 2e6, 1e12
 # Early stopping judges by likelihood, which needs many chains that keep up.
 _CAREFUL_STEPS, _CAREFUL_BATCH, _CAREFUL_BATCHES, _CAREFUL_SHARE = 5, 128, 12, 0.35
 
-# The rate for a total variance of 1, and the time for each row over the variance.
-_RATE, _TIME_PER_ROW = 3.0, 10.0
+# The safe training time for each row, over the variance.
+_TIME_PER_ROW = 10.0
 # Features gain from so many times that time. Those of a table gain less, since its
 # coded input follows them.
 _EXCESS, _TABLE_EXCESS = 8, 2
@@ -162,7 +162,7 @@ def _sgd_rate(data: Summary, sizes: Sequence[int], batch_size: float) -> float:
     # Larger batches are less noisy, until the curvature sets the limit.
     calm = math.sqrt(min(batch_size, 4 * _MAX_BATCH) / 32)
     width = (256 / max([64, *sizes])) ** 0.25
-    return float(_RATE * calm * width / math.sqrt(variance + 16))
+    return float(calm * width * full_rate(variance))
 
 
 def _safe_training_time(data: Summary) -> float:

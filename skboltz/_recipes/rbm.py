@@ -7,6 +7,7 @@ if need be. A model that has collapsed gets a warning.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from .._machines.undirected import Undirected
 from .._training.options import Options
@@ -23,13 +24,16 @@ class RBMRecipe(Recipe):
     # A model that has this one as a part may say how it starts.
     start: Start = initial_state
 
+    # Whether units are also joined inside their layers.
+    is_coupled: ClassVar[bool] = False
+
     def stages(self, data: Summary) -> list[Stage]:
-        options = resolve(self.layers[0], data, self.sizes)
+        options = resolve(self.layers[0], data, self.sizes, is_coupled=self.is_coupled)
         train = Train(options=options, size=self.sizes[0], start=self.start)
         return corrected(train, self._corrections(options, data))
 
     def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
-        return self.stages(Summary.of(job, before.state if before else None))
+        return self.stages(Summary.of(job, before))
 
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
         """Continuous rows, such as pixels, mostly come for features."""
@@ -41,10 +45,9 @@ class RBMRecipe(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class UnrestrictedRecipe(RBMRecipe):
-    def stages(self, data: Summary) -> list[Stage]:
-        options = resolve(self.layers[0], data, self.sizes, is_coupled=True)
-        train = Train(options=options, size=self.sizes[0], start=initial_coupled_state)
-        return corrected(train, self._corrections(options, data))
+    start: Start = initial_coupled_state
+
+    is_coupled = True
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         sizes = [n_features, *self.sizes]

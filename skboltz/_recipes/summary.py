@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from .._data.ordering import is_continuous
+from .._machines.density import EnergyBased
 from .._machines.state import State, total_variance
 from .._model.units import BinaryUnits, Units
 from .._training.stages import Job
@@ -28,13 +29,13 @@ class Summary:
     is_continuous: bool = False
 
     @classmethod
-    def of(cls, job: Job, before: State | None) -> Self:
+    def of(cls, job: Job, before: EnergyBased | None = None) -> Self:
         rows = job.rows
         if before is None:
             n_rows = len(rows)
             rates = rows.units.smoothed(rows.column_means()[None], n_rows)
         else:
-            seen = before.having_seen(rows, add=job.streaming)
+            seen = before.bottom.having_seen(rows, add=job.streaming)
             n_rows, rates = seen.n_rows, seen.base_rates
         variance = float(rows.units.column_variances(rates).sum())
         return cls(

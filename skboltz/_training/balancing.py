@@ -84,8 +84,6 @@ LEAST_BUDGET, LARGEST_BUDGET = _N_ATTEMPTS * _FULL_COST // 40, _N_ATTEMPTS * _FU
 _MAX_ENTRIES = 2**21  # In a batch or the chains, so that wide rows fit in memory.
 _FEWEST_AT_ONCE, _ROWS_AT_HAND = 128, 2**14
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
-# As in training, the full rate is this over the root of the data's total variance.
-_RATE = 3.0
 # The first steps give a mode that was far too light its weight, and so its chains.
 _STEPS_BEFORE_RESAMPLING = 3
 # Errors in a column's mean: one to accept, and one that a refit has not mended at all.
@@ -93,6 +91,11 @@ _TOLERANCE, _STILL_FROZEN = 0.1, 0.5
 # Frozen chains leave weights far too large. Shrinking takes half away, and leaves
 # fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
 _SHRINKAGE, _LARGEST_FIELD = 0.5, 5.0
+
+
+def full_rate(variance: float) -> float:
+    """Get the highest safe rate for an RBM on rows of this total variance."""
+    return 3 / math.sqrt(variance + 16)
 
 
 def balanced(
@@ -115,8 +118,8 @@ def balanced(
     check = round(share**0.25 * _CHECK_CHAINS), round(share**0.25 * _CHECK_STEPS)
     regrowth = _REGROWTH.narrowed(share).split(math.ceil(share**0.25 * _N_ROUNDS))
     # The noise that the last steps leave is their rate over the number of chains.
-    first, last = (math.sqrt(share) * rate for rate in _WEIGHING.rates)
-    weighing = _WEIGHING.narrowed(share)._replace(rates=(first, last))
+    high, low = (math.sqrt(share) * rate for rate in _WEIGHING.rates)
+    weighing = _WEIGHING.narrowed(share)._replace(rates=(high, low))
     for _ in range(_N_ATTEMPTS):
         path, means = _path(ops, new), new.offsets[0]
         found = diagnose(path, means, new.mean_uncertainty, _TOLERANCE, [check])
@@ -167,7 +170,7 @@ def _refit(
 ) -> Iterator[State]:
     """Yield the state after each round. Only the penalties of the options count."""
     rows, n_steps = _at_hand(rows, rng), layers[0].n_mean_field_steps
-    rate = _RATE / np.sqrt(state.visible_variance + 16)
+    rate = full_rate(state.visible_variance)
     state = with_row_statistics(state, rows, n_steps, again=True)
     most = max(_MAX_ENTRIES // rows.width, _FEWEST_AT_ONCE)
     for each in rounds:

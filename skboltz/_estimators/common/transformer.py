@@ -209,6 +209,15 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         for name in units.parameter_names if units else ():
             setattr(self, f"{name}_", np.array(getattr(units, name)[0], model.dtype))
 
+    def _hold_rbm(self, model: Undirected) -> None:
+        """Assign the parameters of the first two layers, by scikit-learn's names."""
+        network, dtype = model.network, model.dtype
+        self.components_ = np.array(network.weights[0], dtype, order="C").T
+        self.intercept_visible_ = np.array(network.biases[0][0], dtype)
+        self.intercept_hidden_ = np.array(network.biases[1][0], dtype)
+        self._hold_input(model, network.units[0])
+        self._hold_progress(model)
+
     def _hold_progress(self, model: Undirected) -> None:
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
         self._log_partitions = model.cache

@@ -232,12 +232,6 @@ warm_start, device, verbose, random_state
 
     def __skboltz_hold__(self, model: Convolutional) -> None:
         super().__skboltz_hold__(model)
-        network, dtype = model.network, model.dtype
-        self.components_ = np.array(network.weights[0], dtype, order="C").T
-        self.intercept_visible_, self.intercept_hidden_ = (
-            np.array(each[0], dtype) for each in network.biases
-        )
+        self._hold_rbm(model)
         self._decorrelation = model.decorrelation._asdict()
         self._threshold_share: float | None = model.threshold_share
-        self._hold_input(model, network.units[0])
-        self._hold_progress(model)

@@ -93,13 +93,8 @@ class RestrictedModel(TrainingOptions, DensityModel):
 
     def __skboltz_hold__(self, model: Undirected) -> None:
         super().__skboltz_hold__(model)
-        (weights,), (visible, hidden) = model.network.weights, model.network.biases
-        self.components_ = np.array(weights, model.dtype, order="C").T
-        self.intercept_visible_ = np.array(visible[0], model.dtype)
-        self.intercept_hidden_ = np.array(hidden[0], model.dtype)
-        self.h_samples_ = np.array(model.state.chains[1], model.dtype)
-        self._hold_input(model, model.network.units[0])
-        self._hold_progress(model)
+        self._hold_rbm(model)
+        self.h_samples_: Array = np.array(model.state.chains[1], model.dtype)
 
     @classmethod
     def _adopt(

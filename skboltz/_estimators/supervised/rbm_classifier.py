@@ -235,14 +235,10 @@ visible_, column_types_
 
     def __skboltz_hold__(self, model: Labelled) -> None:
         super().__skboltz_hold__(model)
-        network, dtype, self.class_count_ = model.network, model.dtype, model.counts
-        self.components_ = np.array(network.weights[0], dtype, order="C").T
-        self.class_components_ = np.array(network.weights[1], dtype)
-        self.intercept_visible_, self.intercept_hidden_, self.intercept_class_ = (
-            np.array(each[0], dtype) for each in network.biases
-        )
-        self._hold_input(model, network.units[0])
-        self._hold_progress(model)
+        self._hold_rbm(model)
+        self.class_components_: Array = np.array(model.network.weights[1], model.dtype)
+        self.intercept_class_: Array = np.array(model.network.biases[2][0], model.dtype)
+        self.class_count_: Array = model.counts
 
     def _learn(self, call: Call) -> None:
         targets, labels, label_weight = self._learn_targets(call)
