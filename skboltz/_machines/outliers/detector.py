@@ -23,8 +23,8 @@ from .surprise import ByChainRule
 # A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
 # far group, or has a cell that is surely wrong. Each has a column of slopes and a
 # level, for the four `ByChainRule.terms` in their own spreads.
-_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 5], [0.8, 0.1, -1, 0], [0, 0, 4, 0]])
-_LEVELS = np.array([0, 0.5, -2.5, -25])
+_SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 5], [1.1, 0.1, -1, 0], [0, 0, 4, 0]])
+_LEVELS = np.array([0, 0.2, -2.5, -25])
 # Most rows may be alike, so each term has a least spread.
 _LEAST_SPREADS, _LEAST_SCORE_SPREAD = np.array([2, 0.35, 0.04, 0.04]), 1.5
 # A spread is measured at this share from the top, without the rows whose second term is

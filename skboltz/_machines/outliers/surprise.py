@@ -21,7 +21,6 @@ from .neighbourhoods import Neighbourhoods
 
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
 _ODDEST_WEIGHT = 3
-_N_ORDERS = 2
 # An error is the value of another row, or with this chance any value in the range.
 _ARBITRARY = 0.2
 # A column with no rare state seldom gets a new one, so that costs this much more.
@@ -29,21 +28,23 @@ _NOVELTY = 0.5
 
 
 class _Judged(NamedTuple):
-    """Each has a column for each group of units. Costs are in nats."""
+    """Each has a column for each group of units."""
 
     states: Array
     # Those that the other groups are predicted from.
     trusted: Array
-    # What the density of states leaves out, and the whole cost given the rest.
-    within: Array
+    # The log-probability of the state given the rest, and the cell's cost in nats.
+    logs: Array
     cost: Array
-    # The latter less that of an average value there, and the log-odds of an error.
+    # The log-width of its bin, what its value costs over an average one there, and the
+    # log-odds that it is an error.
+    width: Array
     excess: Array
     odds: Array
 
 
 class ByChainRule:
-    """Judges rows of cells by an autoregressive model, and by more but in format 4."""
+    """Judges rows of cells by an autoregressive model. Format 4 saved only that."""
 
     def __init__(
         self,
@@ -65,13 +66,19 @@ class ByChainRule:
         self._tables = list(map(_table, codec.parts, are_far))
 
     def terms(self, cells: Array) -> Array:
-        """Score rows by the density, by the odds of a wrong cell, and by distances."""
+        """Score rows by the cost of all cells, the odds of a wrong one, and distances.
+
+        The first is a pseudo-likelihood, which tells as much as the likelihood does.
+        """
         found = self._judged(cells)
-        total = found.within.sum(axis=1) + _ODDEST_WEIGHT * logsumexp(found.excess)
-        total -= self._log_likelihood(found.states, self._model.orders[:_N_ORDERS])
-        distances = np.zeros((len(cells), 2))
+        total = (found.cost + found.width).sum(axis=1)
+        total += _ODDEST_WEIGHT * logsumexp(found.excess)
         if self._neighbourhoods:
             distances = self._neighbourhoods.distances(self._columns, cells)
+        else:  # Format 4 has the likelihood in two orders, and no distances.
+            likelihood = self._log_likelihood(found.states, self._model.orders[:2])
+            total += found.logs.sum(axis=1) - likelihood
+            distances = np.zeros((len(cells), 2))
         return np.column_stack([total, logsumexp(found.odds), distances])
 
     def explained(self, cells: Array) -> tuple[Array, Array]:
@@ -104,12 +111,13 @@ class ByChainRule:
         is_new = (states == OPEN) & ~is_later
         within = np.where(is_value, far + marginals.fraction_costs(cells)[:, owners], 0)
         within += is_new * math.log(self._model.n_rows + 1)
-        cost = within - (states != OPEN) * logs
+        logs = logs * (states != OPEN)
+        cost = within - logs
         odds = cost + np.where(states == OPEN, _NOVELTY * within, error)
         # A cell with no value costs what its value would have cost on average.
         width = np.where(is_value, width, usual)
-        within += width * ~is_later
-        return _Judged(states, trusted, within, cost, cost + width - usual, odds)
+        excess = cost + width - usual
+        return _Judged(states, trusted, logs, cost, width * ~is_later, excess, odds)
 
     # The ONNX export runs all of the above, and has its own form of these three.
 
