@@ -2,7 +2,9 @@
 
 import copy
 import importlib
+import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,7 @@ from onnx_serving import (
     no_diagnosis,  # noqa: F401
     rows_for,
     serve,
+    session_of,
     with_each_kind,
 )
 from skl2onnx import to_onnx
@@ -55,6 +58,8 @@ from skboltz import (
     RBMOutlierDetector,
     ReplicatedSoftmaxRBM,
 )
+from skboltz.onnx._graph import Node
+from skboltz.onnx._tensors import Tensor
 
 pytestmark = MARKS
 
@@ -103,6 +108,20 @@ CASES = {
 def test_the_graph_gives_what_the_estimator_gives(kind, estimator):
     model, X = fitted(estimator, kind)
     assert assert_served_alike(model, X.astype(np.float32)).dtype == np.float32
+
+
+@pytest.mark.parametrize("name", ["ConvolutionalRBM-3", "RBMOutlierDetector-4"])
+def test_a_model_of_an_earlier_format_computes_as_it_did(name):
+    path = Path(__file__).parent / "saved" / f"{name}.pickle"
+    assert_served_alike(*pickle.loads(path.read_bytes())[:2])
+
+
+@pytest.mark.parametrize(
+    "step", [bool, np.array, np.sort, lambda x: x[x > 0], lambda x: x[[0], [1]]]
+)
+def test_a_step_that_a_graph_cannot_record_is_refused(step):
+    with pytest.raises(NotImplementedError, match="graph"):
+        step(Tensor(np.ones((1, 2)), Node()) + 1)
 
 
 def test_every_estimator_is_among_the_cases():
@@ -279,9 +298,10 @@ def test_a_row_that_python_refuses_gets_nan(kind, value):
 def test_the_oldest_opset_and_single_rows():
     (model, X), opset = fitted(CASES["mixed"][-1], "mixed"), 13
     proba = assert_served_alike(model, X, target_opset=opset)
+    graph = to_onnx(model, X, options={"zipmap": False}, target_opset=opset)
+    session = session_of(graph)
     for row in np.isnan(X).sum(axis=1).argsort()[[0, -1]]:
-        found = serve(model, X[[row]], options={"zipmap": False}, target_opset=opset)
-        assert_close(found[1], proba[[row]])
+        assert_close(session.run(None, {"X": X[[row]]})[1], proba[[row]])
 
 
 @pytest.mark.parametrize(

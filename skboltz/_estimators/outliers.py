@@ -229,11 +229,8 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         if fitted:
             return tables_of(self.estimators_[0], fitted=True)
-        return (
-            tables_of(self.estimator)
-            if isinstance(self.estimator, DensityModel)
-            else "all"
-        )
+        is_density = isinstance(self.estimator, DensityModel)
+        return tables_of(self.estimator) if is_density else "all"
 
     def _reading_codec(self) -> Mixed:
         return Mixed(**self._codec)
@@ -271,11 +268,9 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
         index = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_N_RANKED]
         terms = Detector(coding, folds, Blend()).terms(X, index)
-        blend = (
-            Blend.learn(terms, weight[index], X.shape[1])
-            if folds[0].statistics
-            else Blend()
-        )
+        blend = Blend()
+        if folds[0].statistics:
+            blend = Blend.learn(terms, weight[index], X.shape[1])
         self._blend = list(blend)
         self.offset_ = threshold(terms, blend.scores(terms), weight[index], share)
 

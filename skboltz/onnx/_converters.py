@@ -15,23 +15,15 @@ from skl2onnx._parse import _parse_sklearn_classifier
 from skl2onnx.algebra.type_helper import guess_initial_types
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, TensorType
 from skl2onnx.common.utils_classifier import get_label_classes
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    RegressorMixin,
-    is_classifier,
-    is_regressor,
-)
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 import skboltz
 
-from .._data.codecs import Mixed
 from .._estimators.common.base import Estimator
 from .._estimators.density.imputer import RBMImputer
 from .._estimators.outliers import RBMOutlierDetector, detector_of
-from ._fields import needs_text
-from ._filling import fills_by_column, imputed, kept_columns
+from ._filling import imputed, text_columns
 from ._graph import written
 from ._inputs import cells_of, legal_name, loses_digits, read_inputs, unmerged
 from ._loops import on_any_rows
@@ -43,11 +35,6 @@ if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
     from skl2onnx.common._topology import Operator, Scope, Variable
 
-_CLASSIFIER_OPTIONS = {
-    "zipmap": [True, False, "columns"],
-    "nocl": [True, False],
-    "output_class_labels": [True, False],
-}
 # The operators that only present a prediction. Any other is a later step.
 _ENDINGS = {"SklearnZipMap", "SklearnZipMapColumns", "SklearnIdentity", "SklearnCast"}
 # A target is returned as float64 if float32 would round it by this share of its spread.
@@ -59,23 +46,21 @@ _OLDEST_OPSET, _OLDEST_TEXT_OPSET = 13, 20
 def register() -> None:
     for name in skboltz.__all__:
         kind = getattr(skboltz, name)
-        if not (isinstance(kind, type) and issubclass(kind, Estimator)):
-            continue
-        options = _CLASSIFIER_OPTIONS if issubclass(kind, ClassifierMixin) else {}
-        predicts = issubclass(kind, ClassifierMixin | RegressorMixin)
-        if predicts and hasattr(kind, "transform"):
-            options = options | {"transform": [True, False]}
-        if kind is RBMOutlierDetector:
-            options = {"score_samples": [True, False]}
-        # The shapes come from the graph itself, so they need no calculator.
-        update_registered_converter(
-            kind,
-            f"Skboltz{name}",
-            lambda _: None,
-            _convert,
-            parser=_parse,
-            options=options,
-        )
+        if isinstance(kind, type) and issubclass(kind, Estimator):
+            # The shapes come from the graph itself, so they need no calculator.
+            parts = kind, f"Skboltz{name}", lambda _: None, _convert
+            update_registered_converter(*parts, parser=_parse, options=_options(kind))
+
+
+def _options(kind: type) -> dict[str, list[object]]:
+    either: list[object] = [True, False]
+    options = {"score_samples": either} if kind is RBMOutlierDetector else {}
+    if issubclass(kind, ClassifierMixin):
+        options = {"nocl": either, "output_class_labels": either}
+        options["zipmap"] = [*either, "columns"]
+    if hasattr(kind, "predict") and hasattr(kind, "transform"):
+        options["transform"] = either
+    return options
 
 
 def _parse(
@@ -106,14 +91,12 @@ def _guessed_outputs(
         options = scope.get_options(model, {"score_samples": False})
         names = ["scores", *["score_samples"] * options["score_samples"]]
         return {"label": np.int64, **dict.fromkeys(names, dtype)}
-    if not isinstance(model, RBMImputer):
-        return {"variable": dtype}
-    dtype = float if any(map(_is_double, inputs)) else dtype
-    codec = first_model(model).codec
-    if not (isinstance(codec, Mixed) and fills_by_column(model)):
-        return {"variable": dtype}
-    pairs = zip(model.get_feature_names_out(), kept_columns(model), strict=True)
-    return {name: object if needs_text(codec.fields[x]) else dtype for name, x in pairs}
+    if isinstance(model, RBMImputer):
+        dtype = float if any(map(_is_double, inputs)) else dtype
+        if any(are_text := text_columns(model)):
+            pairs = zip(model.get_feature_names_out(), are_text, strict=True)
+            return {name: object if is_text else dtype for name, is_text in pairs}
+    return {"variable": dtype}
 
 
 def _floats(inputs: Sequence[Variable]) -> DTypeLike:

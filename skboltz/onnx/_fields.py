@@ -30,8 +30,6 @@ _HAS_A_NUMBER = r"(?is).*\pN.*|\s*[-+]?inf(inity)?\s*"
 _NUMERIC_KEY = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
 # A zone's changes of offset are listed between these years, and then it stays.
 _ZONE_YEARS = "1900", "2100"
-# The years 1 to 9999. Milliseconds since 1979, and finer ticks, lie beyond.
-_EARLIEST, _LATEST = -719_162 * DAY, 2_932_897 * DAY
 
 
 def categories_of_text(field: Field, places: Iterable[int], text: Value) -> Value:
@@ -153,7 +151,9 @@ def dates_of_seconds(field: Field, seconds: Value) -> Value:
     if field.zone:
         changes, shifts = _changes_of_offset(field.zone)
         cells = cells + Tensor(shifts)[np.searchsorted(changes, seconds, "right")]
-    return np.where((seconds < _EARLIEST) | (seconds > _LATEST), np.inf, cells)
+    # Milliseconds since 1979, and finer ticks, lie beyond the years 1 to 9999.
+    earliest, latest = DAY * first_days(np.array([1, 10_000]), 1)
+    return np.where((seconds < earliest) | (seconds > latest), np.inf, cells)
 
 
 @cache

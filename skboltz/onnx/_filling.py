@@ -16,18 +16,19 @@ from ._coding import encode, unless_refused
 from ._fields import names_of_text, needs_text, numbers_of_text, numeric_values
 from ._inputs import cells_of, columns_in
 from ._loops import on_any_rows, row_by_row
+from ._methods import first_model
 from ._recording import Recorder, softmax
 from ._tables import by_part, states_of
 from ._tensors import Tensor, Value, indexable
 
 
-def fills_by_column(imputer: RBMImputer) -> bool:
-    """Say whether each column is an output, since one type could not hold them all."""
-    codec = model_of(imputer.estimator_).codec
-    return isinstance(codec, Mixed) and any(map(needs_text, codec.fields))
+def text_columns(imputer: RBMImputer) -> list[bool]:
+    """Mark the kept columns that need text. With any, each column is an output."""
+    codec, kept = first_model(imputer).codec, _kept_columns(imputer)
+    return [isinstance(codec, Mixed) and needs_text(codec.fields[x]) for x in kept]
 
 
-def kept_columns(imputer: RBMImputer) -> list[int]:
+def _kept_columns(imputer: RBMImputer) -> list[int]:
     if imputer.indicator_ is not None:
         raise NotImplementedError("there is no graph for add_indicator=True")
     is_kept = (imputer.n_observed_ > 0) | imputer.keep_empty_features
@@ -40,7 +41,7 @@ def imputed(imputer: RBMImputer, inputs: list[Value]) -> list[Value]:
     Observed values never change, so each type holds those of its inputs.
     """
     model, is_empty = model_of(imputer.estimator_), imputer.n_observed_ == 0
-    codec, kept = model.codec, kept_columns(imputer)
+    codec, kept = model.codec, _kept_columns(imputer)
     if imputer.sample_posterior:
         raise NotImplementedError("with sample_posterior=True it draws at random")
 
@@ -54,7 +55,7 @@ def imputed(imputer: RBMImputer, inputs: list[Value]) -> list[Value]:
     dtype = np.float32 if all(each.dtype == np.float32 for each in inputs) else float
     if not isinstance(codec, Mixed):
         return [filled[:, kept].astype(dtype)]
-    by_column, given, columns = fills_by_column(imputer), columns_in(inputs), []
+    by_column, given, columns = any(text_columns(imputer)), columns_in(inputs), []
     for place in kept:
         own = given[place], cells[:, [place]], filled[:, [place]]
         columns.append(_column(codec.fields[place], *own, keeps_text=by_column))

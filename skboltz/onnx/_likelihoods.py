@@ -60,13 +60,9 @@ def _with_missing_summed_out(
         scores = apply("Reshape", score(whole.reshape(1, -1)), shape, like=[[0.0]])
         chances = softmax(scores)
         entropy = entropy + entr(chances).sum(axis=1)
-        rows, total = (
-            np.where(is_own, chances @ states, rows),
-            np.vecdot(chances, scores),
-        )
-        return with_rows(
-            before, picks, np.column_stack([rows, entropy, total + entropy])
-        )
+        total = np.vecdot(chances, scores) + entropy
+        rows = np.where(is_own, chances @ states, rows)
+        return with_rows(before, picks, np.column_stack([rows, entropy, total]))
 
     rows = np.where(np.isnan(visible), means, visible)
     start = np.column_stack([rows, np.zeros(1), score(rows)])

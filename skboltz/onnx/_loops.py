@@ -20,15 +20,13 @@ def loop(count: Value, step: Callable[..., Value], *state: Value) -> Value:
         if not inner.isdisjoint(node.inputs):
             inner.add(node)
             outer += [each for each in node.inputs if each not in inner]
-    # Nodes are sorted by their inputs alone, so the count names all that it reads.
+    # Nodes are sorted by their inputs alone, so the count takes in all that it reads.
     sizes = (Tensor(0, Node("Size", [each])) for each in outer)
-    found = apply(
-        "Loop", apply("Min", count, apply("Max", count, *sizes)), True, *state
-    )
+    trips = apply("Min", count, apply("Max", count, *sizes))
     body = tuple({x.node: _type(x) for x in end} for end in (inputs, outputs))
     stack = [outputs[1].array] * (count if isinstance(count, int) else 1)
-    like = state[0].array if state else stack
-    return Tensor(like, replace(found.node, body=body))
+    node = replace(apply("Loop", trips, True, *state).node, body=body)
+    return Tensor(state[0].array if state else stack, node)
 
 
 def row_by_row(function: Callable[[Value], Value], rows: Value) -> Value:

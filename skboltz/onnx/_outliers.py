@@ -10,7 +10,7 @@ from .._data.rows import Rows
 from .._machines.autoregressive import Autoregressive
 from .._machines.density import EnergyBased
 from .._machines.outliers.detector import Detector, Fold
-from .._machines.outliers.surprise import ByChainRule, conditional_terms
+from .._machines.outliers.surprise import ByConditionals, conditional_terms
 from ._chains import Chain
 from ._coding import unless_refused
 from ._inputs import cells_of
@@ -47,7 +47,7 @@ def _terms(fold: Fold, X: Value) -> Value:
     return unless_refused(codec, X, found - fold.centre * np.eye(1, 4))
 
 
-class _InLoops(ByChainRule):
+class _InLoops(ByConditionals):
     """The networks and the states would take many nodes for each group."""
 
     def __init__(self, model: Autoregressive, *statistics: Value) -> None:

@@ -9,14 +9,10 @@ import numpy as np
 from .._backend import Array, Groups
 from .._data.codecs import Mixed
 from .._data.containers.fields import WORD
-from .._data.ranges import LARGEST
 from .._data.tables.base import UNKNOWN, Column
 from .._data.tables.dates import Dates
 from .._data.tables.numbers import Numbers
 from ._tensors import Tensor, Value, padded
-
-# No cell that a codec accepts lies so far out.
-_BEYOND = 2 * LARGEST
 
 
 def by_part(
@@ -90,8 +86,8 @@ def _steps(part: Column) -> Array:
 
 def _ramps(part: Column) -> Array:
     """Find where each unit of a number starts to rise, is half on, and is fully on."""
-    points = np.full((3, len(part.shares)), _BEYOND)
-    points[:, 0] = -_BEYOND
+    points = np.full((3, len(part.shares)), np.finfo(float).max)
+    points[:, 0] *= -1  # The first is always on.
     if isinstance(part, Numbers):
         anchors = part.anchors
         points[:, 1 : part.n_used] = anchors[:-1:2], anchors[1::2], anchors[2::2]
@@ -107,9 +103,9 @@ def _rise(cells: Value, starts: Array, ends: Array) -> Value:
 def _linear_terms(part: Column) -> Array:
     """Read `Column.passthrough` off a few cells: it is linear between two fences."""
     origin, spread = getattr(part, "core", [0])[0], getattr(part, "spread", 1) or 1
-    highest = WORD / 2 if part.n_words else _BEYOND
+    highest = WORD / 2 if part.n_words else np.inf
     smooth = np.outer([0, 1, 0, 0, 0], np.ones(len(part.shares)))
-    cells = np.array([np.nan, np.nan, -_BEYOND, origin, highest])
+    cells = np.array([np.nan, np.nan, -np.inf, origin, highest])
     coded = part.passthrough(cells, smooth)
     coded[2:] -= coded[0]
     return np.vstack([coded, np.tile([[origin], [spread]], len(part.shares))])

@@ -30,10 +30,8 @@ class Tensor(NDArrayOperatorsMixin):
     """
 
     def __init__(self, array: ArrayLike, node: Node | None = None) -> None:
-        self.array, self.node = (
-            np.zeros_like(array) if node else np.asarray(array),
-            node,
-        )
+        self.node = node
+        self.array = np.zeros_like(array) if node else np.asarray(array)
         # The tensor of which it is a slice, and its key there.
         self.base: tuple[Tensor, object] | None = None
 
@@ -73,6 +71,10 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Value:
         keys = key if isinstance(key, tuple) else (key,)
+        # Each key acts on its own axis, and what a mask would leave is not known.
+        arrays = [each for each in keys if not isinstance(each, int | slice | None)]
+        if len(arrays) > 1 or any(_varies(x) and x.dtype == bool for x in arrays):
+            raise NotImplementedError("it takes an index that a graph cannot record")
         found = _called(getitem, self, keys)
         if isinstance(found, Tensor) and all(isinstance(x, int | slice) for x in keys):
             found.base = self, keys
@@ -165,10 +167,6 @@ def _cast(x: Value, dtype: DTypeLike) -> Value:
 
 
 def _indexed(x: Value, keys: tuple[Any, ...]) -> Value:
-    """Each key acts on its own axis, so at most one may be an array."""
-    arrays = [each for each in keys if not isinstance(each, int | slice | None)]
-    if len(arrays) > 1 or any(_varies(x) and x.dtype == bool for x in arrays):
-        raise NotImplementedError("it takes an index that a graph cannot record")
     for axis, key in reversed(list(enumerate(keys))):
         axis -= sum(each is None for each in keys[:axis])
         if key is None:
@@ -257,9 +255,7 @@ _RULES: dict[str, str | Callable[..., Value]] = {
     "astype": _cast,
     "ceil": lambda x: -np.floor(-x),
     "clip": _clip,
-    "column_stack": lambda parts: _joined(
-        [x.reshape(1, -1) if x.ndim == 1 else x for x in parts]
-    ),
+    "column_stack": lambda xs: _joined([x[:, None] if x.ndim == 1 else x for x in xs]),
     "concatenate": _joined,
     "copy": lambda x: x,
     "delete": lambda x, index, axis: x[:, np.delete(range(x.shape[1]), index)],
@@ -278,9 +274,7 @@ _RULES: dict[str, str | Callable[..., Value]] = {
     "prod": lambda x, axis: math.prod(x.T if axis else x),
     "reciprocal": lambda x: 1 / x,
     "remainder": lambda x, y: x - y * (x // y),
-    "reshape": lambda x, *to: apply(
-        "Reshape", x, [-1, *x.array.reshape(*to).shape[1:]]
-    ),
+    "reshape": lambda x, *s: apply("Reshape", x, [-1, *x.array.reshape(*s).shape[1:]]),
     "searchsorted": _searchsorted,
     "sum": partial(_reduced, "ReduceSum"),
     "take_along_axis": lambda x, at, axis: apply("GatherElements", x, at, axis=axis),

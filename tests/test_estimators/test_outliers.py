@@ -194,11 +194,11 @@ def test_a_sorted_amount_is_no_counter():
     assert flags(quick().fit(table), table[-1:].assign(a=9.0)).all()
 
 
-@pytest.mark.parametrize(("usual", "new"), [(0.002, 0.01), (0, 1e-4), (5e6, 5.1e6)])
-def test_a_constant_that_changes_is_odd_at_any_scale(usual, new):
-    table = linked(200).assign(leak=usual)
+def test_a_constant_that_changes_is_odd_at_any_scale():
+    table = linked(200).assign(small=0.002, zero=0, large=5e6)
     detector = quick().fit(table)
-    assert flags(detector, table.assign(leak=new)).all()
+    for change in {"small": 0.01}, {"zero": 1e-4}, {"large": 5.1e6}:
+        assert flags(detector, table.assign(**change)).all()
     assert flags(detector, table.astype(np.float32)).mean() < 0.05
 
 
@@ -268,7 +268,8 @@ def test_expected_cells_have_their_columns_type_and_spelling():
     table = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "stamp": days})
     table["fee"] = [f"{x % 30},5 €" for x in range(200)]
     table["rooms"] = np.arange(200) % 5
-    cells = quick().fit(table).odd_cells(table[:1], 4).set_index("column")
+    detector = quick().set_params(estimator__n_iter=2).fit(table)
+    cells = detector.odd_cells(table[:1], 4).set_index("column")
     assert cells.value.to_dict() == table.iloc[0].to_dict()
     assert pd.to_datetime(cells.expected["day"], format="%d/%m/%Y").year == 2024
     assert cells.expected["fee"].endswith(",5 €")
@@ -279,7 +280,8 @@ def test_expected_cells_have_their_columns_type_and_spelling():
 def test_odd_cells_of_an_array_are_a_structured_array(container):
     numbers = linked(100).to_numpy(copy=True)
     numbers[7, 2] = 50
-    (cell,) = quick().fit(container(numbers)).odd_cells(container(numbers), 1)
+    detector = quick().set_params(estimator__n_iter=2).fit(container(numbers))
+    (cell,) = detector.odd_cells(container(numbers), 1)
     assert (cell["row"], cell["column"], cell["value"]) == (7, 2, 50)
     assert abs(cell["expected"]) < 3
 
@@ -307,6 +309,13 @@ def test_any_density_serves(density):
     surprise, expected = detector.explain([[0, 15, 0]])
     assert surprise.argmax() == 1
     assert abs(expected[0, 1]) < 3
+
+
+def test_an_identifier_is_no_surprise_to_any_density():
+    table = linked(40).assign(name=[f"user {each}" for each in range(40)])
+    detector = quick(column_types={"name": "identifier"})
+    detector.set_params(estimator=MixedRBM(2, n_iter=1)).fit(table)
+    assert not detector.explain(table[:3]).surprise["name"].any()
 
 
 def test_bad_options_are_named():

@@ -9,6 +9,7 @@ from ..._backend.arrays import logsumexp
 from ..._data.codecs import Mixed
 from ..._data.rows import Rows, blocks
 from ..._data.tables.base import Column
+from ..._data.tables.categories import Identifiers
 from ..density import Density
 
 # For a column that has no values of its own to try.
@@ -17,7 +18,7 @@ _N_CANDIDATES = 16
 
 @dataclass(frozen=True)
 class ByDensity:
-    """It has the methods of `ByChainRule`, and tries other values in each cell."""
+    """It has the methods of `ByConditionals`, and tries other values in each cell."""
 
     model: Density
     # A model of plain numbers tries the values of this codec's bins.
@@ -39,7 +40,8 @@ class ByDensity:
         for place, column in enumerate(coding.columns):
             even = np.linspace(lows[place], highs[place], _N_CANDIDATES)
             values = getattr(column, "own_levels", getattr(column, "centres", even))
-            width = len(values) * cells.shape[1]
+            # All identifiers are one state, so none is a surprise.
+            width = len(values) * cells.shape[1] * (not isinstance(column, Identifiers))
             for part in blocks(len(cells), width) if width else ():
                 tried = np.repeat(cells[part], len(values), axis=0)
                 tried[:, place] = np.resize(values, len(tried))

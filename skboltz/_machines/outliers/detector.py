@@ -18,11 +18,11 @@ from ..density import Density
 from .density import ByDensity
 from .marginals import Marginals
 from .neighbourhoods import Neighbourhoods
-from .surprise import ByChainRule
+from .surprise import ByConditionals
 
 # A row is odd if it lies where rows are sparse, has a cell that looks wrong, is in a
 # far group, or has a cell that is surely wrong. Each has a column of slopes and a
-# level, for the four `ByChainRule.terms` in their own spreads.
+# level, for the four `ByConditionals.terms` in their own spreads.
 _SLOPES = np.array([[1, 0, 0, 0], [0, 1, 0, 5], [1.1, 0.1, -1, 0], [0, 0, 4, 0]])
 _LEVELS = np.array([0, 0.2, -2.5, -25])
 # Most rows may be alike, so each term has a least spread.
@@ -51,9 +51,9 @@ class Fold(NamedTuple):
         terms = cls(model, 0.0, statistics).judge(coding).terms(few)
         return cls(model, float(np.median(terms[:, 0])), statistics)
 
-    def judge(self, coding: Mixed) -> ByChainRule | ByDensity:
+    def judge(self, coding: Mixed) -> ByConditionals | ByDensity:
         if isinstance(self.model, Autoregressive):
-            return ByChainRule(self.model, *self.statistics)
+            return ByConditionals(self.model, *self.statistics)
         return ByDensity(self.model, coding)
 
 
@@ -102,7 +102,7 @@ class Detector:
 
     def _by_fold(
         self, X: Matrix, index: Array
-    ) -> Iterator[tuple[Fold, ByChainRule | ByDensity, Array, Array]]:
+    ) -> Iterator[tuple[Fold, ByConditionals | ByDensity, Array, Array]]:
         """Yield a fold and its judge, places in ``index``, and those rows' cells."""
         numbers = hashes(self.coding, X, index)[0] % N_FOLDS
         for number in np.unique(numbers):

@@ -17,7 +17,7 @@ from ..._data.tables.numbers import Numbers
 from .marginals import Marginals
 
 # So many neighbourhoods have a few rows, and so many have a share of all.
-_N_SMALL, _FEW_ROWS, _N_LARGE, _SHARE = 512, 5, 64, 0.3
+N_SMALL, _FEW_ROWS, _N_LARGE, _SHARE = 512, 5, 64, 0.3
 # The scale of one-hot units, in deviations. Beyond so many, numbers are squashed.
 _CATEGORY_SCALE, _LINEAR_RANGE = 0.6, 2
 # Added to each squared distance, which may be 0.
@@ -48,8 +48,8 @@ class Neighbourhoods(NamedTuple):
         )
         points = np.random.default_rng(0).permutation(found.points(columns, cells))
         squares = np.square(points).sum(axis=1)
-        apart = squares - 2 * points[:_N_SMALL] @ points.T
-        for count, size in (_N_SMALL, _FEW_ROWS), (_N_LARGE, _SHARE * len(points)):
+        apart = squares - 2 * points[:N_SMALL] @ points.T
+        for count, size in (N_SMALL, _FEW_ROWS), (_N_LARGE, _SHARE * len(points)):
             size = min(max(int(size), _FEW_ROWS), len(points))
             nearest = np.argpartition(apart[:count], size - 1)[:, :size]
             shares = np.zeros((len(nearest), len(points)))

@@ -17,7 +17,7 @@ from ..._data.tables.numbers import Numbers, tail_cost
 from ..._model.column_networks import OPEN
 from ..autoregressive import Autoregressive
 from .marginals import Marginals
-from .neighbourhoods import Neighbourhoods
+from .neighbourhoods import N_SMALL, Neighbourhoods
 
 # The oddest cell counts so many more times, since one wrong cell makes a row wrong.
 _ODDEST_WEIGHT = 3
@@ -43,8 +43,8 @@ class _Judged(NamedTuple):
     odds: Array
 
 
-class ByChainRule:
-    """Judges rows of cells by an autoregressive model. Format 4 saved only that."""
+class ByConditionals:
+    """Judges each cell by its column's network, which predicts it from the others."""
 
     def __init__(
         self,
@@ -52,10 +52,11 @@ class ByChainRule:
         marginals: Sequence[Any] = (),
         neighbourhoods: Sequence[Any] = (),
     ) -> None:
+        """A detector of format 4 has the fields of neither."""
         codec, self._model, self._marginals = model.codec, model, Marginals(*marginals)
         self._neighbourhoods = Neighbourhoods(*neighbourhoods) if marginals else None
         # About the most values that a row needs at once.
-        self.width = len(codec.owners) + sum(model.hidden_sizes)
+        self.width = max(len(codec.owners) + sum(model.hidden_sizes), N_SMALL)
         self._columns, self._chain = codec.columns, model.chain(Backend(np.float64))
         names = [x.part_names if isinstance(x, Dates) else [""] for x in codec.columns]
         # Each group's column; whether it is the first there, and whether it tells time.
@@ -68,7 +69,7 @@ class ByChainRule:
     def terms(self, cells: Array) -> Array:
         """Score rows by the cost of all cells, the odds of a wrong one, and distances.
 
-        The first is a pseudo-likelihood, which tells as much as the likelihood does.
+        The first is a pseudo-likelihood, which ranks rows as well as the likelihood.
         """
         found = self._judged(cells)
         total = (found.cost + found.width).sum(axis=1)
