@@ -28,6 +28,8 @@ def read_sample(
     dtype: DTypeLike = np.float32,
 ) -> Array:
     """Read the rows that `pick_rows` gives; by default the same ones each time."""
+    if rng is None and rows.table.shape[0] <= size and rows.weight is None:
+        return rows.read(np.arange(len(rows)), dtype)  # A generator is slow to make.
     return rows.read(pick_rows(rows, size, rng or np.random.default_rng(0)), dtype)
 
 

@@ -110,7 +110,9 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def __skboltz_tables__(self, *, fitted: bool) -> Tables:
         visible = getattr(self, "visible", self._visible)
-        return tables_for(model_of(self).codec if fitted else CODECS.get(str(visible)))
+        if fitted and hasattr(self, "_codec"):
+            visible = self._codec["name"]
+        return tables_for(CODECS.get(str(visible)))
 
     def __skboltz_hold__(self, model: Any) -> None:
         """Assign the fitted attributes from a plain model."""
