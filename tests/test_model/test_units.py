@@ -72,6 +72,9 @@ def test_independent_units_are_a_distribution(units):
     assert np.exp(scores).sum() * cell == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    "units", [BinaryUnits(), GaussianUnits(precision=np.array([[0.8, 2.0]]))]
+)
 def test_draws_alike_share_their_noise_and_have_the_right_moments(units):
     rng, draws = np.random.default_rng(0), np.tile(means_of(units, 2), (3000, 1, 1))
     for pair in draws:
