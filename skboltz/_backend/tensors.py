@@ -144,7 +144,7 @@ class TorchBackend(Backend):
     def _repeater(
         self, step: Callable[..., None], fixed: Sequence[int]
     ) -> Callable[..., None]:
-        """Turn to a graph in time. Slices that are not fixed pass through buffers."""
+        """Call a step, later as a graph, whose buffers take the slices that move."""
         n_steps, graph, buffers = 0, None, list[Tensor]()
 
         def repeat(*slices: Tensor) -> None:

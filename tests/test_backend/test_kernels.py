@@ -126,7 +126,7 @@ def test_dividing_by_units_computes_the_same(depth):
             ops.matmul(field, a, b, field)
             ops.activate(field, 0.1, mean=field, sample=out)
 
-        ops.scanner(step, by_units=True)(drawn)
+        ops.scanner(step, by_units=np.True_)(drawn)  # As options from NumPy give it.
         return field, drawn
 
     assert_backends_agree(compute)

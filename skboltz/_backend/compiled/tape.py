@@ -66,14 +66,14 @@ class Tape:
         self._work_per_thread = _WORK_PER_THREAD
 
     def record(self, call: Call) -> None:
-        tape = self._words
-        tape.extend([_compiled(call.kernel).address, call.n_tasks, call.by_columns])
+        tape, kernel = self._words, _compiled(call.kernel).address
+        tape.extend([kernel, call.n_tasks, int(call.by_columns)])
         if call.draws:
             self._keys.append(len(tape))
         tape.extend([0, len(ABSENT) * len(call.operands), len(call.settings)])
         for operand in call.operands:
             tape.extend(ABSENT if operand is None else self._describe(operand))
-        tape.extend(call.settings)
+        tape.extend(map(int, call.settings))
         self._n_calls += 1
         self._work += call.work + _WORK_PER_CALL
         self._work_per_thread += call.shared_writes * _WORK_PER_SHARED_WRITE

@@ -1,4 +1,4 @@
-"""SIMD vectors, with the usual operators. Addresses are in bytes.
+"""SIMD vectors, with Python's operators. Addresses are in bytes.
 
 The vectors are LLVM's portable ones, which it splits to fit the processor's
 registers, so the same kernels serve AVX2, AVX-512 and Arm. A number beside a vector
@@ -76,7 +76,7 @@ splat = primitive(line(line))(lambda builder, number: number)
 # Arithmetic.
 
 
-def of_one_kind(*given: types.Type) -> Signature:
+def _of_one_kind(*given: types.Type) -> Signature:
     """Type a function of vectors and numbers; with no vector, it is of float32."""
     kind = next((each for each in given if isinstance(each, VectorType)), float32)
     return kind(*[kind] * len(given))
@@ -86,7 +86,7 @@ def _define(emit: Emitter, *functions: Callable[..., object]) -> None:
     """Give Python's operators or functions their meaning for vectors."""
 
     def signature_for(context: object, *given: types.Type) -> Signature | None:
-        signature = of_one_kind(*given)
+        signature = _of_one_kind(*given)
         return signature if isinstance(signature.return_type, VectorType) else None
 
     for function in functions:
@@ -116,13 +116,13 @@ _define(partial(_apply, "fabs"), abs)
 _define(partial(_apply, "sqrt"), math.sqrt)
 
 
-@primitive(of_one_kind)
+@primitive(_of_one_kind)
 def larger(builder: IRBuilder, a: Value, b: Value) -> Value:
     """If either is NaN, this and `smaller` give ``b``."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@primitive(of_one_kind)
+@primitive(_of_one_kind)
 def smaller(builder: IRBuilder, a: Value, b: Value) -> Value:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
@@ -187,19 +187,16 @@ def _masked(builder: IRBuilder, address: Value, count: Value, kind: ir.Type) -> 
 @primitive(lambda address, count, kind: kind(int64, int64, kind))
 def load_first(builder: IRBuilder, address: Value, count: Value, rest: Value) -> Value:
     """Load ``count`` lanes, and take the others from ``rest``."""
-    name, place = f"llvm.masked.load.v{rest.type.count}f32.p0", (address, count)
-    arguments = _masked(builder, *place, rest.type)
+    name = f"llvm.masked.load.v{rest.type.count}f32.p0"
+    arguments = _masked(builder, address, count, rest.type)
     return call_intrinsic(builder, name, rest.type, *arguments, rest)
 
 
 @primitive(void(int64, int64, line))
-def store_first(
-    builder: IRBuilder, address: Value, count: Value, values: Value
-) -> None:
-    arguments = values, *_masked(builder, address, count, values.type)
-    call_intrinsic(
-        builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments
-    )
+def store_first(builder: IRBuilder, address: Value, count: Value, given: Value) -> None:
+    name = f"llvm.masked.store.v{LANES}f32.p0"
+    arguments = _masked(builder, address, count, given.type)
+    call_intrinsic(builder, name, ir.VoidType(), given, *arguments)
 
 
 @primitive(line(types.CPointer(float32), line))
@@ -287,6 +284,5 @@ def _set_bits_table(builder: IRBuilder) -> Value:
         table = ir.GlobalVariable(module, kind := ir.ArrayType(byte, len(data)), name)
         table.initializer = kind(data)
         table.linkage, table.global_constant, table.align = "internal", True, OCTET
-    return builder.bitcast(
-        module.globals[name], ir.VectorType(byte, OCTET).as_pointer()
-    )
+    entry = ir.VectorType(byte, OCTET)
+    return builder.bitcast(module.globals[name], entry.as_pointer())
