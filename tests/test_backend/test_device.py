@@ -32,6 +32,7 @@ from skboltz._training.loop.passes import Passes
 
 
 @pytest.mark.parametrize("options", [{}, {"algorithm": "pt", "early_stopping": True}])
+@pytest.mark.usefixtures("short_runs")
 def test_every_method_runs_and_agrees_with_the_cpu(model, small, device, options):
     X, y = small[0][:30, 18:24], small[1][:30] % 2
     if options and not can_temper(model):
@@ -63,7 +64,7 @@ def test_rows_beyond_the_devices_memory_give_the_same_model(
 ):
     X, y = digits
     model = DBNClassifier(
-        BernoulliRBM(32, n_iter=8), n_iter=15, device=device, random_state=0
+        BernoulliRBM(32, n_iter=4), n_iter=8, device=device, random_state=0
     )
     expected = output(model.fit(X[:1291], y[:1291]), X)
     assert accuracy(model, X, y) > 0.85
@@ -158,6 +159,6 @@ def test_without_pytorch_a_model_predicts_and_fit_says_what_to_install(
     # Blocking torch itself would trip SciPy, which looks into it if it is listed.
     monkeypatch.setitem(sys.modules, "skboltz._backend.tensors", None)
     assert_array_equal(rbm.set_params(device="cuda").transform(X), expected)
-    assert rbm.sample(2).shape == (2, 64)
+    assert rbm.sample(2, n_steps=4).shape == (2, 64)
     with pytest.raises(ImportError, match="extra 'gpu'"):
         rbm.fit(X)

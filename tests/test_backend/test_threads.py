@@ -1,8 +1,7 @@
 """Threads and the compiler's cache change how long things take, and nothing else."""
 
-import os
+import importlib
 import shutil
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +15,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
-import skboltz
 from skboltz import BernoulliRBM, DBMTransformer
-from skboltz._backend.compiled import tape, team
+from skboltz._backend.compiled import jit, tape, team
 
 X = np.random.default_rng(0).random((640, 300)) < 0.2
 
@@ -103,40 +101,49 @@ def test_parallel_grid_search(name):
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], serial)
 
 
-DRAW = """
-import numpy as np
-from skboltz._backend import compiled_backend
-ops = compiled_backend()
-out = ops.zeros(1, 3)
-ops.draw(out, ops.copy(np.array([1, 0, 1])))
-print(out)
+SET_TO_ONE = """
+from skboltz._backend.compiled.machine import words
+
+def set_to_one(address):
+    words(address)[0] = 1
 """
 
 
-@pytest.mark.slow
-def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path):
-    package = Path(skboltz.__file__).parent
-    shutil.copytree(
-        package, tmp_path / "skboltz", ignore=shutil.ignore_patterns("__pycache__")
+def test_a_damaged_or_unwritable_cache_only_costs_time(monkeypatch, tmp_path):
+    (source := tmp_path / "small.py").write_text(SET_TO_ONE)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    function, cache = (
+        importlib.import_module("small").set_to_one,
+        tmp_path / "__pycache__",
     )
-    cache = tmp_path / "skboltz/_backend/compiled/__pycache__"
-    # Folders under a file cannot be made, even by root.
-    blocked = str(tmp_path / "skboltz/py.typed/cache")
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
+    blocked = str(
+        source / "cache"
+    )  # Folders under a file cannot be made, even by root.
+    monkeypatch.setattr(numba.config, "CACHE_DIR", blocked)
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, blocked)
 
     def run():
-        command, env = [sys.executable, "-B", "-c", DRAW], os.environ | homes
-        return subprocess.check_output(
-            command, cwd=tmp_path, env=env, text=True
-        ).strip()
+        compiled, word = jit.entry_point(function, numba.int64), np.zeros(1, np.int64)
+        compiled.ctypes(word.ctypes.data)
+        return word[0]
 
-    assert run() == "[[1. 0. 1.]]"
+    assert run() == 1
     saved = list(cache.glob("*.nb?"))
     assert saved
     for path in saved:
         path.write_bytes(b"damaged")
-    assert run() == "[[1. 0. 1.]]"
+    assert run() == 1
     assert b"damaged" not in map(Path.read_bytes, saved)
     shutil.rmtree(cache)
     cache.touch()
-    assert run() == "[[1. 0. 1.]]"
+    assert run() == 1
+
+
+def test_without_the_compiler_the_plain_code_trains(monkeypatch):
+    rbm = BernoulliRBM(8, n_iter=1, balance=False, random_state=0)
+    expected = features(rbm)
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
+    monkeypatch.delattr(tape.Tape, "record")
+    np.testing.assert_allclose(features(rbm), expected, atol=1e-3)
