@@ -320,14 +320,14 @@ class Backend:
         """
         xp, highest = self.xp, self.xp.amax(field, axis=1, keepdims=True)
         odds = xp.exp(field - highest)
-        totals = odds.cumsum(1)
+        total = odds.sum(axis=1, keepdims=True)
         if log_total is not None:
-            log_total[...] = highest + xp.log(totals[:, -1:])
+            log_total[...] = highest + xp.log(total)
         if mean is not None:
-            mean[...] = n_draws * odds / totals[:, -1:]
+            mean[...] = n_draws * odds / total
         if sample is not None:
-            goals = self._noise((len(field), n_draws)) * totals[:, -1:]
-            below = self._count_below(goals, totals[:, :-1])
+            goals = self._noise((len(field), n_draws)) * total
+            below = self._count_below(goals, odds[:, :-1].cumsum(1))
             sample[:, -1:] = 0 * highest + n_draws
             sample[:, :-1] = below
             sample[:, 1:] -= below
