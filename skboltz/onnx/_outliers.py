@@ -50,18 +50,17 @@ def _terms(fold: Fold, X: Value) -> Value:
 class _InLoops(ByConditionals):
     """The networks and the states would take many nodes for each group."""
 
+    _chain: Value
+
     def __init__(self, model: Autoregressive, *statistics: Value) -> None:
         super().__init__(model, *statistics)
-        self._columns, self._loops = indexable(self._columns), Chain(model)
+        self._columns, self._chain = indexable(self._columns), Chain(model)
 
     def _states(self, values: list[Value]) -> Value:
         return states_of(self._model.codec, np.column_stack(values))
 
-    def _log_likelihood(self, states: Value, orders: Value) -> Value:
-        return self._loops.log_likelihood(states, orders)
-
     def _conditionals(self, states: Value, trusted: Value) -> Value:
         tables = padded(self._tables, 0)
-        return self._loops.for_each_group(
+        return self._chain.for_each_group(
             lambda x, logs: conditional_terms(logs, states[:, x], tables[x]), trusted
         ).T

@@ -197,7 +197,7 @@ def _where(condition: Value, *choices: Value) -> Value:
 
 def _reduced(operator: str, x: Value, axis: int, keepdims: bool = False) -> Value:
     # Older runtimes keep a negative axis of an empty batch.
-    x, axis = _cast(x, np.result_type(x.dtype, np.int64)), axis % x.ndim
+    x, axis = _cast(x, float if x.dtype == bool else x.dtype), axis % x.ndim
     if operator == "ReduceSum":
         return apply(operator, x, [axis], keepdims=int(keepdims))
     return apply(operator, x, like=0, axis=axis, keepdims=int(keepdims))

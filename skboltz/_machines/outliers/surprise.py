@@ -77,8 +77,8 @@ class ByConditionals:
         if self._neighbourhoods:
             distances = self._neighbourhoods.distances(self._columns, cells)
         else:  # Format 4 has the likelihood in two orders, and no distances.
-            likelihood = self._log_likelihood(found.states, self._model.orders[:2])
-            total += found.logs.sum(axis=1) - likelihood
+            total -= self._chain.log_likelihood(found.states, self._model.orders[:2])
+            total += found.logs.sum(axis=1)
             distances = np.zeros((len(cells), 2))
         return np.column_stack([total, logsumexp(found.odds), distances])
 
@@ -120,14 +120,11 @@ class ByConditionals:
         excess = cost + width - usual
         return _Judged(states, trusted, logs, cost, width * ~is_later, excess, odds)
 
-    # The ONNX export runs all of the above, and has its own form of these three.
+    # The ONNX export runs all of the above, and has its own form of these two.
 
     def _states(self, values: list[Array]) -> Array:
         pairs = zip(self._model.codec.parts, values, strict=True)
         return np.column_stack([part.states(own) for part, own in pairs])
-
-    def _log_likelihood(self, states: Array, orders: Array) -> Array:
-        return self._chain.log_likelihood(states, orders)
 
     def _conditionals(self, states: Array, trusted: Array) -> Array:
         logs = self._chain.given_the_rest(trusted)
