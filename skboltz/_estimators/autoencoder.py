@@ -17,10 +17,12 @@ from .._machines.state import Progress
 from .._machines.unrolled import Unrolled
 from .._model.perceptron import Autoencoder, Perceptron
 from .._recipes.autoencoder import AutoencoderRecipe, in_linear_code
+from .._recipes.base import Recipe
 from .._training.options import Options
+from .._training.stages import Job
 from .common.base import Call
 from .common.lazy import lazy_on_dask
-from .common.transformer import Transformer, model_of, read, recipe_of
+from .common.transformer import Transformer, model_of, read
 from .common.validation import check_hidden_table
 from .density.base import mean_score
 
@@ -185,12 +187,12 @@ n_features_in_, feature_names_in_
             sizes = [*check_layer_sizes(self.hidden_layer_sizes), *sizes]
         return AutoencoderRecipe(
             sizes=sizes,
-            layers=[Options.of(self, "early_stopping")],
+            layers=[Options.of(self, "early_stopping", optimizer="adam")],
             codec=check_visible(self.visible),
             n_pretrain_iter=check_auto_or_count(
                 self.n_pretrain_iter, "n_pretrain_iter", 0
             ),
-            random_state=self.random_state,
+            **self._recipe_fields("hidden_layer_sizes", "n_components"),
         )
 
     def __skboltz_model__(self) -> Unrolled:
@@ -226,7 +228,5 @@ n_features_in_, feature_names_in_
         self._linear: dict[str, Any] = model.linear.saved()
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
 
-    def _learn(self, call: Call) -> None:
-        recipe, before = recipe_of(self), model_of(self) if call.resume else None
-        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
-        self._train(recipe, before, in_linear_code(job, before))
+    def _job(self, recipe: Recipe, before: Unrolled | None, call: Call) -> Job:
+        return in_linear_code(super()._job(recipe, before, call), before)

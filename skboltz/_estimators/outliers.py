@@ -184,7 +184,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
             rather than a true value. It is under 1 for most cells.
             ``expected`` has the likeliest category or the mean number.
         """
-        checked, coding = self._checked(X), self._reading_codec()
+        checked, coding = self._checked(X), self._fitted_codec()
         surprises, expected = detector_of(self).explained(checked)
         return Explanation(
             shaped_like(X, surprises),
@@ -232,7 +232,7 @@ class RBMOutlierDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         is_density = isinstance(self.estimator, DensityModel)
         return tables_of(self.estimator) if is_density else "all"
 
-    def _reading_codec(self) -> Mixed:
+    def _fitted_codec(self) -> Mixed:
         return Mixed(**self._codec)
 
     def _checked(self, X: Native) -> Matrix:

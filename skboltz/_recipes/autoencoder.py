@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .._data.linear_code import LinearCode
-from .._machines.base import Model
 from .._machines.unrolled import Unrolled
 from .._training.options import Options
 from .._training.stages import Job, LinearJob, Pretrain, Stage, Unroll
 from .base import Recipe
-from .likelihood import MIN_BATCH, resolve
-from .memory import check_memory
+from .likelihood import MIN_BATCH, resolve, scheduled
+from .memory import check_memory, count_weights
 from .summary import Summary
 from .supervised import MAX_BATCH, until_settled
 
@@ -35,31 +34,21 @@ class AutoencoderRecipe(Recipe):
 
     n_pretrain_iter: int | Literal["auto"]
 
-    def stages(self, data: Summary, before: Unrolled | None = None) -> list[Stage]:
+    def stages(self, job: Job, before: Unrolled | None) -> list[Stage]:
         """Pretrain the layers of a new model; then unroll them, and fine-tune."""
+        data = Summary.of(job)
         sizes = before.hidden_sizes if before else self._sizes_for(data.n_units)
         pretraining = [] if before else self._pretraining(data, sizes[:-1])
         options = self._fine_tuning(data, sizes)
-        return [
-            *pretraining,
-            Unroll(options=options, n_codes=sizes[-1], noise=_CODE_NOISE),
-        ]
-
-    def stages_for(self, job: Job, before: Unrolled | None) -> list[Stage]:
-        return self.stages(Summary.of(job), before)
+        unroll = Unroll(options=options, n_codes=sizes[-1], noise=_CODE_NOISE)
+        return [*pretraining, unroll]
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         sizes = [n_features, *self._sizes_for(n_features)]
-        options = self.layers[0].having(optimizer="adam")
-        check_memory(sizes, options, n_weights=_count_weights(sizes))
+        check_memory(sizes, self.layers[0], n_weights=_count_weights(sizes))
 
-    def check_kept(self, model: Model) -> None:
-        *hidden, n_codes = model.hidden_sizes
-        option: tuple[str, object] = "n_components", self.sizes[-1]
-        if n_codes == self.sizes[-1]:
-            option = "hidden_layer_sizes", self.sizes[:-1]
-        sizes = [*(self.sizes[:-1] or hidden), self.sizes[-1]]
-        Recipe.check_kept(replace(self, sizes=sizes, size_option=option), model)
+    def _fits(self, trained_sizes: list[int]) -> bool:
+        return self.sizes in (trained_sizes, trained_sizes[-1:])
 
     def _sizes_for(self, n_units: int) -> list[int]:
         if len(self.sizes) > 1:
@@ -86,21 +75,16 @@ class AutoencoderRecipe(Recipe):
         return stages
 
     def _fine_tuning(self, data: Summary, sizes: list[int]) -> Options:
-        options, n_rows = self.layers[0], data.n_rows
-        size = min(max(n_rows // _BATCHES_PER_EPOCH, MIN_BATCH), MAX_BATCH)
-        options = options.where_auto(
-            batch_size=size,
-            schedule="linear" if "learning_rate" in options.auto else "constant",
+        n_rows = data.n_rows
+        options = scheduled(self.layers[0], data.streaming).where_auto(
+            batch_size=min(max(n_rows // _BATCHES_PER_EPOCH, MIN_BATCH), MAX_BATCH),
             early_stopping=n_rows >= _FEWEST_TO_HOLD_OUT and not data.streaming,
         )
-        if data.streaming:
-            options = options.having(schedule="constant")
         calm = min(options.batch_size / _USUAL_BATCH, 1)
         rate = _RATE * math.sqrt(calm * _NARROWEST / max(*sizes, _NARROWEST))
         n_weights = _count_weights([data.n_units, *sizes])
         options = until_settled(options, rate, n_rows, n_weights)
-        options = options.having(optimizer="adam", n_warm_up=_N_WARM_UP)
-        return options.having(n_iter=1) if data.streaming else options
+        return options.having(n_warm_up=_N_WARM_UP)
 
 
 def in_linear_code(job: Job, before: Unrolled | None) -> LinearJob:
@@ -116,4 +100,4 @@ def in_linear_code(job: Job, before: Unrolled | None) -> LinearJob:
 
 def _count_weights(sizes: list[int]) -> int:
     """Count both ways, with the shortcuts."""
-    return 2 * sum(map(math.prod, zip(sizes, [*sizes[1:], sizes[0]], strict=True)))
+    return 2 * count_weights([*sizes, sizes[0]])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from .._training.column_start import N_OUTPUTS
 from .._training.stages import Job, Stage, TrainMasked
 from .base import Recipe
 from .likelihood import CONSTANT_SHARE
-from .memory import check_memory
+from .memory import check_memory, count_weights
 
 # An epoch has about so many batches, whose size is a power of 2 between these.
 _N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 32, 256
@@ -52,8 +51,17 @@ class AutoregressiveRecipe(Recipe):
     # The share of a batch that trains the likelihood. The rest trains the conditionals.
     ordered_share: float = 0.75
 
-    def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
+    def stages(self, job: Job, before: Autoregressive | None) -> list[Stage]:
         """Train each column's network until its loss on held-out rows stops falling."""
+        n_rows = len(job.rows) + (before.n_rows if before and job.streaming else 0)
+        stage = self._stage(n_rows, job.streaming)
+        count = len(cast(Mixed, job.codec).parts)
+        sizes = [stage.n_inputs, *stage.sizes, N_OUTPUTS]
+        n_weights = count * count_weights(sizes)
+        check_memory([count * x for x in sizes], stage.options, n_weights=n_weights)
+        return [stage]
+
+    def _stage(self, n_rows: int, streaming: bool) -> TrainMasked:
         reached = [x for x in (_TINY, _USUAL, _LARGE) if x.n_rows <= n_rows]
         plan = _USUAL if streaming else reached[-1]
         size = 2 ** (n_rows // _N_BATCHES).bit_length() // 2 * (not streaming)
@@ -77,28 +85,13 @@ class AutoregressiveRecipe(Recipe):
                 options.validation_fraction, _MOST_HELD_OUT / n_rows
             ),
         )
-        stage = TrainMasked(
+        return TrainMasked(
             options=options,
             sizes=self.sizes or plan.sizes,
             n_inputs=plan.n_inputs,
             n_waves=plan.n_inputs // 5,
             ordered_share=self.ordered_share,
         )
-        return [stage]
-
-    def stages_for(self, job: Job, before: Autoregressive | None) -> list[Stage]:
-        n_rows = len(job.rows) + (before.n_rows if before and job.streaming else 0)
-        (stage,) = self.stages(n_rows, job.streaming)
-        count = len(cast(Mixed, job.codec).parts)
-        sizes = [stage.n_inputs, *stage.sizes, N_OUTPUTS]
-        n_weights = count * sum(map(math.prod, pairwise(sizes)))
-        check_memory([count * x for x in sizes], stage.options, n_weights=n_weights)
-        return [stage]
-
-    def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        """Check one network; `stages_for` knows how many there are."""
-        n_inputs = min(n_features, _LARGE.n_inputs)
-        check_memory([n_inputs, *self.sizes], self.layers[0], n_models)
 
     def _fits(self, trained_sizes: list[int]) -> bool:
         return self.sizes in ([], trained_sizes)

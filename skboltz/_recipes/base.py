@@ -32,11 +32,11 @@ class Recipe(ABC):
     codec: type[Codec] | None
     codec_options: dict[str, Any] = field(default_factory=dict)
     random_state: Seed = None
-    # The name and value of the option that gave the sizes.
-    size_option: tuple[str, object] = ("", None)
+    # The options that gave the sizes, as the user wrote them.
+    size_options: dict[str, object]
 
     @abstractmethod
-    def stages_for(self, job: Any, before: Any) -> list[Stage]:
+    def stages(self, job: Any, before: Any) -> list[Stage]:
         """List the stages that train a new model, or go on from the one ``before``."""
 
     def job(
@@ -71,15 +71,15 @@ class Recipe(ABC):
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         check_memory([n_features, *self.sizes], self.layers[0], n_models)
         # The first layer's options also train the whole; the others only their own.
-        for pair, options in zip(pairwise(self.sizes), self.layers[1:], strict=True):
+        for pair, options in zip(pairwise(self.sizes), self.layers[1:], strict=False):
             check_memory(pair, options)
 
     def check_kept(self, model: Model) -> None:
         """Refuse to go on training a model whose layers' options have changed."""
         if not self._fits(model.hidden_sizes):
-            name, value = self.size_option
+            now = (f"{name} is now {x!r}" for name, x in self.size_options.items())
             raise ValueError(
-                f"{name} is now {value!r}, but the model was trained with "
+                f"{' and '.join(now)}, but the model was trained with "
                 f"{', '.join(map(str, model.hidden_sizes))} hidden units. {START_ANEW}"
             )
         if self.codec not in (None, type(model.codec)):

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from .._data.rows import Rows
 from .._machines.state import State
+from .._machines.undirected import Undirected
 from .._training.balancing import full_rate
 from .._training.options import Options
 from .._training.stages import (
@@ -72,8 +73,8 @@ def n_hidden(n_features: int, n_rows: int | None, n_classes: int) -> int:
 class TableRecipe(AutoregressiveRecipe):
     """A class trains on its own only after the first fit, or in a stream."""
 
-    def stages(self, n_rows: int, streaming: bool) -> list[TrainMasked]:
-        (stage,) = super().stages(n_rows, streaming)
+    def _stage(self, n_rows: int, streaming: bool) -> TrainMasked:
+        stage = super()._stage(n_rows, streaming)
         if n_rows < _FEW_ROWS and not streaming:
             options = stage.options.having(
                 dropout=_FEW_ROWS_DROPOUT,
@@ -83,10 +84,10 @@ class TableRecipe(AutoregressiveRecipe):
             )
             stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
         n_inputs = min(stage.n_inputs, _MAX_INPUTS)
-        return [replace(stage, n_inputs=n_inputs, n_waves=_N_WAVES)]
+        return replace(stage, n_inputs=n_inputs, n_waves=_N_WAVES)
 
     def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
-        (stage,) = self.stages_for(job, None)
+        (stage,) = self.stages(job, None)
         return [TrainGivenLabel(**vars(stage), n_classes=n_classes)]
 
 
@@ -102,12 +103,12 @@ class BinaryClassRecipe(RBMRecipe):
         options = options.having(l2_decay=_DECAY / data.n_rows)
         return [Train(options=options, size=self.sizes[0], start=small_start)]
 
-    def stages(self, data: Summary) -> list[Stage]:
-        options = self._options(data)
+    def stages(self, job: Job, before: Undirected | None) -> list[Stage]:
+        options = self._options(Summary.of(job, before))
         start = small_start if self.common is None else partial(_start, self.common)
         train = Train(options=options, size=self.sizes[0], start=start)
         # A chunk, or a round of EM, is too short to grow shrunken weights back.
-        if data.streaming or "n_iter" not in options.auto:
+        if "n_iter" not in options.auto:
             return [train]
         return [train, Shrink(options=options, kept_share=_KEPT_SHARE)]
 

@@ -41,7 +41,7 @@ _THRESHOLD_SHARE = 1 / 8
 
 @dataclass(frozen=True, kw_only=True)
 class ConvolutionalRecipe(Recipe):
-    def stages_for(self, job: ImageJob, before: Sliding | None) -> list[Stage]:
+    def stages(self, job: ImageJob, before: Sliding | None) -> list[Stage]:
         """Train filters on the images' patches, and any second layer on their maps."""
         patches = Summary.of(job, before.layers[0] if before else None)
         options = _resolved(self.layers[0], patches, self.sizes[0])
@@ -51,14 +51,14 @@ class ConvolutionalRecipe(Recipe):
         if len(self.sizes) == 1:
             return [first]
         lower = TrainLowerFilters(options=options, stage=first)
-        return [lower, self._second_layer(patches, len(job.images))]
+        return [lower, self._second_layer(patches, job)]
 
-    def _second_layer(self, patches: Summary, n_images: int) -> Stage:
-        windows, size = self._windows[1], self.sizes[1]
+    def _second_layer(self, patches: Summary, job: ImageJob) -> Stage:
+        windows, size = _windows_above(job.codec.windows, self.sizes[0]), self.sizes[1]
         n_units = len(windows.offsets)
         above = replace(
             patches,
-            n_rows=count_patches(windows, n_images),
+            n_rows=count_patches(windows, len(job.images)),
             n_units=n_units,
             variance=n_units,
             units=GaussianUnits(precision=np.ones((1, n_units))),
@@ -68,17 +68,12 @@ class ConvolutionalRecipe(Recipe):
         return TrainUpperFilters(options=options, size=size, windows=windows)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        for layer, (size, options) in enumerate(
-            zip(self.sizes, self.layers, strict=True)
-        ):
-            n_units = len(self._windows[layer].offsets)
+        windows = self.codec_options["windows"]
+        for size, options in zip(self.sizes, self.layers, strict=True):
+            n_units = len(windows.offsets)
             # Whitening counts as a layer of the patch's size.
             check_memory([n_units, size], options, 1, n_units * (n_units + size))
-
-    @property
-    def _windows(self) -> tuple[Windows, Windows]:
-        first = self.codec_options["windows"]
-        return first, _windows_above(first, self.sizes[0])
+            windows = _windows_above(windows, size)
 
 
 def usual_width(windows: Windows) -> int:
@@ -106,7 +101,7 @@ def _windows_above(windows: Windows, n_filters: int) -> Windows:
 
 def _resolved(options: Options, patches: Summary, size: int) -> Options:
     options = resolve(options, patches, [size])
-    if patches.streaming or options.early_stopping:
+    if options.early_stopping:
         return options
     n_visits = min(
         _N_UPDATES * options.batch_size, _MAX_WORK / (size * patches.n_units)

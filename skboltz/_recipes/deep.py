@@ -1,8 +1,17 @@
 """What the fits of a deep belief network and of a deep Boltzmann machine do.
 
-`Recipe.job` chooses the visible units and codes the table. A default DBN then trains an
-RBM for each layer, on the means of the one below, and balances the first and the top
-one. A default DBM pretrains its layers so too, trains them jointly, and balances all.
+A default `DBNTransformer` takes these steps.
+
+1. `Recipe.job` refuses a model that is too large, and codes the table for the visible
+   units that `choose_visible` picks.
+2. `Pretrain` trains an RBM for each layer, as in steps 2 and 3 of `rbm`. The first
+   learns from the rows, and each other one from the hidden means of the one below.
+3. `BalanceLayer` follows the first RBM and the top one, as in step 4 there. Each layer
+   warns if it has collapsed.
+
+Only on request does `UpDown` then tune all layers. What `transform` puts out is decided
+in `features`. A default DBM pretrains its layers too, trains them jointly, and then
+balances the whole.
 """
 
 import math
@@ -78,15 +87,18 @@ class StackRecipe(Recipe):
 class DBNRecipe(StackRecipe):
     unties: bool
 
-    def stages(self, data: Summary, before: Belief | None = None) -> list[Stage]:
+    def stages(self, job: Job, before: Belief | None) -> list[Stage]:
         """Pretrain each layer, or just those that a warm start adds; then up-down."""
+        self._check(job, before)
+        data = rows = Summary.of(job, before)
         rbms, top = before.rbms if before else [], len(self.sizes) - 1
         is_tuned, is_deeper = before and before.recognition, len(rbms) <= top
-        n_values, below = data.n_rows * data.n_units, data
+        n_kept = len(rbms) if is_tuned or is_deeper else 0
+        n_values = data.n_rows * data.n_units
         stages: list[Stage] = []
         for layer, size in enumerate(self.sizes):
-            options = resolve(self.layers[layer], below, [size], n_values=n_values)
-            if not (is_tuned or (is_deeper and layer < len(rbms))):
+            options = resolve(self.layers[layer], rows, [size], n_values=n_values)
+            if layer >= n_kept:
                 stage = Pretrain(
                     name=f"layer {layer + 1}",
                     options=options,
@@ -95,19 +107,17 @@ class DBNRecipe(StackRecipe):
                     is_last=layer == top,
                     mirrors=self.starts_as_rbm,
                 )
-                # Rows are drawn from the top RBM, or given some values, the first.
-                if layer in (0, top):
-                    stages += self._balanced(stage, layer, below, data)
-                else:
-                    stages.append(stage)
-            fitted = rbms[layer].state if layer < len(rbms) else None
-            rows, below = below, below.above(size, fitted)
+                stages += self._balanced(stage, layer, rows, data)
+            if layer < top:
+                rows = rows.above(size, rbms[layer].state if rbms[layer:] else None)
+        if not (self.unties and top):
+            return stages
 
         # Chunks must first give the top RBM as many updates as the shortest fit.
         past = None if is_deeper else rbms[-1].state
         n_new = (data.n_rows - (past.n_rows if past else 0)) / options.batch_size
         is_ready = n_new + (past.n_updates if past else 0) >= MIN_UPDATES
-        if self.unties and top and (is_tuned or is_ready or not data.streaming):
+        if is_tuned or is_ready or not data.streaming:
             share, n_iter = _UP_DOWN_SHARE, options.n_iter
             options = self._after_pretraining(options, share, n_iter, data)
             stages += self._balanced(UpDown(options=options), top, rows, data)
@@ -117,18 +127,21 @@ class DBNRecipe(StackRecipe):
         self, stage: Stage, layer: int, rows: Summary, data: Summary
     ) -> list[Stage]:
         """Follow a stage that trains a layer on ``rows``, which stand for the data."""
-        options = stage.options
+        options, top = stage.options, len(self.sizes) - 1
         budget = self._budget(options, rows, [self.sizes[layer]], data)
+        # Rows are drawn from the top RBM, or given some values, from the first.
+        if layer not in (0, top) or not budget:
+            return [stage]
         balance = BalanceLayer(
             name=f"{stage.name}, balancing",
             options=options,
             budget=budget,
             layer=layer,
-            is_last=layer == len(self.sizes) - 1,
+            is_last=layer == top,
         )
-        return corrected(stage, [balance] if budget else [])
+        return corrected(stage, [balance])
 
-    def stages_for(self, job: Job, before: Belief | None) -> list[Stage]:
+    def _check(self, job: Job, before: Belief | None) -> None:
         is_joint = self.unties and len(self.sizes) > 1
         if not is_joint and {self.n_joint_iter, self.joint_rate} - {"auto", 0}:
             warn(
@@ -143,7 +156,6 @@ class DBNRecipe(StackRecipe):
                 )
         elif self.starts_as_rbm:
             self._check_mirrors(job)
-        return self.stages(Summary.of(job, before), before)
 
     def _fits(self, trained_sizes: list[int]) -> bool:
         return self.sizes[: len(trained_sizes)] == trained_sizes
@@ -162,17 +174,14 @@ class DBNRecipe(StackRecipe):
 
 @dataclass(frozen=True, kw_only=True)
 class DBMRecipe(StackRecipe):
-    def stages(self, data: Summary, is_new: bool = True) -> list[Stage]:
+    def stages(self, job: Job, before: Undirected | None) -> list[Stage]:
         """Pretrain the layers of a new model, and then train them jointly."""
-        joint = self._joint(data)
+        joint = self._joint(data := Summary.of(job, before))
         options = joint.options
         budget = self._budget(options, data, self.sizes, data)
         balance = Balance(options=options, upper=joint.upper, budget=budget)
-        pretraining = self._pretraining(data) if is_new else []
+        pretraining = [] if before else self._pretraining(data)
         return [*pretraining, *corrected(joint, [balance] if budget else [])]
-
-    def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
-        return self.stages(Summary.of(job, before), is_new=not before)
 
     def _pretraining(self, data: Summary) -> list[Stage]:
         """An inner layer of a DBM hears two neighbours, but in an RBM only one.

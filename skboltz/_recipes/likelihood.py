@@ -7,12 +7,12 @@ times ``n_rows / variance``.
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 from .._model.units import CountUnits, GaussianUnits, GroupedUnits
 from .._training.balancing import LARGEST_BUDGET, LEAST_BUDGET, full_rate
 from .._training.options import Options
 from .._training.starts import INITIAL_VARIANCE
+from .memory import count_weights
 from .summary import Summary
 
 # The smallest batch is scikit-learn's, so that a given rate means the same.
@@ -59,19 +59,16 @@ def resolve(
     gain: float = 1.0,
     is_coupled: bool = False,
 ) -> Options:
-    """Choose each "auto" for hidden layers of these sizes. A chunk gets one pass.
+    """Choose each "auto" for hidden layers of these sizes.
 
     A wide layer of a deep model has no more to learn than the ``n_values`` of the
     input hold. ``gain`` is what its fields are multiplied by.
     """
     has_own_rate, counts = "learning_rate" not in options.auto, _counts(data)
-    options = options.where_auto(
+    options = scheduled(options, data.streaming).where_auto(
         optimizer="adam" if counts else "sgd",
         n_gibbs_steps=_CAREFUL_STEPS if options.early_stopping else 1,
-        schedule="constant" if has_own_rate else "linear",
     )
-    if data.streaming:
-        options = options.having(schedule="constant")
     if counts and options.optimizer == "adam":
         options = _for_counts(options, data, counts.length)
     else:
@@ -85,8 +82,6 @@ def resolve(
             rate = min(rate, _safe_training_time(data) / enough)
         rate = _adapted(rate, options, data, is_coupled) / gain
         options = options.where_auto(n_iter=n_epochs, learning_rate=rate)
-    if data.streaming:
-        options = options.having(n_iter=1)
 
     # scikit-learn's training is a constant rate of the user's, on values as they are.
     follows_sklearn = has_own_rate and options.optimizer == "sgd" and not is_coupled
@@ -95,6 +90,18 @@ def resolve(
         binarizes=not (follows_sklearn and "schedule" in options.auto),
         restart_chance=is_mostly_missing * _MOSTLY_MISSING_RESTART_CHANCE,
     )
+
+
+def scheduled(options: Options, streaming: bool, is_averaged: bool = False) -> Options:
+    """Let an automatic rate fall to zero. A chunk gets one pass at a constant rate.
+
+    An average of the weights does what a falling rate would.
+    """
+    if streaming:
+        auto = options.auto - {"n_iter"}
+        return options.having(schedule="constant", n_iter=1, auto=auto)
+    falls = "learning_rate" in options.auto and not is_averaged
+    return options.where_auto(schedule="linear" if falls else "constant")
 
 
 def is_balanced(options: Options, data: Summary) -> bool:
@@ -136,7 +143,7 @@ def balancing_budget(
 
 def _work_of_a_step(data: Summary, sizes: Sequence[int]) -> int:
     sizes = [data.n_units, *sizes]
-    return sum(map(math.prod, pairwise(sizes))) + data.units.work_per_unit * sum(sizes)
+    return count_weights(sizes) + data.units.work_per_unit * sum(sizes)
 
 
 def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:

@@ -11,9 +11,8 @@ import psutil
 
 from .._training.options import Options
 
-# Training holds a weight in the start, the working copy, the monitor and the result.
-_BYTES_PER_WEIGHT, _BYTES_PER_RUNNING_SUM, _BYTES_PER_KEPT_WEIGHT = 24, 8, 8
-_BYTES_PER_STATE = 24
+# Training holds about so many copies of each weight and state, of so many bytes each.
+_N_COPIES, _BYTES_PER_COPY = 3, 8
 # Rows are padded to this many states.
 _NARROWEST_LAYER = 16
 # Each Gibbs step of an update is a few calls on the compiled backend's tape.
@@ -25,21 +24,25 @@ class ModelTooLargeError(MemoryError, ValueError):
     """The options ask for more memory than the process may have."""
 
 
+def count_weights(sizes: Sequence[int]) -> int:
+    """Count those between neighbouring layers."""
+    return sum(map(math.prod, pairwise(sizes)))
+
+
 def check_memory(
     sizes: Sequence[int], options: Options, n_models: int = 1, n_weights: int = 0
 ) -> None:
     """By default the weights are those between neighbouring layers."""
-    n_weights = n_weights or sum(map(math.prod, pairwise(sizes)))
+    n_weights = n_weights or count_weights(sizes)
     n_sums = 2 if options.optimizer == "adam" else bool(options.momentum)
-    per_weight = _BYTES_PER_WEIGHT + n_sums * _BYTES_PER_RUNNING_SUM
-    per_weight += (n_models - 1) * _BYTES_PER_KEPT_WEIGHT
+    per_weight = _N_COPIES + n_sums + n_models - 1
     causes = [f"batch_size={options.as_given('batch_size')!r}"]
     n_chains = options.batch_size
     if options.algorithm == "pt":
         n_chains *= options.n_temperatures
         causes.append(f"n_temperatures={options.n_temperatures}")
     n_states = n_chains * sum(max(size, _NARROWEST_LAYER) for size in sizes)
-    needed = n_weights * per_weight + n_states * _BYTES_PER_STATE
+    needed = (n_weights * per_weight + n_states * _N_COPIES) * _BYTES_PER_COPY
     if options.n_gibbs_steps > 1:
         needed += options.n_gibbs_steps * _BYTES_PER_GIBBS_STEP
         causes.append(f"n_gibbs_steps={options.n_gibbs_steps}")

@@ -1,9 +1,16 @@
 """What the fit of an RBM, or of an unrestricted machine, does.
 
-`Recipe.job` codes the table, and `resolve` chooses the rate, the batch and the epochs.
-`Train` runs persistent contrastive divergence, and measures the rows' clusters, where
-sampling will start. `Balance` then checks the weights of the modes, and corrects them
-if need be. A model that has collapsed gets a warning.
+A default `BernoulliRBM` takes these steps.
+
+1. `Recipe.job` refuses a model that is too large, and maps the columns to [0, 1].
+2. `resolve` chooses the rate, the batch size and the epochs from a `Summary` of them.
+3. `Train` starts near independent units with the data's means. For each minibatch it
+   draws binary states from the rows, takes one Gibbs step of persistent chains, and
+   follows the centred gradient at a rate that falls linearly to zero. Then it finds
+   clusters of the rows, where sampling will start.
+4. `Balance` checks the weights of the model's modes, and corrects them if need be. It
+   is left out if `balancing_budget` gives it no steps.
+5. The last of these stages warns if the model has collapsed.
 """
 
 from dataclasses import dataclass
@@ -27,13 +34,11 @@ class RBMRecipe(Recipe):
     # Whether units are also joined inside their layers.
     is_coupled: ClassVar[bool] = False
 
-    def stages(self, data: Summary) -> list[Stage]:
+    def stages(self, job: Job, before: Undirected | None) -> list[Stage]:
+        data = Summary.of(job, before)
         options = resolve(self.layers[0], data, self.sizes, is_coupled=self.is_coupled)
         train = Train(options=options, size=self.sizes[0], start=self.start)
         return corrected(train, self._corrections(options, data))
-
-    def stages_for(self, job: Job, before: Undirected | None) -> list[Stage]:
-        return self.stages(Summary.of(job, before))
 
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
         """Continuous rows, such as pixels, mostly come for features."""

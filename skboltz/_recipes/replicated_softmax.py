@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from .._checks import is_auto
+from .._machines.base import Model
 from .._training.options import Options
 from .._training.stages import Balance, RemoveSpuriousModes, Shrink, Stage
+from .base import START_ANEW
 from .likelihood import balancing_budget, is_balanced
 from .rbm import RBMRecipe
 from .summary import Summary
@@ -18,6 +20,13 @@ _KEPT_SHARE = 0.7  # Of the weights that CD has trained.
 
 @dataclass(frozen=True, kw_only=True)
 class TextRecipe(RBMRecipe):
+    def check_kept(self, model: Model) -> None:
+        super().check_kept(model)
+        if vars(model.codec)["log_counts"] != self.codec_options["log_counts"]:
+            raise ValueError(
+                f"log_counts has changed since the model was trained. {START_ANEW}"
+            )
+
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
         """CD leaves weights too large for a density; a refit would take far longer."""
         if not is_balanced(options, data):

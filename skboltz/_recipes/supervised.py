@@ -6,7 +6,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -27,8 +26,9 @@ from .likelihood import (
     MAX_TINY_EPOCHS,
     MIN_BATCH,
     affordable_epochs,
+    scheduled,
 )
-from .memory import check_memory
+from .memory import check_memory, count_weights
 
 # The loss has settled after so many updates and so many epochs.
 _N_UPDATES, _MIN_EPOCHS, MAX_BATCH = 3000, 30, 128
@@ -57,15 +57,15 @@ _CLASSIFIER_SIZES, _REGRESSOR_SIZES = (128, 128), (64, 64)
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuningRecipe:
-    """A new fit does three things, and a later call only the last.
+    """A default `DBNClassifier` takes these steps, and a later call only the last.
 
-    1. The estimator is pretrained on all rows by its own recipe, unless it is frozen.
-       The default one has the options of `default_pretraining`.
-    2. It is unrolled into ``n_networks`` perceptrons, each under a new output layer.
-       For a table they also get rectified units, gates and a linear shortcut.
-    3. They are tuned by backpropagation, each until its held-out rows stop gaining.
-
-    The stage `FineTune` does the last two.
+    1. A `DBNTransformer` with the options of `default_pretraining` learns from all
+       rows, as `deep` describes. A frozen estimator is taken as it is.
+    2. `FineTune` unrolls it into ``n_networks`` perceptrons, each under a new output
+       layer. For a table they also get rectified units, gates and a linear shortcut.
+    3. It tunes them by backpropagation, with Adam and dropout. Each holds out other
+       rows, stops when these gain no more, and keeps its best running average of the
+       weights. `stages` says when there is no stop, or only one network.
     """
 
     options: Options
@@ -79,7 +79,7 @@ class FineTuningRecipe:
         sizes = _CLASSIFIER_SIZES if is_class else _REGRESSOR_SIZES
         return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": _TABLE_EPOCHS}
 
-    def stages_for(self, job: LabelledJob, before: Tuned | EnergyBased) -> list[Stage]:
+    def stages(self, job: LabelledJob, before: Tuned | EnergyBased) -> list[Stage]:
         """List what follows the pretraining.
 
         Scarce labels are soon fitted. Plain gradients then fade, and leave the
@@ -108,8 +108,7 @@ class FineTuningRecipe:
     def check_memory(self, sizes: list[int]) -> None:
         """Refuse what fine-tuning cannot hold, before pretraining takes its time."""
         count = 1 if self.n_networks == "auto" else self.n_networks
-        n_weights = count * sum(map(math.prod, pairwise(sizes)))
-        check_memory(sizes, self.options, n_weights=n_weights)
+        check_memory(sizes, self.options, n_weights=count * count_weights(sizes))
 
     def _kept_count(self, before: Tuned | EnergyBased) -> int | None:
         """Count the networks, if the user or an earlier call has settled that."""
@@ -125,32 +124,27 @@ class FineTuningRecipe:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledRBMRecipe(Recipe):
-    n_classes: int
     # As in `HybridUpdate`.
     discriminative: bool
     generative: float
 
-    def stages_for(self, job: LabelledJob, before: Labelled | None) -> list[Stage]:
+    def stages(self, job: LabelledJob, before: Labelled | None) -> list[Stage]:
         (size,), rows = self.sizes, job.all_rows or job.rows
         if not len(rows):
             if before is None:
                 raise ValueError("The first chunk needs a labelled row of some weight.")
             return []
-        options = self.layers[0]
+        sizes = [rows.n_features, size, job.targets.table.shape[1]]
+        check_memory(sizes, options := self.layers[0])
         if self.discriminative:  # A density is not cut short by its labels.
             options = _with_stopping(options, job, 1)
-        n_weights = size * (rows.n_features + self.n_classes)
-        return [
-            TrainWithLabel(
-                options=_resolved(options, job, len(rows), n_weights),
-                size=size,
-                discriminative=self.discriminative,
-                generative=self.generative,
-            )
-        ]
-
-    def check_memory(self, n_features: int, n_models: int = 1) -> None:
-        check_memory([n_features, *self.sizes, self.n_classes], self.layers[0])
+        stage = TrainWithLabel(
+            options=_resolved(options, job, len(rows), count_weights(sizes)),
+            size=size,
+            discriminative=self.discriminative,
+            generative=self.generative,
+        )
+        return [stage]
 
 
 def supervised_options(estimator: object) -> Options:
@@ -181,18 +175,14 @@ def _resolved(
     """Choose each other "auto" for training on labels."""
     stops = options.early_stopping
     size = n_rows // (_AVERAGED_BATCHES if stops else BATCHES_PER_EPOCH)
-    falls = "learning_rate" in options.auto and not stops
-    options = options.where_auto(
+    options = scheduled(options, job.streaming, is_averaged=stops).where_auto(
         optimizer=optimizer,
-        schedule="linear" if falls else "constant",
         batch_size=MIN_BATCH if job.streaming else min(max(size, MIN_BATCH), MAX_BATCH),
     )
     rate = _RATES[options.optimizer]
     rate *= 1 if options.optimizer == "adam" else 1 - options.momentum
     if job.streaming:
-        return options.where_auto(learning_rate=rate).having(
-            n_iter=1, schedule="constant"
-        )
+        return options.where_auto(learning_rate=rate)
     if not stops:
         return until_settled(options, rate, n_rows, n_weights)
     if options.optimizer == "adam":

@@ -116,7 +116,7 @@ def test_bad_codes_and_changed_layers_are_named():
         model.inverse_transform(X)
     with pytest.raises(ValueError, match="NaN"):
         model.inverse_transform([[0, np.nan]])
-    with pytest.raises(ValueError, match=r"hidden_layer_sizes is now \[8\]"):
+    with pytest.raises(ValueError, match="hidden_layer_sizes is now 8"):
         model.set_params(hidden_layer_sizes=8).fit(X)
 
 

@@ -1,6 +1,7 @@
 """A fit is a list of stages, which can be read without training."""
 
 import copy
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,9 @@ DATA = Summary(n_rows=5000, n_units=100, variance=20)
 
 
 def stages(model, **data):
-    return recipe_of(model).stages(Summary(**vars(DATA) | data))
+    """Plan a fit on rows that are only described."""
+    with mock.patch.object(Summary, "of", return_value=Summary(**vars(DATA) | data)):
+        return recipe_of(model).stages(job=None, before=None)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if not hasattr(self, "column_types"):
             raise AttributeError(f"{type(self).__name__} takes no tables.")
         check_is_fitted(self)
-        codec, spellings = self._reading_codec(), spellings_of(self)
+        codec, spellings = self._fitted_codec(), spellings_of(self)
         plain = dict.fromkeys(range(self.n_features_in_), "number")
         types = (codec and codec.column_types) or plain
         entries = (spellings.get(*each) for each in enumerate(types.values()))
@@ -178,10 +178,9 @@ class Estimator(CallbackSupportMixin, BaseEstimator, ABC):  # type: ignore[misc]
             state["_spellings"] = {ANY_COLUMN: POINT}
         super().__setstate__(state)
 
-    def _reading_codec(self) -> Codec | None:
+    def _fitted_codec(self) -> Codec | None:
         """Get the codec that reads X, if one does."""
-        codec: Codec | None = getattr(self, "_fitted_codec", lambda: None)()
-        return codec
+        return None
 
     @abstractmethod
     def _learn(self, call: Call) -> None:

@@ -85,7 +85,7 @@ def _train(
         assemble=lambda model: dict(vars(holding(inner, model))),
     )
     job = replace(job, journal=journal)
-    stages, listeners = recipe.stages_for(job, before), listeners_of(inner)
+    stages, listeners = recipe.stages(job, before), listeners_of(inner)
     model = run_as_part(stages, before, job, lambda model: model, listeners)
     inner.__skboltz_hold__(model)
     if not journal.is_interrupted:

@@ -7,7 +7,7 @@ With `tables_of`, they are all that one estimator asks of another.
 import copy
 from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,11 +27,13 @@ from ..._data.containers.stacks import as_fitted
 from ..._data.rows import Rows, float_type
 from ..._data.storage import MatrixLike
 from ..._machines.base import TOP_LAYER, Model
+from ..._machines.state import State
 from ..._machines.undirected import Undirected
-from ..._model.units import Units
+from ..._model.network import Network
+from ..._model.units import BinaryUnits, Units
 from ..._recipes.base import Recipe
 from ..._training.stages import Job, run
-from .base import Estimator
+from .base import Call, Estimator
 from .lazy import lazy_on_dask
 from .progress import show_annealing
 from .validation import check_table
@@ -140,9 +142,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             state = state | {"_codec": codec}
         super().__setstate__(state)
 
-    def _reading_codec(self) -> Codec:
-        return model_of(self).codec
-
     def _layers_out(self) -> slice:
         return TOP_LAYER
 
@@ -163,14 +162,32 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _preview(self, model: Model) -> dict[str, object]:
         return dict(vars(holding(self, model)))
 
-    def _train(self, recipe: Recipe, before: Model | None, job: Job) -> None:
-        self.__skboltz_hold__(run(recipe.stages_for(job, before), before, job))
+    def _learn(self, call: Call) -> None:
+        recipe = cast(Recipe, recipe_of(self))
+        before = model_of(self) if call.resume else None
+        job = self._job(recipe, before, call)
+        self.__skboltz_hold__(run(recipe.stages(job, before), before, job))
 
-    def _recipe_fields(self, size_option: str) -> dict[str, Any]:
-        return {
-            "random_state": self.random_state,
-            "size_option": (size_option, getattr(self, size_option)),
-        }
+    def _job(self, recipe: Recipe, before: Any, call: Call) -> Job:
+        return recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+
+    def _recipe_fields(self, *size_options: str) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in size_options}
+        return {"random_state": self.random_state, "size_options": given}
+
+    def _network_fields(
+        self,
+        weights: list[Array],
+        biases: list[Array],
+        units: list[Units] | None = None,
+        **progress: Any,
+    ) -> dict[str, Any]:
+        """Get an `Undirected`'s. By default the codec's units lie under binary ones."""
+        codec, rows = self._fitted_codec(), [each[None] for each in biases]
+        units = units or [self._fitted_units(codec), *[BinaryUnits()] * len(weights)]
+        state = State.restored(Network(weights, rows, units), self._progress | progress)
+        fields = self._model_fields(codec, biases[-1])
+        return fields | {"state": state, "cache": self._log_partitions}
 
     def _model_fields(self, codec: Codec, bias: Array) -> dict[str, Any]:
         return {
@@ -217,10 +234,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.components_ = np.array(network.weights[0], dtype, order="C").T
         self.intercept_visible_ = np.array(network.biases[0][0], dtype)
         self.intercept_hidden_ = np.array(network.biases[1][0], dtype)
-        self._hold_input(model, network.units[0])
-        self._hold_progress(model)
+        self._hold_state(model, network.units[0])
 
-    def _hold_progress(self, model: Undirected) -> None:
+    def _hold_state(self, model: Undirected, units: Units | None = None) -> None:
+        """Assign all of a Boltzmann machine but its weights and biases."""
+        self._hold_input(model, units)
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
         self._log_partitions = model.cache
 

@@ -19,16 +19,11 @@ from ..._data.storage import Block, Labels, MatrixLike
 from ..._evaluation.partition import LogPartition
 from ..._machines.density import Density, EnergyBased, Way
 from ..._machines.misfit import warn_of_misfit
-from ..._machines.state import State
 from ..._machines.streams import Seed
-from ..._machines.undirected import Undirected
-from ..._model.network import Network
-from ..._model.units import BinaryUnits, Units
 from ..._recipes.base import Recipe
-from ..common.base import Call
 from ..common.given import check_given
 from ..common.lazy import lazy_on_dask
-from ..common.transformer import Transformer, model_of, read, recipe_of
+from ..common.transformer import Transformer, model_of, read
 from ..common.validation import check_hidden_table, check_sample_weight
 
 
@@ -240,31 +235,6 @@ default=None
             return features
         centre, factor = model.hidden_scaling[self._layers_out()][0]
         return (features[:, : centre.size] / factor + centre).clip(0, 1)
-
-    def _learn(self, call: Call) -> None:
-        recipe, before = recipe_of(self), model_of(self) if call.resume else None
-        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
-        self._train(recipe, before, job)
-
-    def _undirected(
-        self,
-        weights: list[Array],
-        biases: list[Array],
-        units: list[Units] | None = None,
-        n_mean_field: int = 1,
-        **progress: Any,
-    ) -> Undirected:
-        """View one network; by default the codec's units lie under binary ones."""
-        codec, rows = self._fitted_codec(), [each[None] for each in biases]
-        units = units or [self._fitted_units(codec), *[BinaryUnits()] * len(weights)]
-        return Undirected(
-            state=State.restored(
-                Network(weights, rows, units), self._progress | progress
-            ),
-            n_mean_field=n_mean_field,
-            cache=self._log_partitions,
-            **self._model_fields(codec, biases[-1]),
-        )
 
 
 def mean_score(scores: Array, sample_weight: ArrayLike | None) -> float:

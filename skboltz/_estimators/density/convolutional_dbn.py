@@ -134,6 +134,7 @@ stages_, random_state_, feature_names_in_
         super().__skboltz_hold__(model)
         self.rbms_: list[ConvolutionalRBM] = []
         layers = recipe_of(self).layers
+        names = [name for name in LAYER_OPTIONS if hasattr(self, name)]
         for rbm, options in zip(model.layers, layers, strict=True):
             windows, n_sides = rbm.codec.windows, min(len(self.image_shape_), 2)
             of_maps = windows.image if n_sides == 2 else windows.image[1:2]
@@ -144,12 +145,9 @@ stages_, random_state_, feature_names_in_
                 patch_size=windows.patch[-n_sides:],
                 pool_grid=windows.grid[-n_sides:],
                 device=options.device,
-            ).set_params(**{name: options.as_given(name) for name in _BY_LAYER})
+            ).set_params(**{name: options.as_given(name) for name in names})
             blank.image_shape_ = shape
             self.rbms_.append(holding(blank, rbm))
         self._maps: dict[str, Any] = dict(vars(model.maps))
         self.n_iter_ = max(rbm.n_iter_ for rbm in self.rbms_)
         self._hold_input(model)
-
-
-_BY_LAYER = [name for name in LAYER_OPTIONS if hasattr(ConvolutionalDBN, name)]

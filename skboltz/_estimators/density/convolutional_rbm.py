@@ -1,7 +1,7 @@
 """The restricted Boltzmann machine for images and signals."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,13 @@ from ..._data.codecs.patches import Patches
 from ..._data.decorrelation import Decorrelation
 from ..._data.images import shape_of, windows_for
 from ..._machines.convolutional import Convolutional, Sliding
-from ..._machines.state import State
-from ..._model.network import Network
-from ..._model.units import BinaryUnits
-from ..._recipes.base import START_ANEW
+from ..._recipes.base import START_ANEW, Recipe
 from ..._recipes.convolutional import ConvolutionalRecipe, usual_width
 from ..._training.options import Options
 from ..._training.stages import ImageJob
 from ..common.base import Call
 from ..common.training_options import TrainingOptions
-from ..common.transformer import Transformer, model_of, recipe_of
+from ..common.transformer import Transformer, model_of
 
 
 class ImageModel(Transformer):
@@ -80,17 +77,17 @@ class ImageModel(Transformer):
         given = check_sizes(self.image_shape, "image_shape", None, 3)
         if not call.resume or given:
             self.image_shape_ = shape_of(call.item_shape or call.X.shape[1:], given)
-        recipe, before = recipe_of(self), model_of(self) if call.resume else None
-        if before:
-            if (windows := before.codec.windows) != self._windows(windows):
-                raise ValueError(
-                    "image_shape, patch_size or pool_grid has changed since the model "
-                    f"was trained. {START_ANEW}"
-                )
-            recipe = replace(recipe, codec_options={"windows": windows})
-        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
-        first = before.layers[0] if before else None
-        self._train(recipe, before, ImageJob.of(job, first))
+        fitted = model_of(self).codec.windows if call.resume else None
+        if fitted and fitted != self._windows(fitted):
+            raise ValueError(
+                "image_shape, patch_size or pool_grid has changed since the model "
+                f"was trained. {START_ANEW}"
+            )
+        super()._learn(call)
+
+    def _job(self, recipe: Recipe, before: Sliding | None, call: Call) -> ImageJob:
+        job = super()._job(recipe, before, call)
+        return ImageJob.of(job, before.layers[0] if before else None)
 
 
 @dataclass(eq=False, repr=False)
@@ -219,15 +216,11 @@ warm_start, device, verbose, random_state
         )
 
     def __skboltz_model__(self) -> Convolutional:
-        codec = self._fitted_codec()
         biases = [self.intercept_visible_, self.intercept_hidden_]
-        units = [self._fitted_units(codec), BinaryUnits()]
-        network = Network([self.components_.T], [each[None] for each in biases], units)
         return Convolutional(
-            state=State.restored(network, self._progress),
             decorrelation=Decorrelation(**self._decorrelation),
             threshold_share=self._threshold_share,
-            **self._model_fields(codec, self.intercept_hidden_),
+            **self._network_fields([self.components_.T], biases),
         )
 
     def __skboltz_hold__(self, model: Convolutional) -> None:

@@ -112,12 +112,12 @@ center, shuffle, early_stopping, validation_fraction, n_iter_no_change
 
     def __skboltz_model__(self) -> Undirected:
         n_steps = check_mean_field_steps(self.n_mean_field_steps)
-        return self._undirected(self.coefs_, self.intercepts_, n_mean_field=n_steps)
+        fields = self._network_fields(self.coefs_, self.intercepts_)
+        return Undirected(n_mean_field=n_steps, **fields)
 
     def __skboltz_hold__(self, model: Undirected) -> None:
         super().__skboltz_hold__(model)
         network, dtype = model.network, model.dtype
         self.coefs_ = [np.array(each, dtype) for each in network.weights]
         self.intercepts_ = [np.array(each[0], dtype) for each in network.biases]
-        self._hold_input(model, network.units[0])
-        self._hold_progress(model)
+        self._hold_state(model, network.units[0])

@@ -223,7 +223,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
             return "none" if self._ratings else tables_of(self.estimator_, fitted=True)
         return "words" if self.estimator is None else tables_of(self.estimator)
 
-    def _reading_codec(self) -> Codec | None:
+    def _fitted_codec(self) -> Codec | None:
         return None if self._ratings else model_of(self.estimator_).codec
 
     def _like(self, X: MatrixLike, checked: Matrix, cells: Block) -> Any:

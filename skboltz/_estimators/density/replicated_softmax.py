@@ -1,6 +1,6 @@
 """The restricted Boltzmann machine for word counts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 
 from ..._backend import Array
-from ..._checks import (
-    check_auto_or_count,
-    check_choice,
-    check_count,
-    check_flag,
-)
-from ..._data.codecs.documents import check_counts
+from ..._checks import check_auto_or_count, check_choice, check_count, check_flag
+from ..._data.codecs.documents import Documents, check_counts
 from ..._data.rows import Rows
 from ..._data.storage import Block, Matrix, MatrixLike
 from ..._evaluation.partition import LogPartition
@@ -22,10 +17,7 @@ from ..._machines.density import Way
 from ..._machines.misfit import warn_of_misfit
 from ..._machines.replicated import Replicated
 from ..._machines.streams import Seed
-from ..._recipes.base import START_ANEW
 from ..._recipes.replicated_softmax import TextRecipe, text_options
-from ..._training.options import Options
-from ..common.base import Call
 from ..common.lazy import lazy_on_dask
 from ..common.transformer import model_of, read
 from ..common.validation import check_table
@@ -241,15 +233,16 @@ n_features_in_, feature_names_in_, stages_, visible_
         return tags
 
     def __skboltz_recipe__(self) -> TextRecipe:
-        options = {"log_counts": check_flag(self.log_counts, "log_counts")}
+        size = check_count(self.n_components, "n_components")
+        log_counts = check_flag(self.log_counts, "log_counts")
         check_flag(self.normalize, "normalize")
         return TextRecipe(
-            **vars(replace(super().__skboltz_recipe__(), codec_options=options))
+            sizes=[size],
+            layers=[text_options(self, size, log_counts)],
+            codec=Documents,
+            codec_options={"log_counts": log_counts},
+            **self._recipe_fields("n_components"),
         )
-
-    def _options(self) -> Options:
-        size = check_count(self.n_components, "n_components")
-        return text_options(self, size, self.log_counts)
 
     def _features(self, model: Any, rows: Rows) -> Array:
         features = super()._features(model, rows)
@@ -261,13 +254,6 @@ n_features_in_, feature_names_in_, stages_, visible_
 
     def __skboltz_model__(self) -> Replicated:
         return Replicated(**vars(super().__skboltz_model__()))
-
-    def _learn(self, call: Call) -> None:
-        if call.resume and model_of(self).codec.log_counts != self.log_counts:
-            raise ValueError(
-                f"log_counts has changed since the model was trained. {START_ANEW}"
-            )
-        super()._learn(call)
 
     def _counts(self, X: MatrixLike) -> Matrix:
         return check_counts(check_table(self, X))

@@ -78,18 +78,16 @@ class RestrictedModel(TrainingOptions, DensityModel):
     def __skboltz_recipe__(self) -> RBMRecipe:
         return RBMRecipe(
             sizes=[check_count(self.n_components, "n_components")],
-            layers=[self._options()],
+            layers=[Options.of(self)],
             codec=CODECS[self._visible],
             **self._recipe_fields("n_components"),
         )
 
-    def _options(self) -> Options:
-        return Options.of(self)
-
     def __skboltz_model__(self) -> Undirected:
         biases = [self.intercept_visible_, self.intercept_hidden_]
         chains = [self._progress["chains"][0], self.h_samples_]
-        return self._undirected([self.components_.T], biases, chains=chains)
+        fields = self._network_fields([self.components_.T], biases, chains=chains)
+        return Undirected(**fields)
 
     def __skboltz_hold__(self, model: Undirected) -> None:
         super().__skboltz_hold__(model)

@@ -77,12 +77,13 @@ feature_names_in_, stages_, visible_
     def __skboltz_model__(self) -> Undirected:
         visible, hidden = slice(self.n_features_in_), slice(self.n_features_in_, None)
         layers = [visible, hidden] if len(self.intercept_[hidden]) else [visible]
-        return self._undirected(
+        fields = self._network_fields(
             [self.weights_[visible, each] for each in layers[1:]],
             [self.intercept_[each] for each in layers],
             [CoupledUnits(weights=self.weights_[each, each]) for each in layers],
-            check_mean_field_steps(self.n_mean_field_steps),
         )
+        n_steps = check_mean_field_steps(self.n_mean_field_steps)
+        return Undirected(n_mean_field=n_steps, **fields)
 
     def __skboltz_hold__(self, model: Undirected) -> None:
         super().__skboltz_hold__(model)
@@ -92,5 +93,4 @@ feature_names_in_, stages_, visible_
             weights[:n_visible, n_visible:] = network.weights[0]
         self.weights_ = (weights + weights.T).astype(model.dtype)
         self.intercept_ = np.hstack(network.biases)[0].astype(model.dtype)
-        self._hold_input(model)
-        self._hold_progress(model)
+        self._hold_state(model)

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -99,6 +99,9 @@ class FineTuned(Transformer):
         self._hold_networks(model.state.network, model.dtype)
         self.n_iter_, self._progress = model.state.n_epochs, model.state.saved()
 
+    def _fitted_codec(self) -> Codec:
+        return cast(Codec, model_of(self.estimator_).codec)
+
     def _hold_networks(self, stack: Perceptron, dtype: type[np.floating]) -> None:
         first, *others = (
             stack.member(index).converted(lambda each: np.array(each, dtype))
@@ -137,7 +140,7 @@ class FineTuned(Transformer):
         labelled = replace(rows, labels=labels, weight=weight)
         how = call.journal, call.streaming, stream, rng
         job = LabelledJob(labelled, model.codec, dtype, *how, targets, all_rows=rows)
-        self.__skboltz_hold__(run(recipe.stages_for(job, model), model, job))
+        self.__skboltz_hold__(run(recipe.stages(job, model), model, job))
         if not (call.resume or isinstance(self.estimator, FrozenEstimator)):
             self.stages_ = [*self.estimator_.stages_, *self.stages_]
 

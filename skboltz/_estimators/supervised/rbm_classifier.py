@@ -12,15 +12,13 @@ from ..._data.containers.column_types import ColumnTypes
 from ..._data.storage import Labels, MatrixLike
 from ..._machines.labelled import Labelled
 from ..._machines.misfit import warn_of_misfit
-from ..._machines.state import State
 from ..._machines.streams import Seed
-from ..._model.network import Network
 from ..._model.units import BinaryUnits, CategoricalUnits
 from ..._recipes.supervised import LabelledRBMRecipe, supervised_options
 from ..._training.stages import LabelledJob
 from ..common.base import Call
 from ..common.lazy import lazy_on_dask
-from ..common.transformer import Transformer, model_of, read, recipe_of
+from ..common.transformer import Transformer, model_of, read
 from .base import Classifier
 from .labels import ClassWeight, Mark
 
@@ -212,26 +210,19 @@ visible_, column_types_
             sizes=[check_count(self.n_components, "n_components")],
             layers=[supervised_options(self)],
             codec=check_visible(self.visible),
-            n_classes=len(self.classes_),
             discriminative=objective != "generative",
             generative=weights[objective],
             **self._recipe_fields("n_components"),
         )
 
     def __skboltz_model__(self) -> Labelled:
-        codec = self._fitted_codec()
-        biases = self.intercept_visible_, self.intercept_hidden_, self.intercept_class_
-        network = Network(
+        visible = self._fitted_units(self._fitted_codec())
+        fields = self._network_fields(
             [self.components_.T, self.class_components_],
-            [each[None] for each in biases],
-            [self._fitted_units(codec), BinaryUnits(), CategoricalUnits()],
+            [self.intercept_visible_, self.intercept_hidden_, self.intercept_class_],
+            [visible, BinaryUnits(), CategoricalUnits()],
         )
-        return Labelled(
-            state=State.restored(network, self._progress),
-            counts=self.class_count_,
-            cache=self._log_partitions,
-            **self._model_fields(codec, self.intercept_hidden_),
-        )
+        return Labelled(counts=self.class_count_, **fields)
 
     def __skboltz_hold__(self, model: Labelled) -> None:
         super().__skboltz_hold__(model)
@@ -240,15 +231,13 @@ visible_, column_types_
         self.intercept_class_: Array = np.array(model.network.biases[2][0], model.dtype)
         self.class_count_: Array = model.counts
 
-    def _learn(self, call: Call) -> None:
+    def _job(self, recipe: Any, before: Labelled | None, call: Call) -> LabelledJob:
         targets, labels, label_weight = self._learn_targets(call)
-        recipe, before = recipe_of(self), model_of(self) if call.resume else None
-        job = recipe.job(before, call.X, call.weight, call.journal, call.streaming)
+        job = super()._job(recipe, before, call)
         rows = replace(job.rows, labels=labels)
         # Only the generative term can learn from rows that have no label.
         takes_all = recipe.generative and rows.only(labels == len(self.classes_))
         job = replace(job, rows=replace(rows, weight=label_weight))
-        job = LabelledJob(
+        return LabelledJob(
             **vars(job), targets=targets, all_rows=rows if takes_all else None
         )
-        self._train(recipe, before, job)
