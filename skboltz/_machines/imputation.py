@@ -50,10 +50,8 @@ def fill_ratings(
     model: Ratings, X: Matrix, empty: Array, rng: np.random.Generator | None
 ) -> Block:
     value_range(X, True)  # It refuses infinity.
-    guess, width = (
-        partial(model.guesses, rng=rng),
-        X.shape[1] + model.precisions[0].size,
-    )
+    guess = partial(model.guesses, rng=rng)
+    width = X.shape[1] + model.precisions[0].size
     return _with_guesses(X, float_type(X), empty, guess, width)[0]
 
 

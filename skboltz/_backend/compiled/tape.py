@@ -36,6 +36,8 @@ _task_type = NamedUniTuple(int64, len(Task._fields), Task)
 
 
 class Call(NamedTuple):
+    """A kernel with its matrices and integer ``settings``, and what it takes to run."""
+
     kernel: Kernel
     operands: Sequence[Array | None]
     n_tasks: int

@@ -293,10 +293,8 @@ class Update(Learner):
                 ops.multiply_add(signed, tables[above], self._signs)
             self._sign_extra_rows(below, signed)
             pair = anchors[below] if self._options.center else None
-            rule, quantized = (
-                self._weight_rules[below],
-                None if below else self._quantized,
-            )
+            rule = self._weight_rules[below]
+            quantized = None if below else self._quantized
             ops.ascend(weights, tables[below], signed, rate, rule, pair, quantized)
 
         for layer, rule in self._unit_rules.items():

@@ -65,10 +65,8 @@ class MaskedUpdate(Learner):
         self._chances = ops.copy((1 - is_masked * hidden)[:, None])
 
         # Neighbours in the order are alike, so a stack of categories is narrow.
-        order, work = (
-            networks.orders[0],
-            size * sum(x[0].size for x in networks.weights),
-        )
+        order = networks.orders[0]
+        work = size * sum(each[0].size for each in networks.weights)
         count = -(-len(order) // max(_FEWEST_MEMBERS, _STACK_WORK // work))
         groups = np.array_split(order, 1 if ops.device_memory else count)
         whole, sources = networks.stack, _sources_by_part(networks, is_ordered)

@@ -32,11 +32,8 @@ def take_kernel(task: Task) -> None:
             for j in lines:
                 out.write(i, j, source.read(picked[i], j))
         else:
-            target, values = (
-                floats(out.at(i, left)),
-                doubles(source.at(picked[i], left)),
-            )
-            for j in range(size):
+            target, values = out.row(i), doubles(source.at(picked[i], 0))
+            for j in range(left, lines.stop):
                 target[j] = values[j]
 
 
@@ -81,9 +78,8 @@ def gaussian_kernel(task: Task) -> None:
             if sample.address:
                 places = uniforms(i * field.columns + j, 1, task.key) * N_QUANTILES
                 noise = look_up(quantiles.row(0), places)
-                sample.write(
-                    i, j, centre + noise / math.sqrt(precision.read(0, j) * gain)
-                )
+                noise = noise / math.sqrt(precision.read(0, j) * gain)
+                sample.write(i, j, centre + noise)
 
 
 def draw_kernel(task: Task) -> None:
