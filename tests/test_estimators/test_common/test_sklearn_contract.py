@@ -63,6 +63,13 @@ def expected_failures(estimator):
     }
 
 
+@pytest.fixture(autouse=True)
+def _leave_expected_failures_out(request):
+    """Neither their failing nor their passing would count, and they are slow."""
+    if mark := request.node.get_closest_marker("xfail"):
+        pytest.xfail(mark.kwargs["reason"])
+
+
 def all_checks(*estimators):
     return estimator_checks.parametrize_with_checks(
         estimators, expected_failed_checks=expected_failures
