@@ -108,7 +108,7 @@ class BinaryClassRecipe(RBMRecipe):
         start = small_start if self.common is None else partial(_start, self.common)
         train = Train(options=options, size=self.sizes[0], start=start)
         # A chunk, or a round of EM, is too short to grow shrunken weights back.
-        if "n_iter" not in options.auto:
+        if job.streaming or "n_iter" not in options.auto:
             return [train]
         return [train, Shrink(options=options, kept_share=_KEPT_SHARE)]
 

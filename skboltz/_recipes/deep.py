@@ -109,7 +109,8 @@ class DBNRecipe(StackRecipe):
                 )
                 stages += self._balanced(stage, layer, rows, data)
             if layer < top:
-                rows = rows.above(size, rbms[layer].state if rbms[layer:] else None)
+                fitted = rbms[layer].state if layer < len(rbms) else None
+                rows = rows.above(size, fitted)
         if not (self.unties and top):
             return stages
 

@@ -2,8 +2,8 @@
 
 A default `BernoulliRBM` takes these steps.
 
-1. `Recipe.job` refuses a model that is too large, and maps the columns to [0, 1].
-2. `resolve` chooses the rate, the batch size and the epochs from a `Summary` of them.
+1. `Recipe.job` refuses a model that is too large, and maps any other range to [0, 1].
+2. `resolve` chooses the rate, the batch size and the epochs from the data's `Summary`.
 3. `Train` starts near independent units with the data's means. For each minibatch it
    draws binary states from the rows, takes one Gibbs step of persistent chains, and
    follows the centred gradient at a rate that falls linearly to zero. Then it finds

@@ -60,7 +60,7 @@ class FineTuningRecipe:
     """A default `DBNClassifier` takes these steps, and a later call only the last.
 
     1. A `DBNTransformer` with the options of `default_pretraining` learns from all
-       rows, as `deep` describes. A frozen estimator is taken as it is.
+       rows, as in steps 1 and 2 of `deep`. A frozen estimator is taken as it is.
     2. `FineTune` unrolls it into ``n_networks`` perceptrons, each under a new output
        layer. For a table they also get rectified units, gates and a linear shortcut.
     3. It tunes them by backpropagation, with Adam and dropout. Each holds out other

@@ -143,6 +143,10 @@ def test_a_given_log_z_and_a_changed_option(rbm):
         ReplicatedSoftmaxRBM(2, n_iter=1).fit(X).set_params(
             log_counts=False
         ).partial_fit(X)
+    tuned = DBNClassifier(ReplicatedSoftmaxRBM(2, n_iter=1), n_iter=1, warm_start=True)
+    tuned.fit(X, y := np.arange(X.shape[0]) % 2).set_params(estimator__log_counts=False)
+    with pytest.raises(ValueError, match="log_counts has changed"):
+        tuned.fit(X, y)
 
 
 @may_be_poor
