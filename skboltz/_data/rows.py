@@ -19,7 +19,7 @@ Weight: TypeAlias = Array | None  # One for each row, unless they count alike.
 
 BLOCK_ENTRIES = 2**20
 _MIN_BLOCK_ROWS = 64
-_MAX_KEPT_ENTRIES = 2**22
+MAX_KEPT_ENTRIES = 2**22
 # Enough to measure a model by, and quick to fetch from anywhere.
 FEW_ROWS = 256
 
@@ -127,7 +127,7 @@ class Rows:
         return replace(self, n_features=n_features, prepare=prepare)
 
     def kept_if_small(self) -> "Rows":
-        is_small = self.table.shape[0] * self.n_features <= _MAX_KEPT_ENTRIES
+        is_small = self.table.shape[0] * self.n_features <= MAX_KEPT_ENTRIES
         if not (is_small and self.storage.is_at_hand):
             return self
         return replace(self, table=self.apply(np.asarray, np.float32), prepare=None)
@@ -214,7 +214,7 @@ class Rows:
         """Prepare the rows once. Many go to a temporary file, which has no name."""
         parts = (block for block, _ in self.weighted_blocks(np.float32))
         shape = len(self), self.n_features
-        if shape[0] * shape[1] <= _MAX_KEPT_ENTRIES:
+        if shape[0] * shape[1] <= MAX_KEPT_ENTRIES:
             return replace(self._moved(np.vstack(list(parts))), prepare=None)
         with tempfile.TemporaryFile() as file:
             file.writelines(block.data for block in parts)

@@ -15,9 +15,8 @@ from .._model.network import Network, free_energy
 from .._model.units import Units
 
 N_DRAWS = 64
-# Layers up to this size are enumerated, so a block of rows needs this many columns.
+# Layers up to this size are enumerated.
 MAX_LISTED_UNITS = 10
-WIDTH = 2**MAX_LISTED_UNITS
 
 
 def undirected_bound(

@@ -16,7 +16,7 @@ from .._backend import Array, Backend
 from .._inference import run_lengths
 from .._inference.gibbs import clamped_step, fill_with_means
 from .._inference.mean_field import hidden_means
-from .._inference.origins import warped
+from .._inference.origins import RAREST_HIDDEN, warped
 from .._model.network import Network, free_energy
 from .._model.units import Clamp
 from .annealing import Path
@@ -26,7 +26,7 @@ _BURN_IN, _N_AVERAGED, _MEAN_FIELD_STEPS = 8, 24, 50
 # Chains disagree if their means make up this share of the missing cells' variance, or
 # lie this far apart in one. Mean-field may miss their average by the last.
 _SHARE_BETWEEN, _FAR_APART, _MEAN_FIELD_ERROR = 0.4, 0.9, 0.35
-_ANNEALED_CHAINS, _ANNEALING_STEPS, _RAREST_HIDDEN = 256, 32, 0.02
+_ANNEALED_CHAINS, _ANNEALING_STEPS = 256, 32
 
 Draws: TypeAlias = np.random.Generator | None  # Without one, means are wanted.
 
@@ -147,7 +147,7 @@ def _annealed(
     given = Network([rbm.weights[0][missing]], [rbm.biases[0][:, missing], bias], units)
     given, rates = given.fixed_on(ops), rates[:, missing]
     (hidden,) = hidden_means(ops, given, ops.copy(rates))
-    origins = [rates, hidden.clip(_RAREST_HIDDEN, 1 - _RAREST_HIDDEN)]
+    origins = [rates, hidden.clip(RAREST_HIDDEN, 1 - RAREST_HIDDEN)]
     betas = warped(np.linspace(0, 1, _ANNEALING_STEPS + 1), origins)
     log_weights, _, states = Path(ops, given, origins).anneal(betas, _ANNEALED_CHAINS)
     means = hidden_means(ops, given.flipped(), states[1])[0]

@@ -16,6 +16,8 @@ from .._model.units import Clamp
 # The first part belongs to no cluster. It finds modes that lie far from all data.
 _BROAD_SHARE = 0.1
 _STEEP = 1e12
+# At the hot end every hidden unit must be able to flip.
+RAREST_HIDDEN = 0.02
 
 
 class Origins:

@@ -23,8 +23,6 @@ from .misfit import find_misfit_of_draws
 from .state import State
 from .streams import Seed
 
-_N_JUDGED_DRAWS = 1000
-
 
 class Way(NamedTuple):
     """How to find log Z, as in the estimators' ``log_partition``."""
@@ -78,7 +76,7 @@ class Density(Model):
         return self.log_partition(way)
 
     def log_numerators(self, rows: Rows) -> Array:
-        width = bounds.WIDTH
+        width = 2**bounds.MAX_LISTED_UNITS
         return self.evaluate(rows, self.numerator, extra_width=width, on_device=False)
 
     def sample(
@@ -95,7 +93,7 @@ class Density(Model):
         def draw(n_rows: int, coded: Array | None, evidence: Array | None) -> Array:
             states = self.states(rng, n_steps, n_rows, coded, evidence)
             if given is None:
-                misfits.append(self.misfit_of_draws(states[:_N_JUDGED_DRAWS]))
+                misfits.append(self.misfit_of_draws(states))
             return states
 
         X = draw_cells(self.codec, draw, n_samples, rng, given, conditions)

@@ -8,13 +8,13 @@ import numpy as np
 
 from .._backend import Array
 from .._data.rows import Rows
+from .._inference.origins import RAREST_HIDDEN
 from .._model.edits import check_unedited
 from .._model.network import Network
 
 Net = TypeVar("Net")
 
 _RENAMED = {"leeway": "mean_uncertainty"}  # Since format 3.
-_RAREST_HIDDEN = 0.02
 _FEW_ROWS = 200
 # A layer that varies less than this has learned little, and is not blown up further.
 _LEAST_SPREAD = 0.5
@@ -120,7 +120,7 @@ class State(Progress[Network]):
         """Get each layer's mean states for the hot end of tempering; see `Origins`."""
         check_unedited(self.network, self.offsets)
         hidden = (offsets or self.offsets)[1:]
-        limits = _RAREST_HIDDEN, 1 - _RAREST_HIDDEN
+        limits = RAREST_HIDDEN, 1 - RAREST_HIDDEN
         rates = [self.base_rates, *(np.clip(each, *limits) for each in hidden)]
         if offsets or not self.clusters:
             return rates

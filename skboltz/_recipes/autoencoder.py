@@ -16,16 +16,9 @@ from .supervised import MAX_BATCH, until_settled
 
 # The first layer is about as wide as the input, but a vocabulary gets fewer units.
 _NARROWEST, _WIDEST, _MOST_WEIGHTS = 128, 512, 2**22
-# Pretraining only has to find directions, for which so many rows are enough.
-_PRETRAINING_ROWS, _MOST_PRETRAINING_EPOCHS = 30_000, 20
-_BATCHES_PER_EPOCH = 30
 # Adam's rate for the narrowest layers and this batch. Its first steps are all of full
 # length, however small the gradients, so the rate starts low.
 _RATE, _USUAL_BATCH, _N_WARM_UP = 0.01, 64, 100
-# With fewer rows than this, those held out say too little to be worth losing.
-_FEWEST_TO_HOLD_OUT = 20
-# Noise keeps rows that are alike close together in the code.
-_CODE_NOISE = 0.08
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +33,8 @@ class AutoencoderRecipe(Recipe):
         sizes = before.hidden_sizes if before else self._sizes_for(data.n_units)
         pretraining = [] if before else self._pretraining(data, sizes[:-1])
         options = self._fine_tuning(data, sizes)
-        unroll = Unroll(options=options, n_codes=sizes[-1], noise=_CODE_NOISE)
-        return [*pretraining, unroll]
+        # Noise keeps rows that are alike close together in the code.
+        return [*pretraining, Unroll(options=options, n_codes=sizes[-1], noise=0.08)]
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:
         sizes = [n_features, *self._sizes_for(n_features)]
@@ -59,9 +52,8 @@ class AutoencoderRecipe(Recipe):
 
     def _pretraining(self, data: Summary, sizes: list[int]) -> list[Stage]:
         n_iter = self.n_pretrain_iter
-        if n_iter == "auto":
-            n_iter = math.ceil(_PRETRAINING_ROWS / data.n_rows)
-            n_iter = min(n_iter, _MOST_PRETRAINING_EPOCHS)
+        if n_iter == "auto":  # It only has to find directions, so few visits will do.
+            n_iter = min(math.ceil(30_000 / data.n_rows), 20)
         auto = frozenset({"learning_rate", "batch_size", "optimizer", "schedule"})
         given = Options(n_iter=n_iter, device=self.layers[0].device, auto=auto)
         stages: list[Stage] = []
@@ -77,8 +69,9 @@ class AutoencoderRecipe(Recipe):
     def _fine_tuning(self, data: Summary, sizes: list[int]) -> Options:
         n_rows = data.n_rows
         options = scheduled(self.layers[0], data.streaming).where_auto(
-            batch_size=min(max(n_rows // _BATCHES_PER_EPOCH, MIN_BATCH), MAX_BATCH),
-            early_stopping=n_rows >= _FEWEST_TO_HOLD_OUT and not data.streaming,
+            batch_size=min(max(n_rows // 30, MIN_BATCH), MAX_BATCH),
+            # Of fewer rows, those held out say too little to be worth losing.
+            early_stopping=n_rows >= 20 and not data.streaming,
         )
         calm = min(options.batch_size / _USUAL_BATCH, 1)
         rate = _RATE * math.sqrt(calm * _NARROWEST / max(*sizes, _NARROWEST))

@@ -1,6 +1,5 @@
 """What the fit of an autoregressive model does."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -11,17 +10,11 @@ from .._machines.autoregressive import Autoregressive
 from .._training.column_start import N_OUTPUTS
 from .._training.stages import Job, Stage, TrainMasked
 from .base import Recipe
-from .likelihood import CONSTANT_SHARE
+from .likelihood import CONSTANT_SHARE, patience
 from .memory import check_memory, count_weights
 
 # An epoch has about so many batches, whose size is a power of 2 between these.
 _N_BATCHES, _SMALLEST_BATCH, _LARGEST_BATCH = 20, 32, 256
-# No rule here counts the columns, so that the work grows only as they do.
-_MOST_VISITS = 10**6
-# More held-out rows tell no better when to stop.
-_MOST_HELD_OUT = 1024
-# A plateau is so many updates, and at least so many epochs.
-_PATIENT_UPDATES, _PATIENT_EPOCHS = 300, 3
 
 
 class _Plan(NamedTuple):
@@ -68,22 +61,21 @@ class AutoregressiveRecipe(Recipe):
         options = self.layers[0].where_auto(
             batch_size=int(np.clip(size, _SMALLEST_BATCH, _LARGEST_BATCH)),
             learning_rate=plan.learning_rate * (CONSTANT_SHARE if streaming else 1),
-            n_iter=min(plan.n_iter, max(_MOST_VISITS // n_rows, 2)),
+            # No rule here counts the columns, so that the work grows only as they do.
+            n_iter=min(plan.n_iter, max(10**6 // n_rows, 2)),
             l2_decay=plan.precision / max(n_rows, 50),
             early_stopping=plan is not _TINY and not streaming,
         )
-        per_epoch = math.ceil(n_rows / options.batch_size)
         # Early stopping averages the weights, which does what a falling rate would.
         is_steady = streaming or options.early_stopping
         falls = "learning_rate" in options.auto and not is_steady
         options = options.where_auto(
-            n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
+            n_iter_no_change=patience(options, n_rows, n_updates=300, n_epochs=3),
         ).having(
             n_iter=1 if streaming else options.n_iter,
             schedule="linear" if falls else "constant",
-            validation_fraction=min(
-                options.validation_fraction, _MOST_HELD_OUT / n_rows
-            ),
+            # More held-out rows tell no better when to stop.
+            validation_fraction=min(options.validation_fraction, 1024 / n_rows),
         )
         return TrainMasked(
             options=options,

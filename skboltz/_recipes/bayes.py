@@ -40,18 +40,8 @@ _DECAY, _BATCH, _MIN_UPDATES, _MAX_EPOCHS = 3.0, 32, 800, 100
 # The training time (rate times updates) is the rows over the data's variance, times a
 # factor that grows with them. A tiny class counts some more, to get away at all.
 _EXTRA_ROWS, _ROWS_PER_FACTOR, _MAX_FACTOR, _MIN_COMMON_TIME = 10, 1000, 10, 150
-# Interactions are less sure than means, so each class gives up a part of them.
-_KEPT_SHARE = 0.7
-# Enough to grow shrunken weights back. Precise shares of modes do not help to classify.
-_CONTINUOUS_BUDGET = 200_000
 # A round of EM visits so many rows of each class, in at least so many epochs.
 _ROUND_VISITS, _ROUND_EPOCHS = 1000, 2
-# On few rows, a table's networks would learn chance differences between the classes,
-# and no rows can be spared to stop them.
-_FEW_ROWS, _FEW_ROWS_DROPOUT, _FEW_ROWS_DECAY, _FEW_ROWS_SIZES = 300, 0.3, 8, (32, 32)
-# Networks that read numbers finely find chance differences too, and grow too sure.
-# Coarse numbers need fewer inputs.
-_N_WAVES, _MAX_INPUTS = 3, 96
 _LABELS_PER_BIN, _MIN_BINS, _MAX_BINS = 3, 8, 32
 
 
@@ -75,16 +65,19 @@ class TableRecipe(AutoregressiveRecipe):
 
     def _stage(self, n_rows: int, streaming: bool) -> TrainMasked:
         stage = super()._stage(n_rows, streaming)
-        if n_rows < _FEW_ROWS and not streaming:
+        # On few rows, the networks would learn chance differences between the classes,
+        # and no rows can be spared to stop them.
+        if n_rows < 300 and not streaming:
             options = stage.options.having(
-                dropout=_FEW_ROWS_DROPOUT,
-                l2_decay=_FEW_ROWS_DECAY / n_rows,
+                dropout=0.3,
+                l2_decay=8 / n_rows,
                 early_stopping=False,
                 schedule="linear",
             )
-            stage = replace(stage, options=options, sizes=_FEW_ROWS_SIZES)
-        n_inputs = min(stage.n_inputs, _MAX_INPUTS)
-        return replace(stage, n_inputs=n_inputs, n_waves=_N_WAVES)
+            stage = replace(stage, options=options, sizes=(32, 32))
+        # Networks that read numbers finely find chance differences too, and grow too
+        # sure. Coarse numbers need fewer inputs.
+        return replace(stage, n_inputs=min(stage.n_inputs, 96), n_waves=3)
 
     def shared_stages(self, job: Job, n_classes: int) -> list[Stage]:
         (stage,) = self.stages(job, None)
@@ -110,7 +103,8 @@ class BinaryClassRecipe(RBMRecipe):
         # A chunk, or a round of EM, is too short to grow shrunken weights back.
         if job.streaming or "n_iter" not in options.auto:
             return [train]
-        return [train, Shrink(options=options, kept_share=_KEPT_SHARE)]
+        # Interactions are less sure than means, so each class gives up a part of them.
+        return [train, Shrink(options=options, kept_share=0.7)]
 
     def _options(self, data: Summary, least_time: float = 0) -> Options:
         options = self.layers[0].having(
@@ -137,7 +131,7 @@ class ContinuousClassRecipe(RBMRecipe):
     def _corrections(self, options: Options, data: Summary) -> list[Stage]:
         """Pixels are classified by their interactions, so these must grow back."""
         budget = balancing_budget(options, data, self.sizes, for_features=False)
-        budget = min(budget, _CONTINUOUS_BUDGET)
+        budget = min(budget, 200_000)  # Precise shares would not help to classify.
         return [Balance(options=options, budget=budget)] if budget else []
 
 

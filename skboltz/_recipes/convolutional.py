@@ -32,11 +32,6 @@ _PER_VALUE, _PER_COLOUR_VALUE, _FEWEST_FILTERS, _MOST_FILTERS = 4, 8, 96, 384
 _LOWER_SHARE = 2 / 3
 # The second layer's patches, and the fewest cells of the maps, along a side.
 _UPPER_PATCH, _FEWEST_CELLS = 2, 8
-# That layer is wide, so it gets few updates, at this many times the usual rate.
-_UPPER_RATE = 4
-# A sparse RBM's units are seldom on. Of filters on pixels, a linear model wants far
-# more than that, so they are rectified at this share of where they turn on.
-_THRESHOLD_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +40,8 @@ class ConvolutionalRecipe(Recipe):
         """Train filters on the images' patches, and any second layer on their maps."""
         patches = Summary.of(job, before.layers[0] if before else None)
         options = _resolved(self.layers[0], patches, self.sizes[0])
-        first = TrainFilters(
-            options=options, size=self.sizes[0], threshold_share=_THRESHOLD_SHARE
-        )
+        # A sparse RBM's units are on far less often than a linear model wants.
+        first = TrainFilters(options=options, size=self.sizes[0], threshold_share=1 / 8)
         if len(self.sizes) == 1:
             return [first]
         lower = TrainLowerFilters(options=options, stage=first)
@@ -64,7 +58,8 @@ class ConvolutionalRecipe(Recipe):
             units=GaussianUnits(precision=np.ones((1, n_units))),
         )
         options = _resolved(self.layers[1], above, size)
-        options = options.where_auto(learning_rate=_UPPER_RATE * options.learning_rate)
+        # This layer is wide, so it gets few updates, which must go further.
+        options = options.where_auto(learning_rate=4 * options.learning_rate)
         return TrainUpperFilters(options=options, size=size, windows=windows)
 
     def check_memory(self, n_features: int, n_models: int = 1) -> None:

@@ -44,12 +44,6 @@ _UP_DOWN_SHARE, _JOINT_SHARE = 0.1, 0.02
 # Joint epochs, as a share of pretraining's. They cost ten times as much, and add to the
 # likelihood but hardly to the features, which continuous rows mostly come for.
 _JOINT_EPOCHS, _CONTINUOUS_JOINT_EPOCHS = 1 / 2, 1 / 10
-# Mean-field can run away into a mode that no chain has found, and the features with
-# it. So now and then a DBM's chain starts again at a row.
-_RESTART_CHANCE = 0.005
-# On binary rows the chains of its pretraining freeze, and the weights then grow until
-# the stacked layers heed only each other.
-_PRETRAINING_RESTART_CHANCE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,11 +190,13 @@ class DBMRecipe(StackRecipe):
             options, size = self.layers[layer], self.sizes[layer]
             if options.algorithm == "pt" and depth > 1:  # Gains cannot be tempered.
                 options = options.having(algorithm="pcd")
+            # On binary rows the chains freeze, and the weights then grow until the
+            # stacked layers heed only each other.
             restarts = "learning_rate" in options.auto
             restarts &= not (options.early_stopping or data.is_continuous)
             options = resolve(
                 options, below, [size], n_values=n_values, gain=math.prod(gains)
-            ).having(restart_chance=restarts * _PRETRAINING_RESTART_CHANCE)
+            ).having(restart_chance=0.2 if restarts else 0.0)
             stage = Pretrain(
                 name=f"layer {layer + 1}",
                 options=options,
@@ -226,6 +222,8 @@ class DBMRecipe(StackRecipe):
         options = options.having(
             algorithm="pt" if first.algorithm == "pt" else "pcd",
             dropout=0.0,
-            restart_chance=(is_ours and not data.streaming) * _RESTART_CHANCE,
+            # Mean-field can run away into a mode that no chain has found, and the
+            # features with it. So now and then a chain starts again at a row.
+            restart_chance=0.005 if is_ours and not data.streaming else 0.0,
         )
         return Joint(options=options, sizes=self.sizes, upper=upper)

@@ -20,9 +20,6 @@ from .rbm import RBMRecipe
 
 # Ratings are mostly missing, and all columns together have from 3 to so many values.
 _MOST_LEVELS = 21
-# Unused hidden units shrink to 0, and further sweeps move the error by under 1%.
-_N_RATING_UNITS, _N_RATING_SWEEPS = 16, 50
-_MOSTLY_MISSING_DECAY = 5.0  # Over the number of rows.
 # Finer bins make the fills no better.
 N_BINS = 32
 
@@ -38,15 +35,15 @@ def are_ratings(X: Matrix, weight: Array | None) -> bool:
 
 
 def ratings_stages(streaming: bool) -> list[Stage]:
-    options = Options(n_iter=1 if streaming else _N_RATING_SWEEPS)
-    return [VariationalBayes(options=options, size=_N_RATING_UNITS)]
+    """Unused hidden units shrink to 0. Further sweeps move the error by under 1%."""
+    options = Options(n_iter=1 if streaming else 50)
+    return [VariationalBayes(options=options, size=16)]
 
 
 def rbm_options(job: Job) -> dict[str, object]:
-    is_mostly_missing = (
-        job.rows.observed_share < MIN_OBSERVED_SHARE and not job.streaming
-    )
-    return {"l2_decay": is_mostly_missing * _MOSTLY_MISSING_DECAY / len(job.rows)}
+    """Mostly missing rows hardly hold the weights back, so a penalty has to."""
+    is_needed = job.rows.observed_share < MIN_OBSERVED_SHARE and not job.streaming
+    return {"l2_decay": 5 / len(job.rows) if is_needed else 0.0}
 
 
 def for_missing(recipe: Recipe, job: Job) -> Recipe:

@@ -152,6 +152,11 @@ def affordable_epochs(wanted: float, n_rows: int, n_weights: int) -> int:
     return max(math.ceil(min(wanted, affordable)), 2)
 
 
+def patience(options: Options, n_rows: int, n_updates: int, n_epochs: int) -> int:
+    """Count the epochs of a plateau of so many updates, but at least ``n_epochs``."""
+    return max(n_updates // math.ceil(n_rows / options.batch_size), n_epochs)
+
+
 def _batch_size(options: Options, data: Summary) -> int:
     follows_sklearn = "learning_rate" not in options.auto and options.optimizer == "sgd"
     if data.streaming or follows_sklearn:

@@ -15,7 +15,6 @@ from .summary import Summary
 _FEW_UNITS = 64
 # Times the square of their number, this keeps many units from adding up to one mode.
 _DECAY = 8e-7
-_KEPT_SHARE = 0.7  # Of the weights that CD has trained.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,7 @@ class TextRecipe(RBMRecipe):
         """CD leaves weights too large for a density; a refit would take far longer."""
         if not is_balanced(options, data):
             return []
-        first: Stage = Shrink(options=options, kept_share=_KEPT_SHARE, refits=False)
+        first: Stage = Shrink(options=options, kept_share=0.7, refits=False)
         budget = balancing_budget(options, data, self.sizes, for_features=False)
         if budget and (options.algorithm != "cd" or "balance" not in options.auto):
             first = Balance(options=options, budget=budget)

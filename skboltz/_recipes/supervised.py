@@ -4,7 +4,6 @@
 `LabelledRBMRecipe` that of `RBMClassifier`.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +25,7 @@ from .likelihood import (
     MAX_TINY_EPOCHS,
     MIN_BATCH,
     affordable_epochs,
+    patience,
     scheduled,
 )
 from .memory import check_memory, count_weights
@@ -39,8 +39,6 @@ _SCARCE_LABELS = 0.1  # As a share of the rows of pretraining.
 # Early stopping judges a running average of the weights, which takes out the noise of
 # long steps. So its rate never falls, and Adam's is higher.
 _AVERAGED_RATE, _AVERAGED_TABLE_RATE, _AVERAGED_BATCHES = 0.004, 0.008, 8
-# A plateau is so many updates, and at least so many epochs.
-_PATIENT_UPDATES, _PATIENT_EPOCHS = 100, 5
 # Fewer rows cannot tell when to stop.
 _FEWEST_JUDGES = 10
 # On more rows one network does about as well as several. The large networks of other
@@ -48,11 +46,6 @@ _FEWEST_JUDGES = 10
 _N_NETWORKS, _MOST_SHARED_ROWS, _MOST_SHARED_WORK = 5, 20_000, 5e8
 # So many pixels repeat each other, and a network should not lean on a few of them.
 _MANY_PIXELS, _PIXEL_DROPOUT = 64, 0.2
-
-# A table's labels hang on what single columns say, which longer pretraining blurs.
-_TABLE_EPOCHS = 3
-# A regressor takes several times a classifier's epochs, and gains little by more units.
-_CLASSIFIER_SIZES, _REGRESSOR_SIZES = (128, 128), (64, 64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +69,10 @@ class FineTuningRecipe:
         """Get the default estimator's options. Nothing is drawn from it."""
         if not kind.reads_tables:
             return {"balance": False}
-        sizes = _CLASSIFIER_SIZES if is_class else _REGRESSOR_SIZES
-        return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": _TABLE_EPOCHS}
+        # A regressor takes several times the epochs, and gains little by more units.
+        sizes = (128, 128) if is_class else (64, 64)
+        # Labels hang on what single columns say, which longer pretraining blurs.
+        return {"balance": False, "hidden_layer_sizes": sizes, "n_iter": 3}
 
     def stages(self, job: LabelledJob, before: Tuned | EnergyBased) -> list[Stage]:
         """List what follows the pretraining.
@@ -187,11 +182,10 @@ def _resolved(
         return until_settled(options, rate, n_rows, n_weights)
     if options.optimizer == "adam":
         rate = _AVERAGED_TABLE_RATE if job.codec.reads_tables else _AVERAGED_RATE
-    per_epoch = math.ceil(n_rows / options.batch_size)
     return options.where_auto(
         learning_rate=rate,
         n_iter=affordable_epochs(MAX_EPOCHS, n_rows, n_weights),
-        n_iter_no_change=max(_PATIENT_UPDATES // per_epoch, _PATIENT_EPOCHS),
+        n_iter_no_change=patience(options, n_rows, n_updates=100, n_epochs=5),
         input_dropout=_PIXEL_DROPOUT * _classifies_pixels(job),
     )
 

@@ -17,8 +17,7 @@ from .loop.driver import Driver, Start
 from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
-
-_STILL = 1e-6
+from .rectifying import FAINT
 
 
 def train_on_labels(
@@ -78,11 +77,11 @@ def _warn_if_collapsed(
     assert rows.labels is not None
     index, n_outputs = np.flatnonzero(rows.weight), targets.table.shape[1]
     inputs, wanted = rows.read(index), targets.table[rows.labels[index]]
-    if min(np.ptp(each, axis=0).max() for each in (inputs, wanted)) < _STILL:
+    if min(np.ptp(each, axis=0).max() for each in (inputs, wanted)) < FAINT:
         return  # There was nothing to learn.
     found = outputs(inputs)
     blind = targets.mean_loss(lambda each: np.zeros((len(each), n_outputs)), rows)
     if is_ruined(targets.mean_loss(outputs, rows), blind):
         warn_of_collapse("the model is far worse than a blind guess", options)
-    elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < _STILL:
+    elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < FAINT:
         warn_of_collapse("the output is the same for all rows", options)

@@ -60,7 +60,7 @@ def test_a_memmap_is_never_copied_and_gives_the_same_model(
     model, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(ordering, "WINDOW_ENTRIES", 2**19)
-    monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
+    monkeypatch.setattr(rows, "MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr("skboltz._data.codecs.patches._N_PATCHES", 4000)
     monkeypatch.setattr("skboltz._data.images.BLOCK_ENTRIES", 2**14)
     users = "_data.rows _data.ranges _training.loop.passes _training.row_statistics"

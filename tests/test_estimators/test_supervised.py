@@ -107,7 +107,7 @@ def test_estimators_that_cannot_serve_are_named(small):
 def test_top_down_input_from_a_file_gives_the_same_model(small, monkeypatch):
     model, weight = clone(SUPERVISED[2]), np.arange(120) % 3
     expected = output(model.fit(*small, weight), small[0])
-    monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
+    monkeypatch.setattr(rows, "MAX_KEPT_ENTRIES", 0)
     assert_array_equal(output(model.fit(*small, weight), small[0]), expected)
 
 

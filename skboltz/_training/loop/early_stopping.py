@@ -5,12 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._data.rows import Rows
+from ..._data.rows import MAX_KEPT_ENTRIES, Rows
 from ..learners.base import Learner
 
 # A plateau may be only the noise of large steps, so the first ones lower the rate.
 _SHARES_OF_THE_RATE = 1, 1 / 3, 1 / 9, 1 / 27, 0
-_MAX_FETCHED_ENTRIES = 2**23
 
 
 def refuse_chunks(streaming: bool) -> None:
@@ -24,7 +23,7 @@ def hold_out(rows: Rows, fraction: float, streaming: bool) -> tuple[Rows, Rows]:
     if len(rows) < 2:
         raise ValueError("early_stopping needs 2 rows or more; got n_samples=1.")
     n_held_out = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
-    most = max(_MAX_FETCHED_ENTRIES // rows.width, 1)
+    most = max(MAX_KEPT_ENTRIES // rows.width, 1)
     n_held_out = rows.storage.affordable(n_held_out, most)
     kept, held_out = rows.split(n_held_out, np.random.default_rng(0))
     return kept, held_out.fetched()

@@ -100,7 +100,7 @@ def test_passing_up_in_blocks_changes_nothing(small, deep, monkeypatch):
     X = small[0].round()
     model = deep((6, 5, 4), n_iter=3, random_state=0)
     at_once = model.fit_transform(X)
-    monkeypatch.setattr(rows, "_MAX_KEPT_ENTRIES", 0)
+    monkeypatch.setattr(rows, "MAX_KEPT_ENTRIES", 0)
     monkeypatch.setattr(rows, "BLOCK_ENTRIES", 2000)
     monkeypatch.setattr("skboltz._training.loop.passes.BLOCK_ENTRIES", 2000)
     assert_allclose(model.fit_transform(X), at_once, atol=1e-4)
