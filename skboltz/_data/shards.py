@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from operator import getitem
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 _MIN_BLOCKS_PER_WINDOW = 16
-_GRAPH_WARNING = "distributed.admin.large-graph-warning-threshold"
 # Dask's settings belong to the process, and classes may be fitted in threads.
 _SETTINGS_LOCK = threading.Lock()
 
@@ -42,7 +41,7 @@ class Shards(Storage):
         self.blocks = blocks if self.client is None else self.client.compute(blocks)
         lengths = array.chunks[0]
         if np.isnan(lengths).any():
-            lengths = self._run([lambda x: x.shape[0]] * len(blocks), self.blocks)
+            lengths = self.map(lambda block, _: block.shape[0], None)
         self.blocks = [each for each, n in zip(self.blocks, lengths, strict=True) if n]
         self.edges = np.cumsum([0, *filter(None, lengths)])
         self.shape, self.dtype = (int(self.edges[-1]), array.shape[1]), array.dtype
@@ -53,8 +52,7 @@ class Shards(Storage):
     def __getitem__(self, index: Array) -> Block:
         """Fetch a few rows."""
         owners, places, order = self.locate(index)
-        tasks = [partial(_take, each) for each in places]
-        parts = self._run(tasks, [self.blocks[each] for each in owners])
+        parts = self._run(getitem, [self.blocks[each] for each in owners], places)
         is_sparse = sparse.issparse(parts[0])
         return (sparse.vstack(parts, "csr") if is_sparse else np.vstack(parts))[order]
 
@@ -80,11 +78,9 @@ class Shards(Storage):
     def map(
         self, function: Callable[[Block, Array | None], Result], weight: Array | None
     ) -> list[Result]:
-        tasks = [
-            partial(_call, function, None if weight is None else weight[start:stop])
-            for start, stop in pairwise(self.edges)
-        ]
-        return self._run(tasks, self.blocks)
+        if weight is None:
+            return self._run(function, self.blocks, [None] * len(self.blocks))
+        return self._run(function, self.blocks, np.split(weight, self.edges[1:-1]))
 
     def holders(self) -> list[list[str]]:
         """List the workers that hold each block, once lost blocks are made again."""
@@ -101,17 +97,20 @@ class Shards(Storage):
         """Start a task that holds a model, which Dask would mistake for stray data."""
         import dask
 
-        with _SETTINGS_LOCK, dask.config.set({_GRAPH_WARNING: sys.maxsize}):
+        no_warning = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
+        with _SETTINGS_LOCK, dask.config.set(no_warning):
             return self.client.submit(task, *inputs, pure=False, **options)
 
     def _run(
         self,
-        tasks: Sequence[Callable[[Block], Result]],
+        function: Callable[..., Result],
         blocks: Sequence["Future | Delayed"],
+        arguments: Sequence[object],
     ) -> list[Result]:
-        """Call each task on its block, where the block is."""
+        """Call a function on each block and its argument, where the block is."""
         import dask
 
+        tasks = [partial(_call, function, each) for each in arguments]
         pairs = zip(tasks, blocks, strict=True)
         if self.client is None:
             return list(dask.compute(*(dask.delayed(f)(block) for f, block in pairs)))
@@ -122,14 +121,8 @@ def as_table(block: Block) -> Block:
     return block.tocsr() if hasattr(block, "tocsr") else np.asarray(block)
 
 
-def _take(rows: Array, block: Block) -> Block:
-    return as_table(block)[rows]
-
-
-def _call(
-    function: Callable[..., Result], weight: Array | None, block: Block
-) -> Result:
-    return function(as_table(block), weight)
+def _call(function: Callable[..., Result], argument: object, block: Block) -> Result:
+    return function(as_table(block), argument)
 
 
 def current_client() -> "Client | None":
