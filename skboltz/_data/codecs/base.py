@@ -48,6 +48,8 @@ class Codec(ABC):
     is_a_choice: ClassVar[bool] = True
     # Whether its units are words or categories, which a user reads by their names.
     has_terms: ClassVar[bool] = False
+    # Whether it loses nothing, so that densities compare even under different codecs.
+    is_invertible: ClassVar[bool] = False
     # Why the models of it have no likelihood, if they have none.
     no_density: ClassVar[str] = ""
 

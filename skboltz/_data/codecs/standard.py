@@ -30,7 +30,7 @@ class Standard(Codec):
     # Four rows: each column's count of values, their total weight, mean and variance.
     moments: Array | None = None
 
-    name = "gaussian"
+    name, is_invertible = "gaussian", True
 
     @property
     def units(self) -> GaussianUnits:

@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from ..._backend import Array
 from ..._checks import check_count, check_flag, check_number
 from ..._data.codecs import Codec, Use
-from ..._data.codecs.by_class import SharedCoding, coding_by_class
 from ..._data.codecs.choice import choose_visible
 from ..._data.containers.column_types import ColumnTypes
 from ..._data.containers.entry import Tables
@@ -42,6 +41,7 @@ from .densities import (
     DefaultForTables,
     DefaultRBMs,
     Densities,
+    GaussianDensities,
     check_density,
     sample_density,
 )
@@ -302,36 +302,39 @@ class GenerativeBayesClassifier(Classifier):
     def _mixture(
         self, X: Matrix, weight: Array | None, streaming: bool = False
     ) -> Mixture:
-        if isinstance(self.estimators_[0], DensityModel):
-            coding = self._coding(X, weight, streaming)
-            family = BoltzmannDensities
-            if self.estimator is None and coding.codec is not None:
-                is_table = isinstance(self.estimators_[0], AutoregressiveRBM)
-                family = DefaultForTables if is_table else DefaultRBMs
-            densities: Densities = family(coding, streaming)
-        else:
-            densities = Densities(X, weight, streaming)
-        prior = self._usable_prior()
+        densities, prior = self._densities(X, weight, streaming), self._usable_prior()
         return Mixture(densities, self.estimators_, self.classes_, prior, self.n_jobs)
 
-    def _coding(self, X: Matrix, weight: Array | None, streaming: bool) -> SharedCoding:
+    def _densities(self, X: Matrix, weight: Array | None, streaming: bool) -> Densities:
+        """Code X for all classes, with the codec that they have or with a new one."""
+        if not isinstance(first := self.estimators_[0], DensityModel):
+            return Densities(X, weight, streaming)
+        fitted = self._fitted_codec()
+        kind = fitted or recipe_of(first).kind_for(X, weight)
+        if kind.no_density:
+            raise ValueError(kind.no_density)
+        if kind.is_invertible:
+            return GaussianDensities(X, weight, streaming)
         use = Use(training=True, streaming=streaming, chosen=self.estimator is None)
-        if (codec := self._fitted_codec()) is None:
-            recipe = recipe_of(self.estimators_[0])
-            kind = recipe.kind_for(X, weight)
-            coding = coding_by_class(kind, X, weight, use, **recipe.codec_options)
-            recipe.check_memory(coding.rows.n_features, len(self.classes_))
-            return coding
-        coding = coding_by_class(codec, X, weight, use)
-        if coding.codec is not None and coding.codec is not codec:
+        if fitted is None:
+            codec, rows = kind.learn(X, weight, use, **recipe_of(first).codec_options)
+            recipe_of(first).check_memory(rows.n_features, len(self.classes_))
+        elif streaming:
+            codec, rows = fitted.extend(X, weight, use)
+        else:
+            codec, rows = fitted, fitted.encode(X, weight)
+        if fitted is not None and codec is not fitted:
             # A class that has no row in this chunk must read as the others do.
             self.estimators_: list[BaseEstimator] = [
-                holding(each, model_of(each).with_codec(coding.codec))
+                holding(each, model_of(each).with_codec(codec))
                 if is_trained(each)
                 else each
                 for each in self.estimators_
             ]
-        return coding
+        if self.estimator is not None:
+            return BoltzmannDensities(codec, rows, streaming)
+        is_table = isinstance(first, AutoregressiveRBM)
+        return (DefaultForTables if is_table else DefaultRBMs)(codec, rows, streaming)
 
     def _start(self, call: Call, codes: Array) -> None:
         X, weight, n_classes = call.X, call.weight, len(self.classes_)
@@ -347,7 +350,6 @@ class GenerativeBayesClassifier(Classifier):
             recipe_of(template).check_memory(X.shape[1], n_classes)
         self.random_state_, rng = new_streams(self.random_state)
         self.class_count_ = np.zeros(n_classes)
-        self.input_range_: Array | None = None
         self.estimators_ = [new_part(self, template, rng) for _ in range(n_classes)]
 
     def _learn(self, call: Call) -> None:
@@ -373,7 +375,7 @@ class GenerativeBayesClassifier(Classifier):
         mixture.fit(own, journal)
 
         def finish() -> None:
-            em, temperature = EM(mixture, own, unknown, weight), 1.0
+            em, temperature = EM(mixture, own.copy(), unknown, weight), 1.0
             if len(unknown) and not journal.is_interrupted:
                 temperature = em.run(untrained, n_rounds, journal)
             if streaming or journal.is_interrupted:  # log Z waits until it is needed.

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -14,10 +15,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._backend import Array
-from ..._data.codecs.by_class import SharedCoding
+from ..._data.bulk import tame_range
+from ..._data.codecs import Codec, Standard
+from ..._data.codecs.standard import column_moments
 from ..._data.ordering import is_continuous
 from ..._data.ranges import value_range
-from ..._data.rows import blocks
+from ..._data.rows import Rows, blocks
 from ..._data.storage import Block, Matrix, map_parts
 from ..._inference import run_lengths
 from ..._machines.autoregressive import Autoregressive
@@ -78,22 +81,33 @@ class Densities:
         self, densities: Sequence[BaseEstimator], index: Array | slice
     ) -> Array:
         """Get log p(x) + log Z of rows in rising order, a column for each density."""
+        scorers = list(map(self._scorer, densities))
 
         def score(table: Block) -> Array:
-            return np.column_stack([each.score_samples(table) for each in densities])
+            return np.column_stack([each(table) for each in scorers])
 
-        return _score_rows(score, self.table, index)
+        def score_part(table: Block, is_wanted: Any) -> list[Array]:
+            picks = np.flatnonzero(is_wanted)
+            parts = blocks(len(picks), table.shape[1])
+            return [score(table[picks[part]]) for part in parts]
+
+        if isinstance(index, slice):
+            return score(cast(Block, self.table)[index])
+        # Score the rows where they are, and never copy many at once.
+        is_wanted = np.zeros(self.table.shape[0], bool)
+        is_wanted[index] = True
+        return np.vstack([*chain(*map_parts(score_part, self.table, is_wanted))])
+
+    def _scorer(self, density: BaseEstimator) -> Callable[[Block], Array]:
+        return cast(Callable[[Block], Array], density.score_samples)
 
 
 class BoltzmannDensities(Densities):
-    """This package's estimators, which are used through their plain models."""
+    """This package's estimators. They share a codec, so that the classes compare."""
 
-    def __init__(self, coding: SharedCoding, streaming: bool) -> None:
-        self._coding, self.table, self.streaming = coding, coding.rows.table, streaming
-        self.input_range = None if coding.codec is None else coding.codec.input_range
-
-    def check(self, densities: Sequence[BaseEstimator]) -> None:
-        self._coding.check([model_of(each).codec for each in densities])
+    def __init__(self, codec: Codec, rows: Rows, streaming: bool) -> None:
+        self._codec, self._rows, self.streaming = codec, rows, streaming
+        self.table, self.input_range = rows.table, codec.input_range
 
     def fit(
         self, density: BaseEstimator, members: Array, journal: Journal, is_round: bool
@@ -106,19 +120,18 @@ class BoltzmannDensities(Densities):
         recipe = for_a_round(recipe, len(job.rows)) if is_round else recipe
         return trained_part(density, recipe, before, job, self.table)
 
-    def log_numerators(
-        self, densities: Sequence[BaseEstimator], index: Array | slice
-    ) -> Array:
-        models = list(map(model_of, densities))
-        pairs = [(model, self._coding.reader(model.codec)) for model in models]
+    def _scorer(self, density: BaseEstimator) -> Callable[[Block], Array]:
+        model = model_of(density)
+        # It may be sent to a worker, so it must not hold the whole table.
+        rows = replace(self._rows_to_score(model.codec), table=None, weight=None)
+        return lambda table: model.log_density(replace(rows, table=table), 0.0)
 
-        def score(table: Block) -> Array:
-            found = [
-                m.log_density(replace(rows, table=table), 0.0) for m, rows in pairs
-            ]
-            return np.column_stack(found)
+    def _rows_to_score(self, codec: Codec) -> Rows:
+        return self._rows
 
-        return _score_rows(score, self.table, index)
+    def _coded(self, before: Any, members: Array) -> tuple[Codec, Rows]:
+        """Get a class's codec and its training rows, given any codec from before."""
+        return self._codec, self._rows.only(members)
 
     def _job(
         self,
@@ -127,8 +140,7 @@ class BoltzmannDensities(Densities):
         members: Array,
         journal: Journal,
     ) -> Job:
-        codec = before and before.codec
-        codec, rows = self._coding.for_training(codec, members, self.streaming)
+        codec, rows = self._coded(before and before.codec, members)
         rows = rows.few() if journal.is_interrupted else rows
         streams = streams_for(before, density.random_state)
         # Posteriors hang on differences of large numbers, so scoring is in float64.
@@ -138,6 +150,36 @@ class BoltzmannDensities(Densities):
         return cast(Recipe, recipe_of(density))
 
 
+class GaussianDensities(BoltzmannDensities):
+    """Each class standardises its own rows; its density is in the input's units."""
+
+    def __init__(self, X: Matrix, weight: Array | None, streaming: bool) -> None:
+        Densities.__init__(self, X, weight, streaming)
+
+    def check(self, densities: Sequence[BaseEstimator]) -> None:
+        means, ends = np.stack([each.input_range_ for each in densities], axis=1)
+        spread = (ends - means).max(axis=0) + means.std(axis=0)
+        centre = means.mean(axis=0)
+        Standard(np.array([centre, centre + spread])).encode(self.table)
+
+    @cached_property
+    def _variance(self) -> Array:
+        X, weight = self.table, self._weight
+        variance: Array = column_moments(X, weight, limits=tame_range(X, weight))[-1]
+        return variance
+
+    def _rows_to_score(self, codec: Codec) -> Rows:
+        return cast(Standard, codec).unchecked(self.table)
+
+    def _coded(self, before: Any, members: Array) -> tuple[Codec, Rows]:
+        X, weight = self.table, Rows.of(self.table, self._weight).only(members).weight
+        if before is None or self.streaming:
+            moments = before and before.moments
+            return Standard.measured(X, weight, moments, self._variance)
+        # Other classes' rows would look like other units.
+        return before, before.unchecked(X, weight, tame_range(X, weight))
+
+
 class DefaultRBMs(BoltzmannDensities):
     """The classifier's own RBMs; see `_recipes.bayes`."""
 
@@ -145,7 +187,7 @@ class DefaultRBMs(BoltzmannDensities):
 
     @cached_property
     def _is_continuous(self) -> bool:
-        return is_continuous(self._coding.rows)
+        return is_continuous(self._rows)
 
     def started(
         self, densities: list[BaseEstimator], codes: Array, journal: Journal
@@ -173,7 +215,7 @@ class DefaultForTables(BoltzmannDensities):
     def started(
         self, densities: list[BaseEstimator], codes: Array, journal: Journal
     ) -> list[BaseEstimator]:
-        if not self._coding.rows.storage.is_at_hand:  # Workers get no labels.
+        if not self._rows.storage.is_at_hand:  # Workers get no labels.
             return densities
         labels = np.where(codes < len(densities), codes, -1)
         job = self._job(densities[0], None, labels >= 0, journal)
@@ -184,7 +226,7 @@ class DefaultForTables(BoltzmannDensities):
         networks = whole.network.with_stack(stack).by_class()
 
         def of_class(code: int, density: BaseEstimator) -> BaseEstimator:
-            if not len(rows := self._coding.rows.only(codes == code)):
+            if not len(rows := self._rows.only(codes == code)):
                 return density
             state = replace(whole.state, network=networks[code], running_sums={})
             state = replace(state, n_rows=len(rows), total_weight=rows.total_weight)
@@ -195,26 +237,6 @@ class DefaultForTables(BoltzmannDensities):
 
     def _recipe(self, density: BaseEstimator) -> TableRecipe:
         return TableRecipe(**vars(recipe_of(density)))
-
-
-def _score_rows(
-    score: Callable[[Block], Array], X: Matrix, index: Array | slice
-) -> Array:
-    """Score rows where they are, and never copy many at once."""
-    if isinstance(index, slice):
-        return score(cast(Block, X)[index])
-
-    def score_part(table: Block, is_wanted: Any) -> list[Array]:
-        picks = np.flatnonzero(is_wanted)
-        return [
-            score(table[picks[part]]) for part in blocks(len(picks), table.shape[1])
-        ]
-
-    is_wanted = np.zeros(X.shape[0], bool)
-    is_wanted[index] = True
-    return np.vstack(
-        [each for part in map_parts(score_part, X, is_wanted) for each in part]
-    )
 
 
 def check_density(estimator: BaseEstimator) -> BaseEstimator:

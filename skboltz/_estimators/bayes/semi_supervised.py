@@ -5,9 +5,7 @@ clusters, and elsewhere turns the densities into clusters that ignore the labels
 way they grow surer than the few labels warrant.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
@@ -32,7 +30,7 @@ _HOTTEST, _COOLING_STEPS = 1e4, 4
 
 @dataclass(frozen=True)
 class EM:
-    """Trains a ``mixture`` further, on rows with ``codes`` and the ``unknown`` ones."""
+    """Trains a ``mixture`` further, and writes the ``unknown`` rows' ``codes``."""
 
     mixture: Mixture
     codes: Array
@@ -49,11 +47,13 @@ class EM:
         judges = in_dealing_order(np.flatnonzero(is_labelled), self.codes)
         if len(judges) >= _FEWEST_JUDGES and not self.mixture.densities.streaming:
             n_rounds, temperature = self._judge(untrained, judges, n_rounds, journal)
-        list(islice(self._rounds(journal), n_rounds))
+        for number in range(1, n_rounds + 1):
+            if not self.run_round(number, journal):
+                break
         return temperature
 
     def calibration(self, temperature: float) -> tuple[Array, Array]:
-        """Get each class's temperature and offset; log Z is as in `_posterior`."""
+        """Get each class's temperature and offset; log Z is as in `posterior`."""
         mixture, prior = self.mixture, self.mixture.prior
         mixture.normalize(run_lengths.DEFAULT.shortest_annealing)
         offsets = _prior_offsets(prior, temperature)
@@ -62,26 +62,24 @@ class EM:
             offsets = balancing_offsets(scores, prior, self.weight[self.unknown])
         return np.full(len(prior), temperature), offsets
 
-    def _rounds(self, journal: Journal) -> Iterator[int]:
-        """Draw a class for each unknown row and train further, until they settle.
+    def run_round(self, number: int, journal: Journal) -> bool:
+        """Draw a class for each unknown row and train on, unless they have settled.
 
         A row in one class costs less than a share of it in each (stochastic EM). It
         keeps its random number, so its class changes only with its posterior.
         """
-        codes, unknown = self.codes.copy(), self.unknown
-        size = len(unknown), len(self.mixture.prior)
-        noise = np.random.default_rng(0).gumbel(size=size)
-        for number in count(1):
-            if journal.is_interrupted:
-                return
-            drawn = np.argmax(self._posterior(unknown) + noise, axis=1)
-            if np.mean(drawn != codes[unknown]) < _SETTLED:
-                return
-            codes[unknown] = drawn
-            self.mixture.fit(codes, journal.for_stage(f"EM round {number}"), True)
-            yield number
+        if journal.is_interrupted:
+            return False
+        scores = self.posterior(self.unknown)
+        noise = np.random.default_rng(0).gumbel(size=scores.shape)
+        drawn = np.argmax(scores + noise, axis=1)
+        if np.mean(drawn != self.codes[self.unknown]) < _SETTLED:
+            return False
+        self.codes[self.unknown] = drawn
+        self.mixture.fit(self.codes, journal.for_stage(f"EM round {number}"), True)
+        return True
 
-    def _posterior(self, index: Array) -> Array:
+    def posterior(self, index: Array) -> Array:
         """Compute log p(y | x) for some rows.
 
         Errors in an annealed log Z would let one class swallow the others. So it gives
@@ -107,26 +105,18 @@ class EM:
         """
         n_tried = max(_TRIED_PER_LABEL * len(judges), _FEWEST_TRIED)
         tried = np.sort(in_dealing_order(self.unknown, None)[:n_tried])
-
-        def trial(held: Array, journal: Journal) -> Iterator[Array]:
+        folds = [np.sort(judges[first::_N_FOLDS]) for first in range(_N_FOLDS)]
+        trials = []
+        for number, held in enumerate(folds, start=1):
             em = EM(replace(untrained), self.codes.copy(), tried, self.weight)
             em.codes[held] = -1
-            em.mixture.fit(em.codes, journal)
-            rounds = em._rounds(journal)
-            while True:
-                yield em._posterior(held)
-                next(rounds, None)
-
-        folds = [np.sort(judges[first::_N_FOLDS]) for first in range(_N_FOLDS)]
-        trials = [
-            trial(held, journal.for_stage(f"fold {number}"))
-            for number, held in enumerate(folds, start=1)
-        ]
+            em.mixture.fit(em.codes, stage := journal.for_stage(f"fold {number}"))
+            trials.append((em, held, stage))
         index = np.concatenate(folds)
         shares = self.weight[index] / self.weight[index].sum()
 
         def judge() -> tuple[float, Array]:
-            found = np.vstack(list(map(next, trials)))
+            found = np.vstack([em.posterior(held) for em, held, _ in trials])
             return _cooled_losses(found, self.codes[index], shares, untrained.prior)
 
         temperature, alone = judge()
@@ -134,6 +124,8 @@ class EM:
         for number in range(1, most + 1):
             if journal.is_interrupted or number > best[0] + _PATIENCE:
                 break
+            for em, _, stage in trials:
+                em.run_round(number, stage)
             temperature, losses = judge()
             gain = shares @ (alone - losses)
             error = np.linalg.norm(shares * (alone - losses - gain))
