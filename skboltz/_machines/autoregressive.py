@@ -90,9 +90,10 @@ class Autoregressive(Density):
             return lambda states: chain.log_likelihood(states.astype(int), self.orders)
 
         rows = replace(rows, prepare=coder.states, n_features=len(self.codec.parts))
-        return self.evaluate(
-            rows, build, extra_width=self.network.edges[-1], on_device=False
-        )
+        # A network makes copies of what it reads and puts out; large ones are slow.
+        n_copied = self.network.sources.shape[1] + sum(self.hidden_sizes)
+        width = self.network.edges[-1] + 2 * n_copied
+        return self.evaluate(rows, build, extra_width=width, on_device=False)
 
     def log_density(self, rows: Rows, log_partition: float | None = None) -> Array:
         """A cell that has no state comes last in each order, and so sums out."""
