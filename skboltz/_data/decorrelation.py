@@ -81,5 +81,4 @@ class Decorrelation(NamedTuple):
     def projection(self) -> Array:
         """Get weights onto the axes that halve the logarithms of their variances."""
         largest = self.variances.max() or 1
-        weights: Array = self.axes * (self.variances / largest + 1e-3) ** -0.25
-        return weights
+        return self.axes * (self.variances / largest + 1e-3) ** -0.25

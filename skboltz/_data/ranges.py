@@ -53,8 +53,7 @@ def sample_of(X: Matrix, weight: Weight, most: int = FEW_ROWS) -> Array:
 
 def span_of_constant(values: Array) -> Array:
     """Give constant columns a span of 1, or more where that would be rounded away."""
-    span: Array = np.maximum(1, 1e-6 * abs(values))
-    return span
+    return np.maximum(1, 1e-6 * abs(values))
 
 
 def _stored_values(X: Block) -> list[Array]:

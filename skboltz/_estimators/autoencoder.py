@@ -160,8 +160,7 @@ n_features_in_, feature_names_in_
             are, other numbers standardised, and categories one-hot.
         """
         model, rows = read(self, X)
-        errors: Array = model.errors(rows)
-        return errors
+        return model.errors(rows)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Compute minus the mean `reconstruction_error`; higher is better.

@@ -90,8 +90,7 @@ def _coupled_bound(ops: Backend, network: Network, means: Sequence[Array]) -> Ar
     states = ops.copy(network.units[1].states(n_hidden, np.arange(2**n_hidden)))
     joint = network.field_above(ops, means[0]) @ states.T
     joint += network.units[1].harmony(ops, states, ops.zeros(1, n_hidden))
-    bound: Array = network.harmony(ops, means[:1]) + logsumexp(joint)
-    return bound
+    return network.harmony(ops, means[:1]) + logsumexp(joint)
 
 
 def _entropy(network: Network, means: Sequence[Array]) -> Array | int:
@@ -126,8 +125,7 @@ def _mean_over_states(
         for on in means.T[:, :, None]:
             chances = np.hstack([chances * (1 - on), chances * on])
         states = units.states(n_units, np.arange(2**n_units))
-        exact: Array = chances @ function(states, n_draws)
-        return exact
+        return chances @ function(states, n_draws)
 
     # Stratified draws, the same for all rows, so that no row depends on another.
     strata = rng.permuted(np.tile(np.arange(n_draws), (n_units, 1)), axis=1).T

@@ -37,5 +37,4 @@ def sum_out_missing(
             rows[np.ix_(picks, own)] = chances @ states
             entropy[picks] += entr(chances).sum(axis=1)
             total[picks] = np.vecdot(chances, scores)
-    found: Array = total + entropy
-    return found
+    return total + entropy

@@ -131,8 +131,7 @@ class Ladders:
         """Place rungs so that all neighbours swap about equally often."""
         distances = self.distances()
         places = np.linspace(0, distances[-1], n_rungs)
-        betas: Array = np.interp(places, distances, self.betas)
-        return betas
+        return np.interp(places, distances, self.betas)
 
     def respace(self) -> None:
         """Move the rungs half way to `even_betas`, since the rates are noisy."""

@@ -126,5 +126,4 @@ class ColumnNetworks:
 
 def _gate_of_each(columns_read: Array) -> Array:
     is_new = np.diff(columns_read, prepend=columns_read[..., :1]) != 0
-    gates: Array = np.cumsum(is_new, axis=-1)
-    return gates
+    return np.cumsum(is_new, axis=-1)

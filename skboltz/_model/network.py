@@ -150,8 +150,7 @@ class Network:
 def free_energy(ops: Backend, rbm: Network, visible: Array) -> Array:
     """Compute ``-log sum_h exp(-E(v, h))`` for each row."""
     hidden = rbm.units[1].log_normalizer(ops, rbm.field_above(ops, visible))
-    energy: Array = -rbm.units[0].harmony(ops, visible, rbm.biases[0]) - hidden
-    return energy
+    return -rbm.units[0].harmony(ops, visible, rbm.biases[0]) - hidden
 
 
 def pseudo_likelihood(ops: Backend, rbm: Network, visible: Array) -> Array | None:

@@ -54,8 +54,7 @@ class _Round(NamedTuple):
 
     def shares(self, n_steps: int) -> Array:
         first, last = np.cbrt(self.rates)
-        shares: Array = np.linspace(first, last, n_steps) ** 3
-        return shares
+        return np.linspace(first, last, n_steps) ** 3
 
     def split(self, n_parts: int) -> list["_Round"]:
         """Divide the steps, and those of annealing, among several sets of chains."""

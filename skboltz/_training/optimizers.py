@@ -38,8 +38,7 @@ class Optimizer:
     def scheduled(self, done: Array) -> Array:
         """Get the learning rate when a share ``done`` of the updates is done."""
         options = self._options
-        rates: Array = options.learning_rate * SCHEDULES[options.schedule](done)
-        return rates
+        return options.learning_rate * SCHEDULES[options.schedule](done)
 
     def rates(self, done: Array, n_updates: int) -> Array:
         """Get the rates to give `ascend`, for the updates after ``n_updates``."""

@@ -88,8 +88,7 @@ def _named_fields(reader: Estimator) -> list[tuple[str, Field]]:
 def _values(field: Field, series: Series) -> Array:
     if needs_text(field):
         texts = ["" if is_null(each) else str(each) for each in series.distinct]
-        found: Array = np.array(texts, object)[series.codes]
-        return found
+        return np.array(texts, object)[series.codes]
     if field.kind not in NOUNS:
         field = Field(field.name)
     cells: Array = cells_of(field, series).at(slice(None)).astype(float)

@@ -38,8 +38,7 @@ def legal_name(name: str) -> str:
 
 def dtype_of(variable: Variable) -> np.dtype[np.generic]:
     dtype = guess_numpy_type(variable.type)
-    found: np.dtype[np.generic] = np.dtype(object if dtype is np.str_ else dtype)
-    return found
+    return np.dtype(object if dtype is np.str_ else dtype)
 
 
 def unmerged(variables: Sequence[Variable]) -> list[Variable]:

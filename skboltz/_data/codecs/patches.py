@@ -108,8 +108,7 @@ class Patches(Codec):
         return [f"row{y}_column{x}_channel{c}" for y, x, c in np.ndindex(shape)]
 
     def readable(self, filters: Array) -> Array:
-        on_pixels: Array = filters @ self.whitening
-        return on_pixels
+        return filters @ self.whitening
 
     def unchecked(self, X: Any, weight: Weight = None) -> Rows:
         prepare = partial(standardized, self.input_range[:, 0])

@@ -91,8 +91,7 @@ def offsets(times: Array, zone: str | None, *, are_local: bool) -> Array | float
         return fixed.total_seconds()
     quarters, places = np.unique(np.nan_to_num(times) // QUARTER, return_inverse=True)
     starts = (quarters * QUARTER).tolist()
-    found: Array = np.array([_offset(each, info, are_local) for each in starts])[places]
-    return found
+    return np.array([_offset(each, info, are_local) for each in starts])[places]
 
 
 def _offset(time: float, zone: dt.tzinfo, is_local: bool) -> float:

@@ -235,5 +235,4 @@ class Field:
 
 
 def _is_near(cells: Array, value: float) -> Array:
-    near: Array = abs(cells - float(value)) <= ROUNDING * abs(value)
-    return near
+    return abs(cells - float(value)) <= ROUNDING * abs(value)

@@ -26,16 +26,14 @@ class Limits(NamedTuple):
 
     @property
     def steps(self) -> Array:
-        steps: Array = self.grains[:, 0] / self.grains[:, 1]
-        return steps
+        return self.grains[:, 0] / self.grains[:, 1]
 
     def rounded(self, cells: Array, column: int) -> Array:
         factor, power = self.grains[column]
         return np.rint(cells * power / factor) * factor / power if factor else cells
 
     def exclude(self, cells: Array, columns: int | list[int]) -> Array:
-        outside: Array = (cells < self.lows[columns]) | (cells > self.highs[columns])
-        return outside
+        return (cells < self.lows[columns]) | (cells > self.highs[columns])
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,7 @@ class Relation:
 
     def breaks(self, own: Array) -> Array:
         error = self.solved(0, own) - own[:, 0]
-        broken: Array = (error if self.kind == "order" else abs(error)) > self.slack
-        return broken
+        return (error if self.kind == "order" else abs(error)) > self.slack
 
 
 def upheld(relations: Sequence[Relation], rows: Rows) -> list[Relation]:

@@ -104,8 +104,7 @@ class Column(ABC):
 
     def passthrough(self, cells: Array, smooth: Array) -> Array:
         """Code cells for a linear model, given their `smooth_units`."""
-        centred: Array = smooth - self.means
-        return centred
+        return smooth - self.means
 
     def readable(self, weights: Array) -> Array:
         """Take out of rows of weights what every state has."""

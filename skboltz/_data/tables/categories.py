@@ -81,8 +81,7 @@ class Categories(Column):
         places, masses = self._places(cells), np.append(self.masses[:-1], 1)
         total = self.masses[self.n_own :].sum() or self.masses.sum() + 1
         is_shared = (places >= self.n_own) & ~np.isnan(cells)
-        logs: Array = np.log(np.where(is_shared, masses[places] / total, 1))
-        return logs
+        return np.log(np.where(is_shared, masses[places] / total, 1))
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         n_listed = len(self.levels)

@@ -221,8 +221,7 @@ def _by_level(cells: Array, counts: Array, masses: Array) -> Array:
     levels = np.unique(cells)
     codes = np.searchsorted(levels, cells)
     totals = [np.bincount(codes, each, len(levels)) for each in (counts, masses)]
-    found: Array = np.array([levels, *totals])[:, ~np.isnan(levels)]
-    return found
+    return np.array([levels, *totals])[:, ~np.isnan(levels)]
 
 
 def _categories(

@@ -90,5 +90,4 @@ def _waves(column: Numbers, count: int, stretch: float) -> Array:
     steps = (shares[1:] + shares[:-1]) / 2 + stretch * distances
     places = np.cumsum(np.r_[steps[0] / 2, steps])
     angles = np.pi * np.outer(places / (places[-1] + steps[-1] / 2), frequencies)
-    waves: Array = _GAIN * np.cos(angles) / frequencies
-    return waves
+    return _GAIN * np.cos(angles) / frequencies

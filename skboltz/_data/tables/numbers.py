@@ -91,8 +91,7 @@ class Numbers(Column, Histogram):
 
     @property
     def means(self) -> Array:
-        means: Array = self.shares @ self.units(np.arange(len(self.shares)))
-        return means
+        return self.shares @ self.units(np.arange(len(self.shares)))
 
     def grown(self, cells: Array, weights: Array) -> Self:
         """Learn the bins anew, from these cells and from draws for the old ones."""
@@ -225,8 +224,7 @@ class Numbers(Column, Histogram):
 
 
 def tail_cost(deviations: Array) -> Array:
-    nats: Array = _TAIL_POWER * np.log1p(deviations / _TAIL_SCALE)
-    return nats
+    return _TAIL_POWER * np.log1p(deviations / _TAIL_SCALE)
 
 
 def _claims(found: Histogram) -> Array:

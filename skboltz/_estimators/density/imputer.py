@@ -254,8 +254,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ig
         return check_flag(self.keep_empty_features, "keep_empty_features")
 
     def _kept_columns(self) -> Array:
-        kept: Array = (self.n_observed_ > 0) | self._keeps_empty()
-        return kept
+        return (self.n_observed_ > 0) | self._keeps_empty()
 
     def _learn(self, call: Call) -> None:
         self._draws(), self._keeps_empty()  # Check the options before the work.

@@ -152,8 +152,7 @@ n_features_in_, feature_names_in_, stages_, visible_
             It counts all orders of the words, as a multinomial does.
         """
         scores, _, orders = self._sequence_scores(X, log_partition)
-        total: Array = scores + orders
-        return total
+        return scores + orders
 
     def perplexity(
         self, X: MatrixLike, *, log_partition: ArrayLike | None = None

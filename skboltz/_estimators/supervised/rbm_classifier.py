@@ -151,8 +151,7 @@ visible_, column_types_
         """
         model, rows = read(self, X)
         warn_of_misfit(model.misfit(), remedy=model.remedy)
-        density: Array = model.log_density(rows)
-        return density
+        return model.log_density(rows)
 
     def sample(
         self,

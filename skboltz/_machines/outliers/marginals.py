@@ -59,8 +59,7 @@ class Marginals(NamedTuple):
         return np.where((outside > 0) & ~is_mode, outside, 0)
 
     def are_later(self, cells: Array) -> Array:
-        later: Array = (self.high < cells) & (cells <= self.horizon)
-        return later
+        return (self.high < cells) & (cells <= self.horizon)
 
     def fraction_costs(self, cells: Array) -> Array:
         """Get the cost of each cell that has more decimals than its column."""

@@ -82,5 +82,4 @@ class Neighbourhoods(NamedTuple):
 
 
 def _numbers(places: Array, cells: Array) -> Array:
-    values: Array = np.where(cells[:, places] < WORD, cells[:, places], np.nan)
-    return values
+    return np.where(cells[:, places] < WORD, cells[:, places], np.nan)

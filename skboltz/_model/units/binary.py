@@ -24,8 +24,7 @@ class BinaryUnits(Units):
         ops.activate(field, self.gain, mean=mean, sample=sample)
 
     def log_partitions(self, field: Array) -> Array:
-        each: Array = np.logaddexp(0, field, dtype=np.float64)
-        return each
+        return np.logaddexp(0, field, dtype=np.float64)
 
     def field_for(self, means: Array) -> Array:
         odds: Array = (np.log(means) - np.log1p(-means)) / self.gain
@@ -52,8 +51,7 @@ class BinaryUnits(Units):
         return n_units
 
     def states(self, n_units: int, codes: Array) -> Array:
-        digits: Array = codes[:, None] >> np.arange(n_units) & 1
-        return digits
+        return codes[:, None] >> np.arange(n_units) & 1
 
     def observe(self, ops: Backend, states: Array) -> None:
         """Take a continuous value as a probability."""

@@ -27,8 +27,7 @@ class CountUnits(Units):
         return np.broadcast_to(total * self.length / field.shape[1], field.shape)
 
     def field_for(self, means: Array) -> Array:
-        field: Array = np.log(means / self.length)
-        return field
+        return np.log(means / self.length)
 
     def smoothed(self, means: Array, n_rows: int) -> Array:
         """Add one more document, spread over all words."""

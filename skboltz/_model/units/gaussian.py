@@ -34,8 +34,7 @@ class GaussianUnits(Units):
         return each
 
     def field_for(self, means: Array) -> Array:
-        field: Array = self.precision * means
-        return field
+        return self.precision * means
 
     def smoothed(self, means: Array, n_rows: int) -> Array:
         return means

@@ -54,8 +54,7 @@ class GroupedUnits(Units):
     def field_of_scores(self, scores: Array) -> Array:
         """Find the field that gives each state this log-weight."""
         back = self.groups.back
-        field: Array = scores - (back > 0) * scores[:, np.arange(len(back)) - back]
-        return field
+        return scores - (back > 0) * scores[:, np.arange(len(back)) - back]
 
     def smoothed(self, means: Array, n_rows: int) -> Array:
         """Add one more row, spread over each group's states."""
@@ -78,8 +77,7 @@ class GroupedUnits(Units):
         groups = self.groups
         strides = np.cumprod(np.r_[1, groups.sizes[:-1]])
         chosen = (codes[:, None] // strides % groups.sizes)[:, groups.owners]
-        on: Array = (groups.places <= chosen) & (chosen <= groups.places + groups.reach)
-        return on
+        return (groups.places <= chosen) & (chosen <= groups.places + groups.reach)
 
     def selected(self, index: Array | slice) -> Self:
         opens, back = self.groups.opens[index], self.groups.back[index]

@@ -268,5 +268,4 @@ def _sources_by_part(networks: ColumnNetworks, is_ordered: Array) -> Array:
 
 def _of_members(stack: Array, members: Array, count: int) -> Array:
     """Pick some of the ``count`` members' rows."""
-    found: Array = stack.reshape(count, -1)[members].reshape(-1, stack.shape[1])
-    return found
+    return stack.reshape(count, -1)[members].reshape(-1, stack.shape[1])

@@ -214,8 +214,7 @@ def _newton_direction(kernel: Array, shares: Array, residual: Array) -> Array:
     solved, _ = cg(
         system, root_transposed(residual), rtol=_TOLERANCE, maxiter=len(roots)
     )
-    direction: Array = residual - kernel_root(solved)
-    return direction
+    return residual - kernel_root(solved)
 
 
 def _times(matrix: Array, vector: Array) -> Array:
