@@ -18,7 +18,7 @@ from skboltz._backend import (
 )
 from skboltz._backend.arrays import QUANTIZATION_STEP
 
-pytestmark = [pytest.mark.numerical, pytest.mark.versions]
+pytestmark = pytest.mark.versions
 
 SHAPES = [(1, 1), (1, 70), (9, 1), (7, 64), (33, 131), (300, 20)]
 

@@ -7,7 +7,7 @@ from scipy.special import expit, log_softmax
 
 from skboltz._backend import Backend, StepRule, compiled_backend
 
-pytestmark = [pytest.mark.numerical, pytest.mark.versions]
+pytestmark = pytest.mark.versions
 
 # Members, and each one's rows, inputs and outputs.
 SHAPES = [(1, 7, 5, 3), (3, 1, 1, 1), (3, 1, 40, 70), (5, 33, 131, 2), (2, 300, 9, 64)]

@@ -394,7 +394,6 @@ def test_without_a_client(binary_digits, monkeypatch, window):
 
 
 @pytest.mark.versions
-@pytest.mark.numerical
 def test_results_are_lazy_and_equal(model, small):
     X, y = small
     lazy, computed = da.from_array(X, ((50, 0, 70), (60, 4))), []

@@ -177,7 +177,7 @@ def test_networks_that_cannot_be_had_are_refused():
         DBNClassifier(early_stopping=True).fit(X, np.arange(6))
 
 
-@pytest.mark.numerical
+@pytest.mark.versions
 def test_the_networks_do_not_depend_on_the_number_of_threads(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     X, y = noisy(1100)

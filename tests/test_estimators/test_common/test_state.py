@@ -121,7 +121,7 @@ def test_models_from_released_formats_open_whole(path):
     assert not np.array_equal(output(model.partial_fit(X, y), X), before)
 
 
-@pytest.mark.numerical
+@pytest.mark.versions
 def test_a_few_rows_need_no_kernel_and_agree_with_many(model, small, monkeypatch):
     if is_imputer(model):
         pytest.skip("It runs chains.")
