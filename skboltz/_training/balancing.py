@@ -85,7 +85,8 @@ _FEWEST_AT_ONCE, _ROWS_AT_HAND = 128, 2**14
 _N_NOISE_CHAINS, _N_NOISE_STEPS, _N_FAR_ORIGINS = 32, 50, 3
 # The first steps give a mode that was far too light its weight, and so its chains.
 _STEPS_BEFORE_RESAMPLING = 3
-# Errors in a column's mean: one to accept, and one that a refit has not mended at all.
+# Errors in a column's mean: one to accept after a refit (and half of it before), and
+# one that shows a refit to have mended nothing.
 _TOLERANCE, _STILL_FROZEN = 0.1, 0.5
 # Frozen chains leave weights far too large. Shrinking takes half away, and leaves
 # fields that differ between clusters by 5 at most, where a unit errs once in 150 draws.
@@ -122,14 +123,16 @@ def balanced(
     for _ in range(_N_ATTEMPTS):
         path, means = _path(ops, new), new.offsets[0]
         found = diagnose(path, means, new.mean_uncertainty, _TOLERANCE, [check])
-        # Weights that are shrunk twice do not grow back, so that takes more evidence.
-        is_frozen = (
-            found.likely_error > _TOLERANCE
-            if new is state
-            else found.sure_error > _STILL_FROZEN
-        )
+        if new is state:
+            first, tolerance = found, _TOLERANCE / 2
+            is_frozen = found.likely_error > _TOLERANCE
+        elif first.likely_error <= _TOLERANCE < found.sure_error:
+            return state  # The refit has dug a new mode in a fair model.
+        else:  # Weights that are shrunk twice do not grow back.
+            tolerance, is_frozen = _TOLERANCE, found.sure_error > _STILL_FROZEN
         # With fewer chains, a refit would leave as large an error as the check's noise.
-        is_off = (found.error if share > 1 / 2 else found.likely_error) > _TOLERANCE
+        is_off = found.likely_error > _TOLERANCE
+        is_off |= found.error > tolerance and share > 1 / 2
         if is_frozen or new.shortfall(found.log_partition):
             # Fewer steps grow less back, so less is taken away.
             kept = 1 - _SHRINKAGE * share ** (1 / 6)

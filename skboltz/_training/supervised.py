@@ -17,7 +17,8 @@ from .loop.driver import Driver, Start
 from .loop.early_stopping import refuse_chunks
 from .loop.journal import Figures, Journal
 from .options import Options
-from .rectifying import FAINT
+
+_STILL = 1e-6
 
 
 def train_on_labels(
@@ -77,11 +78,11 @@ def _warn_if_collapsed(
     assert rows.labels is not None
     index, n_outputs = np.flatnonzero(rows.weight), targets.table.shape[1]
     inputs, wanted = rows.read(index), targets.table[rows.labels[index]]
-    if min(np.ptp(each, axis=0).max() for each in (inputs, wanted)) < FAINT:
+    if min(np.ptp(each, axis=0).max() for each in (inputs, wanted)) < _STILL:
         return  # There was nothing to learn.
     found = outputs(inputs)
     blind = targets.mean_loss(lambda each: np.zeros((len(each), n_outputs)), rows)
     if is_ruined(targets.mean_loss(outputs, rows), blind):
         warn_of_collapse("the model is far worse than a blind guess", options)
-    elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < FAINT:
+    elif np.ptp(found - found[:, :1] * targets.is_class, axis=0).max() < _STILL:
         warn_of_collapse("the output is the same for all rows", options)

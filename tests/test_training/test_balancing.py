@@ -1,5 +1,8 @@
 """Default densities on data with modes. Any warning fails a test."""
 
+from dataclasses import replace
+from itertools import repeat
+
 import numpy as np
 import pytest
 from modal_data import SHARES, clusters, independent_columns, one_hot_table, shares_near
@@ -119,6 +122,22 @@ def test_a_sound_model_is_left_as_it_is(balanced):
     BernoulliRBM(4, random_state=0).fit(X)
     ((before, after),) = balanced
     assert after is before
+
+
+def test_a_refit_that_does_harm_is_undone(balanced, monkeypatch):
+    def ruin(ops, state, *others):
+        refitted.append(state)
+        visible, hidden = state.network.biases
+        network = replace(state.network, biases=[visible + 5, hidden])
+        return repeat(replace(state, network=network))
+
+    refitted = []
+    monkeypatch.setattr(balancing, "_refit", ruin)
+    monkeypatch.setattr(balancing, "_TOLERANCE", 0.01)  # The noise then asks for one.
+    X = np.random.default_rng(0).random((3000, 8)) < np.linspace(0.1, 0.6, 8)
+    BernoulliRBM(4, random_state=0).fit(X)
+    ((before, after),) = balanced
+    assert after is before is refitted[0]
 
 
 def test_balance_is_an_option_of_its_own(balanced):
