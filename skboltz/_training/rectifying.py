@@ -19,11 +19,12 @@ def standardized(
     Also return the last layer's field.
     """
     ops, biases = compiled_backend(), []
+    sample = ops.copy(sample)
     weights, top_down = (list(map(ops.copy, each)) for each in (weights, top_down))
     for layer, own in enumerate(weights):
         biases.append(bias := ops.zeros(1, own.shape[1]))
         lower = Perceptron(weights[: layer + 1], biases, top_down, is_rectified=True)
-        field = lower.forward(ops, ops.copy(sample))[-1]
+        field = lower.forward(ops, sample)[-1]
         bias -= field.mean(axis=0)
         field += bias
         spreads = spread_of(field)

@@ -180,10 +180,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         weights: list[Array],
         biases: list[Array],
         units: list[Units] | None = None,
+        codec: Codec | None = None,
         **progress: Any,
     ) -> dict[str, Any]:
         """Get an `Undirected`'s. By default the codec's units lie under binary ones."""
-        codec, rows = self._fitted_codec(), [each[None] for each in biases]
+        codec, rows = codec or self._fitted_codec(), [each[None] for each in biases]
         units = units or [self._fitted_units(codec), *[BinaryUnits()] * len(weights)]
         state = State.restored(Network(weights, rows, units), self._progress | progress)
         fields = self._model_fields(codec, biases[-1])

@@ -215,11 +215,12 @@ visible_, column_types_
         )
 
     def __skboltz_model__(self) -> Labelled:
-        visible = self._fitted_units(self._fitted_codec())
+        codec = self._fitted_codec()
         fields = self._network_fields(
             [self.components_.T, self.class_components_],
             [self.intercept_visible_, self.intercept_hidden_, self.intercept_class_],
-            [visible, BinaryUnits(), CategoricalUnits()],
+            [self._fitted_units(codec), BinaryUnits(), CategoricalUnits()],
+            codec,
         )
         return Labelled(counts=self.class_count_, **fields)
 
